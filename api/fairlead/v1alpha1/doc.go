@@ -1,0 +1,27 @@
+// Package v1alpha1 holds the kinds and names of the fairlead.io API group.
+//
+// +kubebuilder:object:generate=true
+// +groupName=fairlead.io
+package v1alpha1
+
+import "k8s.io/apimachinery/pkg/runtime/schema"
+
+// GroupVersion is the API group and version of the kinds in this package.
+var GroupVersion = schema.GroupVersion{Group: "fairlead.io", Version: "v1alpha1"}
+
+const (
+	// ConfigLabel marks a ConfigMap whose values are configuration documents.
+	ConfigLabel = "fairlead.io/config"
+	// ReadyCondition is the Service condition that says whether its addresses are announced, and if not, why.
+	ReadyCondition = "fairlead.io/Ready"
+	// ProvisionalAnnotation lists, with commas between them, the addresses of a Service that have never been
+	// announced. The controller writes it together with the addresses.
+	ProvisionalAnnotation = "fairlead.io/provisional-addresses"
+	// ConflictCheckAnnotation, set to "false" on a pool, has its addresses announced even if another host answers
+	// for them, as a router with proxy ARP does.
+	ConflictCheckAnnotation = "fairlead.io/conflict-check"
+	// SpeakerLeaseLabel marks a speaker's Lease.
+	SpeakerLeaseLabel = "fairlead.io/speaker"
+	// StoppingAnnotation is on the Lease of a speaker that was told to stop and is expected back.
+	StoppingAnnotation = "fairlead.io/stopping"
+)

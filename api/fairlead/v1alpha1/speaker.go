@@ -1,0 +1,99 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Speaker is what the speaker of one node reports: its links, what it answers for, its BGP sessions, and what is
+// wrong. It has the node's name. Fairlead writes it; there is nothing to configure here.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:printcolumn:name="Links",type=string,JSONPath=`.status.links[*].name`
+// +kubebuilder:printcolumn:name="Announced",type=integer,JSONPath=`.status.announcedCount`
+// +kubebuilder:printcolumn:name="Sessions",type=string,JSONPath=`.status.sessions`
+// +kubebuilder:printcolumn:name="Warning",type=string,JSONPath=`.status.warnings[0].reason`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type Speaker struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Status is the speaker's report.
+	// +optional
+	Status SpeakerStatus `json:"status"`
+}
+
+// SpeakerList is a list of Speakers.
+//
+// +kubebuilder:object:root=true
+type SpeakerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Speaker `json:"items"`
+}
+
+// SpeakerStatus is a speaker's report.
+type SpeakerStatus struct {
+	// Version is the version of Fairlead that the speaker runs.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Links are the node's interfaces on which it can answer ARP and NDP.
+	// +optional
+	Links []Link `json:"links,omitempty"`
+	// AnnouncedCount is the number of addresses that the node owns on layer 2.
+	// +optional
+	AnnouncedCount int32 `json:"announcedCount"`
+	// Conflicts are Service addresses for which a host outside the cluster answers.
+	// +optional
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+	// Warnings say where this speaker works less well than it could, and what would mend that.
+	// +optional
+	Warnings []Warning `json:"warnings,omitempty"`
+	// Sessions counts established and configured BGP sessions, as in "1/2".
+	// +optional
+	Sessions string `json:"sessions,omitempty"`
+	// Peers are the node's BGP sessions.
+	// +optional
+	Peers []Peer `json:"peers,omitempty"`
+}
+
+// Link is one network interface of a node.
+type Link struct {
+	// Name is the interface's name.
+	Name string `json:"name"`
+	// MAC is the interface's hardware address.
+	MAC string `json:"mac"`
+	// NoCarrier is true while the interface has no carrier.
+	// +optional
+	NoCarrier bool `json:"noCarrier,omitempty"`
+	// Addresses are the interface's own addresses, with their prefix lengths.
+	// +optional
+	Addresses []string `json:"addresses,omitempty"`
+	// Gateways are the routers that the node reaches through the interface.
+	// +optional
+	Gateways []string `json:"gateways,omitempty"`
+	// Default is true if a default route leaves through the interface.
+	// +optional
+	Default bool `json:"default,omitempty"`
+	// Announced lists the lowest 64 of the Service addresses that the node owns on this interface.
+	// ServiceL2Status objects list them all.
+	// +optional
+	Announced []string `json:"announced,omitempty"`
+}
+
+// Conflict is a Service address for which a host outside the cluster answers.
+type Conflict struct {
+	// Address is the Service address.
+	Address string `json:"address"`
+	// MAC is the other host's hardware address.
+	MAC string `json:"mac"`
+	// Link is the interface on which the other host was heard.
+	Link string `json:"link"`
+}
+
+// Warning is something that makes a speaker work less well than it could.
+type Warning struct {
+	// Reason is a stable, CamelCase name for the kind of trouble.
+	Reason string `json:"reason"`
+	// Message says what was seen, and what would mend it.
+	Message string `json:"message"`
+}

@@ -1,0 +1,245 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Candidate is a node that may answer for an address.
+type Candidate struct {
+	Node string
+	// Link is the one interface on which it would answer.
+	Link string
+	// Tier is 0 for the best candidates, 1 for the next best, and so on.
+	Tier int
+}
+
+// Layer2 is the verdict on who may answer ARP or NDP for an address.
+type Layer2 struct {
+	// Advertised is true if an L2Advertisement covers the address and one of its holders.
+	Advertised bool
+	// Candidates are ordered by tier, then by name. If there are none, Refusal says why.
+	Candidates []Candidate
+	Refusal    *reason.Why
+	// Carrier names the node that has the address on one of its own interfaces. Its kernel answers, so it is the only
+	// candidate.
+	Carrier string
+	// CheckConflict is true if the address must be left to any other host that answers for it.
+	CheckConflict bool
+	Warnings      []reason.Why
+}
+
+// Layer2 ranks the nodes for an address that the holders share.
+func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
+	pool, refusal := c.PoolFor(addr)
+	if pool == nil {
+		return Layer2{Refusal: refusal}
+	}
+	ads := l2Advertisements(pool, holders)
+	if len(ads) == 0 {
+		return Layer2{Refusal: noL2Advertisement(addr, pool)}
+	}
+	provisional := !slices.ContainsFunc(holders, func(h Holder) bool { return !slices.Contains(h.Service.Provisional, addr) })
+	verdict := Layer2{Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck}
+
+	reservation, reserved := c.reserved[addr]
+	if reserved && provisional && !pool.ListsAlone(addr) {
+		verdict.Refusal = &reason.Why{
+			Reason: ReservedAddress,
+			Detail: fmt.Sprintf("%s is %s", addr, reservation.What),
+			Fix:    fmt.Sprintf("use another address, or list it alone in pool %q if you mean it", pool.Name),
+		}
+		return verdict
+	}
+	if link, carried := c.carrierLink(reservation.Node, addr); carried {
+		verdict.Carrier, verdict.CheckConflict = reservation.Node, false
+		verdict.Candidates = []Candidate{{Node: reservation.Node, Link: link}}
+		return verdict
+	}
+
+	scored, furthest := c.score(addr, ads, holders)
+	if len(scored) == 0 {
+		verdict.Refusal = noCandidate(furthest, addr, ads, holders)
+		return verdict
+	}
+	verdict.Candidates = tiers(scored)
+	if best := scored[0]; !best.onSubnet {
+		verdict.Warnings = append(verdict.Warnings, reason.Why{
+			Reason: OffSubnet,
+			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, so only hosts that take it for a neighbour can reach it", addr),
+			Fix:    fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it", pool.Name),
+		})
+	}
+	return verdict
+}
+
+func l2Advertisements(pool *config.Pool, holders []Holder) []config.L2Advertisement {
+	var ads []config.L2Advertisement
+	for _, ad := range pool.L2 {
+		if slices.ContainsFunc(holders, func(h Holder) bool { return ad.ServiceSelectors.Matches(h.Service.Labels) }) {
+			ads = append(ads, ad)
+		}
+	}
+	return ads
+}
+
+// carrierLink finds the link on which a node has an address of its own.
+func (c *Cluster) carrierLink(name string, addr netip.Addr) (string, bool) {
+	node := c.byName[name]
+	if node == nil || node.Speaker == nil {
+		return "", false
+	}
+	for _, link := range node.Speaker.Links {
+		if slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr() == addr }) {
+			return link.Name, true
+		}
+	}
+	return "", false
+}
+
+type scoredNode struct {
+	node, link string
+	ready      bool
+	health     view.Health
+	onSubnet   bool
+	weight     int
+}
+
+// hurdle is one of the conditions that a candidate must meet, in the order in which they are checked. The furthest
+// that any node got is the most useful thing to tell the user.
+type hurdle int
+
+const (
+	hurdleSpeaker hurdle = iota
+	hurdleSelected
+	hurdleEligible
+	hurdleLink
+	hurdleEndpoint
+)
+
+// score returns the candidates, best first, and the furthest hurdle at which a node fell.
+func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders []Holder) ([]scoredNode, hurdle) {
+	var scored []scoredNode
+	furthest := hurdleSpeaker
+	for _, node := range c.Nodes {
+		if !hasSpeaker(node) {
+			continue
+		}
+		terms, selected := termsFor(node, ads)
+		link, linked := chooseLink(node.Speaker.Links, addr, terms)
+		health := HealthOn(node.Name, holders)
+		switch {
+		case !selected:
+			furthest = max(furthest, hurdleSelected)
+		case !c.Eligible(node):
+			furthest = max(furthest, hurdleEligible)
+		case !linked:
+			furthest = max(furthest, hurdleLink)
+		case health == view.NoEndpoint:
+			furthest = max(furthest, hurdleEndpoint)
+		default:
+			scored = append(scored, scoredNode{node.Name, link.Name, node.Ready, health, onSubnet(link, addr), terms.weight})
+		}
+	}
+	slices.SortStableFunc(scored, compareTier)
+	return scored, furthest
+}
+
+func compareTier(a, b scoredNode) int {
+	return cmp.Or(
+		trueFirst(a.ready, b.ready),
+		cmp.Compare(b.health, a.health),
+		trueFirst(a.onSubnet, b.onSubnet),
+		cmp.Compare(b.weight, a.weight),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+func tiers(scored []scoredNode) []Candidate {
+	candidates := make([]Candidate, len(scored))
+	tier := 0
+	for i, s := range scored {
+		if i > 0 && compareTier(scored[i-1], s) != 0 {
+			tier++
+		}
+		candidates[i] = Candidate{Node: s.node, Link: s.link, Tier: tier}
+	}
+	return candidates
+}
+
+// terms is what the advertisements that select a node say of it, taken together.
+type terms struct {
+	anyLink bool
+	links   []string
+	weight  int
+}
+
+func termsFor(node *view.Node, ads []config.L2Advertisement) (t terms, selected bool) {
+	for _, ad := range ads {
+		if !ad.NodeSelectors.Matches(node.Labels) {
+			continue
+		}
+		selected = true
+		t.anyLink = t.anyLink || len(ad.Interfaces) == 0
+		t.links = append(t.links, ad.Interfaces...)
+		for _, p := range ad.Preferred {
+			if (config.Selectors{p.Selector}).Matches(node.Labels) {
+				t.weight += p.Weight
+			}
+		}
+	}
+	return t, selected
+}
+
+// chooseLink picks the one link on which a node would answer. A link on the address's subnet that has lost carrier
+// rules out those off it: they lead to another network, where answering would help nobody.
+func chooseLink(links []view.Link, addr netip.Addr, t terms) (view.Link, bool) {
+	var best view.Link
+	found := false
+	for _, link := range links {
+		if !t.anyLink && !slices.Contains(t.links, link.Name) {
+			continue
+		}
+		if !found || compareLinks(link, best, addr) < 0 {
+			best, found = link, true
+		}
+	}
+	return best, found
+}
+
+func compareLinks(a, b view.Link, addr netip.Addr) int {
+	if onSubnet(a, addr) && onSubnet(b, addr) && a.NoCarrier != b.NoCarrier {
+		return trueFirst(b.NoCarrier, a.NoCarrier)
+	}
+	return cmp.Or(
+		trueFirst(onSubnet(a, addr), onSubnet(b, addr)),
+		trueFirst(a.Default, b.Default),
+		trueFirst(hasGlobalAddress(a), hasGlobalAddress(b)),
+		trueFirst(!a.NoCarrier, !b.NoCarrier),
+		strings.Compare(a.Name, b.Name),
+	)
+}
+
+func onSubnet(link view.Link, addr netip.Addr) bool {
+	return slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+func hasGlobalAddress(link view.Link) bool {
+	return slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() })
+}

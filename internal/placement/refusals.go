@@ -1,0 +1,128 @@
+package placement
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+func noL2Advertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
+	if len(pool.L2) > 0 {
+		return &reason.Why{
+			Reason: NoAdvertisement,
+			Detail: fmt.Sprintf("nothing announces %s: the serviceSelectors of %s do not match the Service", addr, adNames(pool.L2)),
+			Fix:    "label the Service to match, or widen the selectors",
+		}
+	}
+	return &reason.Why{
+		Reason: NoAdvertisement,
+		Detail: fmt.Sprintf("nothing announces %s: no advertisement covers pool %q", addr, pool.Name),
+		Fix:    "create an L2Advertisement or a BGPAdvertisement for it; one with no spec covers every pool",
+	}
+}
+
+func noCandidate(furthest hurdle, addr netip.Addr, ads []config.L2Advertisement, holders []Holder) *reason.Why {
+	switch furthest {
+	case hurdleSpeaker:
+		return NoSpeakerRuns(addr)
+	case hurdleSelected:
+		return &reason.Why{
+			Reason: NoEligibleNode,
+			Detail: fmt.Sprintf("the nodeSelectors of %s match no node with a running speaker", adNames(ads)),
+			Fix:    "label a node to match, or widen the selectors",
+		}
+	case hurdleEligible:
+		return AllExcluded(addr)
+	case hurdleLink:
+		return noUsableLink(addr, ads)
+	default:
+		return NoEndpointFor(addr, holders)
+	}
+}
+
+// NoSpeakerRuns is the refusal for a cluster without a live speaker.
+func NoSpeakerRuns(addr netip.Addr) *reason.Why {
+	return &reason.Why{
+		Reason: NoSpeaker,
+		Detail: fmt.Sprintf("no speaker is running to announce %s", addr),
+		Fix:    "check the pods of DaemonSet speaker",
+	}
+}
+
+// AllExcluded is the refusal for an address whose advertisements select only nodes that are not eligible.
+func AllExcluded(addr netip.Addr) *reason.Why {
+	return &reason.Why{
+		Reason: NoEligibleNode,
+		Detail: fmt.Sprintf("every node selected for %s has the label %s or the condition NetworkUnavailable", addr, ExcludeLabel),
+		Fix:    "remove the label from one, or select other nodes",
+	}
+}
+
+// NoEndpointFor is the refusal for an address that some node could announce but for its holders' endpoints.
+func NoEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
+	var local []string
+	for _, h := range holders {
+		if h.Service.Local && h.Endpoints.Best != view.NoEndpoint {
+			local = append(local, h.Service.Key.String())
+		}
+	}
+	switch len(local) {
+	case 0:
+		return &reason.Why{
+			Reason: NoEndpoints,
+			Detail: fmt.Sprintf("%s is not announced while the Service has no ready endpoint", addr),
+			Fix:    "check that its selector matches a pod that is ready",
+		}
+	case 1:
+		return &reason.Why{
+			Reason: NoLocalEndpoint,
+			Detail: fmt.Sprintf("externalTrafficPolicy is Local, and no node that may announce %s has a ready endpoint of %s", addr, local[0]),
+			Fix:    "run a pod on such a node, or use the Cluster policy",
+		}
+	}
+	slices.Sort(local)
+	return &reason.Why{
+		Reason: NoLocalEndpoint,
+		Detail: fmt.Sprintf("%s share %s under the Local policy, and no node that may announce it has a ready endpoint of each", strings.Join(local, ", "), addr),
+		Fix:    "run their pods on one node, with pod affinity, or give them separate addresses",
+	}
+}
+
+func noUsableLink(addr netip.Addr, ads []config.L2Advertisement) *reason.Why {
+	var wanted []string
+	for _, ad := range ads {
+		wanted = append(wanted, ad.Interfaces...)
+	}
+	why := &reason.Why{
+		Reason: NoUsableLink,
+		Detail: fmt.Sprintf("no node selected for %s has an Ethernet interface that is up", addr),
+		Fix:    "kubectl get speakers lists the usable ones; for a port of a bridge or bond, name the bridge or bond",
+	}
+	if len(wanted) > 0 {
+		why.Detail = fmt.Sprintf("no node selected for %s has a usable interface named %s, as %s asks", addr, quoted(wanted), adNames(ads))
+	}
+	return why
+}
+
+func adNames(ads []config.L2Advertisement) string {
+	names := make([]string, len(ads))
+	for i, ad := range ads {
+		names[i] = ad.Name
+	}
+	return "L2Advertisement " + quoted(names)
+}
+
+func quoted(names []string) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = strconv.Quote(name)
+	}
+	slices.Sort(texts)
+	return strings.Join(slices.Compact(texts), ", ")
+}

@@ -1,0 +1,78 @@
+package view
+
+import (
+	"net"
+	"net/netip"
+)
+
+// Node is a Node together with its Speaker object and its speaker's Lease.
+type Node struct {
+	Name               string
+	UID                string
+	Labels             map[string]string
+	Ready              bool
+	NetworkUnavailable bool
+	// Addresses are the internal and external addresses in the Node's status.
+	Addresses []netip.Addr
+
+	// Speaker is nil if the node has no Speaker object.
+	Speaker *Speaker
+	Lease   LeaseState
+}
+
+// LeaseState is what a speaker's Lease says of it.
+type LeaseState uint8
+
+// The states of a Lease.
+const (
+	LeaseGone     LeaseState = iota // there is none, or it ran out while the API server was reachable
+	LeaseHeld                       // it is being renewed
+	LeaseStopping                   // the speaker was told to stop and is expected back
+)
+
+// Speaker is the part of a Speaker object that decisions rest on.
+type Speaker struct {
+	Links     []Link
+	Conflicts []Conflict
+	Peers     []Peer
+}
+
+// MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.
+type MAC [6]byte
+
+func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
+
+// ParseMAC reads an Ethernet address.
+func ParseMAC(text string) (MAC, bool) {
+	hw, err := net.ParseMAC(text)
+	if err != nil || len(hw) != len(MAC{}) {
+		return MAC{}, false
+	}
+	return MAC(hw), true
+}
+
+// Link is an interface on which a node can answer ARP and NDP.
+type Link struct {
+	Name      string
+	MAC       MAC
+	NoCarrier bool
+	// Addresses are the interface's own, unmasked, link-local ones included.
+	Addresses []netip.Prefix
+	Gateways  []netip.Addr
+	// Default is true if a default route leaves through the interface.
+	Default bool
+}
+
+// Conflict is a speaker's report that a host outside the cluster answers for an address.
+type Conflict struct {
+	Address netip.Addr
+	MAC     MAC
+	Link    string
+}
+
+// Peer is a speaker's report on one BGP session.
+type Peer struct {
+	Name        string
+	Established bool
+	LastError   string
+}

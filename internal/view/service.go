@@ -1,0 +1,67 @@
+// Package view holds small, immutable stand-ins for API objects. The pure packages decide from these, and the roles
+// cache these instead of whole objects.
+package view
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Key names a Service.
+type Key struct{ Namespace, Name string }
+
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Service is a LoadBalancer Service of the class that Fairlead serves.
+type Service struct {
+	Key     Key
+	UID     string
+	Created time.Time
+	Labels  map[string]string
+	// Local is true under externalTrafficPolicy Local.
+	Local bool
+	// Addresses are those in its status, in that order.
+	Addresses []netip.Addr
+	// Provisional are those of Addresses that have never been announced.
+	Provisional []netip.Addr
+}
+
+// Health says how fit a Service's best endpoint in some place is. Greater is better.
+type Health uint8
+
+// The grades of Health.
+const (
+	NoEndpoint  Health = iota
+	Terminating        // still serving, but no longer ready
+	Ready
+)
+
+// Endpoints sums up a Service's EndpointSlices.
+type Endpoints struct {
+	// Best is the best endpoint anywhere, those on no node included.
+	Best Health
+	// ByNode is the best endpoint on each node that has a usable one.
+	ByNode map[string]Health
+}
+
+// L2Status is one ServiceL2Status: a node's report that it owns addresses of a Service.
+type L2Status struct {
+	// Name is the object's name.
+	Name    string
+	Service Key
+	Node    string
+	Created time.Time
+	// Addresses is empty in an object that MetalLB left, which stands for all of the Service's addresses.
+	Addresses  []netip.Addr
+	Interfaces []string
+}
+
+// BGPStatus is one ServiceBGPStatus: a node's report that it advertises a Service.
+type BGPStatus struct {
+	// Name is the object's name.
+	Name    string
+	Service Key
+	Node    string
+	// Peers are the BGPPeers that are to hear of the Service, whatever the state of their sessions.
+	Peers []string
+}
