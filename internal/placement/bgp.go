@@ -1,0 +1,214 @@
+package placement
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// BGP is the verdict on which nodes send routes for an address. There is no election: all that may, do.
+type BGP struct {
+	// Advertised is true if a BGPAdvertisement covers the address and one of its holders.
+	Advertised bool
+	// Nodes are ordered by name. If there are none, Refusal says why.
+	Nodes    []Advertiser
+	Refusal  *reason.Why
+	Warnings []reason.Why
+}
+
+// Advertiser is a node that sends routes for an address.
+type Advertiser struct {
+	Node string
+	// Peers are the BGPPeers that are to hear them, sorted, whatever the state of their sessions.
+	Peers []string
+}
+
+// Route is what one advertisement has a node tell one peer about an address.
+type Route struct {
+	Peer   string
+	Prefix netip.Prefix
+	// Advertisement gives the route its attributes.
+	Advertisement *config.BGPAdvertisement
+}
+
+// BGP lists the nodes with a live speaker that advertise an address that the holders share.
+func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
+	pool, refusal := c.PoolFor(addr)
+	if pool == nil {
+		return BGP{Refusal: refusal}
+	}
+	ads := bgpAdvertisements(pool, holders)
+	if len(ads) == 0 {
+		return BGP{Refusal: noBGPAdvertisement(addr, pool)}
+	}
+	verdict := BGP{Advertised: true}
+	var furthest offer
+	for _, node := range c.Nodes {
+		if !hasSpeaker(node) {
+			continue
+		}
+		o := c.offer(node, addr, ads, holders)
+		if len(o.routes) == 0 {
+			if o.fellAt > furthest.fellAt {
+				furthest = o
+			}
+			continue
+		}
+		verdict.Nodes = append(verdict.Nodes, Advertiser{Node: node.Name, Peers: PeersOf(o.routes)})
+		if o.clash != nil && verdict.Warnings == nil {
+			verdict.Warnings = []reason.Why{*o.clash}
+		}
+	}
+	if len(verdict.Nodes) == 0 {
+		verdict.Refusal = c.noAdvertiser(furthest, addr, ads, holders)
+	}
+	return verdict
+}
+
+// Routes returns what a node is to send for an address. It does not ask whether the node's speaker is live: the
+// caller is that speaker, and its routes must stay while it cannot renew its Lease.
+func (c *Cluster) Routes(name string, addr netip.Addr, holders []Holder) []Route {
+	node, pool := c.byName[name], c.Config.AnnouncingPool(addr)
+	if node == nil || pool == nil || len(pool.BGP) == 0 {
+		return nil
+	}
+	return c.offer(node, addr, bgpAdvertisements(pool, holders), holders).routes
+}
+
+// Sessions returns the peers that select a node, by name. It holds a session with each, routes or no routes.
+func (c *Cluster) Sessions(name string) []config.Peer {
+	node := c.byName[name]
+	if node == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(c.Config.Peers), func(p config.Peer) bool { return !p.NodeSelectors.Matches(node.Labels) })
+}
+
+// PeersOf names the peers that hear any of the routes, sorted.
+func PeersOf(routes []Route) []string {
+	peers := make([]string, len(routes))
+	for i, route := range routes {
+		peers[i] = route.Peer
+	}
+	slices.Sort(peers)
+	return slices.Compact(peers)
+}
+
+// Carries reports whether a peer's session takes routes of an address's family.
+func Carries(peer *config.Peer, addr netip.Addr) bool {
+	return peer.DualStack || peer.Interface != "" || peer.Address.Is4() == addr.Is4()
+}
+
+func bgpAdvertisements(pool *config.Pool, holders []Holder) []*config.BGPAdvertisement {
+	var ads []*config.BGPAdvertisement
+	for i := range pool.BGP {
+		ad := &pool.BGP[i]
+		if slices.ContainsFunc(holders, func(h Holder) bool { return ad.ServiceSelectors.Matches(h.Service.Labels) }) {
+			ads = append(ads, ad)
+		}
+	}
+	return ads
+}
+
+// bgpHurdle is one of the conditions that an advertiser must meet, in the order in which they are checked.
+type bgpHurdle int
+
+const (
+	bgpSpeaker bgpHurdle = iota
+	bgpSelected
+	bgpEligible
+	bgpPeer
+	bgpFamily
+	bgpEndpoint
+	bgpLocalPref
+)
+
+// offer is one node's routes for an address or, if it has none, the hurdle at which it fell.
+type offer struct {
+	routes []Route
+	fellAt bgpHurdle
+	// clash is set if two of the advertisements disagree on localPref.
+	clash *reason.Why
+}
+
+func (c *Cluster) offer(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) offer {
+	ads = slices.DeleteFunc(slices.Clone(ads), func(ad *config.BGPAdvertisement) bool { return !ad.NodeSelectors.Matches(node.Labels) })
+	if len(ads) == 0 {
+		return offer{fellAt: bgpSelected}
+	}
+	if !c.Eligible(node) {
+		return offer{fellAt: bgpEligible}
+	}
+	routes, peered := c.routesToPeers(node, addr, ads)
+	switch {
+	case !peered:
+		return offer{fellAt: bgpPeer}
+	case len(routes) == 0:
+		return offer{fellAt: bgpFamily}
+	case HealthOn(node.Name, holders) == view.NoEndpoint:
+		return offer{fellAt: bgpEndpoint}
+	}
+	return settleLocalPref(routes, holders)
+}
+
+// routesToPeers also reports whether the advertisements mean any of the node's peers, of whatever family.
+func (c *Cluster) routesToPeers(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement) (routes []Route, peered bool) {
+	for i := range c.Config.Peers {
+		peer := &c.Config.Peers[i]
+		if !peer.NodeSelectors.Matches(node.Labels) {
+			continue
+		}
+		for _, ad := range ads {
+			if len(ad.Peers) > 0 && !slices.Contains(ad.Peers, peer.Name) {
+				continue
+			}
+			peered = true
+			if Carries(peer, addr) {
+				routes = append(routes, Route{Peer: peer.Name, Prefix: aggregate(addr, ad), Advertisement: ad})
+			}
+		}
+	}
+	return routes, peered
+}
+
+func aggregate(addr netip.Addr, ad *config.BGPAdvertisement) netip.Prefix {
+	if addr.Is4() {
+		return netip.PrefixFrom(addr, ad.AggregationLength).Masked()
+	}
+	return netip.PrefixFrom(addr, ad.AggregationLengthV6).Masked()
+}
+
+// settleLocalPref looks for two routes that tell one peer of one prefix with different localPrefs. If a Service's own
+// labels bring that about, it is not announced, as under MetalLB. Any other such pair only warns, and the higher
+// value is sent: refusing would let one new advertisement silence a whole pool, or one Service those it shares with.
+func settleLocalPref(routes []Route, holders []Holder) offer {
+	result := offer{routes: routes}
+	var refusal *reason.Why
+	sound := holders
+	for i, a := range routes {
+		for _, b := range routes[:i] {
+			if a.Peer != b.Peer || a.Prefix != b.Prefix || a.Advertisement.LocalPref == b.Advertisement.LocalPref {
+				continue
+			}
+			result.clash = localPrefClash(b, a)
+			if len(a.Advertisement.ServiceSelectors)+len(b.Advertisement.ServiceSelectors) == 0 {
+				continue
+			}
+			refusal = result.clash
+			sound = slices.DeleteFunc(slices.Clone(sound), func(h Holder) bool { return a.selects(h) && b.selects(h) })
+		}
+	}
+	if refusal == nil {
+		return result
+	}
+	result.routes = slices.DeleteFunc(routes, func(r Route) bool { return !slices.ContainsFunc(sound, r.selects) })
+	result.fellAt, result.clash = bgpLocalPref, refusal
+	return result
+}
+
+func (r Route) selects(h Holder) bool {
+	return r.Advertisement.ServiceSelectors.Matches(h.Service.Labels)
+}
