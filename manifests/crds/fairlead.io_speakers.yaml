@@ -1,0 +1,209 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: speakers.fairlead.io
+spec:
+  group: fairlead.io
+  names:
+    kind: Speaker
+    listKind: SpeakerList
+    plural: speakers
+    singular: speaker
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.links[*].name
+      name: Links
+      type: string
+    - jsonPath: .status.announcedCount
+      name: Announced
+      type: integer
+    - jsonPath: .status.sessions
+      name: Sessions
+      type: string
+    - jsonPath: .status.warnings[0].reason
+      name: Warning
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Speaker is what the speaker of one node reports: its links, what it answers for, its BGP sessions, and what is
+          wrong. It has the node's name. Fairlead writes it; there is nothing to configure here.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: Status is the speaker's report.
+            properties:
+              announcedCount:
+                description: AnnouncedCount is the number of addresses that the node
+                  owns on layer 2.
+                format: int32
+                type: integer
+              conflicts:
+                description: Conflicts are Service addresses for which a host outside
+                  the cluster answers.
+                items:
+                  description: Conflict is a Service address for which a host outside
+                    the cluster answers.
+                  properties:
+                    address:
+                      description: Address is the Service address.
+                      type: string
+                    link:
+                      description: Link is the interface on which the other host was
+                        heard.
+                      type: string
+                    mac:
+                      description: MAC is the other host's hardware address.
+                      type: string
+                  required:
+                  - address
+                  - link
+                  - mac
+                  type: object
+                type: array
+              links:
+                description: Links are the node's interfaces on which it can answer
+                  ARP and NDP.
+                items:
+                  description: Link is one network interface of a node.
+                  properties:
+                    addresses:
+                      description: Addresses are the interface's own addresses, with
+                        their prefix lengths.
+                      items:
+                        type: string
+                      type: array
+                    announced:
+                      description: |-
+                        Announced lists the lowest 64 of the Service addresses that the node owns on this interface.
+                        ServiceL2Status objects list them all.
+                      items:
+                        type: string
+                      type: array
+                    default:
+                      description: Default is true if a default route leaves through
+                        the interface.
+                      type: boolean
+                    gateways:
+                      description: Gateways are the routers that the node reaches
+                        through the interface.
+                      items:
+                        type: string
+                      type: array
+                    mac:
+                      description: MAC is the interface's hardware address.
+                      type: string
+                    name:
+                      description: Name is the interface's name.
+                      type: string
+                    noCarrier:
+                      description: NoCarrier is true while the interface has no carrier.
+                      type: boolean
+                  required:
+                  - mac
+                  - name
+                  type: object
+                type: array
+              peers:
+                description: Peers are the node's BGP sessions.
+                items:
+                  description: Peer is the state of one BGP session.
+                  properties:
+                    address:
+                      description: Address is the router's address. It is empty while
+                        an unnumbered peer has not been found.
+                      type: string
+                    bfd:
+                      description: |-
+                        BFD is the state of the BFD session: Up, Init, Down or AdminDown, or Unavailable if it could not start. It is
+                        empty if the peer has no BFD profile.
+                      type: string
+                    bfdMessage:
+                      description: BFDMessage says why BFD is not up, or which of
+                        the profile's settings are not in use.
+                      type: string
+                    lastError:
+                      description: LastError says why the session last failed, and
+                        what to check.
+                      type: string
+                    name:
+                      description: Name is the BGPPeer's name.
+                      type: string
+                    prefixesSent:
+                      description: PrefixesSent is the number of prefixes that the
+                        session carries.
+                      format: int32
+                      type: integer
+                    since:
+                      description: Since is when the session last came up or went
+                        down.
+                      format: date-time
+                      type: string
+                    state:
+                      description: 'State is the session''s state, as RFC 4271 names
+                        it: Idle, Connect, Active, OpenSent, OpenConfirm or Established.'
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              sessions:
+                description: Sessions counts established and configured BGP sessions,
+                  as in "1/2".
+                type: string
+              version:
+                description: Version is the version of Fairlead that the speaker runs.
+                type: string
+              warnings:
+                description: Warnings say where this speaker works less well than
+                  it could, and what would mend that.
+                items:
+                  description: Warning is something that makes a speaker work less
+                    well than it could.
+                  properties:
+                    message:
+                      description: Message says what was seen, and what would mend
+                        it.
+                      type: string
+                    reason:
+                      description: Reason is a stable, CamelCase name for the kind
+                        of trouble.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources: {}
