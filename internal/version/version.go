@@ -1,7 +1,13 @@
 // Package version says which Fairlead this is.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"strings"
+)
+
+// Release is the version that make image and make dist give a checkout, and the tag in the committed manifests.
+const Release = "v0.1.0"
 
 // stamped is set by the linker in a release build.
 var stamped string
@@ -15,4 +21,21 @@ func String() string {
 		return info.Main.Version
 	}
 	return "dev"
+}
+
+// ImageTag returns the tag of the image that goes with this binary.
+func ImageTag() string {
+	if stamped != "" {
+		return Tag(stamped)
+	}
+	// Only a downloaded module has a sum. A build from a checkout goes with what make image builds there.
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Sum != "" {
+		return Tag(info.Main.Version)
+	}
+	return Release
+}
+
+// Tag turns a version into an image tag, which cannot hold the plus sign of build metadata.
+func Tag(version string) string {
+	return strings.ReplaceAll(version, "+", "_")
 }

@@ -1,0 +1,6 @@
+.PHONY: generate-manifests
+
+generate:: generate-manifests
+
+generate-manifests: generate-crds
+	go run ./hack/manifests
