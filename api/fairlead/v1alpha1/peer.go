@@ -5,6 +5,12 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // PeerEstablished is the State of a session that carries routes.
 const PeerEstablished = "Established"
 
+// The values in a Peer's Families.
+const (
+	FamilyIPv4 = "IPv4"
+	FamilyIPv6 = "IPv6"
+)
+
 // Peer is the state of one BGP session.
 type Peer struct {
 	// Name is the BGPPeer's name.
@@ -17,6 +23,13 @@ type Peer struct {
 	// Since is when the session last came up or went down.
 	// +optional
 	Since metav1.Time `json:"since,omitzero"`
+	// Families are those whose routes the session carries now: IPv4, IPv6 or both. It is empty unless the session is
+	// established.
+	// +optional
+	Families []string `json:"families,omitempty"`
+	// Message says which of the BGPPeer's wishes an established session does not meet, and what would mend that.
+	// +optional
+	Message string `json:"message,omitempty"`
 	// PrefixesSent is the number of prefixes that the session carries.
 	// +optional
 	PrefixesSent int32 `json:"prefixesSent"`
