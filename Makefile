@@ -1,0 +1,38 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -s -w -X github.com/fairlead-lb/fairlead/internal/version.stamped=$(VERSION)
+
+# Each of these two would otherwise give a build cache of its own, and a cold build takes minutes.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+
+# A lab mostly waits, so more of them than there are cores can run at once.
+LABS ?= 4
+
+.DEFAULT_GOAL := help
+.PHONY: help build test test-unit test-lab lint demo bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+test: test-unit test-lab ## Get what the tests need, and run the unit, property and lab tests
+
+test-unit: ## Run the unit and property tests
+	tools=$$(hack/tools kubectl helm) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/lab$$)
+
+test-lab: ## Run the lab tests; ARGS='-run NAME -v' picks some
+	hack/tools test >/dev/null
+	go test -count=1 -parallel $(LABS) -timeout 25m ./e2e/lab $(ARGS)
+
+lint: ## Run golangci-lint on all code
+	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...
+
+demo: ## Serve a Service on a private LAN and power off its node; ARGS=--shell stays in a shell on the client
+	@go run ./e2e/demo $(ARGS)
+
+bench: ## Measure Fairlead, keepalived and MetalLB in the lab; ARGS=--help lists the options
+	@go run ./e2e/bench $(ARGS)
+
+include $(wildcard mk/*.mk)
