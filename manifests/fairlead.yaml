@@ -2279,10 +2279,35 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
+  # To tell an object that a user deleted from one that went with its CRD.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - ipaddresspools.metallb.io
+      - l2advertisements.metallb.io
+      - bgpadvertisements.metallb.io
+      - bgppeers.metallb.io
+      - bfdprofiles.metallb.io
+      - communities.metallb.io
+    verbs: [get]
+  # In every namespace, to say so when configuration is in the wrong one.
   - apiGroups: [metallb.io]
     resources: [ipaddresspools, l2advertisements, bgpadvertisements, bgppeers, bfdprofiles, communities]
     verbs: [list, watch]
+  - apiGroups: [metallb.io]
+    resources:
+      - ipaddresspools/status
+      - l2advertisements/status
+      - bgpadvertisements/status
+      - bgppeers/status
+      - bfdprofiles/status
+      - communities/status
+    verbs: [patch]
+  # To report pools of the old kind.
+  - apiGroups: [metallb.io]
+    resources: [addresspools]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2307,28 +2332,27 @@ metadata:
   labels:
     app.kubernetes.io/name: fairlead
 rules:
+  # Configuration, and BGP passwords.
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [configmaps]
     resourceNames: [fairlead-state]
-    verbs: [get, update, patch]
-  - apiGroups: [metallb.io]
-    resources: [ipaddresspools/status, l2advertisements/status, bgpadvertisements/status, bgppeers/status, bfdprofiles/status, communities/status]
-    verbs: [patch]
+    verbs: [create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fairlead-controller]
+    verbs: [get, update]
+  - apiGroups: [fairlead.io]
+    resources: [speakers]
+    verbs: [list, watch]
   - apiGroups: [metallb.io]
     resources: [servicel2statuses, servicebgpstatuses]
     verbs: [list, watch, delete]
-  - apiGroups: [fairlead.io]
-    resources: [speakers]
-    verbs: [list, watch, delete]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -2362,14 +2386,25 @@ metadata:
     app.kubernetes.io/name: fairlead
 rules:
   - apiGroups: [""]
-    resources: [services, nodes, namespaces]
+    resources: [services, nodes]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
+  # To tell an object that a user deleted from one that went with its CRD.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - ipaddresspools.metallb.io
+      - l2advertisements.metallb.io
+      - bgpadvertisements.metallb.io
+      - bgppeers.metallb.io
+      - bfdprofiles.metallb.io
+      - communities.metallb.io
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2394,21 +2429,22 @@ metadata:
   labels:
     app.kubernetes.io/name: fairlead
 rules:
+  # Configuration, and BGP passwords.
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [list, watch]
   - apiGroups: [metallb.io]
     resources: [ipaddresspools, l2advertisements, bgpadvertisements, bgppeers, bfdprofiles, communities]
     verbs: [list, watch]
-  - apiGroups: [metallb.io]
-    resources: [servicel2statuses, servicebgpstatuses]
-    verbs: [list, watch, create, patch, delete]
-  - apiGroups: [fairlead.io]
-    resources: [speakers]
-    verbs: [list, watch, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, patch]
+  - apiGroups: [fairlead.io]
+    resources: [speakers]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [metallb.io]
+    resources: [servicel2statuses, servicebgpstatuses]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -2490,13 +2526,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - controller
-            - --namespace=$(POD_NAMESPACE)
             - --log-level=info
-          env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
           readinessProbe:
             httpGet:
               path: /readyz
@@ -2575,13 +2605,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - speaker
-            - --namespace=$(POD_NAMESPACE)
             - --log-level=info
           env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
             - name: NODE_NAME
               valueFrom:
                 fieldRef:

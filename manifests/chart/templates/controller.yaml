@@ -62,7 +62,6 @@ spec:
           {{- end }}
           args:
             - controller
-            - --namespace=$(POD_NAMESPACE)
             - --log-level={{ .Values.logLevel }}
             {{- with .Values.loadBalancerClass }}
             - {{ print "--lb-class=" . | quote }}
@@ -70,11 +69,6 @@ spec:
             {{- range .Values.controller.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
           readinessProbe:
             httpGet:
               path: /readyz

@@ -64,7 +64,6 @@ spec:
           {{- end }}
           args:
             - speaker
-            - --namespace=$(POD_NAMESPACE)
             - --log-level={{ .Values.logLevel }}
             {{- with .Values.loadBalancerClass }}
             - {{ print "--lb-class=" . | quote }}
@@ -73,10 +72,6 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
