@@ -1,0 +1,69 @@
+package lab
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+)
+
+const (
+	httpPort = 80
+	echoPort = httpPort + 1
+	// pageFormat has the backend's name and the address that the request came from.
+	pageFormat = "Hello from %s to %s\n"
+)
+
+// serve makes the host a backend until the lab ends.
+func (h *Host) serve() {
+	h.lab.t.Helper()
+	var web, tcp *net.TCPListener
+	var udp *net.UDPConn
+	h.lab.must(h.Do(func() (err error) {
+		if web, err = net.ListenTCP("tcp", &net.TCPAddr{Port: httpPort}); err != nil {
+			return err
+		}
+		if tcp, err = net.ListenTCP("tcp", &net.TCPAddr{Port: echoPort}); err != nil {
+			return err
+		}
+		udp, err = net.ListenUDP("udp", &net.UDPAddr{Port: echoPort})
+		return err
+	}))
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, pageFormat, h.Name, netip.MustParseAddrPort(r.RemoteAddr).Addr())
+	})}
+	h.servers = append(h.servers, server, tcp, udp)
+	go func() { _ = server.Serve(web) }() // ends when the lab closes it
+	go echoTCP(tcp)
+	go echoUDP(udp)
+}
+
+func echoTCP(listener net.Listener) {
+	var open []net.Conn
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			break
+		}
+		open = append(open, conn)
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(conn, conn) // the client's side judges a broken connection
+		}()
+	}
+	for _, conn := range open {
+		conn.Close()
+	}
+}
+
+func echoUDP(conn *net.UDPConn) {
+	buffer := make([]byte, 64)
+	for {
+		n, from, err := conn.ReadFromUDPAddrPort(buffer)
+		if err != nil {
+			return
+		}
+		_, _ = conn.WriteToUDPAddrPort(buffer[:n], from) // the client's side judges a lost echo
+	}
+}

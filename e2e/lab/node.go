@@ -1,0 +1,194 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+)
+
+// Node is a Kubernetes node.
+type Node struct {
+	*Host
+	Speaker *Role
+
+	number    byte
+	kubeProxy *Process
+	pod       *Host // made when first needed
+}
+
+var nodeNames = []string{"birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak"}
+
+const firstNodeNumber = 11
+
+// AddNode joins the next node to the cluster, and starts its kube-proxy but not its speaker.
+func (l *Lab) AddNode() *Node {
+	l.t.Helper()
+	if len(l.Nodes) == len(nodeNames) {
+		l.t.Fatalf("a lab has at most %d nodes", len(nodeNames))
+	}
+	n := &Node{Host: l.AddHost(nodeNames[len(l.Nodes)]), number: byte(firstNodeNumber + len(l.Nodes))}
+	l.Nodes = append(l.Nodes, n)
+	n.Forward()
+	l.LAN.Plug(n.Host, n.number)
+	if l.SecondLAN != nil {
+		l.SecondLAN.Plug(n.Host, n.number)
+	}
+	n.AddRoutes()
+	n.Speaker = l.addSpeaker(n.Host)
+	_, err := l.Kube.CoreV1().Nodes().Create(context.Background(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{corev1.LabelHostname: n.Name}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Addresses: []corev1.NodeAddress{
+				{Type: corev1.NodeInternalIP, Address: n.IPv4.String()},
+				{Type: corev1.NodeInternalIP, Address: n.IPv6.String()},
+			},
+		},
+	}, metav1.CreateOptions{})
+	l.must(err)
+	if !l.options.noKubeProxy {
+		// The zeros keep it from settings that belong to the whole machine.
+		n.kubeProxy = n.Process("kube-proxy", "kube-proxy", "--proxy-mode=nftables", "--hostname-override="+n.Name,
+			"--kubeconfig="+l.API.Kubeconfig, "--cluster-cidr=10.244.0.0/16,fd44::/32", "--oom-score-adj=0",
+			"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")
+		n.kubeProxy.reportedLines = 0
+		n.kubeProxy.Start()
+	}
+	return n
+}
+
+// AddRoutes gives the node its routes, which it loses when an interface is recreated or enslaved: through the gateway
+// on each LAN, and to the other nodes' pods.
+func (n *Node) AddRoutes() {
+	l := n.lab
+	l.t.Helper()
+	n.RouteThrough(l.Gateway.NIC)
+	if l.SecondLAN != nil {
+		router := l.Gateway.On(l.SecondLAN)
+		n.IP("route replace 10.77.255.0/24 via %s\nroute replace fd77:255::/64 via %s", router.IPv4, router.IPv6)
+	}
+	routes := ""
+	for i := range nodeNames {
+		if other := firstNodeNumber + i; other != int(n.number) {
+			routes += fmt.Sprintf("route replace 10.244.%[1]d.0/24 via 10.77.0.%[1]d\nroute replace fd44:%[1]d::/64 via fd77::%[1]d\n", other)
+		}
+	}
+	n.IP("%s", routes)
+}
+
+// podAddresses starts the node's pod, if need be, behind a bridge as most CNI plugins do.
+func (n *Node) podAddresses() (ipv4, ipv6 netip.Addr) {
+	n.lab.t.Helper()
+	if n.pod == nil {
+		n.pod = n.lab.AddHost("pod-on-" + n.Name)
+		n.IP(`link add cni0 up type bridge
+			link add vethpod index %[3]d master cni0 up type veth peer name eth0 netns %[2]s
+			address add 10.244.%[1]d.1/24 dev cni0
+			address add fd44:%[1]d::1/64 dev cni0`, n.number, n.pod.NamespacePath(), firstPortIndex-1)
+		n.pod.IP(`link set eth0 up
+			address add 10.244.%[1]d.2/24 dev eth0
+			address add fd44:%[1]d::2/64 dev eth0
+			route add default via 10.244.%[1]d.1
+			route add ::/0 via fd44:%[1]d::1`, n.number)
+		n.pod.serve()
+	}
+	return netip.AddrFrom4([4]byte{10, 244, n.number, 2}), netip.MustParseAddr(fmt.Sprintf("fd44:%d::2", n.number))
+}
+
+// PowerOff cuts the node's cables and then kills its processes, so that none can say goodbye.
+func (n *Node) PowerOff() {
+	n.lab.t.Helper()
+	for _, nic := range n.NICs {
+		nic.PullCable()
+	}
+	n.killAll()
+}
+
+// Boot brings a node back after PowerOff, with no memory of connections or neighbours, and starts its kube-proxy.
+func (n *Node) Boot() {
+	n.lab.t.Helper()
+	n.Nft("flush ruleset")
+	n.Run("conntrack", "--flush")
+	for _, nic := range n.NICs {
+		n.IP("neighbour flush dev %s", nic.Interface)
+		nic.PlugCable()
+	}
+	if n.kubeProxy != nil {
+		n.kubeProxy.Start()
+	}
+}
+
+// PowerOn is Boot, followed by the speaker's start and the wait until it is ready.
+func (n *Node) PowerOn() {
+	n.lab.t.Helper()
+	n.Boot()
+	n.Speaker.Start()
+	n.Speaker.WaitReady()
+}
+
+// SetCondition writes a condition of the Node, as a kubelet or the node controller would.
+func (n *Node) SetCondition(condition corev1.NodeConditionType, status corev1.ConditionStatus) {
+	n.lab.t.Helper()
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":%q}]}}`, condition, status)
+	_, err := n.lab.Kube.CoreV1().Nodes().PatchStatus(context.Background(), n.Name, patch)
+	n.lab.must(err)
+}
+
+// Label sets a label of the Node.
+func (n *Node) Label(key, value string) {
+	n.lab.t.Helper()
+	n.patch(fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, key, value))
+}
+
+// Unlabel undoes Label.
+func (n *Node) Unlabel(key string) {
+	n.lab.t.Helper()
+	n.patch(fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, key))
+}
+
+func (n *Node) patch(patch string) {
+	n.lab.t.Helper()
+	_, err := n.lab.Kube.CoreV1().Nodes().Patch(context.Background(), n.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	n.lab.must(err)
+}
+
+// WaitReport waits until the status of the node's Speaker object passes check, and returns it.
+func (n *Node) WaitReport(what string, check func(v1alpha1.SpeakerStatus) bool) (status v1alpha1.SpeakerStatus) {
+	n.lab.t.Helper()
+	n.lab.Wait("Speaker "+n.Name+" to show "+what, func() error {
+		speakers, err := List[v1alpha1.Speaker](n.lab, v1alpha1.GroupVersion.WithResource("speakers"), "")
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(speakers, func(s v1alpha1.Speaker) bool { return s.Name == n.Name })
+		if i < 0 {
+			return fmt.Errorf("there is no Speaker %s", n.Name)
+		}
+		if status = speakers[i].Status; !check(status) {
+			return fmt.Errorf("it shows %+v", status)
+		}
+		return nil
+	})
+	return status
+}
+
+// Others returns the lab's other nodes.
+func (n *Node) Others() []*Node {
+	return slices.DeleteFunc(slices.Clone(n.lab.Nodes), func(other *Node) bool { return other == n })
+}
+
+// Hosts returns the nodes' hosts, for Partition and Ports.
+func Hosts(nodes ...*Node) []*Host {
+	hosts := make([]*Host, len(nodes))
+	for i, node := range nodes {
+		hosts[i] = node.Host
+	}
+	return hosts
+}

@@ -1,0 +1,47 @@
+package lab
+
+// Option changes what New starts.
+type Option func(*options)
+
+type options struct {
+	nodes                                                     int
+	namespace, binary                                         string
+	speakerFlags, controllerFlags                             []string
+	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
+}
+
+// Nodes sets the number of nodes, which may be 0.
+func Nodes(count int) Option { return func(o *options) { o.nodes = count } }
+
+// NoKubeProxy makes a cheaper lab, in which addresses are answered for but carry no traffic.
+func NoKubeProxy() Option { return func(o *options) { o.noKubeProxy = true } }
+
+// NoInstall leaves the cluster empty.
+func NoInstall() Option { return func(o *options) { o.noInstall = true } }
+
+// NoRoles installs Fairlead, but starts neither the controller nor a speaker.
+func NoRoles() Option { return func(o *options) { o.noRoles = true } }
+
+// SecondLAN gives the nodes, the gateway and the client an eth1 on 10.77.1.0/24 and fd77:1::/64.
+func SecondLAN() Option { return func(o *options) { o.secondLAN = true } }
+
+// SpeakerFlags adds flags to every speaker.
+func SpeakerFlags(flags ...string) Option {
+	return func(o *options) { o.speakerFlags = append(o.speakerFlags, flags...) }
+}
+
+// ControllerFlags adds flags to every controller.
+func ControllerFlags(flags ...string) Option {
+	return func(o *options) { o.controllerFlags = append(o.controllerFlags, flags...) }
+}
+
+// InstalledIn has the roles run in another namespace, which the story must install them in: it implies NoInstall.
+func InstalledIn(namespace string) Option {
+	return func(o *options) { o.namespace, o.noInstall = namespace, true }
+}
+
+// Binary has the lab run this fairlead, and not one built from the checkout.
+func Binary(path string) Option { return func(o *options) { o.binary = path } }
+
+// ExpectDenials keeps the lab out of the suite's audit, for a story that changes the roles' permissions.
+func ExpectDenials() Option { return func(o *options) { o.expectDenials = true } }

@@ -1,0 +1,120 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Role is a controller or a speaker, run as its ServiceAccount and with only the capabilities that its pod has.
+type Role struct {
+	*Process
+	// Kubeconfig is made for the role's ServiceAccount at its first Start, unless it is set.
+	Kubeconfig string
+
+	account, capabilities string
+	flags                 []string
+	healthPort            uint16
+}
+
+const (
+	defaultHealthPort = 17472
+	// The demo's shell may be left open for days.
+	tokenLifetime = 30 * 24 * time.Hour
+)
+
+// Install applies the shipped manifest.
+func (l *Lab) Install() {
+	l.t.Helper()
+	l.Kubectl("apply", "-f", Path("manifests/fairlead.yaml"))
+}
+
+// StartRoles starts the controller and every speaker, and waits until they are ready.
+func (l *Lab) StartRoles() {
+	l.t.Helper()
+	roles := []*Role{l.Controller}
+	for _, node := range l.Nodes {
+		roles = append(roles, node.Speaker)
+	}
+	for _, role := range roles {
+		role.Start()
+	}
+	for _, role := range roles {
+		role.WaitReady()
+	}
+}
+
+// AddController prepares a replica of the controller, without starting it.
+func (l *Lab) AddController(name string) *Role {
+	// Replicas share a host here, so they cannot share a port.
+	port := uint16(defaultHealthPort + l.nextSerial())
+	return &Role{
+		Process: l.Control.Process(name), account: "controller", capabilities: "-all", healthPort: port,
+		flags: append([]string{fmt.Sprintf("--health-probe-port=%d", port)}, l.options.controllerFlags...),
+	}
+}
+
+func (l *Lab) addSpeaker(h *Host) *Role {
+	return &Role{
+		Process: h.Process("speaker"), account: "speaker", capabilities: "-all,+net_raw", healthPort: defaultHealthPort,
+		flags: append([]string{"--node-name=" + h.Name}, l.options.speakerFlags...),
+	}
+}
+
+// Start starts the role, with more flags for this run, and does not wait for it.
+func (r *Role) Start(flags ...string) {
+	l := r.host.lab
+	l.t.Helper()
+	if r.Kubeconfig == "" {
+		r.Kubeconfig = l.KubeconfigOf(r.account)
+	}
+	r.Command = slices.Concat([]string{
+		"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + r.capabilities,
+		l.options.binary, r.account, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + l.Namespace,
+	}, r.flags, flags)
+	r.Process.Start()
+}
+
+// Restart stops the role, which must exit with 0, starts it again, and waits until it is ready.
+func (r *Role) Restart(flags ...string) {
+	r.host.lab.t.Helper()
+	if code := r.Stop(); code != 0 {
+		r.host.lab.t.Fatalf("%s exited with %d on SIGTERM", r.name, code)
+	}
+	r.Start(flags...)
+	r.WaitReady()
+}
+
+// Probe gets a path of the role's health server, as a kubelet would.
+func (r *Role) Probe(path string) error {
+	_, err := r.host.Get(netip.AddrPortFrom(r.host.IPv4, r.healthPort), path)
+	return err
+}
+
+// WaitReady waits until the role's readiness probe passes.
+func (r *Role) WaitReady() {
+	l := r.host.lab
+	l.t.Helper()
+	l.Wait(r.name+" to be ready", func() error {
+		if !r.Running() {
+			l.t.Fatalf("%s has exited", r.name)
+		}
+		return r.Probe("/readyz")
+	})
+}
+
+// KubeconfigOf writes a kubeconfig for a ServiceAccount of Fairlead's namespace, and returns its path.
+func (l *Lab) KubeconfigOf(account string) string {
+	l.t.Helper()
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},
+	}
+	token, err := l.Kube.CoreV1().ServiceAccounts(l.Namespace).CreateToken(context.Background(), account, request, metav1.CreateOptions{})
+	l.must(err)
+	return l.API.writeKubeconfig(account, token.Status.Token)
+}
