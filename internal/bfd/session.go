@@ -1,0 +1,171 @@
+package bfd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	// A lost AdminDown would turn a planned stop into a failure, so it is sent three times.
+	farewells   = 3
+	farewellGap = 10 * time.Millisecond
+)
+
+// Path names the two ends of a session.
+type Path struct {
+	// Local and Router have no zone: a link-local pair needs a Device.
+	Local, Router netip.Addr
+	// Device, unless empty, is the interface or VRF to which the sockets are bound.
+	Device   string
+	MultiHop bool
+}
+
+// port is where both ends listen.
+func (p Path) port() uint16 {
+	if p.MultiHop {
+		return 4784
+	}
+	return 3784
+}
+
+// Status is a session's state at one moment.
+type Status struct {
+	State State
+	// Failures counts the times that the session went from Up to Down, other than at the router's request.
+	Failures int
+	// Why says, unless the session is up, what is wrong and what to check.
+	Why string
+}
+
+// Session is a running BFD session.
+type Session struct {
+	path    Path
+	sender  *net.UDPConn
+	release func()
+	changed func()
+
+	mu      sync.Mutex
+	machine *machine
+	timer   *time.Timer
+	// refused says why the router's last packet was dropped, if it was.
+	refused string
+}
+
+func newSession(path Path, profile Profile, sender *net.UDPConn, changed func()) *Session {
+	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	s := &Session{path: path, sender: sender, changed: changed}
+	s.machine = newMachine(profile, 1+random.Uint32N(math.MaxUint32), random)
+	s.timer = time.AfterFunc(math.MaxInt64, func() { s.update(func() {}) })
+	return s
+}
+
+// SetProfile changes the timers without taking the session down.
+func (s *Session) SetProfile(profile Profile) {
+	s.update(func() { s.machine.setProfile(profile) })
+}
+
+// Close ends the session with AdminDown, which a router does not take for a failure.
+func (s *Session) Close() {
+	for i := range farewells {
+		if i > 0 {
+			time.Sleep(farewellGap)
+		}
+		s.update(s.machine.shutDown)
+	}
+	s.release()
+	s.sender.Close()
+}
+
+// Status returns the session's present state.
+func (s *Session) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Status{State: s.machine.state, Failures: s.machine.failures, Why: s.why()}
+}
+
+func (s *Session) why() string {
+	m := s.machine
+	kind := "single-hop"
+	if s.path.MultiHop {
+		kind = "multihop"
+	}
+	switch {
+	case m.state == Up:
+		return ""
+	case s.refused != "":
+		return s.refused
+	case m.remote.mine == 0 && m.profile.Passive:
+		return fmt.Sprintf("waiting in passive mode for %s BFD from %s on UDP port %d; check that the router is not passive too", kind, s.path.Router, s.path.port())
+	case m.remote.mine == 0:
+		return fmt.Sprintf("no BFD packets come from %s; check that it runs %s BFD with %s, and that UDP port %d is open", s.path.Router, kind, s.path.Local, s.path.port())
+	case m.remote.state == AdminDown:
+		return "the router has shut its BFD session down"
+	}
+	return fmt.Sprintf("the router's BFD packets arrive, but it has not answered ours; check that UDP port %d is open towards %s", s.path.port(), s.path.Router)
+}
+
+// deliver takes a datagram that came from the router's address.
+func (s *Session) deliver(datagram []byte, ttl int) {
+	p, err := parsePacket(datagram)
+	s.update(func() {
+		switch least := leastTTL(s.path, s.machine.profile); {
+		case ttl < least && s.path.MultiHop:
+			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, below the profile's minimumTtl of %d; lower that, or have the router send with TTL 255", ttl, least)
+		case ttl < least:
+			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, and single-hop BFD needs 255; if it is further away, set ebgpMultiHop", ttl)
+		case errors.Is(err, errAuth):
+			s.refused = "the router's BFD packets are authenticated, which is not supported; turn that off on the router"
+		case err != nil:
+			s.refused = "the router's BFD packets are malformed: " + err.Error()
+		default:
+			s.refused = ""
+			s.machine.receive(p, time.Now())
+		}
+	})
+}
+
+// leastTTL is 255 on a single hop, which proves that a packet has crossed no router (RFC 5881, section 5).
+func leastTTL(path Path, profile Profile) int {
+	if path.MultiHop {
+		return int(profile.MinimumTTL)
+	}
+	return maxTTL
+}
+
+// update runs an event against the machine, sends what is due and sets the timer.
+func (s *Session) update(event func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.summary()
+	event()
+	now := time.Now()
+	for p, due := s.machine.step(now); due; p, due = s.machine.step(now) {
+		// A failed send is a lost packet, which is the very thing that the protocol detects.
+		_, _ = s.sender.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(s.path.Router, s.path.port()))
+	}
+	if at, pending := s.machine.deadline(); pending && s.machine.state != AdminDown {
+		s.timer.Reset(at.Sub(now))
+	} else {
+		s.timer.Stop()
+	}
+	if s.summary() != before {
+		s.changed()
+	}
+}
+
+// summary is what Status rests on, in a form that is cheap to compare at every packet.
+type summary struct {
+	state, remote State
+	heard         bool
+	refused       string
+}
+
+func (s *Session) summary() summary {
+	return summary{s.machine.state, s.machine.remote.state, s.machine.remote.mine != 0, s.refused}
+}

@@ -1,0 +1,79 @@
+package routing
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/internal/bgp"
+)
+
+// exporter copies a table's changes into a session.
+type exporter struct {
+	table   *table
+	session *bgp.Session
+
+	hops nextHops
+	// sent mirrors the session's table, of which sent4 routes are IPv4.
+	sent  map[netip.Prefix]bgp.Attributes
+	sent4 int
+}
+
+// reset gives the session a new identity, which empties it.
+func (e *exporter) reset(identity bgp.Identity) error {
+	e.sent, e.sent4, e.hops = map[netip.Prefix]bgp.Attributes{}, 0, nextHops{}
+	return e.session.Reset(identity)
+}
+
+// flush sends what differs and nothing else, so loading an unchanged advertisement again costs the router nothing.
+func (e *exporter) flush(ctx context.Context, hops nextHops) error {
+	if hops != e.hops {
+		e.hops = hops
+		e.table.touchAll()
+	}
+	var first error
+	for prefix := range e.table.drain() {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := e.sync(prefix); first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func (e *exporter) sync(prefix netip.Prefix) error {
+	want, claimed := e.table.route(prefix)
+	want.NextHop = e.hops.of(prefix)
+	have, sent := e.sent[prefix]
+	switch wanted := claimed && want.NextHop.IsValid(); {
+	case wanted && sent && want.Equal(have), !wanted && !sent:
+		return nil
+	case wanted:
+		if err := e.session.Announce(prefix, want); err != nil {
+			return err
+		}
+		e.sent[prefix] = want
+		if !sent && prefix.Addr().Is4() {
+			e.sent4++
+		}
+		return nil
+	}
+	delete(e.sent, prefix)
+	if prefix.Addr().Is4() {
+		e.sent4--
+	}
+	return e.session.Withdraw(prefix, have)
+}
+
+// count returns the number of routes of these families in the session's table.
+func (e *exporter) count(families bgp.Families) int {
+	n := 0
+	if families.IPv4 {
+		n += e.sent4
+	}
+	if families.IPv6 {
+		n += len(e.sent) - e.sent4
+	}
+	return n
+}

@@ -1,0 +1,222 @@
+package routing
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/bgp"
+)
+
+const (
+	// The node's addresses and routes are looked at this often while a session is down, and while it is up.
+	surveyWhileDown = time.Second
+	surveyWhileUp   = 10 * time.Second
+	// redialDelay follows a failure that we found rather than GoBGP, and matches its own idle time.
+	redialDelay = 5 * time.Second
+)
+
+// link keeps one peer's sessions in step with its orders. It belongs to that peer's goroutine.
+type link struct {
+	host *host
+	peer *peer
+	log  *slog.Logger
+
+	orders  orders
+	plan    plan
+	finder  finder
+	session *bgp.Session
+	export  exporter
+	watch   watch
+
+	// path is the zero path while the router cannot be reached.
+	path       path
+	surveyedAt time.Time
+	redialAt   time.Time
+
+	state bgp.State
+	// offer outlives the connection that brought it, so that the next one starts with the right next hops.
+	offer *bgp.Offer
+	story story
+}
+
+func newLink(h *host, p *peer) *link {
+	log := h.log.With("peer", p.name)
+	session := h.sessions.Get(log)
+	return &link{
+		host: h, peer: p, log: log, session: session, state: bgp.Idle,
+		finder: finder{wake: p.wake},
+		export: exporter{table: p.table, session: session},
+		watch:  watch{ports: &h.ports, wake: p.wake, log: log},
+		story:  story{since: time.Now()},
+	}
+}
+
+func (l *link) run(ctx context.Context) {
+	defer l.finder.close()
+	defer l.watch.close()
+	for {
+		o := l.peer.orders()
+		if o.retired || ctx.Err() != nil {
+			// Any Cease would make the router drop the routes that graceful restart is there to keep.
+			if o.retired || !l.plan.gracefulRestart {
+				l.check(l.host.sessions.Put(l.session))
+			}
+			return
+		}
+		l.obey(o)
+		l.converge(ctx)
+		select {
+		case <-ctx.Done():
+		case <-l.peer.wake:
+		case <-l.session.Changed():
+			l.readSession()
+		case <-time.After(min(l.publish(), time.Until(l.nextSurvey()))):
+		}
+	}
+}
+
+// obey restarts the session only for a change that it cannot take while up. BFD settings and selectors are not such.
+func (l *link) obey(o orders) {
+	if next := planOf(o.settings); next != l.plan || o.rival != l.orders.rival {
+		l.hangUp("its BGPPeer or its password was changed")
+		l.plan, l.path, l.offer = next, path{}, nil
+		l.surveyedAt, l.redialAt = time.Time{}, time.Time{}
+		l.story.failure = ""
+	}
+	l.orders = o
+}
+
+func (l *link) converge(ctx context.Context) {
+	if l.watch.failed() && l.state == bgp.Established {
+		l.hangUp("BFD lost contact with the router; check the link, and that neither end is too busy for the BFD intervals")
+	}
+	if !time.Now().Before(l.nextSurvey()) || l.finder.news() {
+		l.survey()
+	}
+	l.watch.converge(l.plan.bfdPath(l.path), l.orders.settings.BFD)
+	if !l.path.valid() {
+		return
+	}
+	dial := !l.session.Dialled() && !time.Now().Before(l.redialAt)
+	if identity := l.plan.identity(l.path, l.host.node); dial && identity != l.session.Identity() {
+		if !l.check(l.export.reset(identity)) {
+			return
+		}
+	}
+	if l.check(l.export.flush(ctx, l.plan.nextHops(l.path, l.offer))) && dial && ctx.Err() == nil {
+		l.check(l.session.Dial(l.plan.peer(l.path)))
+	}
+}
+
+func (l *link) nextSurvey() time.Time {
+	if l.state == bgp.Established {
+		return l.surveyedAt.Add(surveyWhileUp)
+	}
+	return l.surveyedAt.Add(surveyWhileDown)
+}
+
+// survey finds the way to the router. An established session keeps its ends for as long as the node has its address.
+func (l *link) survey() {
+	l.surveyedAt = time.Now()
+	found, err := l.findPath()
+	switch {
+	case errors.Is(err, errTryAgain):
+	case err == nil:
+		if !found.sameEnds(l.path) {
+			l.hangUp("the way to the router changed")
+		}
+		l.path = found
+	case l.state != bgp.Established || errors.Is(err, errNoSuchAddress):
+		l.hangUp(err.Error())
+		l.fail(err.Error())
+		l.path = path{}
+	}
+}
+
+func (l *link) findPath() (path, error) {
+	if l.orders.rival != "" {
+		l.finder.close()
+		return path{}, fmt.Errorf("BGPPeer %q already connects this node to the same router; delete one, or give them nodeSelectors that do not overlap", l.orders.rival)
+	}
+	if l.plan.link != "" {
+		return l.finder.find(l.plan.link, l.state == bgp.Established)
+	}
+	l.finder.close()
+	source := l.plan.source
+	if l.state == bgp.Established {
+		source = l.path.local
+	}
+	found, err := findPath(l.plan.router, source, l.plan.vrf)
+	// GoBGP sends with a TTL of 1 only if it knows the router's ASN.
+	if err == nil && l.plan.peerASN == 0 && l.plan.outOfReach(found) {
+		return path{}, errors.New(offLink(found))
+	}
+	return found, err
+}
+
+func (l *link) readSession() {
+	status, err := l.session.Status()
+	if !l.check(err) {
+		return
+	}
+	l.offer = cmp.Or(status.Offer, l.offer)
+	switch failure := status.Failure; {
+	case failure == nil:
+	case failure.WasEstablished:
+		// Dialling afresh skips the five seconds for which GoBGP would idle.
+		l.enter(bgp.Established)
+		l.hangUp(failure.Message)
+		return
+	case failure.Unanswered:
+		l.fail(cmp.Or(l.plan.whyUnanswered(l.path), failure.Message))
+	default:
+		l.fail(failure.Message)
+	}
+	if status.Failure != nil && !l.session.Dialled() {
+		l.redialAt = time.Now().Add(redialDelay)
+	}
+	l.enter(status.State)
+}
+
+func (l *link) hangUp(why string) {
+	if l.state == bgp.Established {
+		l.log.Warn("BGP session is down", "why", why)
+		l.story.dropped, l.story.failure = why, ""
+	}
+	l.check(l.session.HangUp())
+	l.enter(bgp.Idle)
+}
+
+func (l *link) enter(state bgp.State) {
+	if (state == bgp.Established) != (l.state == bgp.Established) {
+		l.story.since = time.Now()
+		if state == bgp.Established {
+			l.log.Info("BGP session is established", "router", l.path.router, "source", l.path.local)
+			l.story.failure = ""
+		}
+	}
+	l.state = state
+}
+
+func (l *link) fail(why string) {
+	if why != l.story.failure {
+		l.log.Warn("BGP session cannot be established", "why", why)
+	}
+	l.story.failure = why
+}
+
+// check reports an error of GoBGP's, which no configuration should be able to cause, and says whether there was none.
+func (l *link) check(err error) bool {
+	if err != nil {
+		l.fail(err.Error())
+	}
+	return err == nil
+}
+
+// router returns the router's address as far as it is known.
+func (l *link) router() netip.Addr { return cmp.Or(l.plan.router, l.path.router) }

@@ -1,0 +1,102 @@
+package routing
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/bfd"
+	"github.com/fairlead-lb/fairlead/internal/config"
+)
+
+// reopenDelay paces the attempts to start BFD while its port is taken.
+const reopenDelay = time.Second
+
+// watch runs BFD beside one BGP session. BGP never waits for it: a router without BFD still gets its routes.
+type watch struct {
+	ports *bfd.Ports
+	wake  signal
+	log   *slog.Logger
+
+	// profile is nil if the peer wants no BFD.
+	profile *config.BFDProfile
+	path    bfd.Path
+	// session is nil unless BFD runs. If it should, err says why it does not.
+	session *bfd.Session
+	err     error
+	triedAt time.Time
+	last    bfd.Status
+}
+
+func (w *watch) converge(path bfd.Path, profile *config.BFDProfile) {
+	if path != w.path || profile == nil {
+		w.close()
+	}
+	changed := profile != w.profile
+	w.path, w.profile = path, profile
+	switch {
+	case profile == nil || path == bfd.Path{}:
+	case w.session == nil && time.Since(w.triedAt) >= reopenDelay:
+		w.open()
+	case w.session != nil && changed:
+		w.session.SetProfile(timersOf(profile))
+	}
+}
+
+func (w *watch) open() {
+	session, err := w.ports.Open(w.path, timersOf(w.profile), w.wake.raise)
+	if err != nil && w.err == nil {
+		w.log.Warn("BFD cannot start, so BGP runs without it", "why", err)
+	}
+	w.session, w.err, w.triedAt = session, err, time.Now()
+	if err == nil {
+		w.last = session.Status()
+	}
+}
+
+func (w *watch) close() {
+	if w.session != nil {
+		w.session.Close()
+	}
+	w.session, w.err, w.triedAt, w.last = nil, nil, time.Time{}, bfd.Status{}
+}
+
+// failed reports whether BFD has lost the router since the last call.
+func (w *watch) failed() bool {
+	if w.session == nil {
+		return false
+	}
+	before := w.last
+	w.last = w.session.Status()
+	if (w.last.State == bfd.Up) != (before.State == bfd.Up) {
+		w.log.Info("BFD changed state", "state", w.last.State.String())
+	}
+	return w.last.Failures > before.Failures
+}
+
+// describe returns the BFD state and message of the peer's report.
+func (w *watch) describe() (state, message string) {
+	switch {
+	case w.profile == nil:
+		return "", ""
+	case w.err != nil:
+		state, message = "Unavailable", w.err.Error()
+	case w.session == nil:
+		state, message = bfd.Down.String(), "BFD starts once there is a way to the router"
+	default:
+		state, message = w.last.State.String(), w.last.Why
+	}
+	if w.profile.EchoMode {
+		message = sentences(message, "echoMode is not in use: control packets alone detect a failure")
+	}
+	return state, message
+}
+
+func timersOf(p *config.BFDProfile) bfd.Profile {
+	return bfd.Profile{
+		TransmitInterval: p.TransmitInterval,
+		ReceiveInterval:  p.ReceiveInterval,
+		DetectMultiplier: p.DetectMultiplier,
+		Passive:          p.PassiveMode,
+		MinimumTTL:       p.MinimumTTL,
+	}
+}
