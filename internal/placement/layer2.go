@@ -17,7 +17,7 @@ type Candidate struct {
 	Node string
 	// Link is the one interface on which it would answer.
 	Link string
-	// Tier is 0 for the best candidates, 1 for the next best, and so on.
+	// Tier is lower for better candidates, and the same for equal ones.
 	Tier int
 }
 
@@ -28,12 +28,17 @@ type Layer2 struct {
 	// Candidates are ordered by tier, then by name. If there are none, Refusal says why.
 	Candidates []Candidate
 	Refusal    *reason.Why
+	// Lapsed would be candidates, in the same tiers, but that their speakers' Leases have run out. A speaker that
+	// has lost only the API server keeps what it still answers for.
+	Lapsed []Candidate
 	// Carrier names the node that has the address on one of its own interfaces. Its kernel answers, so it is the only
 	// candidate.
 	Carrier string
 	// CheckConflict is true if the address must be left to any other host that answers for it.
 	CheckConflict bool
-	Warnings      []reason.Why
+	// IgnoreConflict is true if the pool says that such answers mean nothing.
+	IgnoreConflict bool
+	Warnings       []reason.Why
 }
 
 // Layer2 ranks the nodes for an address that the holders share.
@@ -47,7 +52,7 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 		return Layer2{Refusal: noL2Advertisement(addr, pool)}
 	}
 	provisional := !slices.ContainsFunc(holders, func(h Holder) bool { return !slices.Contains(h.Service.Provisional, addr) })
-	verdict := Layer2{Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck}
+	verdict := Layer2{Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck, IgnoreConflict: pool.SkipConflictCheck}
 
 	reservation, reserved := c.reserved[addr]
 	if reserved && provisional && !pool.ListsAlone(addr) {
@@ -65,12 +70,12 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	}
 
 	scored, furthest := c.score(addr, ads, holders)
-	if len(scored) == 0 {
+	verdict.Candidates, verdict.Lapsed = tiers(scored)
+	if len(verdict.Candidates) == 0 {
 		verdict.Refusal = noCandidate(furthest, addr, ads, holders)
 		return verdict
 	}
-	verdict.Candidates = tiers(scored)
-	if best := scored[0]; !best.onSubnet {
+	if best := scored[slices.IndexFunc(scored, func(s scoredNode) bool { return s.live })]; !best.onSubnet {
 		verdict.Warnings = append(verdict.Warnings, reason.Why{
 			Reason: OffSubnet,
 			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, so only hosts that take it for a neighbour can reach it", addr),
@@ -106,6 +111,7 @@ func (c *Cluster) carrierLink(name string, addr netip.Addr) (string, bool) {
 
 type scoredNode struct {
 	node, link string
+	live       bool
 	ready      bool
 	health     view.Health
 	onSubnet   bool
@@ -129,23 +135,27 @@ func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders [
 	var scored []scoredNode
 	furthest := hurdleSpeaker
 	for _, node := range c.Nodes {
-		if !hasSpeaker(node) {
+		if node.Speaker == nil {
 			continue
 		}
+		live, fell := hasSpeaker(node), hurdleSpeaker
 		terms, selected := termsFor(node, ads)
 		link, linked := chooseLink(node.Speaker.Links, addr, terms)
 		health := HealthOn(node.Name, holders)
 		switch {
 		case !selected:
-			furthest = max(furthest, hurdleSelected)
+			fell = hurdleSelected
 		case !c.Eligible(node):
-			furthest = max(furthest, hurdleEligible)
+			fell = hurdleEligible
 		case !linked:
-			furthest = max(furthest, hurdleLink)
+			fell = hurdleLink
 		case health == view.NoEndpoint:
-			furthest = max(furthest, hurdleEndpoint)
+			fell = hurdleEndpoint
 		default:
-			scored = append(scored, scoredNode{node.Name, link.Name, node.Ready, health, onSubnet(link, addr), terms.weight})
+			scored = append(scored, scoredNode{node.Name, link.Name, live, node.Ready, health, onSubnet(link, addr), terms.weight})
+		}
+		if live {
+			furthest = max(furthest, fell)
 		}
 	}
 	slices.SortStableFunc(scored, compareTier)
@@ -171,16 +181,20 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-func tiers(scored []scoredNode) []Candidate {
-	candidates := make([]Candidate, len(scored))
+func tiers(scored []scoredNode) (live, lapsed []Candidate) {
 	tier := 0
 	for i, s := range scored {
 		if i > 0 && compareTier(scored[i-1], s) != 0 {
 			tier++
 		}
-		candidates[i] = Candidate{Node: s.node, Link: s.link, Tier: tier}
+		candidate := Candidate{Node: s.node, Link: s.link, Tier: tier}
+		if s.live {
+			live = append(live, candidate)
+		} else {
+			lapsed = append(lapsed, candidate)
+		}
 	}
-	return candidates
+	return live, lapsed
 }
 
 // terms is what the advertisements that select a node say of it, taken together.

@@ -1,0 +1,156 @@
+package election
+
+import (
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Announcements go on for good at this interval: they are how speakers know that an address still has its owner.
+const steadyInterval = 30 * time.Second
+
+// announcementGaps are the times between the announcements that follow a claim. The first is short, because a client
+// that misses the claim is cut off until the next.
+var announcementGaps = [...]time.Duration{
+	100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
+}
+
+const (
+	// An announcement that another's frame provokes waits this long, so that a node about to yield has done so.
+	provokedDelay = 200 * time.Millisecond
+	// Nor does it follow the last within this time, so that two owners cannot make a storm.
+	provokedInterval = 500 * time.Millisecond
+)
+
+// ownership is what a node knows of an address that it owns.
+type ownership struct {
+	// announced counts the announcements since the claim.
+	announced          int
+	announcedAt        time.Time
+	announcementQueued bool
+	// unverified is true from when this node may have been given up for dead until it has asked who else answers. It
+	// answers meanwhile, as it may be the only node, but announces nothing. doubtUntil keeps it modest a while longer.
+	unverified bool
+	doubtUntil time.Time
+	// reannounce asks for a new run of announcements once an inquiry has found no rival.
+	reannounce bool
+	// guard is the first successor.
+	guard *peer
+	// rival is another node that answers too.
+	rival      *peer
+	rivalSince time.Time
+	strangerAt time.Time
+	// strikes holds, for each other node, what has become of its records.
+	strikes map[string]strikes
+}
+
+func (m *Machine) claim(a *address, why reason.Why) {
+	if p := a.owner; p != nil && !p.gone() && a.presumed {
+		// If it is only cut off, its return must be noticed.
+		p.suspect = true
+	}
+	a.unfollow()
+	a.setGuard(nil)
+	m.closeInquiry(a)
+	a.owned, a.ownership, a.recheck = true, ownership{}, false
+	a.following = following{defeats: a.defeats}
+	a.announceAt = m.now
+	m.actions.Changes = append(m.actions.Changes, Change{Address: a.ip, Link: a.link.Name, Why: why})
+	m.reviewOwned(a)
+}
+
+func (m *Machine) release(a *address, why reason.Why) {
+	a.setGuard(nil)
+	m.closeInquiry(a)
+	a.owned, a.ownership = false, ownership{}
+	a.announceAt, a.dropAt, a.heardAt = time.Time{}, time.Time{}, m.now
+	delete(m.conflicts, a.ip)
+	m.actions.Changes = append(m.actions.Changes, Change{Address: a.ip, Why: why})
+}
+
+func (a *address) setGuard(p *peer) {
+	if a.guard != nil {
+		a.guard.guards--
+	}
+	if a.guard = p; p != nil {
+		p.guards++
+	}
+}
+
+func (m *Machine) reviewOwned(a *address) {
+	a.setGuard(m.firstSuccessor(a))
+	if a.tier != noTier {
+		a.dropAt = time.Time{}
+	} else if a.dropAt.IsZero() {
+		a.dropAt = m.now.Add(handoverTime)
+	}
+	if a.rival != nil && m.givesWayTo(a, a.rival) {
+		m.yield(a, a.rival, false)
+		return
+	}
+	if m.reviewRecords(a); !a.owned {
+		return
+	}
+	if a.recheck {
+		a.reannounce = true
+	}
+	if (a.recheck || a.unverified) && !a.link.cutOff() {
+		a.askBy(m.now)
+	}
+}
+
+// verified follows an inquiry in which no other node answered for an address that this one owns.
+func (m *Machine) verified(a *address) {
+	if _, conflict := m.conflicts[a.ip]; conflict {
+		a.askBy(m.now.Add(conflictInterval))
+	}
+	if a.link.cutOff() {
+		return
+	}
+	if a.unverified {
+		a.doubtUntil = m.now.Add(doubtTime)
+	}
+	if a.unverified || a.reannounce || a.rival != nil {
+		a.announceAfresh(m.now)
+	}
+	a.unverified, a.reannounce, a.rival = false, false, nil
+}
+
+func (a *address) announceAfresh(now time.Time) {
+	a.announced, a.announceAt, a.announcementQueued = 0, now, false
+}
+
+// announceSoon brings the next announcement forward.
+func (m *Machine) announceSoon(a *address) {
+	if !a.announcementQueued {
+		a.announceAt = earliest(a.announceAt, latest(m.now.Add(provokedDelay), a.announcedAt.Add(provokedInterval)))
+	}
+}
+
+func (m *Machine) sendAnnouncement(a *address) {
+	a.announcementQueued = false
+	steady := a.announced >= len(announcementGaps)
+	if steady {
+		a.announceAt = m.now.Add(steadyInterval)
+	} else {
+		a.announceAt = m.now.Add(announcementGaps[a.announced])
+	}
+	a.announced++
+	// A node that may have been replaced must not draw traffic back, least of all if it can send but not receive.
+	if a.unverified || a.tier == noTier {
+		return
+	}
+	f := frame.Frame{Kind: frame.Announcement, Address: a.ip, MAC: a.link.MAC}
+	m.send(a.link, f)
+	switch {
+	case !steady && a.ip.Is4():
+		f.AsReply = true
+		m.send(a.link, f)
+	case steady && m.now.Sub(a.announcedAt) >= steadyInterval:
+		// A host that has since been given the address by hand speaks up only when asked.
+		m.send(a.link, addressQuestion(a, view.MAC{}))
+	}
+	a.announcedAt = m.now
+}

@@ -1,0 +1,107 @@
+// Package frame gives ARP and NDP one shape, so that nothing above it cares about the address family, and turns that
+// shape into Ethernet frames and back. It is pure.
+package frame
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Kind says what a frame does.
+type Kind uint8
+
+// The kinds of frame.
+const (
+	Question     Kind = iota + 1 // an ARP request or a neighbour solicitation
+	Answer                       // the reply to one
+	Announcement                 // a gratuitous ARP or an unsolicited neighbour advertisement
+	Echo                         // an ICMP echo request; the kernel frames it, so only Address is used
+	EchoReply                    // its reply, likewise
+)
+
+// Frame is one message on a link.
+type Frame struct {
+	Kind Kind
+	// Src and Dst are the Ethernet addresses. Dst is zero for a frame to everyone whom it may concern.
+	Src, Dst view.MAC
+	// Address is what is asked about, answered for, or announced.
+	Address netip.Addr
+	// MAC is where Address is, in an answer or an announcement. In a question it is where the answer is to go.
+	MAC view.MAC
+	// Asker is the source of a question and the destination of an answer. It is the unspecified address in a
+	// duplicate-address probe.
+	Asker netip.Addr
+	// AsReply gives an IPv4 announcement the form of an ARP reply, which is the only one that some hosts heed.
+	AsReply bool
+}
+
+// The EtherTypes of the frames that this package handles.
+const (
+	TypeARP  = 0x0806
+	TypeIPv6 = 0x86dd
+)
+
+const (
+	ethernetHeader = 14
+	// Virtual links do not pad short frames, and some receivers drop them.
+	shortestFrame = 60
+)
+
+// Reply is the answer to a question, sent from src, saying that its address is at mac.
+func (f Frame) Reply(src, mac view.MAC) Frame {
+	if f.Address.Is6() && f.Asker.IsUnspecified() {
+		// A host that is checking for duplicates has no address to be answered at (RFC 4861, 7.2.4).
+		return Frame{Kind: Announcement, Src: src, Address: f.Address, MAC: mac}
+	}
+	return Frame{Kind: Answer, Src: src, Dst: f.MAC, Address: f.Address, MAC: mac, Asker: f.Asker}
+}
+
+// Encode builds the Ethernet frame of a question, an answer or an announcement.
+func Encode(f Frame) ([]byte, error) {
+	if f.Address.Is4() {
+		return encodeARP(f)
+	}
+	return encodeNDP(f)
+}
+
+// Decode reads an Ethernet frame. It returns false for anything but well-formed ARP or NDP about a unicast address.
+func Decode(raw []byte) (Frame, bool) {
+	if len(raw) < ethernetHeader {
+		return Frame{}, false
+	}
+	var f Frame
+	ok := false
+	src := view.MAC(raw[6:12])
+	switch binary.BigEndian.Uint16(raw[12:]) {
+	case TypeARP:
+		f, ok = decodeARP(raw[ethernetHeader:])
+	case TypeIPv6:
+		f, ok = decodeNDP(raw[ethernetHeader:], src)
+	}
+	if !ok || !unicast(src) || !unicast(f.MAC) || f.Address.IsUnspecified() || f.Address.IsMulticast() {
+		return Frame{}, false
+	}
+	f.Src = src
+	if dst := view.MAC(raw[:6]); unicast(dst) {
+		f.Dst = dst
+	}
+	return f, true
+}
+
+func unicast(mac view.MAC) bool { return mac[0]&1 == 0 && mac != view.MAC{} }
+
+// ethernet frames a payload for f.Dst, or for the group if that is zero.
+func ethernet(f Frame, group view.MAC, etherType uint16, payload []byte) []byte {
+	dst := f.Dst
+	if dst == (view.MAC{}) {
+		dst = group
+	}
+	raw := make([]byte, max(shortestFrame, ethernetHeader+len(payload)))
+	copy(raw, dst[:])
+	copy(raw[6:], f.Src[:])
+	binary.BigEndian.PutUint16(raw[12:], etherType)
+	copy(raw[ethernetHeader:], payload)
+	return raw
+}
