@@ -159,9 +159,20 @@ spec:
                       description: BFDMessage says why BFD is not up, or which of
                         the profile's settings are not in use.
                       type: string
+                    families:
+                      description: |-
+                        Families are those whose routes the session carries now: IPv4, IPv6 or both. It is empty unless the session is
+                        established.
+                      items:
+                        type: string
+                      type: array
                     lastError:
                       description: LastError says why the session last failed, and
                         what to check.
+                      type: string
+                    message:
+                      description: Message says which of the BGPPeer's wishes an established
+                        session does not meet, and what would mend that.
                       type: string
                     name:
                       description: Name is the BGPPeer's name.
