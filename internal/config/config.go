@@ -6,6 +6,7 @@ package config
 import (
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"go4.org/netipx"
@@ -21,6 +22,9 @@ type Config struct {
 	Retired []*Pool
 	// Peers are the BGP peers in force, by name.
 	Peers []Peer
+
+	indexOnce        sync.Once
+	inForce, retired index
 }
 
 // Selectors is a list of label selectors, any one of which may match. An empty list matches everything.
@@ -31,19 +35,20 @@ func (s Selectors) Matches(set map[string]string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(one labels.Selector) bool { return one.Matches(labels.Set(set)) })
 }
 
-// Pool is an IPAddressPool, with the advertisements that cover it.
+// Pool is an IPAddressPool, with the advertisements that cover it. The json tags here and on the advertisements are
+// the format of a stored Memory, which has no use for the fields that govern allocation.
 type Pool struct {
-	Name string
+	Name string `json:"name"`
 	// Ranges has one range for each entry, in the order listed.
-	Ranges        []netipx.IPRange
-	AutoAssign    bool
-	AvoidBuggyIPs bool
+	Ranges        []netipx.IPRange `json:"ranges"`
+	AutoAssign    bool             `json:"-"`
+	AvoidBuggyIPs bool             `json:"-"`
 	// SkipConflictCheck is true if addresses are announced even though another host answers for them.
-	SkipConflictCheck bool
+	SkipConflictCheck bool `json:"skipConflictCheck,omitempty"`
 	// Allocation is nil if the pool has no serviceAllocation.
-	Allocation *Allocation
-	L2         []L2Advertisement
-	BGP        []BGPAdvertisement
+	Allocation *Allocation        `json:"-"`
+	L2         []L2Advertisement  `json:"l2,omitempty"`
+	BGP        []BGPAdvertisement `json:"bgp,omitempty"`
 }
 
 // Allocation says which Services a pool admits, and how it ranks among those that do.
@@ -56,12 +61,12 @@ type Allocation struct {
 
 // L2Advertisement says which nodes and links may answer for a pool's addresses.
 type L2Advertisement struct {
-	Name             string
-	NodeSelectors    Selectors
-	ServiceSelectors Selectors
+	Name             string    `json:"name"`
+	NodeSelectors    Selectors `json:"nodeSelectors,omitempty"`
+	ServiceSelectors Selectors `json:"serviceSelectors,omitempty"`
 	// Interfaces is empty if any will do.
-	Interfaces []string
-	Preferred  []Preference
+	Interfaces []string     `json:"interfaces,omitempty"`
+	Preferred  []Preference `json:"preferred,omitempty"`
 }
 
 // Preference adds to the score of the nodes that it selects.
@@ -72,19 +77,19 @@ type Preference struct {
 
 // BGPAdvertisement says which nodes send which peers what routes for a pool's addresses.
 type BGPAdvertisement struct {
-	Name                string
-	NodeSelectors       Selectors
-	ServiceSelectors    Selectors
-	AggregationLength   int
-	AggregationLengthV6 int
+	Name                string    `json:"name"`
+	NodeSelectors       Selectors `json:"nodeSelectors,omitempty"`
+	ServiceSelectors    Selectors `json:"serviceSelectors,omitempty"`
+	AggregationLength   int       `json:"aggregationLength"`
+	AggregationLengthV6 int       `json:"aggregationLengthV6"`
 	// LocalPref is 0 if unset.
-	LocalPref uint32
+	LocalPref uint32 `json:"localPref,omitempty"`
 	// Communities holds RFC 1997 communities, sorted.
-	Communities []uint32
+	Communities []uint32 `json:"communities,omitempty"`
 	// LargeCommunities holds RFC 8092 communities, sorted.
-	LargeCommunities [][3]uint32
+	LargeCommunities [][3]uint32 `json:"largeCommunities,omitempty"`
 	// Peers is empty if all are meant.
-	Peers []string
+	Peers []string `json:"peers,omitempty"`
 }
 
 // DynamicASN says which ASNs a peer without a fixed one may have.

@@ -11,16 +11,8 @@ import (
 // PoolOf returns the pool in force that an address belongs to, or nil. Where pools overlap, it is the one whose entry
 // is the narrowest, then the first by name.
 func (c *Config) PoolOf(addr netip.Addr) *Pool {
-	var owner *Pool
-	var narrowest netipx.IPRange
-	for _, pool := range c.Pools {
-		for _, r := range pool.Ranges {
-			if r.Contains(addr) && (owner == nil || RangeSize(r).Cmp(RangeSize(narrowest)) < 0) {
-				owner, narrowest = pool, r
-			}
-		}
-	}
-	return owner
+	c.indexOnce.Do(c.buildIndexes)
+	return c.inForce.find(addr).pool
 }
 
 // AnnouncingPool returns the pool whose advertisements apply to a held address: the one that it belongs to or, if it
@@ -29,18 +21,38 @@ func (c *Config) AnnouncingPool(addr netip.Addr) *Pool {
 	if pool := c.PoolOf(addr); pool != nil {
 		return pool
 	}
-	for _, pool := range c.Retired {
-		if slices.ContainsFunc(pool.Ranges, func(r netipx.IPRange) bool { return r.Contains(addr) }) {
-			return pool
-		}
-	}
-	return nil
+	return c.retired.find(addr).pool
+}
+
+func (c *Config) buildIndexes() {
+	c.inForce = newIndex(narrowestFirst(claimsOf(c.Pools)))
+	c.retired = newIndex(claimsOf(c.Retired))
 }
 
 // ListsAlone reports whether the pool has an entry of just this address, which shows that the user means it even if
 // it is a node's or the gateway's.
 func (p *Pool) ListsAlone(addr netip.Addr) bool {
 	return slices.Contains(p.Ranges, netipx.IPRangeFrom(addr, addr))
+}
+
+// Size counts the distinct addresses that the pool lists, less those that avoidBuggyIPs leaves out.
+func (p *Pool) Size() *big.Int {
+	size := new(big.Int)
+	for _, run := range newIndex(claimsOf([]*Pool{p})) {
+		size.Add(size, RangeSize(run.span))
+		if p.AvoidBuggyIPs && run.span.From().Is4() {
+			size.Sub(size, big.NewInt(countBuggy(run.span)))
+		}
+	}
+	return size
+}
+
+// countBuggy counts the addresses of an IPv4 range that end in .0 or .255.
+func countBuggy(r netipx.IPRange) int64 {
+	from := new(big.Int).SetBytes(r.From().AsSlice()).Int64()
+	end := from + RangeSize(r).Int64()
+	below := func(n int64) int64 { return (n+255)/256 + n/256 }
+	return below(end) - below(from)
 }
 
 // RangeSize counts the addresses in a range.

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+)
+
+const (
+	hostBitsV4 = 32
+	hostBitsV6 = 128
+	// maxRivals is how many advertisements of a pool each later one is compared with. Speakers settle any conflict that
+	// this misses, so it bounds only the warnings.
+	maxRivals = 50
+)
+
+type bgpAdvertisement struct {
+	BGPAdvertisement
+	coverage
+}
+
+func (l *loader) loadBGPAdvertisements(pools *poolSet, aliases aliasSet) {
+	peers := l.inForce(KindPeer)
+	shapes := map[*Pool]poolShape{}
+	for _, pool := range pools.all {
+		shapes[pool.value] = shapeOf(pool.value)
+	}
+	objects := map[string]*object{}
+	warned := map[string]bool{}
+	for _, ad := range settle(l, KindBGPAdvertisement, func(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdvertisement {
+		parsed := parseBGPAdvertisement(o, spec)
+		l.resolveCommunities(o, spec.Communities, aliases, &parsed.BGPAdvertisement)
+		return parsed
+	}) {
+		objects[ad.Name] = ad.object
+		l.checkPeers(ad.object, ad.value.Peers, peers)
+		for _, pool := range l.cover(ad.object, ad.value.coverage, pools) {
+			fitted := fitAggregation(ad.object, ad.value.BGPAdvertisement, pool.Name, shapes[pool])
+			for _, rival := range pool.BGP[:min(len(pool.BGP), maxRivals)] {
+				if !warned[ad.Name] && localPrefsClash(fitted, rival, shapes[pool]) {
+					warned[ad.Name] = true
+					warnOfClash(ad.object, fitted, rival, pool.Name)
+					warnOfClash(objects[rival.Name], rival, fitted, pool.Name)
+				}
+			}
+			pool.BGP = append(pool.BGP, fitted)
+		}
+	}
+}
+
+// inForce returns the sorted names of the objects of a kind that are in force.
+func (l *loader) inForce(kind Kind) []string {
+	var names []string
+	for key, o := range l.chosen {
+		if key.kind == kind && o.inForce {
+			names = append(names, key.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func parseBGPAdvertisement(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdvertisement {
+	length := func(field string, value *int64, least, host int64) int {
+		if value == nil {
+			return int(host)
+		}
+		if o.inRange(field, *value, least, host) && *value != host && len(spec.ServiceSelectors) > 0 {
+			o.fail(field, InvalidAggregation, fmt.Sprintf("%d would also draw traffic for Services that serviceSelectors leaves out", *value),
+				fmt.Sprintf("use %d, or remove serviceSelectors", host))
+		}
+		return int(*value)
+	}
+	o.inRange("spec.localPref", spec.LocalPref, 0, math.MaxUint32)
+	o.distinct("spec.communities", spec.Communities)
+	return bgpAdvertisement{BGPAdvertisement{
+		Name:                o.Name,
+		NodeSelectors:       o.selectors("spec.nodeSelectors", spec.NodeSelectors),
+		ServiceSelectors:    o.selectors("spec.serviceSelectors", spec.ServiceSelectors),
+		AggregationLength:   length("spec.aggregationLength", spec.AggregationLength, 1, hostBitsV4),
+		AggregationLengthV6: length("spec.aggregationLengthV6", spec.AggregationLengthV6, 0, hostBitsV6),
+		LocalPref:           uint32(spec.LocalPref),
+		Peers:               o.distinct("spec.peers", spec.Peers),
+	}, parseCoverage(o, spec.Coverage)}
+}
+
+func (l *loader) checkPeers(o *object, named, peers []string) {
+	if len(named) == 0 && len(peers) == 0 {
+		o.warn("", MissingReference, "no BGPPeer is in force, so no router hears of it", "create or mend one")
+	}
+	for i, name := range named {
+		if _, found := slices.BinarySearch(peers, name); !found {
+			l.warnOfMissing(o, item("spec.peers", i), KindPeer, name, peers, "")
+		}
+	}
+}
+
+// poolShape is the shortest aggregation length that a pool allows in each family, or -1 for a family that it lacks.
+type poolShape struct{ v4, v6 int }
+
+// shapeOf measures a range by the largest CIDR within it, as MetalLB does, so that what it took keeps its routes.
+func shapeOf(pool *Pool) poolShape {
+	shape := poolShape{-1, -1}
+	for _, r := range pool.Ranges {
+		shortest := r.From().BitLen()
+		for _, prefix := range r.Prefixes() {
+			shortest = min(shortest, prefix.Bits())
+		}
+		if r.From().Is4() {
+			shape.v4 = max(shape.v4, shortest)
+		} else {
+			shape.v6 = max(shape.v6, shortest)
+		}
+	}
+	return shape
+}
+
+// fitAggregation falls back on host routes for a pool that is smaller than the aggregate. The mistake may be in the
+// pool, so it must not silence the advertisement's other pools, and no route may claim more than the pool has.
+func fitAggregation(o *object, ad BGPAdvertisement, pool string, shape poolShape) BGPAdvertisement {
+	fit := func(field string, length *int, shortest, host int) {
+		if *length < shortest {
+			o.fail(field, InvalidAggregation, fmt.Sprintf("a /%d is wider than an entry of pool %q, which gets /%d routes instead", *length, pool, host),
+				fmt.Sprintf("use %d or more, or leave that pool out", shortest))
+			*length = host
+		}
+	}
+	fit("spec.aggregationLength", &ad.AggregationLength, shape.v4, hostBitsV4)
+	fit("spec.aggregationLengthV6", &ad.AggregationLengthV6, shape.v6, hostBitsV6)
+	return ad
+}
+
+func localPrefsClash(a, b BGPAdvertisement, shape poolShape) bool {
+	samePrefix := shape.v4 >= 0 && a.AggregationLength == b.AggregationLength || shape.v6 >= 0 && a.AggregationLengthV6 == b.AggregationLengthV6
+	if a.LocalPref == b.LocalPref || !samePrefix {
+		return false
+	}
+	samePeer := len(a.Peers) == 0 || len(b.Peers) == 0 || slices.ContainsFunc(a.Peers, func(name string) bool { return slices.Contains(b.Peers, name) })
+	return samePeer && surelyMeet(a.NodeSelectors, b.NodeSelectors) && surelyMeet(a.ServiceSelectors, b.ServiceSelectors)
+}
+
+func warnOfClash(o *object, ad, rival BGPAdvertisement, pool string) {
+	o.warn("spec.localPref", LocalPrefConflict,
+		fmt.Sprintf("localPref %d conflicts with %d of BGPAdvertisement %q, which sends the same routes of pool %q to the same peers", ad.LocalPref, rival.LocalPref, rival.Name, pool),
+		"make them equal, or give the two different peers or nodes")
+}

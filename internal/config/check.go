@@ -1,0 +1,112 @@
+package config
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+)
+
+// File is a file as it was read, in any encoding.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Report is what Check makes of some files.
+type Report struct {
+	// Config is what Fairlead would load if the files were applied to its namespace.
+	Config *Config
+	// Problems are in order of file and line.
+	Problems []Problem
+	// Objects counts the configuration objects and the LoadBalancer Services that were checked.
+	Objects int
+}
+
+// Failed reports whether any problem is an error.
+func (r Report) Failed() bool { return Failed(r.Problems) }
+
+// Check is Load for files. It also stands in for the API server's checks, and looks at what Services ask for.
+func Check(namespace string, files []File) Report {
+	l := newLoader(namespace, Memory{})
+	l.offline, l.passwords = true, map[string]Password{}
+	var services []*object
+	for _, file := range files {
+		services = append(services, l.addFile(file)...)
+	}
+	cfg := l.load()
+	checkServices(services, cfg)
+
+	report := Report{Config: cfg, Objects: len(services)}
+	for _, o := range l.objects {
+		if slices.Contains(configKinds, string(o.Kind)) {
+			report.Objects++
+		}
+	}
+	l.objects = append(l.objects, services...)
+	report.Problems = l.problems()
+	slices.SortStableFunc(report.Problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return report
+}
+
+// addFile takes in a file's configuration, and returns its LoadBalancer Services.
+func (l *loader) addFile(file File) (services []*object) {
+	whole := &object{place: place{file: file.Name}, spare: true}
+	l.objects = append(l.objects, whole)
+	nodes, faults := document.Read(file.Data)
+	for _, f := range faults {
+		whole.fault(whole.place, f)
+	}
+	if len(nodes)+len(faults) == 0 {
+		whole.warn("", NoEffect, "there are no documents in it", "")
+	}
+	for _, n := range nodes {
+		o := &object{Ref: RefOf(n), node: n, place: whole.place}
+		switch core := n.Get("apiVersion").String() == "v1"; {
+		case core && o.Kind == KindConfigMap:
+			l.addConfigMapFile(o)
+		case core && o.Kind == kindSecret:
+			l.addSecretFile(o)
+		case core && o.Kind == kindService:
+			if n.Get("spec", "type").String() == "LoadBalancer" {
+				services = append(services, o)
+			}
+		default:
+			l.addDocument(n, whole.place, nil)
+		}
+	}
+	return services
+}
+
+func (l *loader) addConfigMapFile(cm *object) {
+	label := cm.node.Get("metadata", "labels", v1alpha1.ConfigLabel)
+	if label != nil && label.Type != document.String {
+		cm.fail("metadata.labels", document.WrongType, "the value of "+v1alpha1.ConfigLabel+" is not a string", `write "true", in quotes`)
+	}
+	var values []configValue
+	for _, f := range cm.node.Get("data").Entries() {
+		switch {
+		case label != nil && f.Value.Type != document.String:
+			cm.fail("data", document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string", "put | after the colon, and indent the documents below it")
+		case label != nil && cm.node.Get("data", f.Key) != f.Value:
+			cm.fail("data", document.DuplicateKey, "duplicate key "+document.Quote(f.Key), "rename one")
+		default:
+			values = append(values, configValue{f.Key, f.Value.String(), place{cm.place.file, f.Value.Line, !f.Value.Literal}})
+		}
+	}
+	l.addConfigMap(cm, label != nil, values)
+}
+
+func (l *loader) addSecretFile(secret *object) {
+	if secret.Namespace != "" && secret.Namespace != l.namespace {
+		return
+	}
+	// A value that is not base64 is sealed or still a placeholder, and says nothing of what the cluster will hold.
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(secret.node.Get("data", "password").String()))
+	if plain := secret.node.Get("stringData", "password").String(); plain != "" || err == nil {
+		l.passwords[secret.Name] = Password(cmp.Or(plain, string(decoded)))
+	}
+}

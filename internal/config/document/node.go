@@ -1,0 +1,178 @@
+// Package document reads YAML and JSON into one tree that remembers lines, and fills Go structs from it strictly.
+// It gives a text the meaning that kubectl gives it, so that what passes here means the same in a cluster. The
+// usual decoders stop at the first mistake, lose the line, ignore the case of a field and quote passwords.
+package document
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+// The reasons for which a document cannot be read.
+const (
+	Unreadable   reason.Reason = "Unreadable"
+	TooLarge     reason.Reason = "TooLarge"
+	DuplicateKey reason.Reason = "DuplicateKey"
+	UnknownField reason.Reason = "UnknownField"
+	WrongType    reason.Reason = "WrongType"
+)
+
+// Fault is a mistake in a document.
+type Fault struct {
+	// Line counts from 1. It is 0 for a fault of the whole text.
+	Line int
+	// Path is as in spec.addresses[0], or empty.
+	Path string
+	Why  reason.Why
+	// Blank is true for an unknown field whose value is false, zero or empty.
+	Blank bool
+}
+
+// Type is one of JSON's types.
+type Type uint8
+
+// The types of a Node.
+const (
+	Null Type = iota
+	Bool
+	Number
+	String
+	List
+	Map
+)
+
+// Node is one value. Its methods accept nil, which stands for a value that is absent.
+type Node struct {
+	Type Type
+	Line int
+	// Text is a scalar as it was written, without quotes.
+	Text string
+	// Literal is true for a YAML block under "|", whose lines are those of the file.
+	Literal bool
+	Items   []*Node
+	// Fields are in the order written, repeated keys included.
+	Fields []Field
+}
+
+// Field is one entry of a map.
+type Field struct {
+	Key   string
+	Line  int
+	Value *Node
+}
+
+// Get follows keys down through maps.
+func (n *Node) Get(keys ...string) *Node {
+	for _, key := range keys {
+		n = n.field(key).Value
+	}
+	return n
+}
+
+func (n *Node) field(key string) Field {
+	for _, f := range n.Entries() {
+		if f.Key == key {
+			return f
+		}
+	}
+	return Field{}
+}
+
+// Entries returns a map's fields, and none for anything else.
+func (n *Node) Entries() []Field {
+	if n == nil {
+		return nil
+	}
+	return n.Fields
+}
+
+// String returns a scalar's text, and "" for anything else.
+func (n *Node) String() string {
+	if n == nil || n.Type == Null {
+		return ""
+	}
+	return n.Text
+}
+
+// LineOf returns the line of a path such as spec.addresses[0], or of as much of it as is there.
+func (n *Node) LineOf(path string) int {
+	if n == nil {
+		return 0
+	}
+	line := n.Line
+	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items) {
+			n, line = n.Items[i], n.Items[i].Line
+		} else if f := n.field(step); f.Value != nil {
+			n, line = f.Value, f.Line
+		} else {
+			break
+		}
+	}
+	return line
+}
+
+// Blank reports whether the value is absent, false, zero or empty.
+func (n *Node) Blank() bool {
+	if n == nil {
+		return true
+	}
+	switch n.Type {
+	case Bool:
+		return !yamlBools[n.Text]
+	case Number:
+		return n.Text == "0"
+	}
+	return n.String() == "" && len(n.Items) == 0 && len(n.Fields) == 0
+}
+
+// JSON returns what kubectl would send for the value.
+func (n *Node) JSON() []byte { return n.appendJSON(nil) }
+
+func (n *Node) appendJSON(out []byte) []byte {
+	if n == nil {
+		return append(out, "null"...)
+	}
+	switch n.Type {
+	case Bool:
+		return strconv.AppendBool(out, yamlBools[n.Text])
+	case Number:
+		if whole, ok := wholeNumber(n.Text); ok {
+			return strconv.AppendInt(out, whole, 10)
+		}
+		if number, ok := finiteNumber(n.Text); ok {
+			return strconv.AppendFloat(out, number, 'g', -1, 64)
+		}
+		return appendString(out, n.Text)
+	case String:
+		return appendString(out, n.Text)
+	case List:
+		out = append(out, '[')
+		for i, item := range n.Items {
+			out = item.appendJSON(appendComma(out, i))
+		}
+		return append(out, ']')
+	case Map:
+		out = append(out, '{')
+		for i, f := range n.Fields {
+			out = f.Value.appendJSON(append(appendString(appendComma(out, i), f.Key), ':'))
+		}
+		return append(out, '}')
+	}
+	return append(out, "null"...)
+}
+
+func appendComma(out []byte, index int) []byte {
+	if index > 0 {
+		return append(out, ',')
+	}
+	return out
+}
+
+func appendString(out []byte, text string) []byte {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	return append(out, quoted...)
+}

@@ -1,0 +1,172 @@
+package document
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+const (
+	// MaxBytes holds an export of ten thousand Services, and ten times what the API server takes in one object.
+	MaxBytes = 16 << 20
+	// maxValues bounds the memory that one text can take, with its aliases expanded, to some hundred megabytes.
+	maxValues = 1_000_000
+	// maxDepth is twice the nesting of the deepest CRDs that may share a file with the configuration.
+	maxDepth = 100
+)
+
+// Read returns the documents of a text, with the items of a List in its place. A document that cannot be read gives
+// a fault, and does not keep the others from being read.
+func Read(data []byte) ([]*Node, []Fault) {
+	text, fault := decodeText(data)
+	if fault != nil {
+		return nil, []Fault{*fault}
+	}
+	// The YAML parser builds a whole document before anything can be counted, so a flood is turned away first.
+	if strings.Count(text, ",")+strings.Count(text, "\n") > maxValues {
+		return nil, []Fault{*tooManyValues(0)}
+	}
+	roots, faults, isJSON := readJSON(text)
+	if !isJSON {
+		roots, faults = readYAML(text)
+	}
+	var documents []*Node
+	for _, root := range roots {
+		documents, faults = flatten(root, documents, faults)
+	}
+	return documents, faults
+}
+
+func flatten(n *Node, documents []*Node, faults []Fault) ([]*Node, []Fault) {
+	if fault := missingSeparator(n); fault != nil {
+		return documents, append(faults, *fault)
+	}
+	items := n.Get("items")
+	switch {
+	case n.Type == Null:
+	case items != nil && (items.Type == List || items.Type == Null) && strings.HasSuffix(n.Get("kind").String(), "List"):
+		for _, item := range items.Items {
+			inheritKind(item, n)
+			documents, faults = flatten(item, documents, faults)
+		}
+	default:
+		documents = append(documents, n)
+	}
+	return documents, faults
+}
+
+// inheritKind completes an item of a list such as ServiceList, in which the API server names the kind only once.
+func inheritKind(item, list *Node) {
+	kind := strings.TrimSuffix(list.Get("kind").String(), "List")
+	if kind != "" && item.Type == Map && item.Get("kind") == nil && item.Get("apiVersion") == nil {
+		item.Fields = append(item.Fields,
+			Field{"kind", item.Line, &Node{Type: String, Line: item.Line, Text: kind}},
+			Field{"apiVersion", item.Line, &Node{Type: String, Line: item.Line, Text: list.Get("apiVersion").String()}})
+	}
+}
+
+func missingSeparator(n *Node) *Fault {
+	for _, f := range n.Fields {
+		if f.Key != "apiVersion" && f.Key != "kind" && f.Key != "items" {
+			continue
+		}
+		if first := n.field(f.Key); first.Value != f.Value {
+			return &Fault{Line: f.Line, Why: reason.Why{
+				Reason: DuplicateKey,
+				Detail: fmt.Sprintf("duplicate key %q: two objects run together, and a lenient reader would keep only the last", f.Key),
+				Fix:    "add the missing --- line between them",
+			}}
+		}
+	}
+	return nil
+}
+
+// decodeText returns the data as UTF-8 with plain line ends, from whatever an editor or PowerShell saved.
+func decodeText(data []byte) (string, *Fault) {
+	if len(data) > MaxBytes {
+		return "", &Fault{Why: reason.Why{
+			Reason: TooLarge,
+			Detail: fmt.Sprintf("the text is larger than the limit of %d MiB", MaxBytes>>20),
+			Fix:    "split it into several files",
+		}}
+	}
+	if order, wide := utf16Order(data); wide {
+		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
+		if err != nil || len(data)%2 != 0 {
+			return "", notText(0, "the text is UTF-16 that is cut short")
+		}
+		data = decoded
+	}
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	// Files that were joined with cat keep their byte order marks. MS-DOS's copy ends the result with Ctrl-Z.
+	text := strings.ReplaceAll(strings.TrimLeft(string(data), "\ufeff"), "\n\ufeff", "\n")
+	text = strings.TrimSuffix(text, "\x1a")
+	line := 0
+	for content := range strings.Lines(text) {
+		line++
+		if !utf8.ValidString(content) {
+			return "", notText(line, "the line has a byte that is not UTF-8")
+		}
+		if i := strings.IndexFunc(content, isControl); i >= 0 {
+			return "", notText(line, fmt.Sprintf("the line has the control character %U", content[i]))
+		}
+	}
+	return text, nil
+}
+
+func isControl(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }
+
+// utf16Order knows UTF-16 by its byte order mark, or else by the zero byte in its first character.
+func utf16Order(data []byte) (unicode.Endianness, bool) {
+	switch {
+	case len(data) < 2:
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		return unicode.LittleEndian, true
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
+		return unicode.BigEndian, true
+	}
+	return unicode.BigEndian, false
+}
+
+func notText(line int, detail string) *Fault {
+	return &Fault{Line: line, Why: reason.Why{Reason: Unreadable, Detail: detail, Fix: "save the file as plain text in UTF-8"}}
+}
+
+// budget counts what one text has grown to.
+type budget struct{ values, bytes int }
+
+func (b *budget) spend(line, depth int, text string) *Fault {
+	b.values++
+	b.bytes += len(text)
+	switch {
+	case depth > maxDepth:
+		return tooDeep(line)
+	case b.spent():
+		return tooManyValues(line)
+	}
+	return nil
+}
+
+// UTF-16 can grow by half on its way to UTF-8, so only aliases can pass twice the size of a file.
+func (b *budget) spent() bool { return b.values > maxValues || b.bytes > 2*MaxBytes }
+
+func tooDeep(line int) *Fault {
+	return &Fault{Line: line, Why: reason.Why{
+		Reason: TooLarge,
+		Detail: fmt.Sprintf("the nesting is deeper than the limit of %d levels", maxDepth),
+		Fix:    "look for brackets left open, or an alias inside its own anchor",
+	}}
+}
+
+func tooManyValues(line int) *Fault {
+	return &Fault{Line: line, Why: reason.Why{
+		Reason: TooLarge,
+		Detail: fmt.Sprintf("the text, with any aliases expanded, is past the limit of %d lines or values, or of %d MiB", maxValues, 2*MaxBytes>>20),
+		Fix:    "split it into several files, or use fewer aliases",
+	}}
+}

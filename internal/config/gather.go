@@ -1,0 +1,242 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta2"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+// maxObjects is ten times the largest configuration that we know of, with a pool and an advertisement for each tenant.
+const maxObjects = 20_000
+
+var (
+	configKinds = []string{
+		string(KindPool), string(KindL2Advertisement), string(KindBGPAdvertisement),
+		string(KindPeer), string(KindBFDProfile), string(KindCommunity),
+	}
+	reportKinds = []string{"ServiceL2Status", "ServiceBGPStatus", "ConfigurationState"}
+	legacyKey   = regexp.MustCompile(`\b(address-pools|bgp-communities|bfd-profiles|peer-address)["']?\s*:`)
+)
+
+// IsLegacyText reports whether a text is in the ConfigMap format of MetalLB 0.12 and earlier, valid or not.
+func IsLegacyText(text string) bool { return legacyKey.MatchString(text) }
+
+// IsLegacyDocument reports whether a document is itself in that format, rather than a Kubernetes object.
+func IsLegacyDocument(n *document.Node) bool {
+	return n.Get("kind") == nil && slices.ContainsFunc(n.Entries(), func(f document.Field) bool {
+		return f.Key == "peers" || IsLegacyText(f.Key+":")
+	})
+}
+
+// RefOf names a document.
+func RefOf(n *document.Node) Ref {
+	return Ref{Kind(n.Get("kind").String()), n.Get("metadata", "namespace").String(), n.Get("metadata", "name").String()}
+}
+
+// IsOurs reports whether a document is of the group metallb.io, or was meant to be. Calico has a BGPPeer too.
+func IsOurs(n *document.Node) bool {
+	group, _, _ := strings.Cut(n.Get("apiVersion").String(), "/")
+	if group == v1beta1.GroupVersion.Group {
+		return true
+	}
+	coreLike := !strings.Contains(group, ".")
+	near := document.Closest(group, []string{v1beta1.GroupVersion.Group, "metallb.universe.tf", v1alpha1.GroupVersion.Group}) != ""
+	return (coreLike || near) && slices.Contains(configKinds, n.Get("kind").String())
+}
+
+// addDocument takes in a custom resource, or a document from a file or from the ConfigMap holder.
+func (l *loader) addDocument(n *document.Node, at place, holder *object) {
+	o := &object{Ref: RefOf(n), node: n, place: at, holder: holder}
+	o.generation, _ = strconv.ParseInt(n.Get("metadata", "generation").String(), 10, 64) // Only the API server sets it.
+	if !l.identify(o) {
+		o.spare = true
+		if holder != nil && o.failed() {
+			l.unreadable[holder.Name] = true
+		}
+		if len(o.problems) > 0 {
+			l.objects = append(l.objects, o)
+		}
+		return
+	}
+	l.objects = append(l.objects, o)
+	checkVersion(o)
+	if holder == nil {
+		l.checkNamespace(o)
+	} else if o.Namespace != "" && o.Namespace != l.namespace {
+		o.warn("metadata.namespace", OtherNamespace,
+			fmt.Sprintf("%s is ignored, since the document is in a ConfigMap in %q", document.Quote(o.Namespace), l.namespace), "remove the field")
+	}
+}
+
+// identify reports whether a document is a configuration object with a name.
+func (l *loader) identify(o *object) bool {
+	kind := string(o.Kind)
+	switch {
+	case o.node.Type != document.Map:
+		o.fail("", document.Unreadable, "this is not a Kubernetes object",
+			`write "key: value" lines that start with apiVersion and kind, and put --- between objects`)
+	case IsLegacyDocument(o.node):
+		o.fail("", LegacyFormat, "this is the format of MetalLB 0.12 and earlier, which Fairlead does not load", "run it through fairlead convert")
+	case kind == "" && (o.holder != nil || IsOurs(o.node) || o.node.Get("spec") != nil):
+		o.fail("", UnknownKind, "the document has no kind", `add "kind:", in lower case and not indented, or remove a stray --- line`)
+	case kind == "":
+		o.warn("", UnknownKind, "the document has no kind, and is ignored", "")
+	case !IsOurs(o.node) || slices.Contains(reportKinds, kind):
+		if o.holder != nil {
+			o.warn("kind", NoEffect, "objects of this kind are not read from a ConfigMap", "apply it on its own")
+		}
+	case o.Kind == KindLegacyPool:
+		l.reportLegacy(o, "kind", "addresspools.metallb.io")
+	case !slices.Contains(configKinds, kind):
+		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(kind), didYouMean(kind, configKinds, "use one of "+strings.Join(configKinds, ", ")))
+	case o.Name == "":
+		o.fail("metadata.name", InvalidValue, "the object has no name", `add "name:", indented under "metadata:"`)
+	case len(validation.IsDNS1123Subdomain(o.Name)) > 0:
+		o.fail("metadata.name", InvalidValue, document.Quote(o.Name)+" is not a valid name",
+			`use at most 253 lower-case letters, digits, "-" and ".", with a letter or a digit at each end`)
+	default:
+		return true
+	}
+	return false
+}
+
+func checkVersion(o *object) {
+	versions := []string{v1beta1.GroupVersion.String()}
+	if o.Kind == KindPeer {
+		versions = []string{v1beta2.GroupVersion.String(), versions[0]}
+	}
+	if version := o.node.Get("apiVersion").String(); !slices.Contains(versions, version) {
+		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(version), o.Kind), "write apiVersion: "+versions[0])
+	}
+}
+
+// checkNamespace sets aside an object from another namespace. Whoever may write there must not hand out addresses.
+func (l *loader) checkNamespace(o *object) {
+	switch o.Namespace {
+	case l.namespace:
+	case "":
+		o.warn("metadata", OtherNamespace,
+			fmt.Sprintf(`there is no namespace, so a plain kubectl apply puts it in "default", and Fairlead reads only %q`, l.namespace),
+			"add namespace: "+l.namespace)
+	default:
+		o.spare = true
+		o.warn("metadata.namespace", OtherNamespace,
+			fmt.Sprintf("it is in namespace %s, and Fairlead reads only %q", document.Quote(o.Namespace), l.namespace),
+			"move it there, or run Fairlead with --namespace "+printable(o.Namespace))
+	}
+}
+
+// reportLegacy makes an error of the old format in a file, which would do nothing if applied. In a cluster it may be
+// a harmless leftover.
+func (l *loader) reportLegacy(o *object, field, resource string) {
+	severity, fix := Warning, fmt.Sprintf("convert it: kubectl get %s %s -n %s -o yaml | fairlead convert - | kubectl apply -f -", resource, o.Name, o.Namespace)
+	if l.offline || o.holder != nil {
+		severity, fix = Error, "run it through fairlead convert"
+	}
+	o.spare = true
+	o.report(severity, field, reason.Why{Reason: LegacyFormat, Detail: "it is in the format of MetalLB 0.12 and earlier, which Fairlead does not load", Fix: fix})
+}
+
+// configValue is one value of a ConfigMap.
+type configValue struct {
+	key, text string
+	place     place
+}
+
+func (l *loader) addConfigMap(cm *object, labelled bool, values []configValue) {
+	has := func(test func(configValue) bool) bool { return slices.ContainsFunc(values, test) }
+	switch {
+	case labelled:
+		l.checkNamespace(cm)
+	case has(func(v configValue) bool { return v.key == "config" && IsLegacyText(v.text) }):
+		l.reportLegacy(cm, "data.config", "configmap")
+	case cm.Namespace == l.namespace && has(func(v configValue) bool { return strings.Contains(v.text, "apiVersion: metallb.io/") }):
+		cm.spare = true
+		cm.warn("metadata.labels", NoEffect, "it holds configuration, but is not read without the label "+v1alpha1.ConfigLabel,
+			"add the label "+v1alpha1.ConfigLabel+`: "true"`)
+	default:
+		return
+	}
+	l.objects = append(l.objects, cm)
+	if cm.spare {
+		return
+	}
+	empty := true
+	for _, v := range values {
+		nodes, faults := document.Read([]byte(v.text))
+		empty = empty && len(nodes)+len(faults) == 0
+		for _, f := range faults {
+			cm.fault(v.place, f)
+			l.unreadable[cm.Name] = true
+		}
+		for _, n := range nodes {
+			l.addDocument(n, v.place, cm)
+		}
+	}
+	if empty {
+		cm.warn("data", NoEffect, "it holds no documents", "put the YAML in a value under data")
+	}
+}
+
+// choose settles which object counts for each kind and name.
+func (l *loader) choose() {
+	ranked := slices.Clone(l.objects)
+	slices.SortStableFunc(ranked, func(a, b *object) int { return l.rank(a) - l.rank(b) })
+	holders := map[string]*object{}
+	for _, o := range ranked {
+		key := formKey{o.Kind, o.Name}
+		switch winner := l.chosen[key]; {
+		case o.spare:
+		case o.Kind == KindConfigMap:
+			holders[o.Name] = o
+		case winner != nil:
+			reportRepeat(o, winner)
+		case len(l.chosen) >= maxObjects:
+			o.spare = true
+			o.fail("", document.TooLarge, fmt.Sprintf("there are more configuration objects than the limit of %d", maxObjects), "merge some")
+		default:
+			l.chosen[key] = o
+		}
+	}
+	// What a ConfigMap held before a syntax error may still be in there, so it does not count as deleted.
+	for key, f := range l.memory.forms {
+		if l.chosen[key] == nil && l.unreadable[f.Source] {
+			l.chosen[key] = &object{Ref: Ref{key.kind, l.namespace, key.name}, holder: holders[f.Source]}
+			l.objects = append(l.objects, l.chosen[key])
+		}
+	}
+}
+
+// rank puts a custom resource first, then the document that was in force, so that a copy of it cannot displace it.
+func (l *loader) rank(o *object) int {
+	switch o.source() {
+	case "":
+		return 0
+	case l.memory.forms[formKey{o.Kind, o.Name}].Source:
+		return 1
+	}
+	return 2
+}
+
+func reportRepeat(o, winner *object) {
+	o.spare = true
+	first := Problem{File: winner.place.file, Line: winner.place.line(winner.node.Line)}.Place()
+	switch {
+	case o.holder != nil && winner.holder == nil:
+		o.warn("metadata.name", Duplicate, "the custom resource of this kind and name wins, so the document is ignored", "remove one")
+	case slices.Equal(o.node.Get("spec").JSON(), winner.node.Get("spec").JSON()):
+		o.warn("metadata.name", Duplicate, "it repeats the object at "+first, "remove one")
+	default:
+		o.fail("metadata.name", Duplicate, "the object at "+first+" has the same kind and name, and only one can count", "rename or remove one")
+	}
+}

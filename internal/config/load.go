@@ -1,0 +1,175 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+// Input is what a cluster holds. Its order does not matter.
+type Input struct {
+	// Namespace is the install namespace. Objects from any other are reported and not used.
+	Namespace string
+	// Objects are custom resources as JSON: those of the six configuration kinds, and AddressPools.
+	Objects    [][]byte
+	ConfigMaps []ConfigMap
+	// Passwords has, for each Secret in the install namespace, the value of its key "password", or "" if it has none.
+	Passwords map[string]Password
+	Memory    Memory
+}
+
+// ConfigMap is a ConfigMap that may hold configuration, in today's format or the old one.
+type ConfigMap struct {
+	Namespace, Name string
+	// Labelled is true if it has the label fairlead.io/config.
+	Labelled bool
+	Data     map[string]string
+}
+
+// Result is what Load makes of an Input.
+type Result struct {
+	Config   *Config
+	Problems []Problem
+	// Verdicts has one for each custom resource, and for each ConfigMap that is labelled or has a problem.
+	Verdicts     []Verdict
+	MissingPools []MissingPool
+	// Memory is for the next Input.
+	Memory Memory
+}
+
+// Load judges each object on its own, and puts those that are good, or once were, together.
+func Load(in Input) Result {
+	l := newLoader(in.Namespace, in.Memory)
+	l.passwords = in.Passwords
+	for _, data := range in.Objects {
+		// What the API server sends always parses, and is within the limits.
+		nodes, _ := document.Read(data)
+		for _, node := range nodes {
+			l.addDocument(node, place{}, nil)
+		}
+	}
+	for _, cm := range slices.SortedFunc(slices.Values(in.ConfigMaps), func(a, b ConfigMap) int { return cmp.Compare(a.Name, b.Name) }) {
+		var values []configValue
+		for _, key := range slices.Sorted(maps.Keys(cm.Data)) {
+			values = append(values, configValue{key, cm.Data[key], place{file: cm.Name + "/" + key}})
+		}
+		l.addConfigMap(&object{Ref: Ref{KindConfigMap, cm.Namespace, cm.Name}}, cm.Labelled, values)
+	}
+	cfg := l.load()
+	slices.SortStableFunc(l.objects, func(a, b *object) int { return a.compare(b.Ref) })
+	return Result{Config: cfg, Problems: l.problems(), Verdicts: l.verdicts(), MissingPools: l.missingPools(), Memory: l.next}
+}
+
+// loader holds the state of one Load or Check.
+type loader struct {
+	namespace string
+	// offline is true if the objects come from files, which may be only part of what a cluster holds.
+	offline      bool
+	passwords    map[string]Password
+	memory, next Memory
+
+	// objects has everything that can have a problem, and chosen the one object that counts for each kind and name.
+	objects []*object
+	chosen  map[formKey]*object
+	// unreadable has the ConfigMaps with a part that could be any object.
+	unreadable map[string]bool
+}
+
+func newLoader(namespace string, memory Memory) *loader {
+	return &loader{
+		namespace:  namespace,
+		memory:     memory,
+		next:       Memory{forms: map[formKey]form{}},
+		chosen:     map[formKey]*object{},
+		unreadable: map[string]bool{},
+	}
+}
+
+func (l *loader) load() *Config {
+	l.choose()
+	aliases := l.loadCommunities()
+	peers := l.loadPeers()
+	pools := l.loadPools()
+	l.loadL2Advertisements(pools)
+	l.loadBGPAdvertisements(pools, aliases)
+	pools.warnOfOverlaps()
+	pools.warnOfAnnouncing()
+
+	cfg := &Config{Peers: peers}
+	for _, pool := range pools.all {
+		cfg.Pools = append(cfg.Pools, pool.value)
+	}
+	cfg.Retired = retire(cfg.Pools, l.memory.claims())
+	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
+	return cfg
+}
+
+// ifMissing is the severity of a reference that an object cannot do without. Files may leave the rest to the cluster.
+func (l *loader) ifMissing() Severity {
+	if l.offline {
+		return Warning
+	}
+	return Error
+}
+
+func (l *loader) problems() []Problem {
+	var problems []Problem
+	for _, o := range l.objects {
+		problems = append(problems, o.problems...)
+	}
+	return problems
+}
+
+func (l *loader) verdicts() []Verdict {
+	held, stale := map[*object][]Problem{}, map[*object]bool{}
+	for _, o := range l.objects {
+		if o.holder != nil {
+			held[o.holder] = append(held[o.holder], o.problems...)
+			stale[o.holder] = stale[o.holder] || o.stale
+		}
+	}
+	var verdicts []Verdict
+	for _, o := range l.objects {
+		if o.holder != nil {
+			continue
+		}
+		problems := slices.Concat(o.problems, held[o])
+		v := Verdict{Object: o.Ref, Generation: o.generation, Ready: !o.spare && !Failed(problems)}
+		v.Warned = v.Ready && len(problems) > 0
+		switch {
+		case len(problems) == 0:
+			v.Why = reason.Why{Reason: Valid, Detail: "in force as written"}
+		case o.Kind == KindConfigMap:
+			v.Why = summarize(problems, Problem.String)
+		default:
+			v.Why = summarize(problems, Problem.Message)
+		}
+		if o.stale && o.inForce || stale[o] {
+			v.Why.Detail += " | until then, the last good form stays in force"
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
+
+func (l *loader) missingPools() []MissingPool {
+	var missing []MissingPool
+	for _, o := range l.objects {
+		isPool := o.Kind == KindPool || o.Kind == KindLegacyPool
+		winner := l.chosen[formKey{KindPool, o.Name}]
+		switch {
+		case len(o.problems) == 0:
+		case isPool && (winner == nil || winner == o && !o.inForce):
+			why := summarize(o.problems, Problem.Message)
+			why.Detail = fmt.Sprintf("%s %q is not in force: %s", o.Kind, o.Name, why.Detail)
+			missing = append(missing, MissingPool{o.Name, why})
+		case o.Kind == KindConfigMap && (o.spare || o.failed()):
+			missing = append(missing, MissingPool{Why: summarize(o.problems, Problem.String)})
+		}
+	}
+	return missing
+}

@@ -1,0 +1,152 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+const (
+	annotationPrefix = "metallb.io/"
+	legacyPrefix     = "metallb.universe.tf/"
+)
+
+// The annotations of a Service. Those that users write are also read under the prefix metallb.universe.tf.
+const (
+	PoolAnnotation      = annotationPrefix + "address-pool"
+	AddressesAnnotation = annotationPrefix + "loadBalancerIPs"
+	SharingAnnotation   = annotationPrefix + "allow-shared-ip"
+	// AllocatedFromAnnotation is written by the controller.
+	AllocatedFromAnnotation = annotationPrefix + "ip-allocated-from-pool"
+)
+
+var serviceAnnotations = []string{PoolAnnotation, AddressesAnnotation, SharingAnnotation, AllocatedFromAnnotation}
+
+// Request is what a Service asks for.
+type Request struct {
+	// Addresses has at most one address of each family, IPv4 first.
+	Addresses  []netip.Addr
+	Pool       string
+	SharingKey string
+	// Invalid is set, and Addresses is empty, if the Service asks for addresses but it is not clear which.
+	Invalid  *reason.Why
+	Warnings []reason.Why
+}
+
+// ParseRequest reads a Service's annotations and its spec.loadBalancerIP.
+func ParseRequest(annotations map[string]string, loadBalancerIP string) Request {
+	var r Request
+	_, pool := r.lookUp(annotations, PoolAnnotation)
+	r.Pool = tidy(pool)
+	_, r.SharingKey = r.lookUp(annotations, SharingAnnotation)
+	r.findMisspelt(annotations)
+
+	key, text := r.lookUp(annotations, AddressesAnnotation)
+	annotated := r.parseAddresses("annotation "+key, text)
+	specified := r.parseAddresses("spec.loadBalancerIP", loadBalancerIP)
+	switch {
+	case r.Invalid != nil:
+	case len(annotated) == 0:
+		r.Addresses = specified
+	case slices.ContainsFunc(specified, func(addr netip.Addr) bool { return !slices.Contains(annotated, addr) }):
+		r.Invalid = &reason.Why{
+			Reason: InvalidRequest,
+			Detail: fmt.Sprintf("spec.loadBalancerIP %s and annotation %s %s disagree", document.Quote(loadBalancerIP), key, document.Quote(text)),
+			Fix:    "remove one, or make them the same",
+		}
+	default:
+		r.Addresses = annotated
+	}
+	return r
+}
+
+func legacySpelling(key string) string {
+	return legacyPrefix + strings.TrimPrefix(key, annotationPrefix)
+}
+
+// lookUp returns the key that counts, and its value. The current prefix wins even if its value is empty.
+func (r *Request) lookUp(annotations map[string]string, key string) (string, string) {
+	legacyKey := legacySpelling(key)
+	value, current := annotations[key]
+	legacyValue, legacy := annotations[legacyKey]
+	if !current {
+		return legacyKey, legacyValue
+	}
+	if legacy && legacyValue != value {
+		r.Warnings = append(r.Warnings, reason.Why{
+			Reason: IgnoredAnnotation,
+			Detail: fmt.Sprintf("annotation %s %s is ignored, because %s %s wins", legacyKey, document.Quote(legacyValue), key, document.Quote(value)),
+			Fix:    "remove one",
+		})
+	}
+	return key, value
+}
+
+func (r *Request) parseAddresses(where, text string) []netip.Addr {
+	text = tidy(text)
+	// A list in brackets is what a template makes of an array. Brackets around one IPv6 address mean the same.
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") && strings.Count(text, "[") == 1 {
+		text = text[1 : len(text)-1]
+	}
+	var addrs []netip.Addr
+	for item := range strings.SplitSeq(text, ",") {
+		if item = tidy(item); item == "" {
+			continue
+		}
+		addr, doubt, wrong := parseOneAddress(item)
+		if wrong != nil && strings.ContainsAny(item, " ;") && !variable.MatchString(item) {
+			wrong.fix = "write one address, or one of each family with a comma between them"
+		}
+		if wrong == nil && slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a != addr && a.Is4() == addr.Is4() }) {
+			item, wrong = text, &mistake{"has two addresses of one family", "ask for one IPv4 address, one IPv6 address, or one of each"}
+		}
+		if wrong != nil {
+			r.Invalid = wrong.why(InvalidRequest, item)
+			r.Invalid.Detail = where + ": " + r.Invalid.Detail
+			return nil
+		}
+		if slices.Contains(addrs, addr) {
+			continue
+		}
+		addrs = append(addrs, addr)
+		if warning := doubt.why(DoubtfulAddress, item); warning != nil {
+			warning.Detail = where + ": " + warning.Detail
+			r.Warnings = append(r.Warnings, *warning)
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return addrs
+}
+
+// findMisspelt warns of annotations that were meant for us. They are not obeyed: a guess that was right would still
+// move a Service that has been working for years.
+func (r *Request) findMisspelt(annotations map[string]string) {
+	var names []string
+	for _, key := range serviceAnnotations {
+		names = append(names, strings.TrimPrefix(key, annotationPrefix))
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		prefix, name, _ := strings.Cut(key, "/")
+		ours := prefix+"/" == annotationPrefix || prefix+"/" == legacyPrefix
+		if !strings.Contains(strings.ToLower(prefix), "metal") || ours && slices.Contains(names, name) || len(r.Warnings) >= maxListed {
+			continue
+		}
+		why := reason.Why{Reason: IgnoredAnnotation, Detail: "annotation " + document.Quote(key) + " is unknown and has no effect"}
+		switch near := document.Closest(name, names); {
+		case near != "" && ours:
+			why.Fix = fmt.Sprintf("did you mean %q?", prefix+"/"+near)
+		case near != "" && document.Closest(prefix[:min(len(prefix), len("metallb"))], []string{"metallb"}) != "":
+			why.Fix = fmt.Sprintf("did you mean %q?", annotationPrefix+near)
+		case ours:
+			why.Fix = fmt.Sprintf("those that Fairlead reads are %s, %s and %s", PoolAnnotation, AddressesAnnotation, SharingAnnotation)
+		default:
+			continue
+		}
+		r.Warnings = append(r.Warnings, why)
+	}
+}

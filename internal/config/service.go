@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+)
+
+// checkServices looks for what can be told from files alone. The controller says the rest on the Service itself.
+func checkServices(services []*object, cfg *Config) {
+	var poolNames []string
+	for _, pool := range cfg.Pools {
+		poolNames = append(poolNames, pool.Name)
+	}
+	automatic := slices.ContainsFunc(cfg.Pools, func(p *Pool) bool { return p.AutoAssign })
+	type sharing struct{ namespace, key string }
+	firstLocal := map[sharing]*object{}
+	for _, o := range services {
+		r := readRequest(o)
+		// Files with no pool in them leave the pools to the cluster.
+		if len(cfg.Pools) > 0 && r.Invalid == nil {
+			checkRequest(o, r, cfg, poolNames)
+			if !automatic && r.Pool == "" && len(r.Addresses) == 0 {
+				o.warn("", NoEffect, "it would stay pending, since autoAssign is false on every pool",
+					fmt.Sprintf("annotate it with %s: %s", PoolAnnotation, poolNames[0]))
+			}
+		}
+		if r.SharingKey == "" || o.node.Get("spec", "externalTrafficPolicy").String() != "Local" {
+			continue
+		}
+		key := sharing{o.Namespace, r.SharingKey}
+		if first := firstLocal[key]; first == nil {
+			firstLocal[key] = o
+		} else if !maps.Equal(stringsOf(first.node.Get("spec", "selector")), stringsOf(o.node.Get("spec", "selector"))) {
+			o.warn("spec.selector", DoubtfulValue,
+				fmt.Sprintf("it may share an address with %s under the Local policy, which only a node with a ready pod of each announces", first.Ref),
+				"run their pods on one node, with pod affinity")
+		}
+	}
+}
+
+func stringsOf(n *document.Node) map[string]string {
+	values := map[string]string{}
+	for _, f := range n.Entries() {
+		values[f.Key] = f.Value.String()
+	}
+	return values
+}
+
+func readRequest(o *object) Request {
+	const field = "metadata.annotations"
+	annotations, specified := o.node.Get("metadata", "annotations"), o.node.Get("spec", "loadBalancerIP")
+	for _, f := range annotations.Entries() {
+		if strings.HasPrefix(f.Key, "metallb.") && f.Value.Type != document.String && f.Value.Type != document.Null {
+			o.fail(field, document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string", "put it in quotes")
+		}
+	}
+	if specified != nil && specified.Type != document.String && specified.Type != document.Null {
+		o.fail("spec.loadBalancerIP", document.WrongType, "it is not a string", "put one address in quotes")
+	}
+	for _, f := range o.node.Get("spec").Entries() {
+		if f.Key != "loadBalancerIP" && document.Closest(f.Key, []string{"loadBalancerIP"}) != "" {
+			o.fail("spec", document.UnknownField, "unknown field "+document.Quote(f.Key), `did you mean "loadBalancerIP"?`)
+		}
+	}
+	r := ParseRequest(stringsOf(annotations), specified.String())
+	// The messages name their annotation or field themselves, and that gives the line.
+	record := func(p Problem) {
+		p.File, p.Line = o.place.file, o.node.LineOf("spec.loadBalancerIP")
+		for _, f := range annotations.Entries() {
+			if strings.Contains(p.Why.Detail, "annotation "+f.Key) || strings.Contains(p.Why.Detail, `annotation "`+f.Key+`"`) {
+				p.Line = f.Line
+			}
+		}
+		o.record(p)
+	}
+	if r.Invalid != nil {
+		record(Problem{Severity: Error, Why: *r.Invalid})
+	}
+	for _, why := range r.Warnings {
+		record(Problem{Severity: Warning, Why: why})
+	}
+	return r
+}
+
+func checkRequest(o *object, r Request, cfg *Config, poolNames []string) {
+	_, poolFound := slices.BinarySearch(poolNames, r.Pool)
+	if r.Pool != "" && !poolFound {
+		o.warn("metadata.annotations", MissingReference, "it asks for pool "+document.Quote(r.Pool)+", which these files do not put in force",
+			didYouMean(r.Pool, poolNames, "create or mend it"))
+	}
+	for _, addr := range r.Addresses {
+		switch pool := cfg.PoolOf(addr); {
+		case pool == nil:
+			o.warn("", MissingReference, fmt.Sprintf("it asks for %s, which is in no pool of these files", addr), "add the address to a pool, or ask for another")
+		case poolFound && pool.Name != r.Pool:
+			o.warn("metadata.annotations", InvalidRequest, fmt.Sprintf("it asks for pool %q, and for %s, which belongs to pool %q", r.Pool, addr, pool.Name), "remove one request")
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package config
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+)
+
+// envelope is the outline of an object. It spells out the metadata, so that a spec indented under it is noticed: an
+// advertisement that lost its spec would cover everything.
+type envelope[Spec any] struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name                       string            `json:"name"`
+		Namespace                  string            `json:"namespace"`
+		Labels                     map[string]string `json:"labels"`
+		Annotations                map[string]string `json:"annotations"`
+		GenerateName               *document.Node    `json:"generateName"`
+		SelfLink                   *document.Node    `json:"selfLink"`
+		UID                        *document.Node    `json:"uid"`
+		ResourceVersion            *document.Node    `json:"resourceVersion"`
+		Generation                 *document.Node    `json:"generation"`
+		CreationTimestamp          *document.Node    `json:"creationTimestamp"`
+		DeletionTimestamp          *document.Node    `json:"deletionTimestamp"`
+		DeletionGracePeriodSeconds *document.Node    `json:"deletionGracePeriodSeconds"`
+		OwnerReferences            *document.Node    `json:"ownerReferences"`
+		Finalizers                 *document.Node    `json:"finalizers"`
+		ManagedFields              *document.Node    `json:"managedFields"`
+	} `json:"metadata"`
+	Spec   Spec           `json:"spec"`
+	Status *document.Node `json:"status"`
+}
+
+// settled is an object with the meaning that is in force.
+type settled[Value any] struct {
+	*object
+	value Value
+}
+
+// settle returns, by name, the objects of a kind that have a meaning: their own if they are good, or else their last
+// good one. The spec is remembered as parse leaves it.
+func settle[Spec, Value any](l *loader, kind Kind, parse func(*object, *Spec) Value) []settled[Value] {
+	var all []settled[Value]
+	for _, o := range l.objects {
+		if o.Kind != kind || o.spare && !l.offline {
+			continue
+		}
+		key := formKey{kind, o.Name}
+		var value Value
+		spec, good := decode[Spec](l, o)
+		if good {
+			value = parse(o, &spec)
+			good = !o.failed()
+		}
+		if o.spare {
+			continue
+		}
+		f := l.memory.forms[key]
+		if good {
+			f = newForm(o, spec)
+		} else if value, o.stale = recall(o, f, parse); !o.stale {
+			continue
+		}
+		f.Source, o.inForce = o.source(), true
+		l.next.forms[key] = f
+		all = append(all, settled[Value]{o, value})
+	}
+	slices.SortFunc(all, func(a, b settled[Value]) int { return a.compare(b.Ref) })
+	return all
+}
+
+func decode[Spec any](l *loader, o *object) (spec Spec, good bool) {
+	if o.node == nil {
+		return spec, false
+	}
+	var e envelope[Spec]
+	stored := !l.offline && o.holder == nil
+	good = true
+	for _, f := range document.Decode(o.node, &e) {
+		// The API server keeps only the fields of the installed CRD. If that is newer than we are, its blank defaults
+		// ask for nothing.
+		if !stored || !f.Blank {
+			o.fault(o.place, f)
+			good = false
+		}
+	}
+	o.labels, o.annotations = e.Metadata.Labels, e.Metadata.Annotations
+	if stored {
+		warnOfDropped[Spec](o)
+	}
+	return e.Spec, good
+}
+
+// warnOfDropped finds misspelt fields that the API server dropped in silence because the client was lenient.
+func warnOfDropped[Spec any](o *object) {
+	applied, _ := document.Read([]byte(o.annotations["kubectl.kubernetes.io/last-applied-configuration"]))
+	for _, n := range applied {
+		for _, f := range document.Decode(n, new(envelope[Spec])) {
+			if f.Why.Reason == document.UnknownField {
+				o.warn(f.Path, f.Why.Reason, "the last kubectl apply had the "+f.Why.Detail+", which has no effect", f.Why.Fix)
+			}
+		}
+	}
+}
+
+func newForm[Spec any](o *object, spec Spec) form {
+	f := form{Kind: o.Kind, Name: o.Name}
+	f.Spec, _ = json.Marshal(spec) // Specs hold only strings, numbers and booleans.
+	if o.Kind == KindPool {
+		f.Labels, f.Annotations = o.labels, maps.Clone(o.annotations)
+		maps.DeleteFunc(f.Annotations, func(key, _ string) bool { return key != v1alpha1.ConflictCheckAnnotation })
+	}
+	if password := Password(o.node.Get("spec", "password").String()); password != "" {
+		f.Signed, f.password = true, &password
+	}
+	return f
+}
+
+// recall parses a remembered form again, since it may come from another version or have been tampered with.
+func recall[Spec, Value any](o *object, f form, parse func(*object, *Spec) Value) (value Value, ok bool) {
+	var spec Spec
+	if json.Unmarshal(f.Spec, &spec) != nil {
+		return value, false
+	}
+	o.labels, o.annotations = f.Labels, f.Annotations
+	past := &object{Ref: o.Ref, labels: f.Labels, annotations: f.Annotations}
+	value = parse(past, &spec)
+	return value, !past.failed()
+}
