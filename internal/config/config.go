@@ -25,6 +25,7 @@ type Config struct {
 
 	indexOnce        sync.Once
 	inForce, retired index
+	spans            map[*Pool][]netipx.IPRange
 }
 
 // Selectors is a list of label selectors, any one of which may match. An empty list matches everything.

@@ -78,7 +78,23 @@ func newIndex(claims []claim) index {
 			pieces[i], skip[i] = claim{netipx.IPRangeFrom(cuts[i], last), c.claimKey}, i+1
 		}
 	}
-	return slices.DeleteFunc(pieces, func(piece claim) bool { return piece.pool == nil })
+	return joined(pieces)
+}
+
+// joined drops the pieces that no claim holds, and joins neighbours that the same claim does.
+func joined(pieces []claim) index {
+	var x index
+	for i, piece := range pieces {
+		switch {
+		case piece.pool == nil:
+		case i > 0 && pieces[i-1].claimKey == piece.claimKey:
+			last := &x[len(x)-1]
+			last.span = netipx.IPRangeFrom(last.span.From(), piece.span.To())
+		default:
+			x = append(x, piece)
+		}
+	}
+	return x
 }
 
 // find returns the zero claim for an address that no claim holds.
@@ -88,4 +104,22 @@ func (x index) find(addr netip.Addr) claim {
 		return x[i]
 	}
 	return claim{}
+}
+
+// within returns the parts of the index that lie in some ranges, which must be sorted and must not overlap.
+func (x index) within(ranges []netipx.IPRange) index {
+	var parts index
+	for len(x) > 0 && len(ranges) > 0 {
+		from := slices.MaxFunc([]netip.Addr{x[0].span.From(), ranges[0].From()}, netip.Addr.Compare)
+		to := slices.MinFunc([]netip.Addr{x[0].span.To(), ranges[0].To()}, netip.Addr.Compare)
+		if !to.Less(from) {
+			parts = append(parts, claim{netipx.IPRangeFrom(from, to), x[0].claimKey})
+		}
+		if x[0].span.To() == to {
+			x = x[1:]
+		} else {
+			ranges = ranges[1:]
+		}
+	}
+	return parts
 }

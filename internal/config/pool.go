@@ -24,9 +24,30 @@ func (c *Config) AnnouncingPool(addr netip.Addr) *Pool {
 	return c.retired.find(addr).pool
 }
 
+// Spans returns the parts of a pool's entries that belong to it rather than to a narrower entry of another pool. They
+// do not overlap, and are in the order of the entries. The caller must not change them.
+func (c *Config) Spans(pool *Pool) []netipx.IPRange {
+	c.indexOnce.Do(c.buildIndexes)
+	return c.spans[pool]
+}
+
 func (c *Config) buildIndexes() {
 	c.inForce = newIndex(narrowestFirst(claimsOf(c.Pools)))
 	c.retired = newIndex(claimsOf(c.Retired))
+
+	// Within one pool the order listed decides, not the width, so the pieces are dealt out again among its entries.
+	owned := map[*Pool][]netipx.IPRange{}
+	for _, piece := range c.inForce {
+		owned[piece.pool] = append(owned[piece.pool], piece.span)
+	}
+	c.spans = map[*Pool][]netipx.IPRange{}
+	for pool, mine := range owned {
+		listed := newIndex(claimsOf([]*Pool{pool})).within(mine)
+		slices.SortStableFunc(listed, func(a, b claim) int { return a.entry - b.entry })
+		for _, piece := range listed {
+			c.spans[pool] = append(c.spans[pool], piece.span)
+		}
+	}
 }
 
 // ListsAlone reports whether the pool has an entry of just this address, which shows that the user means it even if
