@@ -1,4 +1,3 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -s -w -X github.com/fairlead-lb/fairlead/internal/version.stamped=$(VERSION)
 
 # Each of these two would otherwise give a build cache of its own, and a cold build takes minutes.

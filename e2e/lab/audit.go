@@ -26,6 +26,7 @@ type Request struct {
 	Verb            string
 	Group, Resource string // a subresource follows a slash; a request for no resource has its path here
 	Namespace, Name string
+	Code            int // the HTTP status of the answer
 	Denied          bool
 }
 
@@ -37,6 +38,7 @@ type auditEvent struct {
 	Verb, RequestURI         string
 	User                     struct{ Username string }
 	ObjectRef                *struct{ APIGroup, Resource, Subresource, Namespace, Name string }
+	ResponseStatus           struct{ Code int }
 	Annotations              map[string]string
 }
 
@@ -46,6 +48,7 @@ func (e auditEvent) request() Request {
 		Account:  e.User.Username[strings.LastIndex(e.User.Username, ":")+1:],
 		Verb:     e.Verb,
 		Resource: e.RequestURI,
+		Code:     e.ResponseStatus.Code,
 		Denied:   e.Annotations["authorization.k8s.io/decision"] == "forbid",
 	}
 	if o := e.ObjectRef; o != nil {

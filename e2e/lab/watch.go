@@ -1,0 +1,71 @@
+package lab
+
+import (
+	"fmt"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// cleanProbes is how many answered probes show that a watcher has settled.
+const cleanProbes = 10
+
+// WaitWatched waits until another node probes this interface steadily, as it does soon after the interface has come to
+// answer for an address. A fault that came sooner would be a second fault, not a first.
+func (l *Lab) WaitWatched(nic *NIC) {
+	l.t.Helper()
+	capture := nic.Capture()
+	defer capture.Stop()
+	// The first two successors watch, and either may be the one that matters.
+	wanted := min(2, len(l.Nodes)-1)
+	l.Wait(fmt.Sprintf("%d nodes to probe %s", wanted, nic.host), func() error {
+		var watchers []*Node
+		for _, node := range l.Nodes {
+			pongs := capture.Frames(func(f Frame) bool { return f.Kind == Pong && f.From == nic.MAC && l.nodeAt(f.To) == node })
+			if len(pongs) >= cleanProbes {
+				watchers = append(watchers, node)
+			}
+		}
+		if len(watchers) < wanted {
+			return fmt.Errorf("only %v do", watchers)
+		}
+		return nil
+	})
+}
+
+// Claimants returns the nodes that announcements and answers have pointed an address to, in turn. One that points
+// elsewhere gives a nil node.
+func (c *Capture) Claimants(addr netip.Addr) (nodes []*Node) {
+	for _, f := range c.Frames(func(f Frame) bool { return f.Address == addr && (f.Kind == Announcement || f.Kind == Answer) }) {
+		nodes = append(nodes, c.lab.nodeAt(f.At))
+	}
+	return slices.Compact(nodes)
+}
+
+// CachedNode returns the node that the host's ARP or neighbour cache has for an address, or nil.
+func (h *Host) CachedNode(addr netip.Addr) *Node {
+	h.lab.t.Helper()
+	entry := h.Run("ip", "neighbour", "show", addr.String())
+	for _, node := range h.lab.Nodes {
+		if slices.ContainsFunc(node.NICs, func(nic *NIC) bool { return strings.Contains(entry, nic.MAC.String()) }) {
+			return node
+		}
+	}
+	return nil
+}
+
+// Saturate runs sixteen busy loops for each of the machine's cores, until stop is called or the story ends.
+func (l *Lab) Saturate() (stop func()) {
+	l.t.Helper()
+	busy := make([]*Process, 16*runtime.NumCPU())
+	for i := range busy {
+		busy[i] = l.Control.Process("busy loop", "sh", "-c", "while :; do :; done")
+		busy[i].Start()
+	}
+	return l.untilStoryEnds(func() {
+		for _, p := range busy {
+			p.Kill()
+		}
+	})
+}
