@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/install"
 )
 
 // maxRangesShown keeps a pool's line readable. The JSON has them all.
@@ -29,7 +28,7 @@ LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if th
 		Args: needFiles,
 	}
 	format := addOutputFlag(cmd)
-	namespace := addFilesNamespaceFlag(cmd, install.DefaultNamespace, "the namespace that Fairlead is installed in")
+	namespace := addFilesNamespaceFlag(cmd, config.DefaultNamespace, "the namespace that Fairlead is installed in")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files, err := readFiles(args, cmd.InOrStdin())
 		if err != nil {

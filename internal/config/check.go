@@ -48,7 +48,7 @@ func Check(namespace string, files []File) Report {
 	}
 	l.objects = append(l.objects, services...)
 	report.Problems = l.problems()
-	slices.SortStableFunc(report.Problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	slices.SortStableFunc(report.Problems, ByPlace)
 	return report
 }
 

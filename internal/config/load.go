@@ -10,6 +10,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
+// DefaultNamespace is MetalLB's, which users' files name.
+const DefaultNamespace = "metallb-system"
+
 // Input is what a cluster holds. Its order does not matter.
 type Input struct {
 	// Namespace is the install namespace. Objects from any other are reported and not used.

@@ -114,6 +114,11 @@ func (p Problem) Place() string {
 // String is the whole problem but its severity, on one line.
 func (p Problem) String() string { return joinParts(p.Place(), p.Object.String(), p.Message()) }
 
+// ByPlace orders problems by file and line.
+func ByPlace(a, b Problem) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+}
+
 // Failed reports whether any of the problems is an error.
 func Failed(problems []Problem) bool {
 	return slices.ContainsFunc(problems, func(p Problem) bool { return p.Severity == Error })

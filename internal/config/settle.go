@@ -9,32 +9,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config/document"
 )
 
-// envelope is the outline of an object. It spells out the metadata, so that a spec indented under it is noticed: an
-// advertisement that lost its spec would cover everything.
-type envelope[Spec any] struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Metadata   struct {
-		Name                       string            `json:"name"`
-		Namespace                  string            `json:"namespace"`
-		Labels                     map[string]string `json:"labels"`
-		Annotations                map[string]string `json:"annotations"`
-		GenerateName               *document.Node    `json:"generateName"`
-		SelfLink                   *document.Node    `json:"selfLink"`
-		UID                        *document.Node    `json:"uid"`
-		ResourceVersion            *document.Node    `json:"resourceVersion"`
-		Generation                 *document.Node    `json:"generation"`
-		CreationTimestamp          *document.Node    `json:"creationTimestamp"`
-		DeletionTimestamp          *document.Node    `json:"deletionTimestamp"`
-		DeletionGracePeriodSeconds *document.Node    `json:"deletionGracePeriodSeconds"`
-		OwnerReferences            *document.Node    `json:"ownerReferences"`
-		Finalizers                 *document.Node    `json:"finalizers"`
-		ManagedFields              *document.Node    `json:"managedFields"`
-	} `json:"metadata"`
-	Spec   Spec           `json:"spec"`
-	Status *document.Node `json:"status"`
-}
-
 // settled is an object with the meaning that is in force.
 type settled[Value any] struct {
 	*object
@@ -77,7 +51,7 @@ func decode[Spec any](l *loader, o *object) (spec Spec, good bool) {
 	if o.node == nil {
 		return spec, false
 	}
-	var e envelope[Spec]
+	var e document.Object[Spec]
 	stored := !l.offline && o.holder == nil
 	good = true
 	for _, f := range document.Decode(o.node, &e) {
@@ -97,9 +71,9 @@ func decode[Spec any](l *loader, o *object) (spec Spec, good bool) {
 
 // warnOfDropped finds misspelt fields that the API server dropped in silence because the client was lenient.
 func warnOfDropped[Spec any](o *object) {
-	applied, _ := document.Read([]byte(o.annotations["kubectl.kubernetes.io/last-applied-configuration"]))
+	applied, _ := document.Read([]byte(o.annotations[document.LastApplied]))
 	for _, n := range applied {
-		for _, f := range document.Decode(n, new(envelope[Spec])) {
+		for _, f := range document.Decode(n, new(document.Object[Spec])) {
 			if f.Why.Reason == document.UnknownField {
 				o.warn(f.Path, f.Why.Reason, "the last kubectl apply had the "+f.Why.Detail+", which has no effect", f.Why.Fix)
 			}
