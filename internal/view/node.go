@@ -74,5 +74,8 @@ type Conflict struct {
 type Peer struct {
 	Name        string
 	Established bool
-	LastError   string
+	// Families are those whose routes the session carries now.
+	Families []Family
+	// Trouble says what an established session lacks, or why one last failed.
+	Trouble string
 }

@@ -3,6 +3,7 @@
 package view
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 )
@@ -11,6 +12,11 @@ import (
 type Key struct{ Namespace, Name string }
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Compare orders keys by namespace, then by name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+}
 
 // Service is a LoadBalancer Service of the class that Fairlead serves.
 type Service struct {

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/version"
+)
+
+// defaultHealthPort is MetalLB's, so firewalls that let its probes through let ours.
+const defaultHealthPort = 17472
+
+// roleFlags are the flags that the controller and the speaker share.
+type roleFlags struct {
+	kubeconfig string
+	namespace  string
+	lbClass    string
+	logLevel   string
+	healthPort uint16
+}
+
+// role is what a controller or a speaker starts with.
+type role struct {
+	client  *kube.Client
+	lbClass string
+	log     *slog.Logger
+	// markReady makes /readyz succeed from now on.
+	markReady func()
+}
+
+func addRoleFlags(cmd *cobra.Command) *roleFlags {
+	f := &roleFlags{}
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace that holds the configuration (default: the pod's own, or metallb-system)")
+	flags.StringVar(&f.lbClass, "lb-class", "", "serve only Services with this loadBalancerClass (default: only those with none)")
+	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.Uint16Var(&f.healthPort, "health-probe-port", defaultHealthPort, "`port` for /healthz and /readyz; 0 turns them off")
+	return f
+}
+
+// run connects, serves the health probes, and runs the role until the command's context ends.
+func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) error) error {
+	level, err := f.check()
+	if err != nil {
+		return misuseError{err}
+	}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	// client-go would repeat, at every retry, what internal/kube says once.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	if level == slog.LevelDebug {
+		klog.SetSlogLogger(log)
+	}
+	client, err := kube.Connect(cmd.Name(), f.kubeconfig, f.namespace, log)
+	if err != nil {
+		return err
+	}
+	log.Info("starting the "+cmd.Name(), "version", version.String(), "namespace", client.Namespace, "lbClass", f.lbClass)
+
+	var ready atomic.Bool
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.Go(func() error { return kube.ServeHealth(ctx, f.healthPort, ready.Load) })
+	group.Go(func() error { return main(ctx, role{client, f.lbClass, log, func() { ready.Store(true) }}) })
+	return group.Wait()
+}
+
+// check catches values that would otherwise have the role wait for ever, and returns the log level.
+func (f *roleFlags) check() (slog.Level, error) {
+	if f.namespace != "" && len(validation.IsDNS1123Label(f.namespace)) > 0 {
+		return 0, fmt.Errorf("--namespace %q is not a namespace's name: use lower-case letters, digits and dashes", f.namespace)
+	}
+	if f.lbClass != "" && len(validation.IsQualifiedName(f.lbClass)) > 0 {
+		return 0, fmt.Errorf("--lb-class %q is not a class that a Service can have: use a name like example.com/lan", f.lbClass)
+	}
+	// "all" and "none" are MetalLB's.
+	level, known := map[string]slog.Level{
+		"all": slog.LevelDebug, "debug": slog.LevelDebug, "info": slog.LevelInfo,
+		"warn": slog.LevelWarn, "error": slog.LevelError, "none": slog.LevelError + 1,
+	}[strings.ToLower(f.logLevel)]
+	if !known {
+		return 0, fmt.Errorf("--log-level %q is not known: use debug, info, warn or error", f.logLevel)
+	}
+	return level, nil
+}

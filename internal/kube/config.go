@@ -1,0 +1,263 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta2"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// legacyPoll is how often the controller looks for AddressPools. Most clusters lack the CRD, so there is no watching.
+const legacyPoll = 30 * time.Second
+
+var (
+	crds            = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	configResources = map[config.Kind]schema.GroupVersionResource{
+		config.KindPool:             v1beta1.GroupVersion.WithResource("ipaddresspools"),
+		config.KindL2Advertisement:  v1beta1.GroupVersion.WithResource("l2advertisements"),
+		config.KindBGPAdvertisement: v1beta1.GroupVersion.WithResource("bgpadvertisements"),
+		config.KindPeer:             v1beta2.GroupVersion.WithResource("bgppeers"),
+		config.KindBFDProfile:       v1beta1.GroupVersion.WithResource("bfdprofiles"),
+		config.KindCommunity:        v1beta1.GroupVersion.WithResource("communities"),
+	}
+)
+
+// configMirror is the part of a Mirror that holds the configuration.
+type configMirror struct {
+	objects    map[config.Kind]map[view.Key]*configObject
+	configMaps map[view.Key]*configMap
+	passwords  map[view.Key]*config.Password
+
+	// These belong to the goroutine that drains.
+	loaded config.Result
+	logged map[string]bool // the problems of the last load
+}
+
+type configObject struct {
+	ref    corev1.ObjectReference
+	json   []byte // without what changes when only the status does
+	status ConfigStatus
+}
+
+type configMap struct {
+	ref corev1.ObjectReference
+	config.ConfigMap
+}
+
+func (m *Mirror) watchConfig() {
+	c := m.client
+	namespace := c.Namespace
+	m.objects = map[config.Kind]map[view.Key]*configObject{}
+	if m.forController {
+		// An object in the wrong namespace is a common mistake, and must be told so.
+		namespace = metav1.NamespaceAll
+		m.pollLegacyPools()
+	}
+	for kind, resource := range configResources {
+		objects := addFeed(m, c.custom(resource, namespace), viewConfigObject, m.configObjectChanged)
+		objects.keep = func(ctx context.Context) (bool, error) { return c.crdGoing(ctx, resource) }
+		m.objects[kind] = objects.items
+	}
+	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.core.ConfigMaps(c.Namespace)), viewConfigMap,
+		func(key view.Key, _, _ *configMap) {
+			// The controller's own memory is newer than what it has stored.
+			m.touchConfig(!m.forController || key.Name != config.MemoryName)
+		}).items
+	m.passwords = addFeed(m, sourceOf("secrets", "", c.core.Secrets(c.Namespace)),
+		func(secret *corev1.Secret) *config.Password {
+			return new(config.Password(secret.Data[corev1.BasicAuthPasswordKey]))
+		},
+		func(view.Key, *config.Password, *config.Password) { m.touchConfig(true) }).items
+}
+
+func (m *Mirror) configObjectChanged(_ view.Key, old, now *configObject) {
+	m.touchConfig(old == nil || now == nil || !bytes.Equal(old.json, now.json))
+}
+
+func (m *Mirror) touchConfig(reload bool) {
+	m.dirty.config = m.dirty.config || reload
+	m.dirty.configStatus = true
+	m.signal()
+}
+
+// crdGoing reports whether a CRD is being deleted. Its objects then go one by one, though nobody meant to withdraw
+// them: `helm uninstall` of MetalLB does that.
+func (c *Client) crdGoing(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	crd, err := c.dynamic.Resource(crds).Get(ctx, resource.GroupResource().String(), metav1.GetOptions{})
+	switch err := c.troubles.note("get", crds.GroupResource().String(), err); {
+	case err == nil:
+		return crd.GetDeletionTimestamp() != nil, nil
+	case apierrors.IsNotFound(err):
+		return true, nil
+	case apierrors.IsForbidden(err):
+		return false, nil
+	default:
+		return false, err
+	}
+}
+
+func (m *Mirror) pollLegacyPools() {
+	const resource = "addresspools"
+	from := source{resource: resource + "." + v1beta1.GroupVersion.Group}
+	from.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		for _, version := range []string{"v1beta1", "v1alpha1"} {
+			pools := schema.GroupVersionResource{Group: v1beta1.GroupVersion.Group, Version: version, Resource: resource}
+			list, err := m.client.dynamic.Resource(pools).List(ctx, opts)
+			// A version that needs MetalLB's conversion webhook fails with 500 once that has gone.
+			if !apierrors.IsNotFound(err) && !apierrors.IsInternalError(err) {
+				return list, err
+			}
+		}
+		return &unstructured.UnstructuredList{}, nil
+	}
+	pools := newFeed(m, from, viewConfigObject, m.configObjectChanged)
+	m.objects[config.KindLegacyPool] = pools.items
+	m.tasks = append(m.tasks, func(ctx context.Context) {
+		for wait := time.Duration(0); sleep(ctx, wait); {
+			wait = legacyPoll
+			if _, err := pools.relist(ctx); err != nil {
+				wait = lastRetry
+			}
+		}
+	})
+}
+
+func viewConfigObject(raw *unstructured.Unstructured) *configObject {
+	object := &configObject{
+		ref: corev1.ObjectReference{
+			APIVersion: raw.GetAPIVersion(), Kind: raw.GetKind(), Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(),
+		},
+		status: readConfigStatus(raw),
+	}
+	delete(raw.Object, "status")
+	raw.SetManagedFields(nil)
+	raw.SetResourceVersion("")
+	var err error
+	if object.json, err = raw.MarshalJSON(); err != nil {
+		return nil
+	}
+	return object
+}
+
+func viewConfigMap(raw *corev1.ConfigMap) *configMap {
+	_, labelled := raw.Labels[v1alpha1.ConfigLabel]
+	if _, maybeLegacy := raw.Data["config"]; !labelled && !maybeLegacy && raw.Name != config.MemoryName {
+		return nil
+	}
+	return &configMap{
+		ref:       corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: raw.Namespace, Name: raw.Name, UID: raw.UID},
+		ConfigMap: config.ConfigMap{Namespace: raw.Namespace, Name: raw.Name, Labelled: labelled, Data: raw.Data},
+	}
+}
+
+// Config returns the configuration as of the last Drain. Only the goroutine that drains may call it.
+func (m *Mirror) Config() *config.Config { return m.loaded.Config }
+
+// Loaded returns the configuration together with the verdicts on it. Only the goroutine that drains may call it.
+func (m *Mirror) Loaded() config.Result { return m.loaded }
+
+// Remember forgets the retired pools that none of the held addresses needs, and returns the memory that is left. Only
+// the goroutine that drains may call it.
+func (m *Mirror) Remember(held iter.Seq[netip.Addr]) config.Memory {
+	m.loaded.Memory = m.loaded.Memory.Prune(held)
+	return m.loaded.Memory
+}
+
+// StoredMemory returns the data of the ConfigMap in which the controller stores its memory, or nil.
+func (m *Mirror) StoredMemory() map[string]string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if stored := m.configMaps[view.Key{Namespace: m.client.Namespace, Name: config.MemoryName}]; stored != nil {
+		return stored.Data
+	}
+	return nil
+}
+
+// loadConfig loads the configuration again, and reports whether a role would act differently on the result.
+func (m *Mirror) loadConfig() bool {
+	before := m.loaded
+	input := m.configInput()
+	input.Memory = before.Memory
+	if !m.forController {
+		input.Memory = m.Remember(m.heldAddresses)
+	}
+	if data := m.StoredMemory(); data != nil && (!m.forController || before.Config == nil) {
+		stored, err := config.DecodeMemory(data)
+		if err == nil {
+			input.Memory = input.Memory.Merge(stored)
+		} else if before.Config == nil || !errors.Is(err, config.ErrNewerMemory) {
+			m.client.log.Warn("cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known", "error", err)
+		}
+	}
+	m.loaded = config.Load(input)
+	m.logProblems()
+
+	old, now := before.Config, m.loaded.Config
+	if old != nil && reflect.DeepEqual(old.Pools, now.Pools) && reflect.DeepEqual(old.Retired, now.Retired) &&
+		reflect.DeepEqual(old.Peers, now.Peers) {
+		m.loaded.Config = old
+		return m.forController && !reflect.DeepEqual(before.MissingPools, m.loaded.MissingPools)
+	}
+	return true
+}
+
+func (m *Mirror) configInput() config.Input {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	input := config.Input{Namespace: m.client.Namespace, Passwords: map[string]config.Password{}}
+	for _, kind := range slices.Sorted(maps.Keys(m.objects)) {
+		for _, key := range slices.SortedFunc(maps.Keys(m.objects[kind]), view.Key.Compare) {
+			input.Objects = append(input.Objects, m.objects[kind][key].json)
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(m.configMaps), view.Key.Compare) {
+		if key.Name != config.MemoryName {
+			input.ConfigMaps = append(input.ConfigMaps, m.configMaps[key].ConfigMap)
+		}
+	}
+	for key, password := range m.passwords {
+		input.Passwords[key.Name] = *password
+	}
+	return input
+}
+
+func (m *Mirror) heldAddresses(yield func(netip.Addr) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, entry := range m.services {
+		if entry.ours != nil && slices.ContainsFunc(entry.ours.Addresses, func(addr netip.Addr) bool { return !yield(addr) }) {
+			return
+		}
+	}
+}
+
+func (m *Mirror) logProblems() {
+	logged := map[string]bool{}
+	for _, problem := range m.loaded.Problems {
+		text := problem.String()
+		if logged[text] = true; !m.logged[text] {
+			m.client.log.Warn("configuration "+string(problem.Severity), "reason", problem.Why.Reason, "problem", text)
+		}
+	}
+	m.logged = logged
+}

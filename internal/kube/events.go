@@ -1,0 +1,104 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// One Event at a time leaves the API server to the writes that traffic depends on.
+	eventWorkers = 1
+	// An Event that could not be written for this long is no longer news.
+	eventPatience = 10 * time.Minute
+	// maxEventMessage is the limit of the events.k8s.io API, through which Events are also read.
+	maxEventMessage = 1024
+)
+
+// Events writes Events in the background. Unlike client-go's recorder it keeps them through a refused token, and needs
+// only the permission to create.
+type Events struct {
+	client *Client
+	source corev1.EventSource
+	queue  *Queue[eventKey]
+}
+
+type eventKey struct {
+	about           corev1.ObjectReference
+	reason, message string
+}
+
+// NewEvents makes a recorder. The node is empty for the controller.
+func NewEvents(client *Client, node string) *Events {
+	return &Events{client, corev1.EventSource{Component: client.manager, Host: node}, NewQueue[eventKey](eventWorkers)}
+}
+
+// ServiceRef names a Service as the subject of an Event.
+func ServiceRef(service *view.Service) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Service", Namespace: service.Key.Namespace, Name: service.Key.Name, UID: types.UID(service.UID),
+	}
+}
+
+// Run writes Events until the context ends.
+func (e *Events) Run(ctx context.Context) { e.queue.Run(ctx) }
+
+// Normal records something that went as it should. It never blocks.
+func (e *Events) Normal(about corev1.ObjectReference, why reason.Why) {
+	e.record(corev1.EventTypeNormal, about, why)
+}
+
+// Warning records something that the user should look at. It never blocks.
+func (e *Events) Warning(about corev1.ObjectReference, why reason.Why) {
+	e.record(corev1.EventTypeWarning, about, why)
+}
+
+func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Why) {
+	now := metav1.Now()
+	key := eventKey{about, string(why.Reason), clip(why.Message(), maxEventMessage)}
+	e.queue.Put(key, func(ctx context.Context) error {
+		if time.Since(now.Time) > eventPatience {
+			return nil
+		}
+		_, err := e.client.core.Events(about.Namespace).Create(ctx, &corev1.Event{
+			ObjectMeta:          metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", namePrefix(about.Name), now.UnixNano())},
+			InvolvedObject:      about,
+			Type:                kind,
+			Reason:              key.reason,
+			Message:             key.message,
+			Source:              e.source,
+			ReportingController: e.source.Component,
+			ReportingInstance:   e.source.Host,
+			FirstTimestamp:      now,
+			LastTimestamp:       now,
+			Count:               1,
+		}, metav1.CreateOptions{})
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return nil
+		}
+		if refused(e.client.troubles.note("create", "events", err)) {
+			return nil
+		}
+		return err
+	})
+}
+
+// refused reports whether the API server has turned a request down for a cause that waiting will not mend.
+func refused(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return false
+	}
+	code := status.Status().Code
+	return code < http.StatusInternalServerError && code != http.StatusUnauthorized && code != http.StatusTooManyRequests
+}

@@ -1,0 +1,153 @@
+package kube
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	leasesResource = "leases.coordination.k8s.io"
+	// speakerLeasePrefix, with the node's name, names a speaker's Lease.
+	speakerLeasePrefix = "fairlead-speaker-"
+	// longestRenewal is the longest that a running speaker waits between renewals.
+	longestRenewal = 5 * time.Second
+	// A Lease that looks expired when first seen may only be from a node whose clock is behind, or from before an
+	// outage. It gets the time for one renewal to prove that.
+	benefitOfDoubt = longestRenewal + 2*time.Second
+	// expiryCheck is how late after its time a Lease may be found to have run out.
+	expiryCheck = 250 * time.Millisecond
+	// A server that takes longer than this to list Leases may have kept their holders from renewing, too.
+	confirmTimeout = 2 * time.Second
+)
+
+type leaseView struct {
+	node     string
+	renewed  time.Time // by the holder's clock
+	duration time.Duration
+	stopping bool
+}
+
+// leaseClocks times the speakers' Leases on the local clock, by node, so that no two clocks need agree.
+type leaseClocks map[string]*leaseClock
+
+type leaseClock struct {
+	leaseView
+	deadline time.Time
+	expired  bool
+}
+
+func (clocks leaseClocks) state(node string) view.LeaseState {
+	switch clock := clocks[node]; {
+	case clock == nil || clock.expired:
+		return view.LeaseGone
+	case clock.stopping:
+		return view.LeaseStopping
+	}
+	return view.LeaseHeld
+}
+
+// observe starts a Lease's clock. One that was already there when we started was not seen being renewed.
+func (clocks leaseClocks) observe(lease leaseView, now time.Time, seenRenewed bool) {
+	left := lease.duration
+	if !seenRenewed {
+		left = min(left, max(benefitOfDoubt, lease.renewed.Add(left).Sub(now)))
+	}
+	clocks[lease.node] = &leaseClock{leaseView: lease, deadline: now.Add(left)}
+}
+
+// restart gives every Lease that has not run out its whole time again, since its holder may have been unable to renew.
+func (clocks leaseClocks) restart(now time.Time) {
+	for _, clock := range clocks {
+		clock.deadline = now.Add(clock.duration)
+	}
+}
+
+func (clocks leaseClocks) overdue(now time.Time) []*leaseClock {
+	var due []*leaseClock
+	for _, clock := range clocks {
+		if !clock.expired && now.After(clock.deadline) {
+			due = append(due, clock)
+		}
+	}
+	return due
+}
+
+func viewLease(lease *coordinationv1.Lease) *leaseView {
+	node := ptr.Deref(lease.Spec.HolderIdentity, "")
+	if node == "" || lease.Spec.RenewTime == nil || !strings.HasPrefix(lease.Name, speakerLeasePrefix) {
+		return nil
+	}
+	_, stopping := lease.Annotations[v1alpha1.StoppingAnnotation]
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return &leaseView{node: node, renewed: lease.Spec.RenewTime.Time, duration: duration, stopping: stopping}
+}
+
+type leaseFeed = feed[*coordinationv1.Lease, leaseView]
+
+func (m *Mirror) watchLeases() {
+	m.leases = leaseClocks{}
+	from := sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, m.client.coordination.Leases(m.client.Namespace))
+	var leases *leaseFeed
+	leases = addFeed(m, from, viewLease, func(_ view.Key, old, now *leaseView) {
+		if now == nil {
+			delete(m.leases, old.node)
+			m.touchNodes()
+			return
+		}
+		before := m.leases.state(now.node)
+		m.leases.observe(*now, time.Now(), leases.listed)
+		if m.leases.state(now.node) != before {
+			m.touchNodes()
+		}
+	})
+	leases.relisted = func() {
+		if leases.listed {
+			m.leases.restart(time.Now())
+		}
+	}
+	m.tasks = append(m.tasks, func(ctx context.Context) {
+		for sleep(ctx, expiryCheck) {
+			m.expireLeases(ctx, leases)
+		}
+	})
+}
+
+// expireLeases asks the API server before it lets a Lease run out. Silence on a watch proves nothing: the connection
+// may be dead, the server may have lost etcd, or this process may have been stalled.
+func (m *Mirror) expireLeases(ctx context.Context, leases *leaseFeed) {
+	m.mu.Lock()
+	due, stale := m.leases.overdue(time.Now()), leases.stale
+	m.mu.Unlock()
+	if len(due) == 0 || stale {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	stored, _, err := leases.fetch(ctx)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil {
+		m.leases.restart(time.Now())
+		return
+	}
+	for _, clock := range due {
+		lease := stored[view.Key{Namespace: m.client.Namespace, Name: leaseName(clock.node)}]
+		switch {
+		case m.leases[clock.node] != clock || time.Now().Before(clock.deadline):
+		case lease != nil && !lease.renewed.Equal(clock.renewed):
+			clock.deadline = time.Now().Add(clock.duration)
+			clock.renewed = lease.renewed
+		default:
+			clock.expired = true
+			m.touchNodes()
+		}
+	}
+}

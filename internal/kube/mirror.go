@@ -1,0 +1,138 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Mirror holds small views of the objects that a role decides from. Its watches only record what has changed; the
+// role's one loop waits on Changed, calls Drain and reads the views. Nothing that it returns may be changed.
+type Mirror struct {
+	client  *Client
+	lbClass string
+	// forController is true if the mirror also keeps what only the controller needs.
+	forController bool
+	tasks         []func(context.Context)
+	wake          chan struct{}
+
+	mu       sync.Mutex
+	unlisted int // how many feeds have yet to list
+	dirty    dirty
+	serviceMirror
+	nodeMirror
+	configMirror
+}
+
+type dirty struct {
+	services     map[view.Key]struct{}
+	namespaces   map[string]struct{}
+	nodes        bool
+	config       bool
+	configStatus bool
+}
+
+// Changes says what has changed since the last Drain. The first has everything.
+type Changes struct {
+	// Services have appeared, changed or gone, or their endpoints or the speakers' reports on them have. A report can
+	// name a Service that does not exist.
+	Services []view.Key
+	// Nodes is true if Mirror.Nodes returns something else than before.
+	Nodes bool
+	// Config is true if Mirror.Config does.
+	Config bool
+	// ConfigStatus is true if what the controller has written about the configuration has changed.
+	ConfigStatus bool
+	// Namespaces have new labels. Only the controller's mirror watches them.
+	Namespaces []string
+}
+
+// NewSpeakerMirror makes a mirror for a speaker.
+func NewSpeakerMirror(client *Client, lbClass string) *Mirror {
+	return newMirror(client, lbClass, false)
+}
+
+// NewControllerMirror makes a mirror for the controller.
+func NewControllerMirror(client *Client, lbClass string) *Mirror {
+	return newMirror(client, lbClass, true)
+}
+
+func newMirror(client *Client, lbClass string, forController bool) *Mirror {
+	m := &Mirror{client: client, lbClass: lbClass, forController: forController, wake: make(chan struct{}, 1)}
+	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true}
+	m.watchServices()
+	m.watchNodes()
+	m.watchConfig()
+	return m
+}
+
+func newFeed[O metav1.Object, V any](m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V)) *feed[O, V] {
+	return &feed[O, V]{source: from, mirror: m, view: toView, changed: changed, items: map[view.Key]*V{}}
+}
+
+// addFeed makes a feed that runs with the mirror, and without whose first list the mirror is not complete.
+func addFeed[O metav1.Object, V any](m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V)) *feed[O, V] {
+	f := newFeed(m, from, toView, changed)
+	f.required = true
+	m.tasks = append(m.tasks, f.run)
+	m.unlisted++
+	return f
+}
+
+// Run keeps the mirror up to date until the context ends.
+func (m *Mirror) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	for _, task := range m.tasks {
+		tasks.Go(func() { task(ctx) })
+	}
+	tasks.Wait()
+}
+
+// Changed delivers when there is something to drain. It first does so when everything has been listed, so a role never
+// acts on half a picture.
+func (m *Mirror) Changed() <-chan struct{} { return m.wake }
+
+// Drain returns what has changed, and brings Nodes and Config up to date. Only one goroutine may call it, and only
+// once Changed has delivered.
+func (m *Mirror) Drain() Changes {
+	m.mu.Lock()
+	was := m.dirty
+	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}}
+	changes := Changes{Nodes: was.nodes && m.joinNodes(), ConfigStatus: was.configStatus}
+	m.mu.Unlock()
+
+	changes.Config = was.config && m.loadConfig()
+	changes.Services = slices.SortedFunc(maps.Keys(was.services), view.Key.Compare)
+	changes.Namespaces = slices.Sorted(maps.Keys(was.namespaces))
+	return changes
+}
+
+func (m *Mirror) feedListed() {
+	m.unlisted--
+	m.signal()
+}
+
+func (m *Mirror) signal() {
+	if m.unlisted > 0 {
+		return
+	}
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Mirror) touchService(key view.Key) {
+	m.dirty.services[key] = struct{}{}
+	m.signal()
+}
+
+func (m *Mirror) touchNodes() {
+	m.dirty.nodes = true
+	m.signal()
+}

@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+var speakers = v1alpha1.GroupVersion.WithResource("speakers")
+
+// nodeMirror is the part of a Mirror that is kept by node.
+type nodeMirror struct {
+	nodes    map[view.Key]*view.Node
+	speakers map[view.Key]*view.Speaker
+	leases   leaseClocks
+	joined   map[string]*view.Node
+}
+
+func (m *Mirror) watchNodes() {
+	c := m.client
+	m.nodes = addFeed(m, sourceOf("nodes", "", c.core.Nodes()), viewNode,
+		func(view.Key, *view.Node, *view.Node) { m.touchNodes() }).items
+	m.speakers = addFeed(m, c.custom(speakers, c.Namespace), decoded(m.viewSpeaker),
+		func(view.Key, *view.Speaker, *view.Speaker) { m.touchNodes() }).items
+	m.watchLeases()
+}
+
+// Nodes returns the nodes as of the last Drain, by name. Only the controller's have their speakers' Peers.
+func (m *Mirror) Nodes() map[string]*view.Node {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.joined
+}
+
+// joinNodes puts each Node together with its Speaker and its Lease, and reports whether that changed anything.
+func (m *Mirror) joinNodes() bool {
+	joined := make(map[string]*view.Node, len(m.nodes))
+	for _, bare := range m.nodes {
+		node := *bare
+		node.Speaker = m.speakers[view.Key{Namespace: m.client.Namespace, Name: node.Name}]
+		node.Lease = m.leases.state(node.Name)
+		joined[node.Name] = &node
+	}
+	if m.joined != nil && maps.EqualFunc(joined, m.joined, func(a, b *view.Node) bool { return reflect.DeepEqual(a, b) }) {
+		return false
+	}
+	m.joined = joined
+	return true
+}
+
+func viewNode(node *corev1.Node) *view.Node {
+	v := &view.Node{Name: node.Name, UID: string(node.UID), Labels: node.Labels}
+	for _, condition := range node.Status.Conditions {
+		holds := condition.Status == corev1.ConditionTrue
+		switch condition.Type {
+		case corev1.NodeReady:
+			v.Ready = holds
+		case corev1.NodeNetworkUnavailable:
+			v.NetworkUnavailable = holds
+		}
+	}
+	for _, address := range node.Status.Addresses {
+		addr, err := netip.ParseAddr(address.Address)
+		if err == nil && (address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP) {
+			v.Addresses = append(v.Addresses, addr)
+		}
+	}
+	return v
+}
+
+func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
+	v := &view.Speaker{}
+	for _, link := range speaker.Status.Links {
+		if mac, ok := view.ParseMAC(link.MAC); ok {
+			v.Links = append(v.Links, viewLink(link, mac))
+		}
+	}
+	for _, conflict := range speaker.Status.Conflicts {
+		addr, err := netip.ParseAddr(conflict.Address)
+		if mac, ok := view.ParseMAC(conflict.MAC); ok && err == nil {
+			v.Conflicts = append(v.Conflicts, view.Conflict{Address: addr, MAC: mac, Link: conflict.Link})
+		}
+	}
+	// A flapping session would otherwise have every speaker look at every address again.
+	if m.forController {
+		for _, peer := range speaker.Status.Peers {
+			v.Peers = append(v.Peers, viewPeer(peer))
+		}
+	}
+	return v
+}
+
+func viewLink(link v1alpha1.Link, mac view.MAC) view.Link {
+	v := view.Link{Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier, Gateways: parseAddresses(link.Gateways), Default: link.Default}
+	for _, text := range link.Addresses {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			v.Addresses = append(v.Addresses, prefix)
+		}
+	}
+	return v
+}
+
+func viewPeer(peer v1alpha1.Peer) view.Peer {
+	v := view.Peer{Name: peer.Name, Established: peer.State == v1alpha1.PeerEstablished, Trouble: peer.LastError}
+	if v.Established {
+		v.Trouble = peer.Message
+	}
+	for _, family := range peer.Families {
+		v.Families = append(v.Families, view.Family(family))
+	}
+	return v
+}

@@ -1,0 +1,74 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// troubles logs each thing that goes wrong with the API server once, and once more when it has passed, however often
+// it is tried in between.
+type troubles struct {
+	log    *slog.Logger
+	server string
+
+	mu   sync.Mutex
+	open map[string]string // the message last logged, by subject
+}
+
+// connection is the subject of the troubles that all requests share.
+const connection = "connection"
+
+func newTroubles(log *slog.Logger, server string) *troubles {
+	return &troubles{log: log, server: server, open: map[string]string{}}
+}
+
+// note records how a request ended, and returns its error. The resource is spelt as in an RBAC rule, with its group.
+func (t *troubles) note(verb, resource string, err error) error {
+	request := verb + " " + resource
+	var status apierrors.APIStatus
+	switch {
+	case errors.Is(err, context.Canceled):
+	case err == nil:
+		t.clear(connection, "the API server answers again")
+		t.clear(request, "can "+request+" again")
+	case apierrors.IsUnauthorized(err):
+		t.raise(connection, "the API server refuses our token; still trying, and reading the token file afresh each time", err)
+	case !errors.As(err, &status):
+		t.raise(connection, fmt.Sprintf("cannot reach the API server at %s; still trying, and changing nothing meanwhile", t.server), err)
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
+		// Admission and quotas answer 403 too. Only the authorizer says what the user cannot do.
+		t.raise(request, fmt.Sprintf("missing permission: %s; apply the RBAC rules of `fairlead manifests`", request), err)
+	case apierrors.IsNotFound(err) && (verb == "list" || verb == "watch"):
+		t.raise("list "+resource, fmt.Sprintf("missing CRD: %s; waiting for it, as applied by `fairlead manifests`", resource), err)
+	case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsAlreadyExists(err),
+		apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+		// Someone else was quicker, which every caller expects.
+	default:
+		t.raise(request, fmt.Sprintf("cannot %s; still trying", request), err)
+	}
+	return err
+}
+
+func (t *troubles) raise(subject, message string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.open[subject] != message {
+		t.open[subject] = message
+		t.log.Warn(message, "error", err)
+	}
+}
+
+func (t *troubles) clear(subject, message string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, open := t.open[subject]; open {
+		delete(t.open, subject)
+		t.log.Info(message)
+	}
+}

@@ -1,0 +1,40 @@
+package view
+
+import "net/netip"
+
+// Spec is what allocation reads of a Service, besides its labels and traffic policy. Only the controller keeps it.
+type Spec struct {
+	// Annotations are those with "metal" in their key, misspelt ones included.
+	Annotations    map[string]string
+	LoadBalancerIP string
+	// Families are those of the cluster IPs, the primary one first.
+	Families []Family
+	// RequireDualStack and PreferDualStack tell the ipFamilyPolicy.
+	RequireDualStack bool
+	PreferDualStack  bool
+	Ports            []Port
+	Selector         map[string]string
+}
+
+// Port is a port of a Service.
+type Port struct {
+	Protocol string
+	Number   int32
+}
+
+// Family is an IP address family.
+type Family string
+
+// The families.
+const (
+	IPv4 Family = "IPv4"
+	IPv6 Family = "IPv6"
+)
+
+// FamilyOf returns an address's family.
+func FamilyOf(addr netip.Addr) Family {
+	if addr.Is4() {
+		return IPv4
+	}
+	return IPv6
+}
