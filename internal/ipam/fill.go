@@ -1,0 +1,171 @@
+package ipam
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// fill completes a Service's Assignment with an address for each family that it lacks.
+func (a *Allocator) fill(t *tenant) {
+	var added, wishes []netip.Addr
+	var refusal *reason.Why
+	lacking := slices.DeleteFunc(slices.Clone(t.Spec.Families), func(f view.Family) bool { return holds(t.Assignment.Addresses, f) })
+	switch {
+	case t.Bystander:
+	case len(t.Spec.Families) == 0 || t.Spec.RequireDualStack && len(t.Spec.Families) < 2:
+		refusal = tooFewClusterIPs(t)
+	case t.request.Invalid != nil:
+		refusal = t.request.Invalid
+	case t.Pinned:
+		added, wishes, refusal = a.grant(t)
+	case len(lacking) > 0:
+		added, refusal = a.choose(t, lacking)
+	}
+	if a.setWishes(t, wishes) {
+		a.retry = true
+	}
+
+	next := &t.Assignment
+	a.claim(t, added)
+	slices.SortFunc(added, netip.Addr.Compare)
+	next.Addresses = append(next.Addresses, added...)
+	next.Provisional = append(next.Provisional, added...)
+	if len(added) > 0 && len(next.Released) > 0 {
+		slices.SortFunc(next.Addresses, netip.Addr.Compare)
+	}
+	next.Pool = a.poolName(t)
+
+	delete(a.waiting, t)
+	if refusal == nil {
+		return
+	}
+	a.waiting[t] = struct{}{}
+	switch {
+	case len(next.Addresses) == 0:
+		next.Refusal = refusal
+	case refusal == t.request.Invalid || len(lacking) == 0:
+		next.Warnings = append(next.Warnings, reason.Why{Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix})
+	default:
+		next.Warnings = append(next.Warnings, reason.Why{Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix})
+	}
+}
+
+// grant gives a Service all of the addresses that it asks for and lacks, or none. If only other holders are in the
+// way, it returns them as wishes, so that they do not go to a Service that could have any.
+func (a *Allocator) grant(t *tenant) (granted, wishes []netip.Addr, refusal *reason.Why) {
+	if why := familiesDiffer(t); why != nil {
+		return nil, nil, why
+	}
+	lacking := slices.DeleteFunc(slices.Clone(t.request.Addresses), func(addr netip.Addr) bool {
+		return slices.Contains(t.Assignment.Addresses, addr)
+	})
+	for _, addr := range lacking {
+		if why := a.forbidden(t, addr); why != nil {
+			return nil, nil, why
+		}
+	}
+	for _, addr := range lacking {
+		if why := a.rival(t, addr, anyone); why != nil {
+			return nil, lacking, why
+		}
+	}
+	return lacking, nil, nil
+}
+
+// forbidden returns why the pools do not let a Service have an address that it asks for, or nil.
+func (a *Allocator) forbidden(t *tenant, addr netip.Addr) *reason.Why {
+	p, wanted := a.poolOf(addr), t.request.Pool
+	switch {
+	case wanted != "" && a.byName[wanted] == nil:
+		return a.poolNotFound(wanted)
+	case p == nil:
+		return a.addressInNoPool(addr)
+	case wanted != "" && wanted != p.Name:
+		return &reason.Why{
+			Reason: AddressNotInPool,
+			Detail: fmt.Sprintf("%s belongs to pool %q, but the Service asks for pool %q", addr, p.Name, wanted),
+			Fix:    "remove one of the two requests",
+		}
+	case p.avoids(addr):
+		return &reason.Why{
+			Reason: AddressNotInPool,
+			Detail: fmt.Sprintf("%s is left out of pool %q by avoidBuggyIPs", addr, p.Name),
+			Fix:    "ask for an address that does not end in .0 or .255",
+		}
+	}
+	if use, reserved := a.reservedFor(p, addr); reserved && !a.inService(addr) {
+		return reservedAddress(p, addr, use)
+	}
+	return p.turnsAway(t)
+}
+
+// choose picks addresses for a Service that asks for none in particular. It may return a refusal beside an address, if
+// the Service can do with one family.
+func (a *Allocator) choose(t *tenant, lacking []view.Family) ([]netip.Addr, *reason.Why) {
+	pools := a.eligible(t)
+	if len(lacking) == 2 {
+		// A pool with a serviceAllocation is meant for the Service, so one family from there beats two from elsewhere.
+		tried := pools
+		if meant := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return p.Allocation == nil }); t.Spec.PreferDualStack &&
+			(a.findIn(meant, lacking[0], t).IsValid() || a.findIn(meant, lacking[1], t).IsValid()) {
+			tried = meant
+		}
+		for _, p := range tried {
+			if first, second := a.find(p, lacking[0], t), a.find(p, lacking[1], t); first.IsValid() && second.IsValid() {
+				return []netip.Addr{first, second}, nil
+			}
+		}
+	}
+	var chosen []netip.Addr
+	var refusal *reason.Why
+	for _, family := range lacking {
+		if addr := a.findIn(pools, family, t); addr.IsValid() {
+			chosen = append(chosen, addr)
+		} else if refusal == nil {
+			refusal = a.nothingToChoose(t, family)
+		}
+	}
+	if refusal != nil && !t.Spec.PreferDualStack {
+		return nil, refusal
+	}
+	return chosen, refusal
+}
+
+// eligible returns the pools to choose from, best first. A Service's second address comes from the pool of its first
+// if it can.
+func (a *Allocator) eligible(t *tenant) []*pool {
+	if wanted := t.request.Pool; wanted != "" {
+		if p := a.byName[wanted]; p != nil && p.turnsAway(t) == nil {
+			return []*pool{p}
+		}
+		return nil
+	}
+	var home *pool
+	if held := t.Assignment.Addresses; len(held) > 0 {
+		home = a.poolOf(held[0])
+	}
+	var pools []*pool
+	for _, p := range a.pools {
+		switch {
+		case !p.AutoAssign || p.turnsAway(t) != nil:
+		case p == home:
+			pools = slices.Insert(pools, 0, p)
+		default:
+			pools = append(pools, p)
+		}
+	}
+	return pools
+}
+
+func (a *Allocator) findIn(pools []*pool, family view.Family, t *tenant) netip.Addr {
+	for _, p := range pools {
+		if addr := a.find(p, family, t); addr.IsValid() {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}

@@ -1,0 +1,184 @@
+package ipam
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// pool is a pool with the addresses that are its own, and not a narrower pool's.
+type pool struct {
+	*config.Pool
+	spans map[view.Family][]netipx.IPRange
+}
+
+func rankPools(cfg *config.Config) ([]*pool, map[string]*pool) {
+	var pools []*pool
+	byName := map[string]*pool{}
+	for _, configured := range cfg.Pools {
+		p := &pool{Pool: configured, spans: map[view.Family][]netipx.IPRange{}}
+		for _, span := range cfg.Spans(configured) {
+			family := view.FamilyOf(span.From())
+			p.spans[family] = append(p.spans[family], span)
+		}
+		pools, byName[p.Name] = append(pools, p), p
+	}
+	slices.SortFunc(pools, func(a, b *pool) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name)) })
+	return pools, byName
+}
+
+// rank puts pools with a priority first, then the others with a serviceAllocation, then the rest.
+func (p *pool) rank() int {
+	switch {
+	case p.Allocation == nil:
+		return math.MaxInt
+	case p.Allocation.Priority == 0:
+		return math.MaxInt - 1
+	}
+	return p.Allocation.Priority
+}
+
+// lists reports whether any entry holds the address, even if a narrower pool has taken it.
+func (p *pool) lists(addr netip.Addr) bool {
+	return slices.ContainsFunc(p.Ranges, func(r netipx.IPRange) bool { return r.Contains(addr) })
+}
+
+func (p *pool) listsFamily(family view.Family) bool {
+	return slices.ContainsFunc(p.Ranges, func(r netipx.IPRange) bool { return view.FamilyOf(r.From()) == family })
+}
+
+func (p *pool) avoids(addr netip.Addr) bool {
+	return p.AvoidBuggyIPs && addr.Is4() && (addr.As4()[3] == 0 || addr.As4()[3] == math.MaxUint8)
+}
+
+// turnsAway returns why a pool does not admit a Service, or nil if it does.
+func (p *pool) turnsAway(t *tenant) *reason.Why {
+	rules := p.Allocation
+	if rules == nil {
+		return nil
+	}
+	named := slices.Contains(rules.Namespaces, t.Key.Namespace)
+	selected := len(rules.NamespaceSelectors) > 0 && rules.NamespaceSelectors.Matches(t.NamespaceLabels)
+	switch {
+	case len(rules.Namespaces)+len(rules.NamespaceSelectors) > 0 && !named && !selected:
+		return &reason.Why{
+			Reason: NotAdmitted,
+			Detail: fmt.Sprintf("pool %q does not admit namespace %q", p.Name, t.Key.Namespace),
+			Fix:    "add the namespace to the pool's serviceAllocation.namespaces, or label it to match its namespaceSelectors",
+		}
+	case !rules.ServiceSelectors.Matches(t.Labels):
+		return &reason.Why{
+			Reason: NotAdmitted,
+			Detail: fmt.Sprintf("the serviceSelectors of pool %q do not match the Service", p.Name),
+			Fix:    "label the Service to match, or widen the selectors",
+		}
+	}
+	return nil
+}
+
+func (a *Allocator) poolOf(addr netip.Addr) *pool {
+	if configured := a.setting.Config.PoolOf(addr); configured != nil {
+		return a.byName[configured.Name]
+	}
+	return nil
+}
+
+// reservedFor returns what else an address of a pool is needed for, if the pool may not give it out.
+func (a *Allocator) reservedFor(p *pool, addr netip.Addr) (string, bool) {
+	use, reserved := a.setting.Reserved[addr]
+	return use.What, reserved && (use.Node != "" || len(p.L2) > 0) && !p.ListsAlone(addr)
+}
+
+func (a *Allocator) shuns(p *pool, addr netip.Addr) bool {
+	_, shunned := a.shunned[addr]
+	return shunned && !p.SkipConflictCheck
+}
+
+// find returns the first address of a pool that a Service could be given by choice, or the zero Addr.
+func (a *Allocator) find(p *pool, family view.Family, t *tenant) netip.Addr {
+	for _, span := range p.spans[family] {
+		for from := span.From(); span.Contains(from); {
+			addr := a.nextOpen(span, from, t.terms)
+			if !addr.IsValid() {
+				break
+			}
+			_, reserved := a.reservedFor(p, addr)
+			if !reserved && !p.avoids(addr) && !a.shuns(p, addr) && a.wished[addr] == 0 && a.rival(t, addr, anyone) == nil {
+				return addr
+			}
+			from = addr.Next()
+		}
+	}
+	return netip.Addr{}
+}
+
+// Usage counts the addresses of one family in a pool.
+type Usage struct {
+	// Assigned counts a shared address once.
+	Assigned int64
+	// Available leaves out what the pool would not give out, and stops at the largest int64.
+	Available int64
+}
+
+// Usage returns how full a pool is. For a pool that is not in force it is zero.
+func (a *Allocator) Usage(name string, family view.Family) Usage {
+	p := a.byName[name]
+	if p == nil {
+		return Usage{}
+	}
+	var usage Usage
+	var withheld int64
+	size := new(big.Int)
+	for _, span := range p.spans[family] {
+		size.Add(size, config.RangeSize(span))
+		if p.AvoidBuggyIPs && family == view.IPv4 {
+			size.Sub(size, big.NewInt(countBuggy(span)))
+		}
+		a.held.within(span, func(addr netip.Addr) {
+			if !p.avoids(addr) {
+				usage.Assigned++
+			}
+		})
+	}
+	for _, addr := range a.Withheld(name) {
+		if view.FamilyOf(addr) == family && a.holders[addr] == nil {
+			withheld++
+		}
+	}
+	usage.Available = math.MaxInt64
+	if size.IsInt64() {
+		usage.Available = size.Int64()
+	}
+	usage.Available -= usage.Assigned + withheld
+	return usage
+}
+
+// Withheld returns, in order, the addresses of a pool that it does not give out because a node or its link needs them.
+func (a *Allocator) Withheld(name string) []netip.Addr {
+	var addrs []netip.Addr
+	for addr := range a.setting.Reserved {
+		if p := a.poolOf(addr); p != nil && p.Name == name && !p.avoids(addr) {
+			if _, reserved := a.reservedFor(p, addr); reserved {
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return addrs
+}
+
+// countBuggy counts the addresses of an IPv4 range that end in .0 or .255.
+func countBuggy(span netipx.IPRange) int64 {
+	from, to := new(big.Int).SetBytes(span.From().AsSlice()).Int64(), new(big.Int).SetBytes(span.To().AsSlice()).Int64()
+	below := func(n int64) int64 { return (n+255)/256 + n/256 }
+	return below(to+1) - below(from)
+}

@@ -1,0 +1,239 @@
+package ipam
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// The reasons for which a Service has no address, besides config.InvalidRequest and placement.ReservedAddress.
+const (
+	NoPool                 reason.Reason = "NoPool"
+	PoolNotFound           reason.Reason = "PoolNotFound"
+	PoolBroken             reason.Reason = "PoolBroken"
+	PoolInOtherNamespace   reason.Reason = "PoolInOtherNamespace"
+	PoolExhausted          reason.Reason = "PoolExhausted"
+	AutoAssignOff          reason.Reason = "AutoAssignOff"
+	WrongFamily            reason.Reason = "WrongFamily"
+	NotAdmitted            reason.Reason = "NotAdmitted"
+	AddressNotInPool       reason.Reason = "AddressNotInPool"
+	AddressHeld            reason.Reason = "AddressHeld"
+	SharingKeyDiffers      reason.Reason = "SharingKeyDiffers"
+	SharingPortClash       reason.Reason = "SharingPortClash"
+	SharingPolicyDiffers   reason.Reason = "SharingPolicyDiffers"
+	SharingSelectorDiffers reason.Reason = "SharingSelectorDiffers"
+	TooFewClusterIPs       reason.Reason = "TooFewClusterIPs"
+)
+
+// The reasons of warnings, and those for which an address is only ever released.
+const (
+	Stranded        reason.Reason = "Stranded"
+	RequestIgnored  reason.Reason = "RequestIgnored"
+	FamilyMissing   reason.Reason = "FamilyMissing"
+	NewRequest      reason.Reason = "NewRequest"
+	AddressConflict reason.Reason = "AddressConflict"
+)
+
+// maxCauses is how many pools or hosts one message speaks of.
+const maxCauses = 4
+
+// nearness orders the causes for which a pool gives a Service nothing. The pool that came nearest is most likely the
+// one that the user had in mind.
+var nearness = []reason.Reason{PoolExhausted, AutoAssignOff, PoolBroken, PoolInOtherNamespace, NotAdmitted, WrongFamily}
+
+// nothingToChoose says why no pool has an address of a family for a Service. No message counts addresses, or every
+// allocation would rewrite every waiting Service.
+func (a *Allocator) nothingToChoose(t *tenant, family view.Family) *reason.Why {
+	if wanted := t.request.Pool; wanted != "" {
+		if a.byName[wanted] == nil {
+			return a.poolNotFound(wanted)
+		}
+		return new(a.obstacle(a.byName[wanted], t, family))
+	}
+	causes := a.missingPools()
+	for _, p := range a.pools {
+		causes = append(causes, a.obstacle(p, t, family))
+	}
+	if len(causes) == 0 {
+		return noPool()
+	}
+	slices.SortStableFunc(causes, func(a, b reason.Why) int {
+		return cmp.Compare(slices.Index(nearness, a.Reason), slices.Index(nearness, b.Reason))
+	})
+	why := causes[0]
+	for _, other := range causes[1:min(len(causes), maxCauses)] {
+		// Another family's pool explains nothing.
+		if other.Reason != WrongFamily {
+			why.Fix += ". Besides, " + other.Message()
+		}
+	}
+	return &why
+}
+
+// obstacle says why one pool has nothing for a Service.
+func (a *Allocator) obstacle(p *pool, t *tenant, family view.Family) reason.Why {
+	if !p.listsFamily(family) {
+		return reason.Why{
+			Reason: WrongFamily,
+			Detail: fmt.Sprintf("the Service needs an %s address, and pool %q has none", family, p.Name),
+			Fix:    fmt.Sprintf("add %s addresses to a pool, or change the Service's ipFamilies and ipFamilyPolicy", family),
+		}
+	}
+	if why := p.turnsAway(t); why != nil {
+		return *why
+	}
+	if a.find(p, family, t).IsValid() {
+		return reason.Why{
+			Reason: AutoAssignOff,
+			Detail: fmt.Sprintf("pool %q has free addresses, but autoAssign is false", p.Name),
+			Fix:    fmt.Sprintf("annotate the Service with %s: %s", config.PoolAnnotation, p.Name),
+		}
+	}
+	why := reason.Why{
+		Reason: PoolExhausted,
+		Detail: fmt.Sprintf("pool %q is exhausted: it has no free %s address", p.Name, family),
+		Fix:    "add addresses to it, or delete a Service that holds one",
+	}
+	if len(p.spans[family]) == 0 {
+		why.Detail = fmt.Sprintf("pool %q has no %s address of its own: all belong to pools that overlap it", p.Name, family)
+		why.Fix = "remove the overlap"
+	} else if unusable, strangers := a.unusable(p, family); unusable != "" {
+		why.Detail += " (" + unusable + ")"
+		if strangers {
+			why.Fix += fmt.Sprintf(", or if a router answers for all of them by proxy ARP, annotate the pool with %s: \"false\"", v1alpha1.ConflictCheckAnnotation)
+		}
+	}
+	return why
+}
+
+// unusable words the addresses of a pool that no Service holds and yet none can have.
+func (a *Allocator) unusable(p *pool, family view.Family) (text string, strangers bool) {
+	var parts []string
+	for _, span := range p.spans[family] {
+		for addr := a.held.nextAbsent(span.From()); span.Contains(addr) && len(parts) < maxCauses; addr = a.held.nextAbsent(addr.Next()) {
+			switch use, reserved := a.reservedFor(p, addr); {
+			case p.avoids(addr):
+			case reserved:
+				parts = append(parts, fmt.Sprintf("%s is %s", addr, use))
+			case a.shuns(p, addr):
+				parts, strangers = append(parts, fmt.Sprintf("%s is in use by the host with MAC %s", addr, a.shunned[addr])), true
+			case a.wished[addr] > 0:
+				parts = append(parts, fmt.Sprintf("%s is kept for a Service that asks for it", addr))
+			}
+		}
+	}
+	return strings.Join(parts, ", "), strangers
+}
+
+func (a *Allocator) missingPools() []reason.Why {
+	var causes []reason.Why
+	for _, missing := range a.setting.Missing {
+		causes = append(causes, missingPool(missing))
+	}
+	return causes
+}
+
+func missingPool(missing config.MissingPool) reason.Why {
+	why := missing.Why
+	if why.Reason = PoolBroken; missing.Why.Reason == config.OtherNamespace {
+		why.Reason = PoolInOtherNamespace
+	}
+	if why.Fix == "" {
+		why.Fix = "the Service waits for that"
+	}
+	return why
+}
+
+func noPool() *reason.Why {
+	return &reason.Why{
+		Reason: NoPool,
+		Detail: "there is no pool to take an address from",
+		Fix:    "create an IPAddressPool in the namespace that Fairlead runs in",
+	}
+}
+
+func (a *Allocator) poolNotFound(name string) *reason.Why {
+	if i := slices.IndexFunc(a.setting.Missing, func(m config.MissingPool) bool { return m.Name == name }); i >= 0 {
+		return new(missingPool(a.setting.Missing[i]))
+	}
+	why := &reason.Why{
+		Reason: PoolNotFound,
+		Detail: fmt.Sprintf("the Service asks for pool %s, which does not exist", document.Quote(name)),
+		Fix:    "create it, or change the annotation " + config.PoolAnnotation,
+	}
+	var names []string
+	for _, p := range a.pools {
+		names = append(names, p.Name)
+	}
+	if near := document.Closest(name, names); near != "" {
+		why.Fix = fmt.Sprintf("did you mean %q? If not, %s", near, why.Fix)
+	}
+	return why
+}
+
+func (a *Allocator) addressInNoPool(addr netip.Addr) *reason.Why {
+	missing := a.missingPools()
+	switch {
+	case len(a.pools) == 0 && len(missing) == 0:
+		return noPool()
+	case len(a.pools) == 0:
+		return &missing[0]
+	}
+	why := &reason.Why{
+		Reason: AddressNotInPool,
+		Detail: fmt.Sprintf("the Service asks for %s, which is in no pool", addr),
+		Fix:    "add it to a pool, or ask for another address",
+	}
+	if len(missing) > 0 {
+		why.Fix += ". Besides, " + missing[0].Message()
+	}
+	return why
+}
+
+func reservedAddress(p *pool, addr netip.Addr, use string) *reason.Why {
+	return &reason.Why{
+		Reason: placement.ReservedAddress,
+		Detail: fmt.Sprintf("%s is %s", addr, use),
+		Fix:    fmt.Sprintf("ask for another address, or list it alone in pool %q if you mean it", p.Name),
+	}
+}
+
+func familiesDiffer(t *tenant) *reason.Why {
+	for _, addr := range t.request.Addresses {
+		if family := view.FamilyOf(addr); !slices.Contains(t.Spec.Families, family) {
+			return &reason.Why{
+				Reason: WrongFamily,
+				Detail: fmt.Sprintf("the Service asks for %s, but has no %s cluster IP", addr, family),
+				Fix:    "change the request, or the Service's ipFamilies and ipFamilyPolicy",
+			}
+		}
+	}
+	if len(t.request.Addresses) < len(t.Spec.Families) {
+		return &reason.Why{
+			Reason: WrongFamily,
+			Detail: fmt.Sprintf("the Service is dual-stack, but asks only for %s", List(t.request.Addresses)),
+			Fix:    fmt.Sprintf("ask for one address of each family in %s, or make it SingleStack", config.AddressesAnnotation),
+		}
+	}
+	return nil
+}
+
+func tooFewClusterIPs(t *tenant) *reason.Why {
+	if len(t.Spec.Families) == 0 {
+		return &reason.Why{Reason: TooFewClusterIPs, Detail: "the Service has no cluster IP", Fix: "create it again without clusterIP: None"}
+	}
+	return &reason.Why{
+		Reason: TooFewClusterIPs,
+		Detail: "ipFamilyPolicy is RequireDualStack, but the Service has one cluster IP",
+		Fix:    "use PreferDualStack, or give the cluster a Service range of each family",
+	}
+}

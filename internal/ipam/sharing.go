@@ -1,0 +1,80 @@
+package ipam
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// terms are what decides with whom a Service can share an address.
+type terms struct {
+	key   string
+	ports []view.Port
+	local bool
+	// selector matters only under the Local policy.
+	selector map[string]string
+}
+
+func termsOf(service Service, request config.Request) terms {
+	if request.SharingKey == "" || service.Bystander {
+		return terms{}
+	}
+	t := terms{key: request.SharingKey, ports: service.Spec.Ports, local: service.Local}
+	if t.local {
+		t.selector = service.Spec.Selector
+	}
+	return t
+}
+
+// rival returns why a Service cannot have an address beside those of its holders that count, or nil.
+func (l *ledger) rival(t *tenant, addr netip.Addr, counts func(*tenant) bool) *reason.Why {
+	for _, other := range l.holders[addr] {
+		if other != t && counts(other) {
+			if why := cannotShare(t, other, addr); why != nil {
+				return why
+			}
+		}
+	}
+	return nil
+}
+
+func anyone(*tenant) bool { return true }
+
+// cannotShare never quotes the other Service's key: that is all that it takes to join it.
+func cannotShare(t, other *tenant, addr netip.Addr) *reason.Why {
+	held := func(cause reason.Reason, but, fix string) *reason.Why {
+		return &reason.Why{Reason: cause, Detail: fmt.Sprintf("%s is held by Service %s%s", addr, other.Key, but), Fix: fix}
+	}
+	ours, theirs := t.terms, other.terms
+	const sameKey = "ask for another address or, to share it, give both the same " + config.SharingAnnotation + " annotation"
+	switch {
+	case other.Bystander:
+		return held(AddressHeld, ", which Fairlead does not serve", "ask for another address")
+	case ours.key == "" && theirs.key == "":
+		return held(AddressHeld, "", sameKey)
+	case ours.key == "":
+		return held(SharingKeyDiffers, ", and this Service has no sharing key", sameKey)
+	case theirs.key == "":
+		return held(SharingKeyDiffers, ", which has no sharing key", sameKey)
+	case ours.key != theirs.key:
+		return held(SharingKeyDiffers, ", which has another sharing key", sameKey)
+	}
+	for _, port := range ours.ports {
+		if slices.Contains(theirs.ports, port) {
+			return held(SharingPortClash, fmt.Sprintf(", which also uses port %s/%d", port.Protocol, port.Number), "use another port or another address")
+		}
+	}
+	switch {
+	case ours.local != theirs.local:
+		return held(SharingPolicyDiffers, ", which has another externalTrafficPolicy", "give both the same policy, or use another address")
+	case ours.local && t.Key.Namespace != other.Key.Namespace && !maps.Equal(ours.selector, theirs.selector):
+		return held(SharingSelectorDiffers, ", which has the Local policy too, with another selector and in another namespace",
+			"use the Cluster policy for both, or move them into one namespace")
+	}
+	return nil
+}
