@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/controller"
+)
+
+func controllerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controller, which gives Services their addresses",
+		Long: `Run the controller, which gives LoadBalancer Services their addresses and writes the conditions
+that say how they and the configuration stand. Several may run: one leads, and the others stand by.`,
+		Args: cobra.NoArgs,
+	}
+	flags := addRoleFlags(cmd)
+	renumber := cmd.Flags().Bool("renumber-stranded", false,
+		"move a Service whose pool no longer allows its address, as MetalLB does, instead of warning")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return flags.run(cmd, func(ctx context.Context, r role) error {
+			return controller.Run(ctx, r.client, controller.Options{
+				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Ready: r.markReady,
+			})
+		})
+	}
+	return cmd
+}

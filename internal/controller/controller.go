@@ -1,0 +1,239 @@
+// Package controller is the controller's loop. It gives Services addresses, and it alone tells users how things stand:
+// on each Service, from placement and the speakers' reports, and on each configuration object.
+//
+// One goroutine owns the state, which lasts for one term as the leader. It works out what each changed object should
+// say and queues a write if that differs from what it does say. It never waits for a write: the mirror shows the
+// outcome, like any other change.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// Sixteen writes in flight keep an API server busy without crowding out its other clients.
+	serviceWorkers = 16
+	choreWorkers   = 4
+	// tick is the pace of all that waits for time to pass, and the most often that a pool's counts are written.
+	tick = 500 * time.Millisecond
+)
+
+// Options are the controller's settings.
+type Options struct {
+	// LBClass is the loadBalancerClass to serve, or empty for Services that have none.
+	LBClass string
+	// RenumberStranded moves a Service whose pool no longer allows its address, as MetalLB does.
+	RenumberStranded bool
+	Log              *slog.Logger
+	// Ready is called once this replica leads and has read the cluster, or has found that another leads.
+	Ready func()
+}
+
+// Run is the controller. It returns when the context has ended and its Lease is released.
+func Run(ctx context.Context, client *kube.Client, options Options) error {
+	standBy := func(leader string) {
+		options.Log.Info("standing by", "leader", leader)
+		options.Ready()
+	}
+	return client.Lead(ctx, standBy, func(ctx context.Context, term kube.Term) {
+		options.Log.Info("leading")
+		newController(client, term, options).run(ctx)
+		options.Log.Info("no longer leading")
+	})
+}
+
+type controller struct {
+	Options
+	client *kube.Client
+	term   kube.Term
+	mirror *kube.Mirror
+	events *kube.Events
+	writes *kube.Queue[view.Key]
+	// chores are the writes that no traffic waits for.
+	chores *kube.Queue[config.Ref]
+
+	allocator *ipam.Allocator
+	cluster   *placement.Cluster
+	services  map[view.Key]*service
+	// doubted are the Services whose condition is being left as it is for a moment, and since when.
+	doubted map[view.Key]time.Time
+	conflicts
+	publisher
+}
+
+type service struct {
+	record *kube.ServiceRecord
+	// known is false until the mirror has the Service's Namespace, whose labels may decide on its pool.
+	known bool
+	// intent is what the record's status will be once the queued write, if any, is done.
+	intent kube.ServiceStatus
+	// tries are the addresses that the Service has had to give up, by the host that answered for them.
+	tries map[view.MAC][]netip.Addr
+}
+
+// newController starts from nothing, and from lists made after the Lease was won, so that no stale view of who holds
+// what can give an address out twice.
+func newController(client *kube.Client, term kube.Term, options Options) *controller {
+	return &controller{
+		Options: options, client: client, term: term,
+		mirror:    kube.NewControllerMirror(client, options.LBClass),
+		events:    kube.NewEvents(client, ""),
+		writes:    kube.NewQueue[view.Key](serviceWorkers),
+		chores:    kube.NewQueue[config.Ref](choreWorkers),
+		allocator: ipam.New(),
+		services:  map[view.Key]*service{},
+		doubted:   map[view.Key]time.Time{},
+		conflicts: conflicts{shunnedUntil: map[netip.Addr]time.Time{}},
+	}
+}
+
+func (c *controller) run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	for _, task := range []func(context.Context){c.mirror.Run, c.events.Run, c.writes.Run, c.chores.Run} {
+		tasks.Go(func() { task(ctx) })
+	}
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.mirror.Changed():
+			c.converge(c.mirror.Drain(), time.Now())
+			c.Ready()
+		case now := <-ticker.C:
+			if c.cluster != nil {
+				c.converge(kube.Changes{Services: c.doubtsDue(now)}, now)
+			}
+		}
+	}
+}
+
+// converge takes in what has changed, and queues whatever writes that calls for.
+func (c *controller) converge(changes kube.Changes, now time.Time) {
+	if changes.Config || changes.Nodes {
+		c.cluster = placement.NewCluster(c.mirror.Config(), c.mirror.Nodes())
+		c.allocator.Configure(ipam.Setting{
+			Config: c.cluster.Config, Missing: c.mirror.Loaded().MissingPools,
+			Reserved: c.cluster.Reserved(), RenumberStranded: c.RenumberStranded,
+		})
+		c.readConflicts()
+		for _, key := range c.mirror.Reported() {
+			c.sweep(key)
+		}
+	}
+	// Whoever shares an address with a changed Service may be announced differently now.
+	touched := map[netip.Addr]bool{}
+	for _, key := range slices.Concat(changes.Services, c.servicesIn(changes.Namespaces)) {
+		for _, addr := range c.allocator.Assignment(key).Addresses {
+			touched[addr] = true
+		}
+		c.observe(key)
+		c.sweep(key)
+	}
+	c.pardon(now)
+	decided := c.allocator.Settle()
+	c.shun(now)
+	decided = append(decided, c.allocator.Settle()...)
+	c.report(decided, touched, now)
+
+	if changes.Config || changes.Nodes || changes.ConfigStatus || len(changes.Services)+len(decided) > 0 {
+		c.publishDue = true
+	}
+	if c.publishDue && (changes.Config || now.Sub(c.published) >= tick) {
+		c.publish(now)
+	}
+}
+
+func (c *controller) servicesIn(namespaces []string) []view.Key {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(c.services)), func(key view.Key) bool {
+		_, changed := slices.BinarySearch(namespaces, key.Namespace)
+		return !changed
+	})
+}
+
+// observe passes a Service, as the mirror now has it, on to the allocator.
+func (c *controller) observe(key view.Key) {
+	record, s := c.mirror.Record(key), c.services[key]
+	if record == nil {
+		c.allocator.Forget(key)
+		delete(c.services, key)
+		delete(c.doubted, key)
+		return
+	}
+	if s == nil || s.record.Service == nil || record.Service == nil || s.record.Service.UID != record.Service.UID {
+		s = &service{}
+		c.services[key] = s
+		delete(c.doubted, key)
+	}
+	if s.record == nil || s.record.Version != record.Version {
+		s.record, s.intent = record, record.Status
+	}
+	observed := ipam.Service{Spec: record.Spec, Version: record.Version, Pool: record.Status.Pool}
+	observed.NamespaceLabels, s.known = c.mirror.NamespaceLabels(key.Namespace)
+	if record.Service != nil && s.known {
+		observed.Service = *record.Service
+	} else {
+		observed.Service, observed.Bystander = view.Service{Key: key, Addresses: record.Status.Addresses}, true
+	}
+	c.allocator.Observe(observed)
+	// An address that was announced while no controller ran is in service too, and must not be renumbered.
+	for _, status := range c.mirror.L2Statuses(key) {
+		for _, addr := range status.Addresses {
+			c.allocator.Announced(key, addr)
+		}
+	}
+}
+
+// sweep deletes the reports on a Service that speakers which have gone have left behind. A node without a Speaker may
+// still be running MetalLB, whose reports are not ours to delete.
+func (c *controller) sweep(key view.Key) {
+	abandoned := func(name string) bool {
+		node := c.cluster.Node(name)
+		return node == nil || node.Speaker != nil && node.Lease == view.LeaseGone
+	}
+	for _, status := range c.mirror.L2Statuses(key) {
+		if abandoned(status.Node) {
+			c.chore(config.Ref{Kind: "ServiceL2Status", Name: status.Name}, func(ctx context.Context) error {
+				return c.client.DeleteL2Status(ctx, status.Name)
+			})
+		}
+	}
+	for _, status := range c.mirror.BGPStatuses(key) {
+		if abandoned(status.Node) {
+			c.chore(config.Ref{Kind: "ServiceBGPStatus", Name: status.Name}, func(ctx context.Context) error {
+				return c.client.DeleteBGPStatus(ctx, status.Name)
+			})
+		}
+	}
+}
+
+func (c *controller) chore(about config.Ref, write kube.Write) {
+	c.chores.Put(about, c.fenced(write))
+}
+
+// fenced keeps a leader that was stalled from writing over its successor.
+func (c *controller) fenced(write kube.Write) kube.Write {
+	return func(ctx context.Context) error {
+		if err := c.term.Check(); err != nil {
+			return err
+		}
+		return write(ctx)
+	}
+}

@@ -1,0 +1,166 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// doubtFor is how long a condition is left as it is while speakers are about to report. An address that moves is
+// without a report for a moment, which is not worth two writes and a false alarm.
+const doubtFor = 3 * time.Second
+
+// verdict is all that there is to say about a Service.
+type verdict struct {
+	ipam.Assignment
+	ready    bool
+	why      reason.Why
+	warnings []reason.Why
+}
+
+// report brings the status of the Services that were decided on, and of those that share with them, up to date.
+func (c *controller) report(decided []view.Key, touched map[netip.Addr]bool, now time.Time) {
+	for _, key := range decided {
+		for _, addr := range c.allocator.Assignment(key).Addresses {
+			touched[addr] = true
+		}
+	}
+	keys := slices.Clone(decided)
+	for addr := range touched {
+		keys = append(keys, c.allocator.Holders(addr)...)
+	}
+	places := map[netip.Addr]placed{}
+	done := map[view.Key]bool{}
+	for _, key := range keys {
+		s := c.services[key]
+		if done[key] || s.record.Foreign || !s.known {
+			continue
+		}
+		done[key] = true
+		// A Service that is no longer a LoadBalancer gets the zero verdict, which takes all that we wrote off it.
+		var v verdict
+		if s.record.Service != nil {
+			v = c.judge(key, places)
+		}
+		if !c.doubts(s, v, now) {
+			c.write(s, v)
+		}
+	}
+}
+
+func (c *controller) judge(key view.Key, places map[netip.Addr]placed) verdict {
+	v := verdict{Assignment: c.allocator.Assignment(key)}
+	v.warnings = slices.Clone(v.Warnings)
+	if v.Refusal != nil {
+		v.why = *v.Refusal
+		return v
+	}
+	var announced []string
+	var lacks []reason.Why
+	for _, addr := range v.Addresses {
+		if _, asked := places[addr]; !asked {
+			places[addr] = c.place(addr)
+		}
+		s := c.assess(key, addr, places[addr], v.Assignment)
+		if s.proven {
+			c.allocator.Announced(key, addr)
+		}
+		if v.warnings = append(v.warnings, s.warnings...); s.lack != nil {
+			lacks = append(lacks, *s.lack)
+		} else {
+			announced = append(announced, fmt.Sprintf("%s is announced %s", addr, s.how))
+		}
+	}
+	v.Assignment = c.allocator.Assignment(key)
+	if v.ready = len(lacks) == 0; v.ready {
+		v.why = reason.Why{Reason: Announced, Detail: strings.Join(announced, ", and ")}
+		return v
+	}
+	// A cause that the user can mend says more than a wait, and the second family's is told only if it differs.
+	v.why = lacks[max(0, slices.IndexFunc(lacks, func(lack reason.Why) bool { return lack.Reason != Announcing }))]
+	for _, lack := range lacks {
+		if lack.Reason != v.why.Reason && lack.Reason != Announcing {
+			v.warnings = append(v.warnings, lack)
+		}
+	}
+	return v
+}
+
+func (v verdict) status() kube.ServiceStatus {
+	provisional := make([]string, len(v.Provisional))
+	for i, addr := range v.Provisional {
+		provisional[i] = addr.String()
+	}
+	return kube.ServiceStatus{
+		Addresses: v.Addresses, Provisional: strings.Join(provisional, ","), Pool: v.Pool,
+		Ready: kube.Condition{True: v.ready, Reason: string(v.why.Reason), Message: withWarnings(v.why.Message(), v.warnings)},
+	}
+}
+
+func withWarnings(message string, warnings []reason.Why) string {
+	for _, warning := range warnings {
+		if !strings.Contains(message, warning.Message()) {
+			message += " | warning: " + warning.Message()
+		}
+	}
+	return message
+}
+
+// doubts reports whether to hold back a verdict that only says that speakers have yet to report.
+func (c *controller) doubts(s *service, v verdict, now time.Time) bool {
+	key, said := s.record.Key, s.intent.Ready.Reason
+	if v.why.Reason != Announcing || said == "" || !slices.Equal(v.Addresses, s.intent.Addresses) || v.status().Equal(s.intent) {
+		delete(c.doubted, key)
+		return false
+	}
+	since, doubted := c.doubted[key]
+	if !doubted {
+		since, c.doubted[key] = now, now
+	}
+	if now.Sub(since) < doubtFor {
+		return true
+	}
+	delete(c.doubted, key)
+	return false
+}
+
+func (c *controller) doubtsDue(now time.Time) []view.Key {
+	var due []view.Key
+	for key, since := range c.doubted {
+		if now.Sub(since) >= doubtFor {
+			due = append(due, key)
+		}
+	}
+	return due
+}
+
+// write queues the one write that makes a Service's status say a verdict. Its Events follow only if it lands, so that
+// none tells of an address that the Service never had.
+func (c *controller) write(s *service, v verdict) {
+	status, record := v.status(), s.record
+	if status.Equal(s.intent) {
+		return
+	}
+	s.intent = status
+	if v.ready {
+		s.tries = nil
+	}
+	c.writes.Put(record.Key, c.fenced(func(ctx context.Context) error {
+		if now := c.mirror.Record(record.Key); now == nil || now.Version != record.Version {
+			return nil
+		}
+		written, err := c.client.WriteService(ctx, record, status)
+		if written && record.Service != nil {
+			c.tell(record, v)
+		}
+		return err
+	}))
+}
