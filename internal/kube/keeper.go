@@ -35,9 +35,13 @@ func (k *LeaseKeeper) Run(ctx context.Context) {
 	interval := min(k.duration/3, longestRenewal)
 	for {
 		wait := interval
-		if k.renew(ctx, longestRenewal, k.duration, nil) != nil {
+		failed := k.renew(ctx, longestRenewal, k.duration, nil) != nil
+		if failed {
 			wait = min(interval, renewalRetry)
 		}
+		k.mirror.mu.Lock()
+		k.mirror.renewalFails = failed
+		k.mirror.mu.Unlock()
 		if !sleep(ctx, wait) {
 			return
 		}

@@ -107,6 +107,7 @@ func (m *Mirror) watchLeases() {
 			m.touchNodes()
 		}
 	})
+	m.leaseFeed = leases
 	leases.relisted = func() {
 		if leases.listed {
 			m.leases.restart(time.Now())
@@ -114,14 +115,22 @@ func (m *Mirror) watchLeases() {
 	}
 	m.tasks = append(m.tasks, func(ctx context.Context) {
 		for sleep(ctx, expiryCheck) {
-			m.expireLeases(ctx, leases)
+			m.expireLeases(ctx)
 		}
 	})
 }
 
+// Reachable reports whether the Leases are being watched, and a speaker's own is being renewed.
+func (m *Mirror) Reachable() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.leaseFeed.listed && !m.leaseFeed.stale && !m.renewalFails
+}
+
 // expireLeases asks the API server before it lets a Lease run out. Silence on a watch proves nothing: the connection
 // may be dead, the server may have lost etcd, or this process may have been stalled.
-func (m *Mirror) expireLeases(ctx context.Context, leases *leaseFeed) {
+func (m *Mirror) expireLeases(ctx context.Context) {
+	leases := m.leaseFeed
 	m.mu.Lock()
 	due, stale := m.leases.overdue(time.Now()), leases.stale
 	m.mu.Unlock()

@@ -15,10 +15,13 @@ var speakers = v1alpha1.GroupVersion.WithResource("speakers")
 
 // nodeMirror is the part of a Mirror that is kept by node.
 type nodeMirror struct {
-	nodes    map[view.Key]*view.Node
-	speakers map[view.Key]*view.Speaker
-	leases   leaseClocks
-	joined   map[string]*view.Node
+	nodes     map[view.Key]*view.Node
+	speakers  map[view.Key]*view.Speaker
+	leases    leaseClocks
+	leaseFeed *leaseFeed
+	// renewalFails is true while a speaker cannot renew its own Lease.
+	renewalFails bool
+	joined       map[string]*view.Node
 }
 
 func (m *Mirror) watchNodes() {

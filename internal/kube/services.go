@@ -265,6 +265,7 @@ func announcedService(a v1beta1.Announcement) view.Key {
 func viewL2Status(object *v1beta1.ServiceL2Status) *view.L2Status {
 	v := &view.L2Status{
 		Name:      object.Name,
+		UID:       string(object.UID),
 		Service:   announcedService(object.Status.Announcement),
 		Node:      object.Status.Node,
 		Created:   object.CreationTimestamp.Time,

@@ -54,6 +54,7 @@ type Endpoints struct {
 type L2Status struct {
 	// Name is the object's name.
 	Name    string
+	UID     string
 	Service Key
 	Node    string
 	Created time.Time
