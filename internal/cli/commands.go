@@ -7,6 +7,8 @@ func commands() []*cobra.Command {
 		controllerCommand(),
 		validateCommand(),
 		convertCommand(),
+		manifestsCommand(),
+		migrateCommand(),
 		versionCommand(),
 	}
 }

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/install"
+)
+
+type manifestsFlags struct {
+	pools, configs   []string
+	image, namespace string
+	replaceMetalLB   bool
+}
+
+func manifestsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "manifests",
+		Short: "Print the manifest that installs Fairlead",
+		Long: `Print the manifest that installs Fairlead, with its configuration if any is given.
+The configuration is checked first, and nothing is printed if it has an error.`,
+		Example: "  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -",
+		Args:    cobra.NoArgs,
+	}
+	var f manifestsFlags
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.pools, "pool", nil, "`range` or CIDR to hand out and announce on layer 2; repeat it, or use commas")
+	flags.StringArrayVar(&f.configs, "config", nil, "`file` or directory of configuration, or - for standard input; may be repeated")
+	flags.StringVar(&f.image, "image", "", imageUsage)
+	flags.StringVarP(&f.namespace, "namespace", "n", install.DefaultNamespace, "namespace to install in")
+	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
+	return cmd
+}
+
+const imageUsage = "`image` of both roles (default: localhost/fairlead, tagged with this version)"
+
+// newInstall returns an installation with the values of --namespace and --image.
+func newInstall(cmd *cobra.Command, namespace, image string) (*install.Install, error) {
+	in, err := install.New()
+	if err != nil {
+		return nil, err
+	}
+	if err := in.SetNamespace(namespace); err != nil {
+		return nil, misuseError{fmt.Errorf("--namespace: %w", err)}
+	}
+	if cmd.Flags().Changed("image") {
+		if err := in.Values.Image.Set(image); err != nil {
+			return nil, misuseError{fmt.Errorf("--image: %w", err)}
+		}
+	}
+	return in, nil
+}
+
+func (f *manifestsFlags) run(cmd *cobra.Command) error {
+	in, err := newInstall(cmd, f.namespace, f.image)
+	if err != nil {
+		return err
+	}
+	for _, pool := range f.pools {
+		if err := in.AddPool(pool); err != nil {
+			return misuseError{fmt.Errorf("--pool: %w", err)}
+		}
+	}
+	if f.replaceMetalLB {
+		if err := in.ReplaceMetalLB(); err != nil {
+			return err
+		}
+	}
+	files, err := readFiles(f.configs, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	problems, err := in.Configure(files)
+	printProblems(cmd.ErrOrStderr(), problems)
+	if err != nil {
+		return err
+	}
+	if config.Failed(problems) {
+		return errProblems
+	}
+	manifest, err := in.Render()
+	if err != nil {
+		return err
+	}
+	_, err = cmd.OutOrStdout().Write(manifest)
+	return err
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/install"
+	"github.com/fairlead-lb/fairlead/internal/migrate"
+)
+
+type migrateFlags struct {
+	apply   bool
+	image   string
+	options migrate.Options
+	rules   *clientcmd.ClientConfigLoadingRules
+	kubectl clientcmd.ConfigOverrides
+	format  *outputFormat
+}
+
+func migrateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Replace MetalLB in a running cluster",
+		Long: `Replace MetalLB, installed from its manifest or by Helm, and keep every address and all configuration.
+Without --apply this only checks the cluster and prints the steps. After an interruption, run it again.`,
+		Example: "  fairlead migrate\n  fairlead migrate --apply --image registry.example.com/fairlead",
+		Args:    cobra.NoArgs,
+	}
+	f := migrateFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules(), format: addOutputFlag(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.apply, "apply", false, "carry out the steps")
+	flags.StringVar(&f.image, "image", "", imageUsage)
+	flags.StringVar(&f.options.Backup, "backup", "", "new `directory` for the backup (default: fairlead-backup-TIME)")
+	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "how long each step may wait for pods")
+	flags.StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, or ~/.kube/config)")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace.Description = "MetalLB's namespace (default: " + install.DefaultNamespace + ")"
+	clientcmd.BindOverrideFlags(&f.kubectl, flags, names)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
+	return cmd
+}
+
+func (f *migrateFlags) run(cmd *cobra.Command) error {
+	if f.options.Timeout <= 0 {
+		return misuseError{fmt.Errorf("--timeout %s leaves no time: give one such as 5m", f.options.Timeout)}
+	}
+	in, err := newInstall(cmd, cmp.Or(f.kubectl.Context.Namespace, install.DefaultNamespace), f.image)
+	if err != nil {
+		return err
+	}
+	connection, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.kubectl).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return errors.New("no cluster is configured: set KUBECONFIG, or give --kubeconfig")
+	}
+	if err != nil {
+		return err
+	}
+	connection.QPS, connection.WarningHandler = -1, rest.NoWarnings{}
+	client, err := dynamic.NewForConfig(connection)
+	if err != nil {
+		return err
+	}
+	f.options.Backup = cmp.Or(f.options.Backup, "fairlead-backup-"+time.Now().Format("20060102-150405"))
+	f.options.ImageGiven = cmd.Flags().Changed("image")
+	m, err := migrate.Plan(cmd.Context(), client, in, f.options)
+	if err != nil {
+		return err
+	}
+	if *f.format == formatJSON {
+		return f.runForJSON(cmd.Context(), cmd.OutOrStdout(), m)
+	}
+	return f.runForText(cmd.Context(), cmd.OutOrStdout(), m)
+}
+
+func (f *migrateFlags) runForText(ctx context.Context, w io.Writer, m *migrate.Migration) error {
+	printProblems(w, m.Problems)
+	announce := func(i int) { fmt.Fprintf(w, "%d/%d %s\n", i+1, len(m.Steps), m.Steps[i].Description) }
+	switch {
+	case config.Failed(m.Problems):
+		fmt.Fprintln(w, "Nothing was changed. Mend the errors, and run this again.")
+		return errProblems
+	case len(m.Steps) == 0:
+		fmt.Fprintln(w, "Fairlead has replaced MetalLB already: there is nothing to do.")
+	case !f.apply:
+		for i := range m.Steps {
+			announce(i)
+		}
+		fmt.Fprintln(w, "This was a dry run. Add --apply to carry out these steps.")
+	default:
+		if err := m.Run(ctx, announce); err != nil {
+			return err
+		}
+		fmt.Fprintln(w, "Fairlead has replaced MetalLB.")
+	}
+	return nil
+}
+
+func (f *migrateFlags) runForJSON(ctx context.Context, w io.Writer, m *migrate.Migration) error {
+	report := struct {
+		DryRun   bool            `json:"dryRun"`
+		Problems []problemJSON   `json:"problems"`
+		Steps    []*migrate.Step `json:"steps"`
+		Backup   string          `json:"backup,omitempty"`
+		Error    string          `json:"error,omitempty"`
+	}{DryRun: !f.apply, Problems: validationOf(config.Report{Config: &config.Config{}, Problems: m.Problems}).Problems, Steps: m.Steps}
+	if f.apply && !config.Failed(m.Problems) {
+		if err := m.Run(ctx, func(int) {}); err != nil {
+			report.Error = err.Error()
+		}
+		if len(m.Steps) > 0 && m.Steps[0].Done {
+			report.Backup = f.options.Backup
+		}
+	}
+	if err := printJSON(w, report); err != nil {
+		return err
+	}
+	if report.Error != "" || config.Failed(m.Problems) {
+		return errProblems
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+// A client-side apply copies the ConfigMap into an annotation, and annotations hold 256 KiB.
+const maxConfigSize = 240 << 10
+
+// notIncluded is the reason for an object of a configuration file that stays out of the manifest.
+const notIncluded reason.Reason = "NotIncluded"
+
+// ConfigKinds are the kinds that a labelled ConfigMap can hold.
+var ConfigKinds = []config.Kind{
+	config.KindPool, config.KindL2Advertisement, config.KindBGPAdvertisement, config.KindPeer, config.KindBFDProfile, config.KindCommunity,
+}
+
+// AddPool adds ranges, with commas between them, to the installation's own layer 2 pool.
+func (in *Install) AddPool(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		if _, _, invalid := config.ParseRange(text); invalid != nil {
+			return errors.New(invalid.Message())
+		}
+		in.Values.Pool = append(in.Values.Pool, strings.Join(strings.Fields(text), " "))
+	}
+	return nil
+}
+
+// Configure checks files together with the pool, and if they have no error, puts their configuration in. Whichever
+// one namespace the files name, it goes to the installation's.
+func (in *Install) Configure(files []config.File) ([]config.Problem, error) {
+	documents, namespaces, leftOut := pickConfiguration(files)
+	if len(namespaces) > 1 {
+		return nil, fmt.Errorf("--config has objects of the namespaces %q, and Fairlead reads only one: move or remove some", namespaces)
+	}
+	checked := *in
+	if len(namespaces) == 1 && checked.SetNamespace(namespaces[0]) != nil {
+		return nil, fmt.Errorf("--config names the namespace %q, which cannot exist: remove the field", namespaces[0])
+	}
+	all := files
+	if len(in.Values.Pool) > 0 {
+		pool, err := checked.render("chart/templates/config.yaml")
+		if err != nil {
+			return nil, err
+		}
+		all = append([]config.File{{Name: "--pool", Data: pool}}, files...)
+	}
+	problems := slices.DeleteFunc(config.Check(checked.Namespace, all).Problems, func(p config.Problem) bool {
+		return p.Why.Reason == config.OtherNamespace
+	})
+	for i := range problems {
+		if strings.HasPrefix(problems[i].File, "--pool") {
+			problems[i].Line = 0
+		}
+	}
+	if config.Failed(problems) {
+		return problems, nil
+	}
+	problems = append(problems, leftOut...)
+	if len(files) > 0 && len(documents) == 0 {
+		return problems, errors.New("--config holds no object of MetalLB's configuration kinds, such as an IPAddressPool")
+	}
+	in.Values.Config = strings.Join(documents, "\n---\n")
+	if size := len(strconv.Quote(in.Values.Config)); size > maxConfigSize {
+		return problems, fmt.Errorf("the configuration takes %d KiB, and one apply holds %d: apply it after the manifest", size>>10, maxConfigSize>>10)
+	}
+	return problems, nil
+}
+
+// pickConfiguration returns the configuration documents of files, the namespaces taken out of them, and a warning for
+// each other object. A Secret least of all may end up in a ConfigMap.
+func pickConfiguration(files []config.File) (documents, namespaces []string, leftOut []config.Problem) {
+	for _, file := range files {
+		nodes, _ := document.Read(file.Data) // config.Check reports the faults.
+		for _, node := range nodes {
+			ref := config.RefOf(node)
+			if !slices.Contains(ConfigKinds, ref.Kind) || !config.IsOurs(node) {
+				leftOut = append(leftOut, config.Problem{Severity: config.Warning, Object: ref, File: file.Name, Line: node.Line,
+					Why: reason.Why{Reason: notIncluded, Detail: "the manifest leaves this object out", Fix: "apply it after the manifest"}})
+				continue
+			}
+			if ref.Namespace != "" {
+				metadata := node.Get("metadata")
+				metadata.Fields = slices.DeleteFunc(slices.Clone(metadata.Fields), func(f document.Field) bool { return f.Key == "namespace" })
+				if !slices.Contains(namespaces, ref.Namespace) {
+					namespaces = append(namespaces, ref.Namespace)
+				}
+			}
+			documents = append(documents, portableYAML(node.JSON()))
+		}
+	}
+	return documents, namespaces, leftOut
+}
+
+// portableYAML rewrites a JSON document so that it can stand in a YAML block of text. YAML takes some characters for
+// line breaks and forbids others; a document with any of those stays JSON, which is YAML too, and has them escaped.
+func portableYAML(encoded []byte) string {
+	special := func(r rune) bool {
+		return r >= 0x7f && r <= 0x9f || r == 0x2028 || r == 0x2029 || r == 0xfeff || r == 0xfffe || r == 0xffff
+	}
+	// So does one with a line break in a value, which YAML would make depend on the blank space after the document.
+	if !bytes.ContainsFunc(encoded, special) && !bytes.Contains(encoded, []byte(`\n`)) {
+		if text, err := yaml.JSONToYAML(encoded); err == nil && !bytes.ContainsFunc(text, special) {
+			return strings.TrimSuffix(string(text), "\n")
+		}
+	}
+	var escaped strings.Builder
+	for _, r := range string(encoded) {
+		if special(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}

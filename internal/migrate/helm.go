@@ -1,0 +1,46 @@
+package migrate
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const helmReleaseAnnotation = "meta.helm.sh/release-name"
+
+// A record is a Secret of at most 1 MiB, and YAML does not shrink to a hundredth.
+const maxReleaseSize = 100 << 20
+
+// findReleases finds Helm's records of MetalLB. While one exists, helm uninstall would delete the CRDs and with them
+// all configuration, whatever the CRDs' own annotations say.
+func (s *survey) findReleases(ctx context.Context, c cluster, namespace string) error {
+	secrets, err := c.list(ctx, secretKind, namespace, "owner=helm")
+	for _, secret := range secrets {
+		encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
+		if chartName(encoded) == "metallb" {
+			s.releases = append(s.releases, secret)
+		}
+	}
+	return err
+}
+
+// chartName reads a release record, which is gzipped JSON in base64 twice over. It returns "" for anything else.
+func chartName(encoded string) string {
+	var reader io.Reader = bytes.NewBufferString(encoded)
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, reader)))
+	if err != nil {
+		return ""
+	}
+	var release struct {
+		Chart struct{ Metadata struct{ Name string } }
+	}
+	if json.NewDecoder(io.LimitReader(reader, maxReleaseSize)).Decode(&release) != nil {
+		return ""
+	}
+	return release.Chart.Metadata.Name
+}

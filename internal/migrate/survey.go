@@ -1,0 +1,189 @@
+package migrate
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const (
+	nameLabel      = "app.kubernetes.io/name"
+	fairleadLabels = nameLabel + "=fairlead"
+)
+
+// MetalLB's manifest labels its objects in the first way, and its chart in the second. Fairlead's workloads carry
+// app=metallb too, so the name label tells them apart.
+var metalLBSelectors = []string{"app=metallb," + nameLabel + " notin (fairlead,metallb)", nameLabel + "=metallb"}
+
+func isFairlead(o *object) bool { return o.GetLabels()[nameLabel] == "fairlead" }
+
+func isMetalLB(o *object) bool {
+	return !isFairlead(o) && (o.GetLabels()["app"] == "metallb" || o.GetLabels()[nameLabel] == "metallb")
+}
+
+// role returns "controller" or "speaker" for the labels of those workloads and their pods.
+func role(labels map[string]string) string {
+	if component := labels["component"]; component != "" {
+		return component
+	}
+	return labels["app.kubernetes.io/component"]
+}
+
+// survey is what is left of MetalLB. Every run takes it anew, which is what makes a second run safe.
+type survey struct {
+	controllers, speakers []*object
+	// elsewhere are MetalLB's workloads in other namespaces.
+	elsewhere []*object
+	webhooks  []*object
+	crds      []*object
+	// frr are the FRRConfigurations through which MetalLB has frr-k8s hold its BGP sessions.
+	frr []*object
+	// leftovers do no harm once the workloads are gone.
+	leftovers []*object
+	// releases are the Secrets in which Helm records releases of MetalLB's chart.
+	releases []*object
+}
+
+func (s *survey) workloads() []*object { return slices.Concat(s.controllers, s.speakers) }
+
+func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, error) {
+	s := &survey{}
+	for _, find := range []func(context.Context, cluster, string) error{
+		s.findWorkloads, s.findCRDs, s.findFRR, s.findLabelled, s.findNamed, s.findReleases,
+	} {
+		if err := find(ctx, c, namespace); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func listMetalLB(ctx context.Context, c cluster, k kind, namespace string) ([]*object, error) {
+	var all []*object
+	for _, selector := range metalLBSelectors {
+		found, err := c.list(ctx, k, namespace, selector)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (s *survey) findWorkloads(ctx context.Context, c cluster, namespace string) error {
+	for _, k := range []kind{deploymentKind, daemonSetKind} {
+		found, err := listMetalLB(ctx, c, k, "")
+		if err != nil {
+			return err
+		}
+		for _, o := range found {
+			switch role := role(o.GetLabels()); {
+			case role != "controller" && role != "speaker":
+			case o.GetNamespace() != namespace:
+				s.elsewhere = append(s.elsewhere, o)
+			case role == "controller":
+				s.controllers = append(s.controllers, o)
+			default:
+				s.speakers = append(s.speakers, o)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) findCRDs(ctx context.Context, c cluster, _ string) error {
+	for _, plural := range []string{
+		"addresspools", "bfdprofiles", "bgpadvertisements", "bgppeers", "communities", "configurationstates",
+		"ipaddresspools", "l2advertisements", "servicebgpstatuses", "servicel2statuses",
+	} {
+		crd, err := c.get(ctx, crdKind, "", plural+".metallb.io")
+		if err != nil {
+			return err
+		}
+		if crd == nil {
+			continue
+		}
+		s.crds = append(s.crds, crd)
+		// Its objects would go on saying what MetalLB last thought of the configuration.
+		if plural == "configurationstates" {
+			s.leftovers = append(s.leftovers, crd)
+		}
+	}
+	return nil
+}
+
+// converting returns the CRDs that still call MetalLB's conversion webhook.
+func (s *survey) converting() []*object {
+	return slices.DeleteFunc(slices.Clone(s.crds), func(crd *object) bool {
+		strategy, _, _ := unstructured.NestedString(crd.Object, "spec", "conversion", "strategy")
+		return strategy != "Webhook"
+	})
+}
+
+func (s *survey) findFRR(ctx context.Context, c cluster, _ string) error {
+	found, err := c.list(ctx, frrKind, "", "")
+	for _, o := range found {
+		node, _, _ := unstructured.NestedString(o.Object, "spec", "nodeSelector", "matchLabels", "kubernetes.io/hostname")
+		if o.GetName() == "metallb-"+node {
+			s.frr = append(s.frr, o)
+		}
+	}
+	return err
+}
+
+// findLabelled leaves out ConfigMaps and Secrets, since users label their own configuration and passwords alike.
+func (s *survey) findLabelled(ctx context.Context, c cluster, namespace string) error {
+	for _, k := range []kind{
+		accountKind, rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"), serviceKind,
+	} {
+		scope := namespace
+		if strings.HasPrefix(k.Kind, "Cluster") {
+			scope = ""
+		}
+		found, err := listMetalLB(ctx, c, k, scope)
+		if err != nil {
+			return err
+		}
+		for _, o := range found {
+			if serviceType, _, _ := unstructured.NestedString(o.Object, "spec", "type"); serviceType != "LoadBalancer" {
+				s.leftovers = append(s.leftovers, o)
+			}
+		}
+	}
+	return nil
+}
+
+// findNamed finds the objects that MetalLB does not always label.
+func (s *survey) findNamed(ctx context.Context, c cluster, namespace string) error {
+	type named struct {
+		kind kind
+		name string
+	}
+	wanted := []named{{serviceKind, "metallb-webhook-service"}, {secretKind, "metallb-webhook-cert"}, {secretKind, "metallb-memberlist"},
+		{configMapKind, "metallb-excludel2"}, {configMapKind, "metallb-frr-startup"}}
+	// In a namespace that MetalLB shares, names as plain as these may be another program's.
+	if strings.Contains(namespace, "metallb") {
+		wanted = append(wanted, named{serviceKind, "webhook-service"}, named{secretKind, "webhook-server-cert"},
+			named{secretKind, "memberlist"}, named{configMapKind, "frr-startup"})
+	}
+	for _, n := range wanted {
+		o, err := c.get(ctx, n.kind, namespace, n.name)
+		if err != nil {
+			return err
+		}
+		if o != nil && !isFairlead(o) && !contains(s.leftovers, o) {
+			s.leftovers = append(s.leftovers, o)
+		}
+	}
+	webhooks, err := c.get(ctx, webhooksKind, "", "metallb-webhook-configuration")
+	if webhooks != nil && webhooks.Object["webhooks"] != nil {
+		s.webhooks = []*object{webhooks}
+	}
+	return err
+}
+
+func contains(objects []*object, o *object) bool {
+	return slices.ContainsFunc(objects, func(other *object) bool { return describe(other) == describe(o) })
+}
