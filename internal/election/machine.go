@@ -22,7 +22,7 @@ type Options struct {
 	Node string
 	// ProbeInterval is the time between probes of an owner.
 	ProbeInterval time.Duration
-	// ProbeMisses is the number of unanswered probes in a row after which an owner is gone. It is at least 2.
+	// ProbeMisses is the number of unanswered probes in a row after which an owner is gone. It is at least 3.
 	ProbeMisses int
 	// Rate bounds the frames sent on one link in a second.
 	Rate int
@@ -30,6 +30,20 @@ type Options struct {
 	StandIn bool
 	// LeaseDuration is how long a speaker's Lease lasts.
 	LeaseDuration time.Duration
+}
+
+// DefaultOptions returns every setting but the node's name.
+func DefaultOptions() Options {
+	return Options{
+		// Four probes at this interval ride out a short burst of loss and still fail over within 300 ms.
+		ProbeInterval: 50 * time.Millisecond,
+		ProbeMisses:   4,
+		// This announces a thousand addresses in a second, and is about 1% of the frames that 100 Mbit/s can carry.
+		Rate:    2000,
+		StandIn: true,
+		// It outlasts a crashed speaker's first restart, which the kubelet delays by 10 s.
+		LeaseDuration: 15 * time.Second,
+	}
 }
 
 // StrangerPolicy says what to do when a host outside the cluster answers for an address.

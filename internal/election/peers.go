@@ -58,7 +58,7 @@ func (m *Machine) peerAt(l *link, n *node, mac view.MAC) *peer {
 	p.describe(l)
 	l.add(p)
 	if l.roundAt.IsZero() {
-		l.roundAt = m.now
+		l.roundAt = m.now.Add(time.Millisecond)
 	}
 	return p
 }

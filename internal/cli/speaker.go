@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+)
+
+func speakerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "speaker --node-name NAME",
+		Short: "Draw Service addresses to this node, by ARP, NDP or BGP",
+		Args:  cobra.NoArgs,
+	}
+	shared := addRoleFlags(cmd)
+	options, flags := election.DefaultOptions(), cmd.Flags()
+	flags.StringVar(&options.Node, "node-name", os.Getenv("NODE_NAME"), "`name` of this machine's Node (default: NODE_NAME)")
+	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval, "time between probes of a node that owns an address")
+	flags.IntVar(&options.ProbeMisses, "probe-misses", options.ProbeMisses, "unanswered probes in a row after which its addresses move")
+	flags.IntVar(&options.Rate, "announce-rate", options.Rate, "most `frames` sent on one link in a second, answers aside")
+	flags.BoolVar(&options.StandIn, "stand-in", options.StandIn, "answer for a node whose speaker is away, with that node's MAC")
+	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration, "how long a silent speaker keeps its addresses")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := checkElection(options); err != nil {
+			return misuseError{err}
+		}
+		return shared.run(cmd, func(ctx context.Context, r role) error { return runSpeaker(ctx, r, options) })
+	}
+	return cmd
+}
+
+func checkElection(o election.Options) error {
+	switch {
+	case o.Node == "":
+		return errors.New("--node-name is missing: give the name that kubectl get nodes lists for this machine")
+	case o.ProbeInterval < 10*time.Millisecond || o.ProbeInterval > 10*time.Second:
+		return fmt.Errorf("--probe-interval %s is out of range: use 10ms to 10s", o.ProbeInterval)
+	case o.ProbeMisses < 3 || o.ProbeMisses > 100:
+		return fmt.Errorf("--probe-misses %d is out of range: use 3 to 100", o.ProbeMisses)
+	case o.Rate < 50:
+		return fmt.Errorf("--announce-rate %d leaves no room beside the probes: use 50 or more", o.Rate)
+	case o.LeaseDuration < 2*time.Second || o.LeaseDuration%time.Second != 0:
+		return fmt.Errorf("--lease-duration %s cannot be used: give whole seconds, 2s or more", o.LeaseDuration)
+	}
+	return nil
+}

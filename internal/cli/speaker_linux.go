@@ -1,0 +1,12 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/speaker"
+)
+
+func runSpeaker(ctx context.Context, r role, options election.Options) error {
+	return speaker.Run(ctx, r.client, r.log, speaker.Options{Election: options, LBClass: r.lbClass, Ready: r.markReady})
+}

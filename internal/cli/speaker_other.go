@@ -1,0 +1,14 @@
+//go:build !linux
+
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+)
+
+func runSpeaker(context.Context, role, election.Options) error {
+	return errors.New("the speaker runs only on Linux")
+}

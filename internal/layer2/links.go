@@ -1,0 +1,104 @@
+// Package layer2 is the speaker's contact with the host's network: it finds the links that can carry Service addresses,
+// answers ARP and NDP on them from a table, and sends and receives the election's frames. It needs Linux and NET_RAW.
+package layer2
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Interface describes one of the host's network interfaces, usable or not.
+type Interface struct {
+	view.Link
+	Index int
+	// Type is the kernel's name for the driver's kind: device, veth, bridge, vlan and so on.
+	Type string
+	// Master is the index of the bridge, bond or VRF that it belongs to, or 0.
+	Master int
+	Up     bool
+	// Ethernet is true if it has a MAC, can broadcast, and does ARP.
+	Ethernet bool
+	// AnswersForAll is true if the kernel answers ARP here for the addresses of other interfaces too, as it does
+	// unless arp_ignore is set.
+	AnswersForAll bool
+}
+
+// Hints are what the cluster knows that helps to tell a virtual link to the LAN from one that leads to pods.
+type Hints struct {
+	// NodeAddresses are the addresses in the Node's status.
+	NodeAddresses []netip.Addr
+	// Named are the interfaces that L2Advertisements name.
+	Named []string
+}
+
+// hardwareTypes are, or sit directly on, a network card.
+var hardwareTypes = []string{"device", "dsa", "bond", "team", "vlan", "macvlan", "macvtap", "ipvlan"}
+
+// containerName matches what CNIs and container runtimes call their devices. It only ever decides between virtual
+// links that nothing else marks as the node's way to the LAN.
+var containerName = regexp.MustCompile(
+	`^(veth|cali|lxc|cni|cbr|docker|br-[0-9a-f]{12}$|virbr|podman|nerdctl|flannel|cilium|kube-|weave|antrea|ovn|vxlan\.|tunl|nodelocaldns)`)
+
+// cardName matches what network cards are called. In a container that plays a node, the card is a veth of such a name.
+var cardName = regexp.MustCompile(`^(eth|en[ospx]|lan)[0-9]`)
+
+// Usable picks the interfaces on which Service addresses can be answered for.
+func Usable(all []Interface, hints Hints) []Interface {
+	var usable []Interface
+	for _, i := range all {
+		if i.Up && i.Ethernet && i.Type != "dummy" && !isPort(i, all) && leadsToLAN(i, all, hints) {
+			usable = append(usable, i)
+		}
+	}
+	return usable
+}
+
+// isPort reports whether an interface hands its frames to a bridge or a bond. A member of a VRF keeps its own.
+func isPort(i Interface, all []Interface) bool {
+	return i.Master != 0 && !slices.ContainsFunc(all, func(m Interface) bool { return m.Index == i.Master && m.Type == "vrf" })
+}
+
+func leadsToLAN(i Interface, all []Interface, hints Hints) bool {
+	hasNodeAddress := slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool {
+		return !p.IsSingleIP() && slices.Contains(hints.NodeAddresses, p.Addr())
+	})
+	switch {
+	case slices.Contains(hardwareTypes, i.Type), i.Default, hasNodeAddress:
+		return true
+	case containerName.MatchString(i.Name):
+		return false
+	case slices.Contains(hints.Named, i.Name):
+		return true
+	case i.Type == "bridge":
+		return slices.ContainsFunc(all, func(port Interface) bool {
+			return port.Master == i.Index && (slices.Contains(hardwareTypes, port.Type) || cardName.MatchString(port.Name))
+		})
+	case i.Type == "veth":
+		// The host's end of a pod's veth has no subnet.
+		return slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() && !p.IsSingleIP() })
+	}
+	return false
+}
+
+// KernelAnswered returns the IPv4 addresses for which the kernel answers ARP on a usable link although they are on none:
+// kube-proxy in IPVS mode puts every Service address on a dummy device of every node.
+func KernelAnswered(all, usable []Interface) map[netip.Addr]bool {
+	answered := map[netip.Addr]bool{}
+	if !slices.ContainsFunc(usable, func(i Interface) bool { return i.AnswersForAll }) {
+		return answered
+	}
+	for _, i := range all {
+		if slices.ContainsFunc(usable, func(u Interface) bool { return u.Index == i.Index }) {
+			continue
+		}
+		for _, prefix := range i.Addresses {
+			if prefix.Addr().Is4() {
+				answered[prefix.Addr()] = true
+			}
+		}
+	}
+	return answered
+}

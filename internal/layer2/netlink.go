@@ -1,0 +1,147 @@
+package layer2
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mdlayher/socket"
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// Pods come and go in bursts, each with several events, and one scan after the burst does for them all.
+	scanPause = 100 * time.Millisecond
+	// No event tells of a changed sysctl.
+	rescanInterval = 10 * time.Second
+)
+
+// WatchInterfaces sends the host's interfaces, at first and whenever they change, until the context ends.
+func WatchInterfaces(ctx context.Context, log *slog.Logger, updates chan<- []Interface) error {
+	// The events are only a cue to scan, so they are not parsed, and an overflow, which loses some, is as good as any.
+	events, err := socket.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE, "netlink", nil)
+	if err != nil {
+		return fmt.Errorf("watching interfaces: %w", err)
+	}
+	defer events.Close()
+	groups := unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
+	if err := events.Bind(&unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: uint32(groups)}); err != nil {
+		return fmt.Errorf("watching interfaces: %w", err)
+	}
+	var last []Interface
+	for ctx.Err() == nil {
+		wait := rescanInterval
+		all, err := scan()
+		switch {
+		case err != nil:
+			// Mostly a dump that a change interrupted.
+			log.Debug("could not list interfaces", "error", err)
+			wait = scanPause
+		case !reflect.DeepEqual(all, last):
+			last = all
+			select {
+			case updates <- all:
+			case <-ctx.Done():
+			}
+		}
+		scanned := time.Now()
+		if awaitEvent(ctx, events, wait) {
+			for pause := scanPause - time.Since(scanned); pause > 0; pause = scanPause - time.Since(scanned) {
+				awaitEvent(ctx, events, pause)
+			}
+		}
+	}
+	return nil
+}
+
+// awaitEvent reports whether an event that can bear on the links came within the limit.
+func awaitEvent(ctx context.Context, events *socket.Conn, limit time.Duration) bool {
+	wait, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	// Enough for the message's type and a route's prefix length; the rest is dropped.
+	var head [unix.SizeofNlMsghdr + 2]byte
+	for {
+		_, _, err := events.Recvfrom(wait, head[:], 0)
+		if wait.Err() != nil {
+			return false
+		}
+		// A routing daemon on the node can change thousands of routes, and only default ones matter here.
+		kind := uint16(head[4]) | uint16(head[5])
+		if route := kind == unix.RTM_NEWROUTE || kind == unix.RTM_DELROUTE; err != nil || !route || head[unix.SizeofNlMsghdr+1] == 0 {
+			return true
+		}
+	}
+}
+
+func scan() ([]Interface, error) {
+	links, err := netlink.LinkList()
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_DST)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(links, func(a, b netlink.Link) int { return strings.Compare(a.Attrs().Name, b.Attrs().Name) })
+	all, byIndex := make([]Interface, len(links)), map[int]*Interface{}
+	for n, link := range links {
+		all[n] = describe(link)
+		byIndex[all[n].Index] = &all[n]
+	}
+	for _, addr := range addresses {
+		prefix, ok := netipx.FromStdIPNet(addr.IPNet)
+		// Privacy addresses change all day, and an address that is still being checked cannot be spoken from.
+		passing := prefix.Addr().Is6() && addr.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0
+		if i := byIndex[addr.LinkIndex]; i != nil && ok && !passing {
+			i.Addresses = append(i.Addresses, prefix)
+		}
+	}
+	for _, route := range routes {
+		byIndex[route.LinkIndex].addDefaultRoute(route.Gw)
+		for _, hop := range route.MultiPath {
+			byIndex[hop.LinkIndex].addDefaultRoute(hop.Gw)
+		}
+	}
+	return all, nil
+}
+
+func describe(link netlink.Link) Interface {
+	attrs := link.Attrs()
+	i := Interface{Index: attrs.Index, Type: link.Type(), Master: attrs.MasterIndex, Up: attrs.RawFlags&unix.IFF_UP != 0}
+	i.Name, i.NoCarrier = attrs.Name, attrs.RawFlags&unix.IFF_LOWER_UP == 0
+	if len(attrs.HardwareAddr) == len(i.MAC) && attrs.RawFlags&(unix.IFF_BROADCAST|unix.IFF_NOARP|unix.IFF_LOOPBACK) == unix.IFF_BROADCAST {
+		i.Ethernet, i.MAC = true, view.MAC(attrs.HardwareAddr)
+		i.AnswersForAll = !ignoresARP("all") && !ignoresARP(i.Name)
+	}
+	return i
+}
+
+func (i *Interface) addDefaultRoute(via net.IP) {
+	if i == nil {
+		return
+	}
+	i.Default = true
+	if gateway, ok := netipx.FromStdIP(via); ok && !slices.Contains(i.Gateways, gateway) {
+		i.Gateways = append(i.Gateways, gateway)
+	}
+}
+
+func ignoresARP(name string) bool {
+	value, err := os.ReadFile("/proc/sys/net/ipv4/conf/" + name + "/arp_ignore")
+	return err == nil && !bytes.HasPrefix(value, []byte("0"))
+}

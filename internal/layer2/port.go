@@ -1,0 +1,149 @@
+package layer2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/mdlayher/packet"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// The kernel caps this at net.core.rmem_max. The default buffer holds only about 250 frames.
+	receiveBuffer = 4 << 20
+	// ARP and NDP are short, whatever the MTU.
+	longestFrame = 1514
+)
+
+// port is the sockets of one link.
+type port struct {
+	name  string
+	index int
+	mac   view.MAC
+
+	arp, ndp     *packet.Conn
+	echo4, echo6 *net.IPConn // echo6 is nil on a kernel without IPv6
+	groups       *groups
+
+	cancel context.CancelFunc
+}
+
+func (w *Wire) openPort(i Interface) (*port, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &port{name: i.Name, index: i.Index, mac: i.MAC, groups: newGroups(i.Index), cancel: cancel}
+	var errARP, errNDP, errEcho error
+	p.arp, errARP = listenFrames(i, frame.TypeARP)
+	// A solicitation that is sent to an address which the kernel does not have reaches no ICMPv6 socket.
+	p.ndp, errNDP = listenFrames(i, frame.TypeIPv6, neighbourDiscovery...)
+	p.echo4, p.echo6, errEcho = listenEchoes(ctx, i.Name)
+	for _, err := range []error{errARP, errNDP, errEcho} {
+		if err != nil {
+			w.closePort(p)
+			return nil, fmt.Errorf("interface %s: %w", i.Name, err)
+		}
+	}
+	w.tasks.Go(func() { w.readFrames(ctx, p, p.arp) })
+	w.tasks.Go(func() { w.readFrames(ctx, p, p.ndp) })
+	w.tasks.Go(func() { w.readEchoes(ctx, p, p.echo4) })
+	if p.echo6 != nil {
+		w.tasks.Go(func() { w.readEchoes(ctx, p, p.echo6) })
+		w.tasks.Go(func() { p.groups.run(ctx, w.log.With("link", i.Name)) })
+	}
+	return p, nil
+}
+
+// closePort does not wait for the kernel, which takes tens of milliseconds over each packet socket.
+func (w *Wire) closePort(p *port) {
+	p.cancel()
+	for _, conn := range []*packet.Conn{p.arp, p.ndp} {
+		if conn != nil {
+			w.tasks.Go(func() { conn.Close() })
+		}
+	}
+	for _, conn := range []*net.IPConn{p.echo4, p.echo6} {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
+// require is a piece of a filter that drops a frame unless the value just loaded passes a test.
+func require(load bpf.Instruction, test bpf.JumpTest, value uint32) []bpf.Instruction {
+	return []bpf.Instruction{load, bpf.JumpIf{Cond: test, Val: value, SkipTrue: 1}, bpf.RetConstant{}}
+}
+
+// neighbourDiscovery keeps the node's IPv6 traffic out of the socket: only ICMPv6 types 135 and 136 pass.
+var neighbourDiscovery = [][]bpf.Instruction{
+	require(bpf.LoadAbsolute{Off: 20, Size: 1}, bpf.JumpEqual, unix.IPPROTO_ICMPV6),
+	require(bpf.LoadAbsolute{Off: 54, Size: 1}, bpf.JumpGreaterOrEqual, 135),
+	require(bpf.LoadAbsolute{Off: 54, Size: 1}, bpf.JumpLessOrEqual, 136),
+}
+
+func listenFrames(i Interface, etherType int, conditions ...[]bpf.Instruction) (*packet.Conn, error) {
+	// Frames for another MAC, or for a VLAN that has no device here, arrive marked as another host's. Those for a VLAN
+	// or macvlan that does have one arrive here too, under that device's index.
+	program := require(bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpLessThan, unix.PACKET_OTHERHOST)
+	program = append(program, require(bpf.LoadExtension{Num: bpf.ExtInterfaceIndex}, bpf.JumpEqual, uint32(i.Index))...)
+	for _, condition := range conditions {
+		program = append(program, condition...)
+	}
+	filter, err := bpf.Assemble(append(program, bpf.RetConstant{Val: longestFrame}))
+	if err != nil {
+		return nil, err
+	}
+	conn, err := packet.Listen(&net.Interface{Index: i.Index, Name: i.Name}, packet.Raw, etherType, &packet.Config{Filter: filter})
+	if err != nil {
+		return nil, err
+	}
+	err = withDescriptor(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer) })
+	return conn, err
+}
+
+func withDescriptor(conn syscall.Conn, use func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var inner error
+	err = raw.Control(func(fd uintptr) { inner = use(int(fd)) })
+	return errors.Join(err, inner)
+}
+
+func (w *Wire) readFrames(ctx context.Context, p *port, conn *packet.Conn) {
+	buffer := make([]byte, longestFrame)
+	for ctx.Err() == nil {
+		// A link that goes down fails one read, and the socket works again when it is back.
+		if n, _, err := conn.ReadFrom(buffer); err == nil {
+			if f, ok := frame.Decode(buffer[:n]); ok {
+				w.receive(p, f)
+			}
+		}
+	}
+}
+
+// send never waits: a link that has stopped sending would otherwise hold up all the others.
+func (p *port) send(f frame.Frame) error {
+	if f.Kind == frame.Echo {
+		return p.sendEcho(f.Address)
+	}
+	raw, err := frame.Encode(f)
+	if err != nil {
+		return err
+	}
+	conn := p.arp
+	if f.Address.Is6() {
+		conn = p.ndp
+	}
+	return withDescriptor(conn, func(fd int) error {
+		_, err := unix.Write(fd, raw)
+		return os.NewSyscallError("write", err)
+	})
+}

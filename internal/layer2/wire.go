@@ -1,0 +1,151 @@
+package layer2
+
+import (
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Heard is a frame that arrived on a link.
+type Heard struct {
+	Link  string
+	Frame frame.Frame
+}
+
+// entry is one line of the table. Lines are replaced, never changed, so a reader needs no lock.
+type entry struct {
+	link string
+	mac  view.MAC
+}
+
+// heardBuffer holds two seconds of another speaker's frames at the default rate.
+const heardBuffer = 4096
+
+// Wire answers ARP and NDP on the usable links by itself, and passes on what the election needs to hear. Its methods
+// are for one goroutine, and never wait for the network.
+type Wire struct {
+	log   *slog.Logger
+	ports map[string]*port
+	tasks sync.WaitGroup
+	table sync.Map // netip.Addr to entry
+	// Echo replies have a channel to themselves, so that a flood of ARP cannot make a node look dead.
+	frames, echoes chan Heard
+}
+
+// NewWire returns a Wire with no link open.
+func NewWire(log *slog.Logger) *Wire {
+	return &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer), echoes: make(chan Heard, heardBuffer/16)}
+}
+
+// Frames delivers ARP and NDP.
+func (w *Wire) Frames() <-chan Heard { return w.frames }
+
+// Echoes delivers replies to echoes.
+func (w *Wire) Echoes() <-chan Heard { return w.echoes }
+
+// SetLinks opens the sockets of these interfaces and closes all others. It returns the links that are open, and the
+// error for each that is not.
+func (w *Wire) SetLinks(usable []Interface) (open []view.Link, failed []error) {
+	for name, p := range w.ports {
+		// A socket stays silent for good once its interface is deleted, even if another takes the name.
+		if !slices.ContainsFunc(usable, func(i Interface) bool { return i.Name == name && i.Index == p.index && i.MAC == p.mac }) {
+			w.closePort(p)
+			delete(w.ports, name)
+		}
+	}
+	for _, i := range usable {
+		if w.ports[i.Name] == nil {
+			p, err := w.openPort(i)
+			if err != nil {
+				failed = append(failed, err)
+				continue
+			}
+			w.ports[i.Name] = p
+			w.table.Range(func(addr, line any) bool {
+				if line.(entry).link == i.Name {
+					w.subscribe(addr.(netip.Addr), i.Name, 1)
+				}
+				return true
+			})
+		}
+		open = append(open, i.Link)
+	}
+	return open, failed
+}
+
+// Close closes every socket.
+func (w *Wire) Close() {
+	w.SetLinks(nil)
+	w.tasks.Wait()
+}
+
+// Set says on which link an address is of interest, if any, and with which MAC to answer for it there, if any.
+func (w *Wire) Set(addr netip.Addr, link string, mac view.MAC) {
+	old, _ := w.lookup(addr)
+	if link == "" {
+		w.table.Delete(addr)
+	} else {
+		w.table.Store(addr, entry{link, mac})
+	}
+	if old.link != link {
+		w.subscribe(addr, old.link, -1)
+		w.subscribe(addr, link, 1)
+	}
+}
+
+// subscribe counts an IPv6 address in or out of its multicast group on a link.
+func (w *Wire) subscribe(addr netip.Addr, link string, delta int) {
+	if p := w.ports[link]; p != nil && addr.Is6() {
+		p.groups.add(frame.SolicitedNode(addr), delta)
+	}
+}
+
+func (w *Wire) lookup(addr netip.Addr) (entry, bool) {
+	line, ok := w.table.Load(addr)
+	if !ok {
+		return entry{}, false
+	}
+	return line.(entry), true
+}
+
+// Send transmits a frame. One that cannot be sent is as one that is lost, which the election allows for.
+func (w *Wire) Send(link string, f frame.Frame) {
+	if p := w.ports[link]; p != nil {
+		w.transmit(p, f)
+	}
+}
+
+func (w *Wire) transmit(p *port, f frame.Frame) {
+	if err := p.send(f); err != nil {
+		w.log.Debug("could not send", "link", p.name, "address", f.Address, "error", err)
+	}
+}
+
+// receive runs on a port's reader, so that an answer waits for nothing.
+func (w *Wire) receive(p *port, f frame.Frame) {
+	line, tracked := w.lookup(f.Address)
+	if f.Kind == frame.Question {
+		if line.link == p.name && line.mac != (view.MAC{}) {
+			w.transmit(p, f.Reply(p.mac, line.mac))
+		}
+		if _, used := w.lookup(f.Asker); used {
+			// A host that asks from a Service's address is using it.
+			deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
+		}
+	}
+	// Answers about other addresses are those of probed nodes and gateways.
+	if tracked || f.Kind == frame.Answer {
+		deliver(w.frames, Heard{p.name, f})
+	}
+}
+
+func deliver(to chan<- Heard, h Heard) {
+	select {
+	case to <- h:
+	default:
+	}
+}

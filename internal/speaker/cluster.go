@@ -1,0 +1,85 @@
+package speaker
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// host is what the speaker knows of its own node's network.
+type host struct {
+	interfaces []layer2.Interface
+	// links are the usable interfaces whose sockets are open; linkErrors say why the others' are not.
+	links      []view.Link
+	linkErrors []error
+	// kernelAnswered are the addresses for which the kernel answers, whoever is elected.
+	kernelAnswered map[netip.Addr]bool
+}
+
+func (s *speaker) readMirror() {
+	changes := s.mirror.Drain()
+	if changes.Nodes || changes.Config {
+		s.refreshLinks()
+		s.rebuildCluster()
+	}
+	for _, key := range changes.Services {
+		s.readService(key)
+	}
+}
+
+// refreshLinks picks the usable links afresh, and reports whether they have changed.
+func (s *speaker) refreshLinks() bool {
+	var hints layer2.Hints
+	if node := s.mirror.Nodes()[s.node]; node != nil {
+		hints.NodeAddresses = node.Addresses
+	}
+	cfg := s.mirror.Config()
+	for _, pool := range slices.Concat(cfg.Pools, cfg.Retired) {
+		for _, ad := range pool.L2 {
+			hints.Named = append(hints.Named, ad.Interfaces...)
+		}
+	}
+	usable := layer2.Usable(s.interfaces, hints)
+	answered := layer2.KernelAnswered(s.interfaces, usable)
+	for addr := range s.addresses {
+		if answered[addr] != s.kernelAnswered[addr] {
+			s.pending[addr] = struct{}{}
+		}
+	}
+	was := s.links
+	s.kernelAnswered = answered
+	s.links, s.linkErrors = s.wire.SetLinks(usable)
+	return !reflect.DeepEqual(was, s.links)
+}
+
+// rebuildCluster follows a change to the configuration, a node, or this node's links, any of which can bear on every
+// address.
+func (s *speaker) rebuildCluster() {
+	nodes := maps.Clone(s.mirror.Nodes())
+	// Until its links are published the other speakers would take this one for a stranger.
+	if own := nodes[s.node]; own != nil && (own.Speaker != nil || s.machine != nil) {
+		// It knows itself better than the API does.
+		current := *own
+		current.Speaker, current.Lease = &view.Speaker{Links: s.links}, view.LeaseHeld
+		nodes[s.node] = &current
+		if s.machine == nil {
+			s.machine = election.New(s.options.Election, time.Now())
+		}
+	}
+	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
+	s.router.SetCluster(s.cluster)
+	if s.machine != nil {
+		s.machine.SetNodes(time.Now(), s.cluster.Nodes)
+	}
+	for addr := range s.addresses {
+		s.pending[addr] = struct{}{}
+	}
+	s.reportStanding()
+}

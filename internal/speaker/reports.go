@@ -1,0 +1,120 @@
+package speaker
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// nodeAssigned is MetalLB's reason. Tools that read these Events look for the node and the protocol in double quotes.
+const nodeAssigned reason.Reason = "nodeAssigned"
+
+// noteOwnership logs that this node gained or lost an address, and has its holders reported on.
+func (s *speaker) noteOwnership(change election.Change) {
+	var names []string
+	if a := s.addresses[change.Address]; a != nil {
+		a.link, a.gained = change.Link, nil
+		if change.Link != "" && change.Why.Reason != election.Resumed {
+			a.gained = &change.Why
+		}
+		for _, h := range a.holders {
+			names = append(names, h.Key.String())
+			s.changed[h.Key] = struct{}{}
+		}
+	}
+	log := s.log.With("address", change.Address, "service", strings.Join(names, ","), "reason", change.Why.Reason, "cause", change.Why.Message())
+	if change.Link == "" {
+		log.Info("no longer answering")
+	} else {
+		log.Info("answering", "link", change.Link)
+	}
+}
+
+func (s *speaker) displace(d election.Displacement) {
+	a := s.addresses[d.Address]
+	if a == nil {
+		return
+	}
+	for _, h := range a.holders {
+		for _, status := range s.statusesOf(h.Key, d.Address) {
+			if status.Node == d.Record.Node {
+				s.reports.DeleteL2Status(status)
+			}
+		}
+	}
+}
+
+// reportChanged hands the news about Services to the writers.
+func (s *speaker) reportChanged() {
+	var told []*address
+	for key := range s.changed {
+		svc := s.services[key]
+		if svc == nil {
+			s.reports.SetL2Status(key, nil, nil)
+			s.reports.SetBGPStatus(key, nil)
+			continue
+		}
+		told = append(told, s.reportLayer2(svc)...)
+		s.reportBGP(svc)
+	}
+	// Only now, because every holder of a shared address gets the Event.
+	for _, a := range told {
+		a.gained = nil
+	}
+	clear(s.changed)
+}
+
+// reportLayer2 returns the addresses whose gain it has made an Event of.
+func (s *speaker) reportLayer2(svc *service) (told []*address) {
+	var owned []netip.Addr
+	var links, gained []string
+	for _, addr := range svc.Addresses {
+		a := s.addresses[addr]
+		if a.link != "" {
+			owned, links = append(owned, addr), append(links, a.link)
+		}
+		if a.gained != nil {
+			told, gained = append(told, a), append(gained, fmt.Sprintf("%s on %s (%s: %s)", addr, a.link, a.gained.Reason, a.gained.Detail))
+		}
+	}
+	if len(gained) > 0 {
+		s.announced(svc, "layer2", strings.Join(gained, "; "))
+	}
+	// A starting speaker has yet to learn whether the rest of what it last reported is still its own.
+	if !s.ready {
+		s.unchecked[svc.Key] = struct{}{}
+		return told
+	}
+	s.reports.SetL2Status(svc.Key, owned, slices.Compact(links))
+	return told
+}
+
+func (s *speaker) reportBGP(svc *service) {
+	var peers []string
+	for _, addr := range svc.Addresses {
+		peers = append(peers, s.addresses[addr].peers[svc.Key]...)
+	}
+	slices.Sort(peers)
+	peers = slices.Compact(peers)
+	if len(peers) > 0 && !svc.advertised && (s.ready || !s.reportedBGP(svc.Key)) {
+		s.announced(svc, "bgp", "to peer "+strings.Join(peers, ", "))
+	}
+	svc.advertised = len(peers) > 0
+	s.reports.SetBGPStatus(svc.Key, peers)
+}
+
+// reportedBGP reports whether this node advertised a Service before the speaker started.
+func (s *speaker) reportedBGP(key view.Key) bool {
+	return slices.ContainsFunc(s.mirror.BGPStatuses(key), func(status view.BGPStatus) bool { return status.Node == s.node })
+}
+
+func (s *speaker) announced(svc *service, protocol, what string) {
+	detail := fmt.Sprintf("announcing from node %q with protocol %q: %s", s.node, protocol, what)
+	s.events.Normal(kube.ServiceRef(svc.Service), reason.Why{Reason: nodeAssigned, Detail: detail})
+}

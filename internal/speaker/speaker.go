@@ -1,0 +1,201 @@
+// Package speaker is the role that runs on every node. Its one goroutine carries what Kubernetes says to the layer 2
+// election and to BGP, carries the election's frames to and from the wire, and reports what came of it.
+package speaker
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/routing"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Options are a speaker's settings.
+type Options struct {
+	Election election.Options
+	LBClass  string
+	// Ready is called once the speaker has taken back its addresses.
+	Ready func()
+}
+
+const (
+	// Slow reports are brought up to date this often, which also bounds the writes that a fight over one can cause.
+	housekeepingInterval = 500 * time.Millisecond
+	// A stopping speaker goes on answering for this long after it has marked its Lease, until others stand in.
+	linger = 500 * time.Millisecond
+	// A pass over all addresses gives way to the wire this often, so that probes keep their pace.
+	workSlice = 5 * time.Millisecond
+)
+
+type speaker struct {
+	options Options
+	node    string
+	log     *slog.Logger
+
+	mirror  *kube.Mirror
+	reports *kube.Reports
+	events  *kube.Events
+	wire    *layer2.Wire
+	router  *routing.Router
+
+	host
+	// cluster is nil until the mirror is complete, and machine until the other speakers can know this one's links.
+	cluster *placement.Cluster
+	machine *election.Machine
+
+	services  map[view.Key]*service
+	addresses map[netip.Addr]*address
+	// pending are the addresses whose plans are out of date.
+	pending map[netip.Addr]struct{}
+	// changed are the Services with news to report; unchecked are those whose reports may have been tampered with.
+	changed, unchecked map[view.Key]struct{}
+	standing           standing
+	routing, ready     bool
+}
+
+// Run is a speaker's whole life. It returns when the context ends, or if the host's interfaces cannot be watched.
+func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
+	node := options.Election.Node
+	mirror := kube.NewSpeakerMirror(client, options.LBClass)
+	s := &speaker{
+		options: options, node: node, log: log,
+		mirror: mirror, reports: kube.NewReports(mirror, node), events: kube.NewEvents(client, node),
+		wire: layer2.NewWire(log), router: routing.New(node, log),
+		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
+		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
+	}
+	defer s.wire.Close()
+	lease := kube.NewLeaseKeeper(mirror, node, options.Election.LeaseDuration)
+	interfaces := make(chan []layer2.Interface)
+
+	group, ctx := errgroup.WithContext(ctx)
+	for _, task := range []func(context.Context){mirror.Run, s.reports.Run, s.events.Run} {
+		group.Go(func() error { task(ctx); return nil })
+	}
+	group.Go(func() error { return s.router.Run(ctx) })
+	group.Go(func() error { return layer2.WatchInterfaces(ctx, log, interfaces) })
+	group.Go(func() error { s.loop(ctx, interfaces); return nil })
+	group.Go(func() error {
+		lease.Run(ctx)
+		lease.Stop(ctx)
+		time.Sleep(linger)
+		return nil
+	})
+	return group.Wait()
+}
+
+func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface) {
+	select {
+	case s.interfaces = <-interfaces:
+	case <-ctx.Done():
+		return
+	}
+	housekeeping, wake := time.NewTicker(housekeepingInterval), time.NewTimer(0)
+	defer housekeeping.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.mirror.Changed():
+			s.readMirror()
+		case s.interfaces = <-interfaces:
+			if s.cluster != nil && s.refreshLinks() {
+				s.rebuildCluster()
+			}
+		case h := <-s.wire.Frames():
+			s.hear(h)
+		case h := <-s.wire.Echoes():
+			s.hear(h)
+		case <-s.router.Changed():
+			s.reportStanding()
+		case <-housekeeping.C:
+			s.keepHouse()
+		case <-wake.C:
+		}
+		if next := s.step(); next.IsZero() {
+			wake.Stop()
+		} else {
+			wake.Reset(time.Until(next))
+		}
+	}
+}
+
+// step does what the last event calls for, and returns when there is more to do.
+func (s *speaker) step() time.Time {
+	if s.machine == nil {
+		return time.Time{}
+	}
+	s.planPending(time.Now().Add(workSlice))
+	// Replies that have arrived must count before probes are judged.
+	for range len(s.wire.Echoes()) {
+		s.hear(<-s.wire.Echoes())
+	}
+	for range len(s.wire.Frames()) {
+		s.hear(<-s.wire.Frames())
+	}
+	s.act(s.machine.Tick(time.Now()))
+	s.reportChanged()
+	if len(s.pending) > 0 {
+		return time.Now()
+	}
+	if !s.routing {
+		s.routing = true
+		s.router.Start()
+	}
+	if !s.ready && s.machine.Settled() {
+		s.ready = true
+		s.options.Ready()
+		s.log.Info("ready", "node", s.node)
+	}
+	return s.machine.Wake()
+}
+
+func (s *speaker) hear(h layer2.Heard) {
+	if s.machine != nil {
+		s.machine.Hear(time.Now(), h.Link, h.Frame)
+	}
+}
+
+// act carries out the election's decisions, the wire's first.
+func (s *speaker) act(actions election.Actions) {
+	for _, e := range actions.Entries {
+		s.wire.Set(e.Address, e.Link, e.MAC)
+	}
+	for _, t := range actions.Send {
+		s.wire.Send(t.Link, t.Frame)
+	}
+	for _, change := range actions.Changes {
+		s.noteOwnership(change)
+	}
+	for _, d := range actions.Displaced {
+		s.displace(d)
+	}
+}
+
+func (s *speaker) keepHouse() {
+	if s.cluster == nil {
+		return
+	}
+	if s.machine != nil {
+		s.machine.SetAPI(time.Now(), s.mirror.Reachable())
+	}
+	if len(s.linkErrors) > 0 && s.refreshLinks() {
+		s.rebuildCluster()
+	}
+	// Until then a report from before a restart is the best that is known.
+	if s.ready && len(s.pending) == 0 {
+		for key := range s.unchecked {
+			s.changed[key] = struct{}{}
+		}
+		clear(s.unchecked)
+	}
+	s.reportStanding()
+}
