@@ -96,6 +96,7 @@ func fetch(l *lab.Lab, web *lab.Service) {
 func failOver(l *lab.Lab, web *lab.Service) *lab.Node {
 	owner := l.Owner(web)
 	l.WaitWatched(owner.NIC)
+	l.WaitProxied(web)
 	step("Powering off %s, while the client sends a UDP echo through each address every %v", owner, lab.EchoInterval)
 	meter := l.Client.MeterOutage(web)
 	owner.PowerOff()

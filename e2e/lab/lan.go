@@ -80,6 +80,11 @@ func (n *NIC) create() {
 	l.t.Helper()
 	l.fabric.IP("link add %s index %d master %s up type veth peer name %s address %s netns %s",
 		n.port, firstPortIndex+l.nextSerial(), n.lan.bridge, n.Interface, n.MAC, n.host.NamespacePath())
+	n.addAddresses()
+}
+
+func (n *NIC) addAddresses() {
+	n.lan.lab.t.Helper()
 	n.host.IP("address add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s\nlink set %[1]s up", n.Interface, n.IPv4, n.IPv6)
 }
 

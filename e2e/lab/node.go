@@ -111,15 +111,17 @@ func (n *Node) PowerOff() {
 	n.killAll()
 }
 
-// Boot brings a node back after PowerOff, with no memory of connections or neighbours, and starts its kube-proxy.
+// Boot brings a node back after PowerOff, with no memory of connections, neighbours or added addresses, and starts its kube-proxy.
 func (n *Node) Boot() {
 	n.lab.t.Helper()
 	n.Nft("flush ruleset")
 	n.Run("conntrack", "--flush")
 	for _, nic := range n.NICs {
-		n.IP("neighbour flush dev %s", nic.Interface)
+		n.IP("address flush dev %s scope global", nic.Interface)
+		nic.addAddresses()
 		nic.PlugCable()
 	}
+	n.AddRoutes()
 	if n.kubeProxy != nil {
 		n.kubeProxy.Start()
 	}

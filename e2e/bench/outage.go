@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// A fault strikes the owner of an address.
+type fault struct {
+	id, name  string
+	secondLAN bool
+	// needsAPI is true if the node cannot come back while the API server is down.
+	needsAPI bool
+	strike   func(*contender, *lab.Node) (mend func())
+}
+
+var powerOff = fault{id: "power-off", name: "owner powered off", needsAPI: true, strike: func(c *contender, node *lab.Node) func() {
+	node.PowerOff()
+	return func() {
+		node.Boot()
+		c.start(node)
+	}
+}}
+
+func pullCable(c *contender, node *lab.Node) func() {
+	node.On(c.lan).PullCable()
+	return node.On(c.lan).PlugCable
+}
+
+var faults = []fault{
+	powerOff,
+	{id: "cable", name: "owner's cable pulled", strike: pullCable},
+	{id: "second-cable", name: "owner's second cable pulled", secondLAN: true, strike: pullCable},
+	{id: "port", name: "owner's port blocked", strike: func(_ *contender, node *lab.Node) func() { return node.Block() }},
+}
+
+func outageScenarios() (all []scenario) {
+	for _, f := range faults {
+		for _, nodes := range []int{3, 2} {
+			for _, apiDown := range []bool{false, true} {
+				name, figure := fmt.Sprintf("outage/%s/%d-nodes", f.id, nodes), fmt.Sprintf("Outage: %s, %d nodes", f.name, nodes)
+				if apiDown {
+					name, figure = name+"/api-down", figure+", API server down"
+				}
+				opts := []lab.Option{lab.Nodes(nodes)}
+				if f.secondLAN {
+					opts = append(opts, lab.SecondLAN())
+				}
+				all = append(all, scenario{name: name, run: func(b *bench) {
+					b.times(figure, "median 300 ms, worst 500 ms", fairlead(b, opts...).outages(f, apiDown, b.runs))
+				}})
+			}
+		}
+	}
+	return append(all,
+		scenario{name: "outage/no-icmp", run: outageWithoutICMP},
+		scenario{name: "outage/no-witness", run: outageWithoutWitness},
+		scenario{name: "outage/isolated-nodes", run: outageOfIsolatedNodes},
+	)
+}
+
+// outages strikes whichever node owns the Service, time after time.
+func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
+	for range runs {
+		owner := c.settle()
+		if apiDown {
+			c.API.Stop()
+		}
+		meter := c.Client.MeterOutage(c.web)
+		randomPhase(c.cycle)
+		mend := f.strike(c, owner)
+		outages.add(meter.Lap()...)
+		meter.Stop()
+		c.WaitOwner(c.web, owner.Others()...)
+		if apiDown && f.needsAPI {
+			c.API.Start()
+		}
+		mend()
+	}
+	return outages
+}
+
+// degradedSettling stands in for WaitWatched where there are no echoes to wait for.
+const degradedSettling = 15 * time.Second
+
+func degraded(l *lab.Lab) *contender {
+	c := fairleadIn(l)
+	c.ready = func(*lab.Node) { time.Sleep(degradedSettling) }
+	return c
+}
+
+func outageWithoutICMP(b *bench) {
+	l := lab.New(b, lab.NoRoles())
+	l.LAN.Drop("icmp type echo-request", "icmpv6 type echo-request")
+	b.times("Outage: owner powered off, ICMP echo dropped", "", degraded(l).outages(powerOff, false, b.fewer(4)))
+}
+
+func outageWithoutWitness(b *bench) {
+	l := lab.New(b, lab.Nodes(2), lab.NoRoles())
+	l.Gateway.PullCable()
+	b.times("Outage: owner powered off, 2 nodes and no witness", "", fairleadIn(l).outages(powerOff, false, b.fewer(4)))
+}
+
+func outageOfIsolatedNodes(b *bench) {
+	l := lab.New(b, lab.NoRoles())
+	nodes := l.LAN.Ports(lab.Hosts(l.Nodes...)...)
+	l.LAN.Drop("iifname " + nodes + " oifname " + nodes)
+	b.times("Outage: owner powered off, nodes cannot hear each other", "", degraded(l).outages(powerOff, false, b.fewer(4)))
+}
