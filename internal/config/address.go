@@ -17,6 +17,9 @@ import (
 
 const addressForms = "write an address, a CIDR such as 192.0.2.0/28, or a range such as 192.0.2.10-192.0.2.20"
 
+// maxEntryLength is ten times the longest range.
+const maxEntryLength = 1000
+
 // mistake says what is wrong with an address, in words that follow the quoted text.
 type mistake struct{ cause, fix string }
 
@@ -77,7 +80,7 @@ var (
 	padding    = regexp.MustCompile(`[ '"]*([-/])[ '"]*| *(\.) *`)
 	lastOctet  = regexp.MustCompile(`^\.?[0-9]+$`)
 	lastGroup  = regexp.MustCompile(`^[0-9A-Fa-f]{1,4}$`)
-	dottedQuad = regexp.MustCompile(`^[0-9.]+$`)
+	dottedQuad = regexp.MustCompile(`^[0-9]*\.[0-9.]*$`)
 )
 
 // tidy undoes what word processors, web pages and nested quoting do to a text.
@@ -98,6 +101,9 @@ func tidy(text string) string {
 }
 
 func parseEntry(text string) (entry, *mistake) {
+	if len(text) > maxEntryLength {
+		return entry{}, &mistake{"is too long to be an address, a CIDR or a range", "give each an entry of its own"}
+	}
 	text = tidy(text)
 	if variable.MatchString(text) {
 		return entry{}, &mistake{"looks like an unexpanded variable", "have your template tool fill it in, or write the address"}

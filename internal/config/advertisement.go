@@ -40,7 +40,9 @@ func (l *loader) cover(o *object, c coverage, pools *poolSet) []*Pool {
 			named[name], covered = true, append(covered, pool.value)
 		}
 	}
-	if len(c.selectors) > 0 || len(c.names) == 0 {
+	if len(c.selectors) == 0 && len(c.names) == 0 {
+		covered = pools.values
+	} else if len(c.selectors) > 0 {
 		matched := false
 		for _, pool := range pools.all {
 			matches := c.selectors.Matches(pool.labels)
@@ -49,7 +51,7 @@ func (l *loader) cover(o *object, c coverage, pools *poolSet) []*Pool {
 				covered = append(covered, pool.value)
 			}
 		}
-		if !matched && len(c.selectors) > 0 {
+		if !matched {
 			o.warn("spec.ipAddressPoolSelectors", MissingReference, "they match no pool", "label a pool to match, or change the selectors")
 		}
 	}

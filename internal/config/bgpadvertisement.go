@@ -28,19 +28,22 @@ func (l *loader) loadBGPAdvertisements(pools *poolSet, aliases aliasSet) {
 		shapes[pool.value] = shapeOf(pool.value)
 	}
 	objects := map[string]*object{}
-	warned := map[string]bool{}
-	for _, ad := range settle(l, KindBGPAdvertisement, func(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdvertisement {
+	parse := func(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdvertisement {
 		parsed := parseBGPAdvertisement(o, spec)
 		l.resolveCommunities(o, spec.Communities, aliases, &parsed.BGPAdvertisement)
 		return parsed
-	}) {
+	}
+	for _, ad := range settle(l, KindBGPAdvertisement, parse) {
 		objects[ad.Name] = ad.object
 		l.checkPeers(ad.object, ad.value.Peers, peers)
+		compared := map[string]bool{}
 		for _, pool := range l.cover(ad.object, ad.value.coverage, pools) {
 			fitted := fitAggregation(ad.object, ad.value.BGPAdvertisement, pool.Name, shapes[pool])
 			for _, rival := range pool.BGP[:min(len(pool.BGP), maxRivals)] {
-				if !warned[ad.Name] && localPrefsClash(fitted, rival, shapes[pool]) {
-					warned[ad.Name] = true
+				if fitted.LocalPref == rival.LocalPref || compared[rival.Name] || !sameRoutes(fitted, rival, shapes[pool]) {
+					continue
+				}
+				if compared[rival.Name] = true; sameSessions(fitted, rival) {
 					warnOfClash(ad.object, fitted, rival, pool.Name)
 					warnOfClash(objects[rival.Name], rival, fitted, pool.Name)
 				}
@@ -132,13 +135,12 @@ func fitAggregation(o *object, ad BGPAdvertisement, pool string, shape poolShape
 	return ad
 }
 
-func localPrefsClash(a, b BGPAdvertisement, shape poolShape) bool {
-	samePrefix := shape.v4 >= 0 && a.AggregationLength == b.AggregationLength || shape.v6 >= 0 && a.AggregationLengthV6 == b.AggregationLengthV6
-	if a.LocalPref == b.LocalPref || !samePrefix {
-		return false
-	}
-	samePeer := len(a.Peers) == 0 || len(b.Peers) == 0 || slices.ContainsFunc(a.Peers, func(name string) bool { return slices.Contains(b.Peers, name) })
-	return samePeer && surelyMeet(a.NodeSelectors, b.NodeSelectors) && surelyMeet(a.ServiceSelectors, b.ServiceSelectors)
+func sameRoutes(a, b BGPAdvertisement, shape poolShape) bool {
+	return shape.v4 >= 0 && a.AggregationLength == b.AggregationLength || shape.v6 >= 0 && a.AggregationLengthV6 == b.AggregationLengthV6
+}
+
+func sameSessions(a, b BGPAdvertisement) bool {
+	return meet(a.Peers, b.Peers) && surelyMeet(a.NodeSelectors, b.NodeSelectors) && surelyMeet(a.ServiceSelectors, b.ServiceSelectors)
 }
 
 func warnOfClash(o *object, ad, rival BGPAdvertisement, pool string) {

@@ -87,15 +87,17 @@ func (l *loader) addConfigMapFile(cm *object) {
 		cm.fail("metadata.labels", document.WrongType, "the value of "+v1alpha1.ConfigLabel+" is not a string", `write "true", in quotes`)
 	}
 	var values []configValue
+	seen := map[string]bool{}
 	for _, f := range cm.node.Get("data").Entries() {
 		switch {
 		case label != nil && f.Value.Type != document.String:
 			cm.fail("data", document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string", "put | after the colon, and indent the documents below it")
-		case label != nil && cm.node.Get("data", f.Key) != f.Value:
+		case label != nil && seen[f.Key]:
 			cm.fail("data", document.DuplicateKey, "duplicate key "+document.Quote(f.Key), "rename one")
 		default:
 			values = append(values, configValue{f.Key, f.Value.String(), place{cm.place.file, f.Value.Line, !f.Value.Literal}})
 		}
+		seen[f.Key] = true
 	}
 	l.addConfigMap(cm, label != nil, values)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// maxObjects is ten times the largest configuration that we know of, with a pool and an advertisement for each tenant.
+// maxObjects allows a pool and an advertisement for each of ten thousand Services.
 const maxObjects = 20_000
 
 var (
@@ -91,10 +91,11 @@ func (l *loader) identify(o *object) bool {
 		o.fail("", UnknownKind, "the document has no kind", `add "kind:", in lower case and not indented, or remove a stray --- line`)
 	case kind == "":
 		o.warn("", UnknownKind, "the document has no kind, and is ignored", "")
-	case !IsOurs(o.node) || slices.Contains(reportKinds, kind):
-		if o.holder != nil {
-			o.warn("kind", NoEffect, "objects of this kind are not read from a ConfigMap", "apply it on its own")
-		}
+	case o.holder != nil && !IsOurs(o.node) && !slices.Contains(configKinds, kind):
+		o.warn("kind", NoEffect, "objects of this kind are not read from a ConfigMap", "apply it on its own")
+	case o.holder == nil && !IsOurs(o.node):
+		checkCoreKind(o)
+	case slices.Contains(reportKinds, kind):
 	case o.Kind == KindLegacyPool:
 		l.reportLegacy(o, "kind", "addresspools.metallb.io")
 	case !slices.Contains(configKinds, kind):
@@ -108,6 +109,23 @@ func (l *loader) identify(o *object) bool {
 		return true
 	}
 	return false
+}
+
+// checkCoreKind keeps a slip in the kind or version of a ConfigMap, say, from passing as some other kind to ignore.
+func checkCoreKind(o *object) {
+	version := o.node.Get("apiVersion").String()
+	near := document.Closest(string(o.Kind), []string{string(KindConfigMap), string(kindSecret), string(kindService), "List"})
+	switch labelled := o.node.Get("metadata", "labels", v1alpha1.ConfigLabel) != nil && o.node.Get("data") != nil; {
+	case labelled && (o.Kind != KindConfigMap || version != "v1"):
+		o.fail("kind", UnknownKind, "it has the label "+v1alpha1.ConfigLabel+", but is not a ConfigMap", "write apiVersion: v1 and kind: ConfigMap")
+	case near == "" || strings.Contains(version, "/"):
+	case near != string(o.Kind):
+		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(string(o.Kind)), fmt.Sprintf("did you mean %q?", near))
+	case near == "List":
+		o.fail("kind", document.WrongType, "the List has no list of items", `put them under "items:"`)
+	default:
+		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(version), near), "write apiVersion: v1")
+	}
 }
 
 func checkVersion(o *object) {

@@ -34,6 +34,7 @@ var unreachable = []struct {
 // poolSet is the pools in force, while their advertisements are being attached.
 type poolSet struct {
 	all     []settled[*Pool]
+	values  []*Pool
 	names   []string
 	byName  map[string]settled[*Pool]
 	covered int
@@ -43,7 +44,7 @@ func (l *loader) loadPools() *poolSet {
 	pools := &poolSet{all: settle(l, KindPool, parsePool), byName: map[string]settled[*Pool]{}}
 	for _, pool := range pools.all {
 		pools.byName[pool.Name] = pool
-		pools.names = append(pools.names, pool.Name)
+		pools.values, pools.names = append(pools.values, pool.value), append(pools.names, pool.Name)
 	}
 	return pools
 }
@@ -120,11 +121,7 @@ func parseAllocation(o *object, spec *v1beta1.ServiceAllocation) *Allocation {
 
 // warnOfOverlaps sweeps the entries in order of address, and compares each with the one that reaches furthest.
 func (s *poolSet) warnOfOverlaps() {
-	var pools []*Pool
-	for _, pool := range s.all {
-		pools = append(pools, pool.value)
-	}
-	claims := claimsOf(pools)
+	claims := claimsOf(s.values)
 	slices.SortStableFunc(claims, func(a, b claim) int { return a.span.From().Compare(b.span.From()) })
 	var furthest claim
 	for _, c := range claims {

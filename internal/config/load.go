@@ -102,11 +102,7 @@ func (l *loader) load() *Config {
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
 
-	cfg := &Config{Peers: peers}
-	for _, pool := range pools.all {
-		cfg.Pools = append(cfg.Pools, pool.value)
-	}
-	cfg.Retired = retire(cfg.Pools, l.memory.claims())
+	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.claims()), Peers: peers}
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
 	return cfg
 }
@@ -170,7 +166,8 @@ func (l *loader) missingPools() []MissingPool {
 			why := summarize(o.problems, Problem.Message)
 			why.Detail = fmt.Sprintf("%s %q is not in force: %s", o.Kind, o.Name, why.Detail)
 			missing = append(missing, MissingPool{o.Name, why})
-		case o.Kind == KindConfigMap && (o.spare || o.failed()):
+		case slices.Contains(configKinds, string(o.Kind)):
+		case o.failed(), o.Kind == KindConfigMap && o.spare:
 			missing = append(missing, MissingPool{Why: summarize(o.problems, Problem.String)})
 		}
 	}

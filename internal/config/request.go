@@ -140,7 +140,7 @@ func (r *Request) findMisspelt(annotations map[string]string) {
 		switch near := document.Closest(name, names); {
 		case near != "" && ours:
 			why.Fix = fmt.Sprintf("did you mean %q?", prefix+"/"+near)
-		case near != "" && document.Closest(prefix[:min(len(prefix), len("metallb"))], []string{"metallb"}) != "":
+		case near != "" && document.Closest(strings.Split(prefix, ".")[0], []string{"metallb"}) != "":
 			why.Fix = fmt.Sprintf("did you mean %q?", annotationPrefix+near)
 		case ours:
 			why.Fix = fmt.Sprintf("those that Fairlead reads are %s, %s and %s", PoolAnnotation, AddressesAnnotation, SharingAnnotation)

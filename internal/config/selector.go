@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
@@ -89,7 +90,22 @@ func (o *object) distinct(field string, list []string) []string {
 // surelyMeet reports whether two lists select some of the same objects, whatever labels there are. The rest takes
 // the nodes' labels to decide, and is left to the speakers.
 func surelyMeet(a, b Selectors) bool {
-	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(x labels.Selector) bool {
-		return slices.ContainsFunc(b, func(y labels.Selector) bool { return x.Empty() || y.Empty() || x.String() == y.String() })
-	})
+	return meet(a.texts(), b.texts())
+}
+
+// texts spells out the selectors. It returns none if they match everything.
+func (s Selectors) texts() []string {
+	var texts []string
+	for _, selector := range s {
+		if selector.Empty() {
+			return nil
+		}
+		texts = append(texts, selector.String())
+	}
+	return texts
+}
+
+// meet reports whether two lists have an entry in common, where an empty list stands for all.
+func meet(a, b []string) bool {
+	return len(a) == 0 || len(b) == 0 || sets.New(a...).HasAny(b...)
 }

@@ -24,7 +24,7 @@ func readJSON(text string) (roots []*Node, faults []Fault, isJSON bool) {
 	if !strings.HasPrefix(strings.TrimLeft(text, " \t\n"), "{") {
 		return nil, nil, false
 	}
-	r := jsonReader{text: text, decoder: json.NewDecoder(strings.NewReader(text)), line: 1}
+	r := jsonReader{text: text, decoder: json.NewDecoder(strings.NewReader(text)), budget: budgetFor(text), line: 1}
 	r.decoder.UseNumber()
 	for r.decoder.More() {
 		root := r.value(0)

@@ -16,6 +16,8 @@ const (
 	MaxBytes = 16 << 20
 	// maxValues bounds the memory that one text can take, with its aliases expanded, to some hundred megabytes.
 	maxValues = 1_000_000
+	// maxDocuments is more than fit in MaxBytes unless most of them are next to empty.
+	maxDocuments = 100_000
 	// maxDepth is twice the nesting of the deepest CRDs that may share a file with the configuration.
 	maxDepth = 100
 )
@@ -28,8 +30,12 @@ func Read(data []byte) ([]*Node, []Fault) {
 		return nil, []Fault{*fault}
 	}
 	// The YAML parser builds a whole document before anything can be counted, so a flood is turned away first.
-	if strings.Count(text, ",")+strings.Count(text, "\n") > maxValues {
+	count := func(mark string) int { return strings.Count(text, mark) }
+	if max(count("\n"), count(","), count("[")+count("{"), count("- ")+count("? ")) > maxValues {
 		return nil, []Fault{*tooManyValues(0)}
+	}
+	if count("\n---")+count("\n...") > maxDocuments {
+		return nil, []Fault{tooManyDocuments}
 	}
 	roots, faults, isJSON := readJSON(text)
 	if !isJSON {
@@ -39,8 +45,17 @@ func Read(data []byte) ([]*Node, []Fault) {
 	for _, root := range roots {
 		documents, faults = flatten(root, documents, faults)
 	}
+	if len(documents)+len(faults) > maxDocuments {
+		return nil, []Fault{tooManyDocuments}
+	}
 	return documents, faults
 }
+
+var tooManyDocuments = Fault{Why: reason.Why{
+	Reason: TooLarge,
+	Detail: fmt.Sprintf("the text has more documents than the limit of %d", maxDocuments),
+	Fix:    "split it into several files",
+}}
 
 func flatten(n *Node, documents []*Node, faults []Fault) ([]*Node, []Fault) {
 	if fault := missingSeparator(n); fault != nil {
@@ -137,12 +152,19 @@ func notText(line int, detail string) *Fault {
 	return &Fault{Line: line, Why: reason.Why{Reason: Unreadable, Detail: detail, Fix: "save the file as plain text in UTF-8"}}
 }
 
-// budget counts what one text has grown to.
+// budget is what one text may still grow by.
 type budget struct{ values, bytes int }
 
+// budgetFor ties the growth through aliases to the size of the text, or many small texts could each take the most.
+// Ordinary YAML has a value in every ten bytes, so this leaves room for twenty times that.
+func budgetFor(text string) budget {
+	const slack = 500
+	return budget{values: min(maxValues, 2*(len(text)+slack)), bytes: min(2*MaxBytes, 20*(len(text)+slack))}
+}
+
 func (b *budget) spend(line, depth int, text string) *Fault {
-	b.values++
-	b.bytes += len(text)
+	b.values--
+	b.bytes -= len(text)
 	switch {
 	case depth > maxDepth:
 		return tooDeep(line)
@@ -152,8 +174,7 @@ func (b *budget) spend(line, depth int, text string) *Fault {
 	return nil
 }
 
-// UTF-16 can grow by half on its way to UTF-8, so only aliases can pass twice the size of a file.
-func (b *budget) spent() bool { return b.values > maxValues || b.bytes > 2*MaxBytes }
+func (b *budget) spent() bool { return b.values < 0 || b.bytes < 0 }
 
 func tooDeep(line int) *Fault {
 	return &Fault{Line: line, Why: reason.Why{
@@ -166,7 +187,7 @@ func tooDeep(line int) *Fault {
 func tooManyValues(line int) *Fault {
 	return &Fault{Line: line, Why: reason.Why{
 		Reason: TooLarge,
-		Detail: fmt.Sprintf("the text, with any aliases expanded, is past the limit of %d lines or values, or of %d MiB", maxValues, 2*MaxBytes>>20),
+		Detail: fmt.Sprintf("the text is past the limit of %d lines or values, or its aliases expand it more than twentyfold", maxValues),
 		Fix:    "split it into several files, or use fewer aliases",
 	}}
 }

@@ -53,7 +53,7 @@ func split(text string) []part {
 }
 
 func readYAML(text string) (roots []*Node, faults []Fault) {
-	var b budget
+	b := budgetFor(text)
 	for _, p := range split(text) {
 		decoder := yaml.NewDecoder(strings.NewReader(p.text))
 		for len(faults) < maxSyntaxFaults && !b.spent() {
@@ -182,6 +182,9 @@ var (
 	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
 	wideIndent    = regexp.MustCompile(`(?m)^[ -]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`)
 	templateMark  = regexp.MustCompile(`\{\{|\{%`)
+	wideGap       = regexp.MustCompile(`(?m)^[ -]*[\w./-]+:[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`)
+	codeFence     = regexp.MustCompile("(?m)^ *```")
+	slashComment  = regexp.MustCompile(`(?m)^ *(//|/\*)`)
 	aliasName     = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
@@ -206,6 +209,12 @@ func syntaxFault(err error, p part) Fault {
 	case alias != nil:
 		// The name is left out, since it may be a password that starts with a star.
 		blame([]int{max(strings.Index(p.text, "*"+alias[1]), 0)}, "a value starts with * but names no anchor", "put the value in quotes")
+	case codeFence.MatchString(p.text):
+		blame(codeFence.FindStringIndex(p.text), "the line is a Markdown code fence", "remove it")
+	case slashComment.MatchString(p.text):
+		blame(slashComment.FindStringIndex(p.text), "the line is a comment in C's style", "start a comment with #, or remove it from JSON")
+	case wideGap.MatchString(p.text):
+		blame(wideGap.FindStringIndex(p.text), "the colon is followed by a no-break or other special space", "type a plain space in its place")
 	case templateMark.MatchString(p.text):
 		blame(templateMark.FindStringIndex(p.text), "this looks like a template", "render it first")
 	case tabIndent.MatchString(p.text):
