@@ -125,7 +125,7 @@ func (a *Allocator) Observe(service Service) {
 	if !subset(t.claims, service.Addresses) || !sameTerms && len(t.claims) > 0 {
 		a.retry = true
 	}
-	t.vetted = t.vetted && sameTerms && subset(service.Addresses, t.claims) && !service.Bystander
+	t.vetted = t.vetted && sameTerms && subset(service.Addresses, t.Assignment.Addresses) && !service.Bystander
 	a.dropClaims(t)
 	t.Service, t.request, t.terms = service, request, terms
 	t.Assignment = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}

@@ -91,9 +91,8 @@ func viewLease(lease *coordinationv1.Lease) *leaseView {
 
 type leaseFeed = feed[*coordinationv1.Lease, leaseView]
 
-func (m *Mirror) watchLeases() {
+func (m *Mirror) watchLeases(from source) {
 	m.leases = leaseClocks{}
-	from := sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, m.client.coordination.Leases(m.client.Namespace))
 	var leases *leaseFeed
 	leases = addFeed(m, from, viewLease, func(_ view.Key, old, now *leaseView) {
 		if now == nil {

@@ -30,7 +30,7 @@ func (m *Mirror) watchNodes() {
 		func(view.Key, *view.Node, *view.Node) { m.touchNodes() }).items
 	m.speakers = addFeed(m, c.custom(speakers, c.Namespace), decoded(m.viewSpeaker),
 		func(view.Key, *view.Speaker, *view.Speaker) { m.touchNodes() }).items
-	m.watchLeases()
+	m.watchLeases(sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, c.coordination.Leases(c.Namespace)))
 }
 
 // Nodes returns the nodes as of the last Drain, by name. Only the controller's have their speakers' Peers.
