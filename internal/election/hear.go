@@ -50,6 +50,10 @@ func (m *Machine) hearKernel(l *link, f frame.Frame) {
 // hearQuestion has an owner announce once more when another speaker asks everyone. The answer reaches that speaker
 // alone; whatever made it ask may have left other speakers and hosts in the dark too.
 func (m *Machine) hearQuestion(a *address, f frame.Frame) {
+	p := a.link.byMAC[f.Src]
+	if p != nil {
+		p.talkedAt = m.now
+	}
 	if a.owned && f.Dst == (view.MAC{}) && m.byMAC[f.Src] != nil {
 		m.announceSoon(a)
 		m.commit(a)
@@ -76,6 +80,7 @@ func (m *Machine) hearClaim(a *address, f frame.Frame) {
 		if f.Kind == frame.Answer {
 			// It heard a question and its answer arrived, which is all that a probe would show.
 			m.kernelAnswered(a.link, p, false)
+			p.talkedAt = m.now
 		}
 		if a.owned {
 			m.hearRival(a, p, f.Kind == frame.Answer)

@@ -161,7 +161,8 @@ func New(options Options, now time.Time) *Machine {
 // before it.
 func (m *Machine) advance(now time.Time) {
 	stalled := !m.wake.IsZero() && now.Sub(m.wake) > stallLimit
-	m.now, m.wake = now, time.Time{}
+	// A Tick is due after every event.
+	m.now, m.wake = now, now
 	if stalled {
 		for _, l := range m.links {
 			m.distrust(l)
@@ -228,6 +229,7 @@ func (m *Machine) Tick(now time.Time) Actions {
 	for len(m.timers) > 0 && due(m.timers[0].due, now) {
 		m.fire(m.timers[0])
 	}
+	m.wake = time.Time{}
 	for _, l := range m.links {
 		m.drain(l)
 		m.wake = earliest(m.wake, l.roundAt, l.pacer.next(now))

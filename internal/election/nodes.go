@@ -52,6 +52,8 @@ type link struct {
 	round   int
 	// answeredIn is the last round in which anyone answered a probe.
 	answeredIn int
+	// firstWitness is where among the peers to start looking for witnesses.
+	firstWitness int
 	// isolated is true while no one answers who should.
 	isolated bool
 }

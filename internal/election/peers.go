@@ -19,6 +19,8 @@ type peer struct {
 
 	// heard is true once ARP or NDP has come from it. Until then its silence means nothing.
 	heard bool
+	// talkedAt is when its speaker last asked or answered a question.
+	talkedAt time.Time
 	// goneAt is when its kernel was found to have stopped answering. It is zero while it has not.
 	goneAt time.Time
 	// suspect is set when an address that it should answer for is silent, and keeps it probed until it answers.

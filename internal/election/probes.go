@@ -21,7 +21,7 @@ const (
 	cleanEchoes = 8
 	// With no witness, this node may be the one that is cut off; a longer wait at least rides out a link's renegotiation.
 	unwitnessedWait = 3 * time.Second
-	// Two witnesses make it unlikely that loss alone hides them both.
+	// Two nodes beside the gateway make it unlikely that loss alone hides every witness.
 	witnessCount = 2
 )
 
@@ -90,9 +90,9 @@ func (s *stream) begin(round, rounds int) {
 	s.sentIn, s.nextIn, s.answered, s.echoed = round, round+rounds, false, false
 }
 
-// probeClosely sends one echo while all is well. After a miss it sends two, and a question as well: loss then has to
-// take ten probes in a row to move an address, a firewall that starts dropping echoes moves none, and the question
-// refreshes the peer's entry for this node, without which its kernel could not reply.
+// probeClosely sends one echo while all is well. After a miss it sends two, and two questions: loss then has to
+// take 13 probes in a row to move an address, a firewall that starts dropping echoes moves none, and the questions
+// refresh the peer's entry for this node, without which its kernel could not reply.
 func (m *Machine) probeClosely(l *link, p *peer) {
 	s := &p.stream
 	rounds := 1
@@ -100,17 +100,11 @@ func (m *Machine) probeClosely(l *link, p *peer) {
 		rounds = roundsPerARPProbe
 	}
 	s.begin(l.round, rounds)
-	echo := frame.Frame{Kind: frame.Echo, Address: p.target}
-	m.send(l, echo)
-	if s.dropsEchoes || s.misses > 0 {
-		m.askKernel(l, p)
-	}
-	switch {
-	case s.misses == 0:
-	case s.dropsEchoes:
-		m.askKernel(l, p)
-	default:
-		m.send(l, echo)
+	for range 1 + min(s.misses, 1) {
+		m.send(l, frame.Frame{Kind: frame.Echo, Address: p.target})
+		if s.dropsEchoes || s.misses > 0 {
+			m.askKernel(l, p)
+		}
 	}
 }
 
@@ -129,14 +123,22 @@ func canWitness(l *link, accused *peer) bool {
 	return slices.ContainsFunc(l.peers, func(p *peer) bool { return p != accused && p.witness() })
 }
 
-// callWitnesses asks others whether they hear this node. Those that are probed closely are being asked already.
+// callWitnesses asks the gateways and a few nodes whether they hear this one, and other nodes for as long as none
+// does. Those that are probed closely are being asked already.
 func (m *Machine) callWitnesses(l *link) {
+	if l.round-l.answeredIn > 1 {
+		l.firstWitness += witnessCount
+	}
 	called := 0
-	for i := 0; i < len(l.peers) && called < witnessCount; i++ {
-		if p := l.peers[(i+l.round*witnessCount)%len(l.peers)]; p.witness() && !p.closely() {
-			called++
-			m.askKernel(l, p)
+	for i := range l.peers {
+		p := l.peers[(l.firstWitness+i)%len(l.peers)]
+		if !p.witness() || p.closely() || (p.node != nil && called == witnessCount) {
+			continue
 		}
+		if p.node != nil {
+			called++
+		}
+		m.askKernel(l, p)
 	}
 }
 

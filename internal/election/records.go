@@ -1,5 +1,14 @@
 package election
 
+import "net/netip"
+
+// Doubts reports whether this node owns an address but may have been replaced. It must then not write its record
+// afresh, which others would take for insisting.
+func (m *Machine) Doubts(ip netip.Addr) bool {
+	a := m.addresses[ip]
+	return a != nil && a.unverified
+}
+
 // strikes is what has become of one other node's records of an address since this node claimed it.
 type strikes struct {
 	id    string
@@ -10,7 +19,7 @@ type strikes struct {
 // other node's record deleted. A record may outlive its writer, so one says nothing; but a node that writes another is
 // alive and insists, and then rank decides.
 func (m *Machine) reviewRecords(a *address) {
-	if a.rival != nil || (a.unverified && !a.link.cutOff()) {
+	if (a.rival != nil || a.unverified) && !a.link.cutOff() {
 		// The wire is about to tell.
 		return
 	}
@@ -51,8 +60,8 @@ func (m *Machine) insister(a *address, node string, records int) *peer {
 			// This node is the one that is cut off.
 			return p
 		}
-		// A node within earshot would have been heard to insist: its second record may be a write that came late.
-		if records < 2 || (records < 3 && p.heard && !p.gone()) {
+		// One that is within earshot settles this on the wire, and its second record may be a write that came late.
+		if records < 2 || (records < 3 && p.heard && !p.gone()) || m.now.Sub(p.talkedAt) < handoverTime {
 			return nil
 		}
 		if p.gone() {

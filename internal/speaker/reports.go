@@ -86,8 +86,9 @@ func (s *speaker) reportLayer2(svc *service) (told []*address) {
 	if len(gained) > 0 {
 		s.announced(svc, "layer2", strings.Join(gained, "; "))
 	}
-	// A starting speaker has yet to learn whether the rest of what it last reported is still its own.
-	if !s.ready {
+	// A starting speaker has yet to learn whether the rest of what it last reported is still its own, and so has one
+	// that was cut off.
+	if !s.ready || slices.ContainsFunc(owned, s.machine.Doubts) {
 		s.unchecked[svc.Key] = struct{}{}
 		return told
 	}
