@@ -1,12 +1,17 @@
 package bfd
 
 import (
+	"math"
 	"math/rand/v2"
 	"time"
 )
 
-// slowInterval is the fastest that a session may send while it is not up (RFC 5880, section 6.8.3).
-const slowInterval = time.Second
+const (
+	// slowInterval is the fastest that a session may send while it is not up (RFC 5880, section 6.8.3).
+	slowInterval = time.Second
+	// parkedInterval is how often a parked session asks to hear the router, so that its heir soon does.
+	parkedInterval = 300 * time.Millisecond
+)
 
 // Profile is how a session behaves. It may change while the session is up.
 type Profile struct {
@@ -17,6 +22,9 @@ type Profile struct {
 	Passive bool
 	// MinimumTTL is the least TTL with which a packet of a multihop session may arrive.
 	MinimumTTL uint8
+	// Dormant sessions send nothing and heed nothing, until the router shows that it holds a parked session up. Then
+	// they take that over. Only a new session can be dormant.
+	Dormant bool
 }
 
 // timers are the two intervals that a poll sequence negotiates.
@@ -28,6 +36,8 @@ type machine struct {
 	profile       Profile
 	discriminator uint32
 	random        *rand.Rand
+
+	dormant bool
 
 	state State
 	diag  diagnostic
@@ -49,7 +59,7 @@ type machine struct {
 }
 
 func newMachine(profile Profile, discriminator uint32, random *rand.Rand) *machine {
-	m := &machine{profile: profile, discriminator: discriminator, random: random}
+	m := &machine{profile: profile, discriminator: discriminator, random: random, dormant: profile.Dormant}
 	m.remote = packet{state: Down, requiredRx: time.Microsecond}
 	m.enter(Down, diagNone)
 	return m
@@ -57,7 +67,7 @@ func newMachine(profile Profile, discriminator uint32, random *rand.Rand) *machi
 
 // setProfile takes effect, on a session that is up, through a poll sequence that the router's next packet starts.
 func (m *machine) setProfile(profile Profile) {
-	m.profile = profile
+	m.profile, m.dormant = profile, m.dormant && profile.Dormant
 	if m.state != Up {
 		m.slowDown()
 	}
@@ -65,6 +75,17 @@ func (m *machine) setProfile(profile Profile) {
 
 // shutDown tells the router that the silence to come is no failure.
 func (m *machine) shutDown() { m.enter(AdminDown, diagAdminDown) }
+
+// park has the router wait for a long silence, by the ordinary means of new timers, and reports whether it could.
+func (m *machine) park(absence time.Duration) bool {
+	if m.state != Up {
+		return false
+	}
+	m.profile.TransmitInterval, m.profile.ReceiveInterval = slowInterval, parkedInterval
+	m.profile.DetectMultiplier = uint8(min(absence/slowInterval, math.MaxUint8))
+	m.offered, m.urgent = timers{tx: slowInterval, rx: parkedInterval}, true
+	return true
+}
 
 func (m *machine) enter(state State, diag diagnostic) {
 	m.state, m.diag, m.urgent = state, diag, true
@@ -81,7 +102,12 @@ func (m *machine) slowDown() {
 func (m *machine) polling() bool { return m.offered != m.agreed }
 
 func (m *machine) receive(p packet, now time.Time) {
-	if p.yours != 0 && p.yours != m.discriminator {
+	if m.dormant && p.state == Up && m.state == Down {
+		// Starting from Down, as the RFC has it, would take the router's side down too.
+		m.dormant, m.discriminator = false, p.yours
+		m.enter(Up, diagNone)
+	}
+	if m.dormant || p.yours != 0 && p.yours != m.discriminator {
 		return
 	}
 	m.remote, m.heardAt = p, now
@@ -134,13 +160,16 @@ func (m *machine) step(now time.Time) (packet, bool) {
 	return m.packet(), true
 }
 
+// expire forgets the router's discriminator only at the second call, once a Down has gone out with it: while FRR is
+// up it ignores a packet that has none, and would not learn of a failure in one direction.
 func (m *machine) expire() {
-	m.remote.mine = 0
 	if m.state == Up {
 		m.failures++
 	}
 	if m.state == Up || m.state == Init {
 		m.enter(Down, diagExpired)
+	} else {
+		m.remote.mine = 0
 	}
 }
 
@@ -164,7 +193,7 @@ func (m *machine) expiry() (time.Time, bool) {
 func (m *machine) nextSend() (time.Time, bool) {
 	demanded := m.remote.demand && m.state == Up && m.remote.state == Up
 	switch {
-	case m.profile.Passive && m.remote.mine == 0:
+	case m.dormant, m.profile.Passive && m.remote.mine == 0:
 		return time.Time{}, false
 	case m.urgent:
 		return m.sentAt, true

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A lost AdminDown would turn a planned stop into a failure, so it is sent three times.
+	// A lost farewell would turn a planned stop into a failure, so it is sent three times.
 	farewells   = 3
 	farewellGap = 10 * time.Millisecond
 )
@@ -55,6 +55,7 @@ type Session struct {
 	timer   *time.Timer
 	// refused says why the router's last packet was dropped, if it was.
 	refused string
+	closed  bool
 }
 
 func newSession(path Path, profile Profile, sender *net.UDPConn, changed func()) *Session {
@@ -70,14 +71,28 @@ func (s *Session) SetProfile(profile Profile) {
 	s.update(func() { s.machine.setProfile(profile) })
 }
 
-// Close ends the session with AdminDown, which a router does not take for a failure.
-func (s *Session) Close() {
+// Close ends the session with AdminDown, which says that this is no failure.
+func (s *Session) Close() { s.leave(s.machine.shutDown) }
+
+// Park ends this process's part in the session, and leaves it up at the router for the length of an absence, for a
+// dormant session in the next process to take over. AdminDown would be the plain way to announce a restart, but BIRD
+// 2.0 and FRR 8.4 take it for a failure, and drop the routes that graceful restart should keep.
+func (s *Session) Park(absence time.Duration) {
+	s.leave(func() {
+		if !s.machine.park(absence) {
+			s.machine.shutDown()
+		}
+	})
+}
+
+func (s *Session) leave(farewell func()) {
 	for i := range farewells {
 		if i > 0 {
 			time.Sleep(farewellGap)
 		}
-		s.update(s.machine.shutDown)
+		s.update(farewell)
 	}
+	s.update(func() { s.closed = true })
 	s.release()
 	s.sender.Close()
 }
@@ -143,13 +158,16 @@ func (s *Session) update(event func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.summary()
-	event()
+	if event(); s.closed {
+		s.timer.Stop()
+		return
+	}
 	now := time.Now()
 	for p, due := s.machine.step(now); due; p, due = s.machine.step(now) {
 		// A failed send is a lost packet, which is the very thing that the protocol detects.
 		_, _ = s.sender.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(s.path.Router, s.path.port()))
 	}
-	if at, pending := s.machine.deadline(); pending && s.machine.state != AdminDown {
+	if at, pending := s.machine.deadline(); pending {
 		s.timer.Reset(at.Sub(now))
 	} else {
 		s.timer.Stop()

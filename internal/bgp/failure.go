@@ -10,6 +10,9 @@ import (
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 )
 
+// ceaseBFDDown is from RFC 9384, which GoBGP v3 does not know.
+const ceaseBFDDown = 10
+
 // Failure says why a connection could not be made, or ended.
 type Failure struct {
 	// Message says what happened, and what to check.
@@ -65,6 +68,8 @@ func (e *ending) describe(us Identity, peer Peer) string {
 		return "the router was silent for the whole hold time; check that it is up and reachable"
 	case e.sent != nil:
 		return fmt.Sprintf("the router sent a message that is not acceptable: %s", e.sent)
+	case e.received.is(wire.BGP_ERROR_CEASE, ceaseBFDDown):
+		return "the router ended the session because BFD went down; check the link, and that neither end is too busy for the BFD intervals"
 	case e.received != nil:
 		return fmt.Sprintf("the router ended the session: %s", e.received)
 	case e.established && e.noKeepalives:

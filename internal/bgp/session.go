@@ -23,8 +23,8 @@ import (
 const (
 	// DefaultHoldTime is what GoBGP offers in place of 0: it cannot run a session without keepalives.
 	DefaultHoldTime = 90 * time.Second
-	// restartTime is how long a router keeps the routes of a speaker that is restarting. It allows for pulling an image.
-	restartTime = 120 * time.Second
+	// RestartTime is how long a router keeps the routes of a speaker that is restarting. It allows for pulling an image.
+	RestartTime = 120 * time.Second
 	// After a restart GoBGP sends nothing until the router has sent its own routes. We want none, so this is the least
 	// wait that it accepts.
 	deferralTime = time.Second
@@ -183,7 +183,7 @@ func (p Peer) toAPI() *api.Peer {
 		EbgpMultihop: &api.EbgpMultihop{Enabled: p.MultiHop},
 		GracefulRestart: &api.GracefulRestart{
 			Enabled:      p.GracefulRestart,
-			RestartTime:  uint32(restartTime / time.Second),
+			RestartTime:  uint32(RestartTime / time.Second),
 			DeferralTime: uint32(deferralTime / time.Second),
 			// This says that forwarding went on while the session was down, which always holds: kube-proxy does it.
 			LocalRestarting: p.GracefulRestart,

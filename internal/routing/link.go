@@ -18,6 +18,10 @@ const (
 	surveyWhileUp   = 10 * time.Second
 	// redialDelay follows a failure that we found rather than GoBGP, and matches its own idle time.
 	redialDelay = 5 * time.Second
+	// FRR replaces its BFD session just after BGP comes up, and if the old one was up it takes that for a failure.
+	bfdAfterEstablished = time.Second
+	// A router in BFD's strict mode turns BGP away until BFD is up. One that is merely starting does not take this long.
+	bfdAfterRebuffed = 15 * time.Second
 )
 
 // link keeps one peer's sessions in step with its orders. It belongs to that peer's goroutine.
@@ -37,6 +41,8 @@ type link struct {
 	path       path
 	surveyedAt time.Time
 	redialAt   time.Time
+	// bfdFrom is when BFD is to start, or the zero Time while the router does not answer.
+	bfdFrom time.Time
 
 	state bgp.State
 	// offer outlives the connection that brought it, so that the next one starts with the right next hops.
@@ -58,14 +64,10 @@ func newLink(h *host, p *peer) *link {
 
 func (l *link) run(ctx context.Context) {
 	defer l.finder.close()
-	defer l.watch.close()
 	for {
 		o := l.peer.orders()
 		if o.retired || ctx.Err() != nil {
-			// Any Cease would make the router drop the routes that graceful restart is there to keep.
-			if o.retired || !l.plan.gracefulRestart {
-				l.check(l.host.sessions.Put(l.session))
-			}
+			l.stop(!o.retired && l.plan.gracefulRestart)
 			return
 		}
 		l.obey(o)
@@ -75,9 +77,20 @@ func (l *link) run(ctx context.Context) {
 		case <-l.peer.wake:
 		case <-l.session.Changed():
 			l.readSession()
-		case <-time.After(min(l.publish(), time.Until(l.nextSurvey()))):
+		case <-time.After(min(l.publish(), l.untilDue())):
 		}
 	}
+}
+
+func (l *link) stop(gracefully bool) {
+	// Any Cease would make the router drop the routes that graceful restart is there to keep.
+	if gracefully {
+		l.watch.park()
+		return
+	}
+	l.check(l.session.HangUp())
+	l.watch.close()
+	l.check(l.host.sessions.Put(l.session))
 }
 
 // obey restarts the session only for a change that it cannot take while up. BFD settings and selectors are not such.
@@ -98,7 +111,7 @@ func (l *link) converge(ctx context.Context) {
 	if !time.Now().Before(l.nextSurvey()) || l.finder.news() {
 		l.survey()
 	}
-	l.watch.converge(l.plan.bfdPath(l.path), l.orders.settings.BFD)
+	l.watch.converge(l.plan.bfdPath(l.path), l.orders.settings.BFD, !l.bfdFrom.IsZero() && !time.Now().Before(l.bfdFrom))
 	if !l.path.valid() {
 		return
 	}
@@ -111,6 +124,15 @@ func (l *link) converge(ctx context.Context) {
 	if l.check(l.export.flush(ctx, l.plan.nextHops(l.path, l.offer))) && dial && ctx.Err() == nil {
 		l.check(l.session.Dial(l.plan.peer(l.path)))
 	}
+}
+
+// untilDue says how soon converge has work that no event will announce.
+func (l *link) untilDue() time.Duration {
+	wait := time.Until(l.nextSurvey())
+	if l.watch.profile != nil && !l.watch.running() && !l.bfdFrom.IsZero() {
+		return min(wait, cmp.Or(max(time.Until(l.bfdFrom), 0), reopenDelay))
+	}
+	return wait
 }
 
 func (l *link) nextSurvey() time.Time {
@@ -165,24 +187,36 @@ func (l *link) readSession() {
 		return
 	}
 	l.offer = cmp.Or(status.Offer, l.offer)
-	switch failure := status.Failure; {
-	case failure == nil:
-	case failure.WasEstablished:
-		// Dialling afresh skips the five seconds for which GoBGP would idle.
+	if status.Failure != nil && status.Failure.WasEstablished {
 		l.enter(bgp.Established)
-		l.hangUp(failure.Message)
+		l.hangUp(status.Failure.Message)
 		return
-	case failure.Unanswered:
-		l.fail(cmp.Or(l.plan.whyUnanswered(l.path), failure.Message))
-	default:
-		l.fail(failure.Message)
-	}
-	if status.Failure != nil && !l.session.Dialled() {
-		l.redialAt = time.Now().Add(redialDelay)
 	}
 	l.enter(status.State)
+	if status.Failure != nil {
+		l.attemptFailed(*status.Failure)
+	}
 }
 
+func (l *link) attemptFailed(failure bgp.Failure) {
+	if failure.Unanswered {
+		l.bfdFrom = time.Time{}
+		l.fail(cmp.Or(l.plan.whyUnanswered(l.path), failure.Message))
+		return
+	}
+	l.bfdFrom = cmp.Or(l.bfdFrom, time.Now().Add(bfdAfterRebuffed))
+	switch {
+	case !l.session.Dialled():
+		l.redialAt = time.Now().Add(redialDelay)
+	case l.state == bgp.Idle && failure.Message != l.story.failure:
+		// A router that is starting turns the first connection away, so only a repeated failure earns a rest.
+		l.hangUp(failure.Message)
+	}
+	l.fail(failure.Message)
+}
+
+// hangUp ends the connection, if any. The next converge dials afresh, which skips the five seconds for which GoBGP
+// would idle.
 func (l *link) hangUp(why string) {
 	if l.state == bgp.Established {
 		l.log.Warn("BGP session is down", "why", why)
@@ -194,11 +228,17 @@ func (l *link) hangUp(why string) {
 
 func (l *link) enter(state bgp.State) {
 	if (state == bgp.Established) != (l.state == bgp.Established) {
-		l.story.since = time.Now()
+		l.story.since, l.bfdFrom = time.Now(), time.Time{}
 		if state == bgp.Established {
+			if l.bfdFrom = time.Now(); !l.watch.running() {
+				l.bfdFrom = l.bfdFrom.Add(bfdAfterEstablished)
+			}
 			l.log.Info("BGP session is established", "router", l.path.router, "source", l.path.local)
 			l.story.failure = ""
 		}
+	}
+	if state == bgp.OpenConfirm {
+		l.bfdFrom = cmp.Or(l.bfdFrom, time.Now().Add(bfdAfterRebuffed))
 	}
 	l.state = state
 }

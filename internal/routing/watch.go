@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/bfd"
+	"github.com/fairlead-lb/fairlead/internal/bgp"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -20,34 +21,44 @@ type watch struct {
 	// profile is nil if the peer wants no BFD.
 	profile *config.BFDProfile
 	path    bfd.Path
+	everDue bool
 	// session is nil unless BFD runs. If it should, err says why it does not.
 	session *bfd.Session
 	err     error
 	triedAt time.Time
+	given   bfd.Profile
 	last    bfd.Status
 }
 
-func (w *watch) converge(path bfd.Path, profile *config.BFDProfile) {
+// converge runs BFD along a path once it is due. Before it is first due, it listens for a session that an earlier
+// process has parked.
+func (w *watch) converge(path bfd.Path, profile *config.BFDProfile, due bool) {
+	w.everDue = w.everDue || due
+	if w.everDue && !due {
+		path = bfd.Path{}
+	}
 	if path != w.path || profile == nil {
 		w.close()
 	}
-	changed := profile != w.profile
 	w.path, w.profile = path, profile
-	switch {
-	case profile == nil || path == bfd.Path{}:
+	if profile == nil || path == (bfd.Path{}) {
+		return
+	}
+	switch wanted := timersOf(profile, !due); {
 	case w.session == nil && time.Since(w.triedAt) >= reopenDelay:
-		w.open()
-	case w.session != nil && changed:
-		w.session.SetProfile(timersOf(profile))
+		w.open(wanted)
+	case w.session != nil && wanted != w.given:
+		w.session.SetProfile(wanted)
+		w.given = wanted
 	}
 }
 
-func (w *watch) open() {
-	session, err := w.ports.Open(w.path, timersOf(w.profile), w.wake.raise)
+func (w *watch) open(profile bfd.Profile) {
+	session, err := w.ports.Open(w.path, profile, w.wake.raise)
 	if err != nil && w.err == nil {
 		w.log.Warn("BFD cannot start, so BGP runs without it", "why", err)
 	}
-	w.session, w.err, w.triedAt = session, err, time.Now()
+	w.session, w.err, w.triedAt, w.given = session, err, time.Now(), profile
 	if err == nil {
 		w.last = session.Status()
 	}
@@ -58,6 +69,18 @@ func (w *watch) close() {
 		w.session.Close()
 	}
 	w.session, w.err, w.triedAt, w.last = nil, nil, time.Time{}, bfd.Status{}
+}
+
+// park keeps BFD from cutting a graceful restart short.
+func (w *watch) park() {
+	if w.session != nil {
+		w.session.Park(bgp.RestartTime)
+	}
+}
+
+// running reports whether BFD is sending.
+func (w *watch) running() bool {
+	return w.session != nil && (!w.given.Dormant || w.last.State == bfd.Up)
 }
 
 // failed reports whether BFD has lost the router since the last call.
@@ -80,8 +103,8 @@ func (w *watch) describe() (state, message string) {
 		return "", ""
 	case w.err != nil:
 		state, message = "Unavailable", w.err.Error()
-	case w.session == nil:
-		state, message = bfd.Down.String(), "BFD starts once there is a way to the router"
+	case !w.running():
+		state, message = bfd.Down.String(), "BFD starts once the BGP session is established"
 	default:
 		state, message = w.last.State.String(), w.last.Why
 	}
@@ -91,12 +114,13 @@ func (w *watch) describe() (state, message string) {
 	return state, message
 }
 
-func timersOf(p *config.BFDProfile) bfd.Profile {
+func timersOf(p *config.BFDProfile, dormant bool) bfd.Profile {
 	return bfd.Profile{
 		TransmitInterval: p.TransmitInterval,
 		ReceiveInterval:  p.ReceiveInterval,
 		DetectMultiplier: p.DetectMultiplier,
 		Passive:          p.PassiveMode,
 		MinimumTTL:       p.MinimumTTL,
+		Dormant:          dormant,
 	}
 }
