@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"flag"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,6 +17,14 @@ const (
 	home   = config.DefaultNamespace
 	router = "myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1"
 )
+
+// TestMain fixes the property tests' seed, so that a failure repeats. -rapid.seed picks another.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 var ip = netip.MustParseAddr
 

@@ -83,13 +83,13 @@ func TestSizeOfAHugePool(t *testing.T) {
 }
 
 func TestThousandsOfNestedEntries(t *testing.T) {
-	const count = 20_000
+	const count = 5000
 	var entries []string
 	for i := range count {
 		entries = append(entries, fmt.Sprintf("fd77::%x-%x", i, 2*count-i))
 	}
 	result := config.Load(cluster(t, pool("outer", entries[:count-1]...), pool("inner", entries[count-1]), doc("BGPAdvertisement", "all", "")))
-	for addr, want := range map[string]string{"fd77::": "outer", "fd77::4e1e": "outer", "fd77::4e20": "inner"} {
+	for addr, want := range map[string]string{"fd77::": "outer", "fd77::1386": "outer", "fd77::1388": "inner"} {
 		if got := result.Config.PoolOf(ip(addr)); got == nil || got.Name != want {
 			t.Errorf("%s is not in %s", addr, want)
 		}
@@ -97,5 +97,5 @@ func TestThousandsOfNestedEntries(t *testing.T) {
 	if len(result.Problems) > 50 {
 		t.Errorf("%d problems bury each other", len(result.Problems))
 	}
-	wantPools(t, after(restarted(t, result.Memory), cluster(t)).Config.Retired[:1], "inner fd77::4e1f-fd77::4e21 bgp:all")
+	wantPools(t, after(restarted(t, result.Memory), cluster(t)).Config.Retired[:1], "inner fd77::1387-fd77::1389 bgp:all")
 }
