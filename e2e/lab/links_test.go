@@ -1,0 +1,159 @@
+package lab_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+const excludeLabel = corev1.LabelNodeExcludeBalancers
+
+func waitLinks(node *lab.Node, want ...string) {
+	node.WaitReport(fmt.Sprint("the links ", want), func(status v1alpha1.SpeakerStatus) bool {
+		var names []string
+		for _, link := range status.Links {
+			names = append(names, link.Name)
+		}
+		slices.Sort(names)
+		return slices.Equal(names, want)
+	})
+}
+
+func TestOneNodeAndItsLinks(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Nodes(1), lab.NoRoles())
+	node := l.Nodes[0]
+	node.Label(excludeLabel, "")
+	l.StartRoles()
+	l.Apply(lab.DefaultPool)
+	web := l.Service("web", lab.Endpoints(lab.Ready(node))) // the pod brings a CNI's bridge, with a veth as its port
+
+	story(t, l, "kubeadm's exclude label does not silence the only node", func(*testing.T) {
+		l.Client.Fetch(web)
+		web.WaitReady()
+	})
+
+	story(t, l, "a restart of the only speaker breaks no connection", func(*testing.T) {
+		conn := l.Client.Dial(web)
+		node.Speaker.Restart()
+		waitOnlyAnswerFrom(l, l.LAN, web, node.NIC)
+		conn.MustEcho()
+	})
+
+	story(t, l, "the only node answers again when its cable is back", func(*testing.T) {
+		node.PullCable()
+		l.WaitSilence(web.Addresses()...)
+		node.PlugCable()
+		l.WaitOwner(web, node)
+	})
+
+	story(t, l, "a pool off the node's subnets is answered, with a warning", func(*testing.T) {
+		l.Apply(l2Pool("far", "10.78.0.1/32, fd78::1/128"))
+		far := l.Service("far", lab.FromPool("far"))
+		far.WaitEvent("OffSubnet", "10.78.0.1")
+		l.Client.IP("route add 10.78.0.0/24 dev eth0\nroute add fd78::/64 dev eth0")
+		l.Client.Fetch(far)
+	})
+
+	story(t, l, "a recreated interface is answered on again", func(*testing.T) {
+		node.Recreate()
+		node.AddRoutes()
+		waitOnlyAnswerFrom(l, l.LAN, web, node.NIC)
+		l.Client.Fetch(web)
+	})
+
+	story(t, l, "of two interfaces on one LAN, one answers", func(*testing.T) {
+		l.LAN.Plug(node.Host, 61)
+		waitLinks(node, "eth0", "eth1")
+		waitOnlyAnswerFrom(l, l.LAN, web, node.NIC)
+		node.IP("link delete eth1")
+		node.NICs = node.NICs[:1]
+	})
+
+	story(t, l, "a CNI's devices are not used, whatever they are called", func(*testing.T) {
+		pod := l.AddHost("routed-pod")
+		node.IP(`link add overlay up type vxlan id 1 dstport 4789 dev eth0
+			address add 10.245.0.1/24 dev overlay
+			link add wl0123 up type veth peer name eth0 netns %s`, pod.NamespacePath())
+		pod.IP("link set eth0 up")
+		node.IP("route add 10.246.0.2/32 dev wl0123")
+		// A real interface comes last, so a report that has it was made with the others in place.
+		l.AddLAN().Plug(node.Host, 11)
+		waitLinks(node, "eth0", "eth1")
+	})
+
+	story(t, l, "when the interface joins a bridge, the bridge answers and its port does not", func(*testing.T) {
+		bridge := &lab.NIC{MAC: lab.MAC{0x02, 0x77, 0, 0, 0xbb, 0xbb}}
+		node.IP(`link add br0 address %s up type bridge
+			address flush dev eth0 scope global
+			link set eth0 master br0
+			address add %s/24 dev br0
+			address add %s/64 dev br0`, bridge.MAC, node.IPv4, node.IPv6)
+		node.AddRoutes()
+		waitOnlyAnswerFrom(l, l.LAN, web, bridge)
+		waitLinks(node, "br0", "eth1")
+		waitRecordedOwner(l, web, node, "br0")
+		l.Client.Fetch(web)
+	})
+}
+
+// l2Pool is a pool that only Services that name it get addresses from.
+func l2Pool(name, addresses string) string {
+	return fmt.Sprintf(`---
+apiVersion: metallb.io/v1beta1
+kind: IPAddressPool
+metadata: {name: %[1]s, labels: {pool: %[1]s}}
+spec: {autoAssign: false, addresses: [%[2]s]}
+`, name, addresses)
+}
+
+// One socket holds 2,340 groups with Linux's default settings. A veth passes all multicast, so the node's memberships
+// are checked as well as its answers.
+func TestThousandsOfMulticastGroups(t *testing.T) {
+	t.Parallel()
+	const count = 2400
+	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy())
+	l.Apply(l2Pool("many", "fd77::1:0/112") + l2Advertisement("all", ""))
+	addresses := make([]netip.Addr, count)
+	for i := range addresses {
+		addresses[i] = netip.MustParseAddr(fmt.Sprintf("fd77::1:%x", i+1))
+		l.Service(fmt.Sprint("s", i), lab.IPv6Only(), lab.Pinned(addresses[i].String()))
+	}
+	waitGroups := func(want int) {
+		l.WaitUpTo(3*lab.Patience, fmt.Sprint("the node to be in ", want, " of the groups"), func() error {
+			if got := strings.Count(l.Nodes[0].Run("ip", "-6", "maddress", "show", "dev", "eth0"), "ff02::1:ff01:"); got != want {
+				return fmt.Errorf("it is in %d", got)
+			}
+			return nil
+		})
+	}
+	waitGroups(count)
+
+	wire := l.Client.Capture()
+	unanswered := map[netip.Addr]bool{}
+	for _, addr := range addresses {
+		unanswered[addr] = true
+	}
+	l.Wait("every address to be answered", func() error {
+		for _, f := range wire.Frames(func(f lab.Frame) bool { return f.Kind == lab.Answer }) {
+			delete(unanswered, f.Address)
+		}
+		for addr := range unanswered {
+			wire.Send(l.Client.QuestionFrame(addr, lab.MAC{}))
+		}
+		if len(unanswered) > 0 {
+			return fmt.Errorf("%d are not", len(unanswered))
+		}
+		return nil
+	})
+
+	l.Kubectl("delete", "service", "s0", "s1200", "s2399")
+	waitGroups(count - 3)
+}
