@@ -133,7 +133,9 @@ func TestAddressFollowsThePodWithNoGap(t *testing.T) {
 			from := s.owner(vip)
 			to, left := s.without(from)[s.rng.IntN(2)], []int{1, noCandidate}[s.rng.IntN(2)]
 			from.lag, to.lag = s.upTo(150*time.Millisecond), s.upTo(150*time.Millisecond)
-			s.api.setTiers(vip, func(n *simNode) int { return map[*simNode]int{from: left - noCandidate, to: -noCandidate}[n] + noCandidate })
+			s.api.setTiers(vip, func(n *simNode) int {
+				return map[*simNode]int{from: left - noCandidate, to: -noCandidate}[n] + noCandidate
+			})
 			s.within(500*time.Millisecond, "the move", func() bool {
 				if len(s.answers(vip)) == 0 {
 					s.failf("no one answers")

@@ -30,7 +30,7 @@ func newBGPWorld() *bgpWorld {
 		ads:     []config.BGPAdvertisement{bgpAd("all", 0, nil)},
 		peers:   []config.Peer{{Name: "tor", Address: netip.MustParseAddr("10.77.0.1")}},
 		nodes:   map[string]*view.Node{},
-		holders: []placement.Holder{bgpHolder("web")},
+		holders: []placement.Holder{holderNamed("web")},
 	}
 	for _, name := range []string{"birch", "cedar"} {
 		w.nodes[name] = &view.Node{Name: name, Labels: map[string]string{"name": name}, Speaker: &view.Speaker{}, Lease: view.LeaseHeld}
@@ -42,7 +42,7 @@ func bgpAd(name string, localPref uint32, services config.Selectors) config.BGPA
 	return config.BGPAdvertisement{Name: name, AggregationLength: 32, AggregationLengthV6: 128, LocalPref: localPref, ServiceSelectors: services}
 }
 
-func bgpHolder(name string) placement.Holder {
+func holderNamed(name string) placement.Holder {
 	return placement.Holder{
 		Service:   &view.Service{Key: view.Key{Namespace: "shop", Name: name}, Labels: map[string]string{"name": name}},
 		Endpoints: view.Endpoints{Best: view.Ready, ByNode: map[string]view.Health{"cedar": view.Ready}},
@@ -92,7 +92,7 @@ func TestBGPAdvertisers(t *testing.T) {
 		}},
 		"a sharer's conflict silences nobody else": {want: both, warns: true, change: func(w *bgpWorld) {
 			w.ads = append(w.ads, bgpAd("mail", 200, nameIs("mail")))
-			w.holders = append(w.holders, bgpHolder("mail"))
+			w.holders = append(w.holders, holderNamed("mail"))
 		}},
 	}
 	for name, test := range tests {

@@ -1,0 +1,88 @@
+package layer2_test
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+)
+
+type trait func(*layer2.Interface)
+
+func iface(index int, name, kind string, traits ...trait) layer2.Interface {
+	i := layer2.Interface{Index: index, Type: kind, Up: true, Ethernet: true, AnswersForAll: true}
+	i.Name = name
+	for _, t := range traits {
+		t(&i)
+	}
+	return i
+}
+
+func at(prefix string) trait {
+	return func(i *layer2.Interface) { i.Addresses = append(i.Addresses, netip.MustParsePrefix(prefix)) }
+}
+
+func in(master int) trait { return func(i *layer2.Interface) { i.Master = master } }
+
+func defaultRoute(i *layer2.Interface) { i.Default = true }
+
+func TestUsableLinks(t *testing.T) {
+	hints := layer2.Hints{NodeAddresses: []netip.Addr{netip.MustParseAddr("10.77.0.11")}, Named: []string{"zt0", "side", "cali99", "eth7"}}
+	tests := []struct {
+		name string
+		host []layer2.Interface
+		want []string
+	}{
+		{"a card, with or without an address, whatever it is called", []layer2.Interface{
+			iface(1, "eno1", "device", at("10.77.0.11/24")), iface(2, "cali0", "device"),
+		}, []string{"eno1", "cali0"}},
+		{"a card that is down, or does no ARP", []layer2.Interface{
+			iface(1, "eno1", "device", func(i *layer2.Interface) { i.Up = false }),
+			iface(2, "wg0", "wireguard", defaultRoute, func(i *layer2.Interface) { i.Ethernet = false }),
+		}, nil},
+		{"a bond and its VLAN, not its ports, even if named", []layer2.Interface{
+			iface(1, "eth7", "device", in(3)), iface(2, "eth1", "device", in(3)), iface(3, "bond0", "bond"), iface(4, "bond0.40", "vlan"),
+		}, []string{"bond0", "bond0.40"}},
+		{"a bridge with a card in it, not its ports", []layer2.Interface{
+			iface(1, "eno1", "device", in(2)), iface(2, "vmbr0", "bridge"), iface(3, "tap1", "tuntap", in(2)),
+		}, []string{"vmbr0"}},
+		{"a member of a VRF", []layer2.Interface{iface(1, "eno1", "device", in(2)), iface(2, "red", "vrf")}, []string{"eno1"}},
+		{"a bridge of pods, whatever it is called", []layer2.Interface{
+			iface(1, "lan0", "bridge", at("10.244.1.1/24")), iface(2, "p1", "veth", in(1)), iface(3, "cni0", "bridge", at("10.42.0.1/24")),
+		}, nil},
+		{"pods' veths, whatever they are called, even if named", []layer2.Interface{
+			iface(1, "eni4f2a", "veth", at("fe80::1/64")), iface(2, "eth5", "veth", at("10.244.1.1/32")), iface(3, "cali99", "veth"),
+		}, nil},
+		{"overlays and dummies, whatever they are called", []layer2.Interface{
+			iface(1, "eth2", "vxlan", at("10.244.1.0/24")), iface(2, "eth3", "dummy", at("10.77.0.11/24")), iface(3, "gw0", "openvswitch", at("10.244.2.1/24")),
+		}, nil},
+		{"a veth that is a node's card, whatever it is called", []layer2.Interface{
+			iface(1, "veth0", "veth", at("10.77.0.11/24")), iface(2, "lxc0", "veth", defaultRoute), iface(3, "eth1", "veth", at("10.78.0.11/24")),
+		}, []string{"veth0", "lxc0", "eth1"}},
+		{"a CNI's device that borrows the node's address", []layer2.Interface{iface(1, "cilium_host", "veth", at("10.77.0.11/32"))}, nil},
+		{"a virtual link that an advertisement names", []layer2.Interface{
+			iface(1, "zt0", "tuntap"), iface(2, "side", "veth"), iface(3, "zt1", "tuntap"),
+		}, []string{"zt0", "side"}},
+	}
+	for _, test := range tests {
+		var got []string
+		for _, i := range layer2.Usable(test.host, hints) {
+			got = append(got, i.Name)
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
+		}
+	}
+}
+
+func TestIPVSWithoutStrictARPIsNoticed(t *testing.T) {
+	host := []layer2.Interface{iface(1, "eth0", "device", at("10.77.0.11/24")), iface(2, "kube-ipvs0", "dummy", at("10.77.0.240/32"), at("fd77::f0/128"))}
+	if got := layer2.KernelAnswered(host, host[:1]); len(got) != 1 || !got[netip.MustParseAddr("10.77.0.240")] {
+		t.Errorf("got %v, want 10.77.0.240 alone", got)
+	}
+	host[0].AnswersForAll = false
+	if got := layer2.KernelAnswered(host, host[:1]); len(got) != 0 {
+		t.Errorf("with strictARP: got %v, want none", got)
+	}
+}
