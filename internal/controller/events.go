@@ -2,11 +2,12 @@ package controller
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/placement"
@@ -58,13 +59,15 @@ func allocationEvents(old *kube.ServiceRecord, v verdict) []event {
 	if len(added) == 0 {
 		return events
 	}
-	events = append(events, event{Why: reason.Why{Reason: ipAllocated, Detail: fmt.Sprintf("assigned %s from pool %q", ipam.List(added), v.Pool)}})
-	for _, key := range slices.Sorted(maps.Keys(old.Spec.Annotations)) {
-		if strings.HasPrefix(key, legacyPrefix) {
+	pools := strings.ReplaceAll(v.Pool, ",", `" and pool "`)
+	events = append(events, event{Why: reason.Why{Reason: ipAllocated, Detail: fmt.Sprintf(`assigned %s from pool "%s"`, ipam.List(added), pools)}})
+	for _, current := range []string{config.PoolAnnotation, config.AddressesAnnotation, config.SharingAnnotation} {
+		legacy := legacyPrefix + path.Base(current)
+		if _, used := old.Spec.Annotations[legacy]; used {
 			events = append(events, event{true, reason.Why{
 				Reason: deprecatedAnnotation,
-				Detail: fmt.Sprintf("annotation %q has the old prefix", key),
-				Fix:    "the current one is metallb.io/, and Fairlead reads both",
+				Detail: fmt.Sprintf("annotation %s has the old prefix", legacy),
+				Fix:    fmt.Sprintf("its current name is %s, and Fairlead reads both", current),
 			}})
 		}
 	}

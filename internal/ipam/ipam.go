@@ -43,7 +43,7 @@ type Assignment struct {
 	// Released says, for each stored address that is to go, why.
 	Released []reason.Why
 	Warnings []reason.Why
-	// Pinned is true if the Service has asked for particular addresses.
+	// Pinned is true if the Service has asked for particular addresses, or has tried to.
 	Pinned bool
 }
 

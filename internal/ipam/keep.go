@@ -18,8 +18,10 @@ func (a *Allocator) keep(t *tenant) {
 		return
 	}
 	was := t.Assignment
-	next := Assignment{Pool: was.Pool, Pinned: len(t.request.Addresses) > 0, Warnings: slices.Clone(t.request.Warnings)}
-	next.Released = slices.Clone(was.Released)
+	next := Assignment{
+		Pool: was.Pool, Released: slices.Clone(was.Released), Warnings: slices.Clone(t.request.Warnings),
+		Pinned: len(t.request.Addresses) > 0 || t.request.Invalid != nil,
+	}
 	for _, addr := range was.Addresses {
 		why := a.mustRelease(t, addr, next.Addresses)
 		if why == nil {
