@@ -50,8 +50,8 @@ func partitionHeals(b *bench) {
 	var oneAnswerer, cachesRight samples
 	for range b.fewer(2) {
 		first := c.settle()
-		// Each side keeps the gateway as a witness, so each has good reason to answer.
-		mend := c.LAN.Partition(append(lab.Hosts(first), c.Client), append(lab.Hosts(first.Others()...), neighbour))
+		// Each side keeps the gateway as a witness, and only one the API server, so each has good reason to answer.
+		mend := c.LAN.Partition(append(lab.Hosts(first), c.Client), append(lab.Hosts(first.Others()...), neighbour, c.Control))
 		for _, client := range clients {
 			client.IP("neighbour flush dev eth0")
 			client.Fetch(c.web)

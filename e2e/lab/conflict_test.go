@@ -106,10 +106,8 @@ func TestAddressesThatOnlyLookFreeOrTaken(t *testing.T) {
 	})
 
 	story(t, l, "a router with proxy ARP is named, with the annotation that overrules it", func(*testing.T) {
-		l.AddLAN().Plug(l.Gateway, 1)
-		l.Gateway.IP("route add 10.78.0.0/24 dev eth1")
-		l.Gateway.Sysctl("net.ipv4.conf.eth0.proxy_arp", "1")
-		l.Gateway.Sysctl("net.ipv4.neigh.eth0.proxy_delay", "0")
+		// Linux's own proxy ARP ignores probes. With a local route it answers every question, as other routers do.
+		l.Gateway.IP("route add local 10.78.0.0/24 dev lo")
 		l.Apply(l2Pool("proxied", "10.78.0.10-10.78.0.50"))
 		web := l.Service("proxied", lab.IPv4Only(), lab.FromPool("proxied"))
 		web.WaitCondition(l.Gateway.MAC.String(), v1alpha1.ConflictCheckAnnotation)

@@ -38,6 +38,7 @@ func TestPartitionsAndLoss(t *testing.T) {
 	// meanwhile, so only an announcement can mend their caches.
 	heal := func(first *lab.Node, mend func()) {
 		for client, side := range map[*lab.Host][]*lab.Node{l.Client: {first}, neighbour: first.Others()} {
+			client.IP("neighbour flush dev eth0")
 			client.Fetch(web)
 			waitCached(l, client, web, side...)
 		}
@@ -49,18 +50,24 @@ func TestPartitionsAndLoss(t *testing.T) {
 		waitRecordedOwner(l, web, winner, "eth0")
 	}
 
-	// The hash favours the first owner, and then, once it has lost the address, the side that takes over.
-	story(t, l, "a partition heals in which the owner was cut off from the gateway", func(*testing.T) {
-		first := l.Owner(web)
-		l.WaitWatched(first.NIC)
-		heal(first, l.LAN.Partition(append(lab.Hosts(first), l.Client), append(lab.Hosts(first.Others()...), neighbour, l.Gateway)))
-	})
-
-	story(t, l, "a partition heals in which both sides had the gateway", func(*testing.T) {
-		first := l.Owner(web)
-		l.WaitWatched(first.NIC)
-		heal(first, l.LAN.Partition(append(lab.Hosts(first), l.Client), append(lab.Hosts(first.Others()...), neighbour)))
-	})
+	// Sides that both reached the API server would agree through it, and never both answer.
+	for _, c := range []struct {
+		name              string
+		withOwner, across []*lab.Host
+	}{
+		{"the owner had lost the gateway and the API server", nil, []*lab.Host{l.Gateway, l.Control}},
+		{"the owner had lost the API server", nil, []*lab.Host{l.Control}},
+		{"the other nodes had lost the API server", []*lab.Host{l.Control}, nil},
+	} {
+		story(t, l, "a partition heals in which "+c.name, func(*testing.T) {
+			first := l.Owner(web)
+			l.WaitWatched(first.NIC)
+			l.WaitProxied(web)
+			heal(first, l.LAN.Partition(
+				append(c.withOwner, first.Host, l.Client),
+				slices.Concat(c.across, lab.Hosts(first.Others()...), []*lab.Host{neighbour})))
+		})
+	}
 
 	story(t, l, "a node that hears nothing, but is heard, takes nothing", func(t *testing.T) {
 		owner := l.Owner(web)

@@ -105,6 +105,11 @@ func TestServesOnLayer2(t *testing.T) {
 	story(t, l, "the owner and its link are on record", func(*testing.T) {
 		waitRecordedOwner(l, web, owner, "eth0")
 		web.WaitEvent("nodeAssigned", strconv.Quote(owner.Name), `"layer2"`)
+		owner.WaitReport("its link and no warning", func(status v1alpha1.SpeakerStatus) bool {
+			link := status.Links[0]
+			return link.MAC == owner.MAC.String() && link.Default && len(status.Warnings) == 0 &&
+				slices.Contains(link.Gateways, l.Gateway.IPv4.String()) && slices.Contains(link.Gateways, l.Gateway.IPv6.String())
+		})
 	})
 
 	story(t, l, "the speaker has NET_RAW alone, and the controller nothing", func(t *testing.T) {

@@ -72,7 +72,7 @@ func (n *Node) AddRoutes() {
 	n.RouteThrough(l.Gateway.NIC)
 	if l.SecondLAN != nil {
 		router := l.Gateway.On(l.SecondLAN)
-		n.IP("route replace 10.77.255.0/24 via %s\nroute replace fd77:255::/64 via %s", router.IPv4, router.IPv6)
+		n.IP("route replace default via %s metric 2000\nroute replace ::/0 via %s metric 2000", router.IPv4, router.IPv6)
 	}
 	routes := ""
 	for i := range nodeNames {
