@@ -113,6 +113,17 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		mustNotHaveMoved(t, wire, web, owner)
 	})
 
+	story(t, l, "a speaker that got SIGTERM may stay away for longer than its Lease", func(t *testing.T) {
+		owner := l.Owner(web)
+		conn, wire := l.Client.Dial(web), l.LAN.Capture()
+		owner.Speaker.Stop()
+		l.Keeps(shortLease+settling, web, owner)
+		owner.Speaker.Start()
+		owner.Speaker.WaitReady()
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+	})
+
 	story(t, l, "the addresses leave a speaker that stays frozen, and do not go back", func(*testing.T) {
 		first := l.Owner(web)
 		first.Speaker.Freeze()
