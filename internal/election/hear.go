@@ -114,6 +114,8 @@ func (m *Machine) hearStranger(a *address, f frame.Frame) {
 		m.identify(a.link)
 	}
 	switch {
+	case f.Kind == frame.Announcement && f.Dst != view.MAC{}:
+		// Linux's proxy ARP replies so to an announcement. A host that has the address answers questions too.
 	case a.inquiry.open:
 		a.inquiry.stranger = f.MAC
 	case a.owned && m.now.Sub(a.strangerAt) >= conflictInterval:

@@ -78,7 +78,7 @@ func (l *link) source(target netip.Addr) netip.Addr {
 // shareSubnet reports whether two links look like ends of one network.
 func shareSubnet(a, b view.Link) bool {
 	for _, x := range a.Addresses {
-		if x.Addr().IsGlobalUnicast() && slices.ContainsFunc(b.Addresses, func(y netip.Prefix) bool { return x.Overlaps(y) }) {
+		if x.Addr().IsGlobalUnicast() && slices.ContainsFunc(b.Addresses, x.Overlaps) {
 			return true
 		}
 	}

@@ -118,11 +118,13 @@ func (l *link) add(p *peer) {
 
 // refreshPeers brings a link's peers into line with what Kubernetes and the routing table now say.
 func (m *Machine) refreshPeers(l *link) {
+	// A node that is the gateway cannot witness its own death, and counts as a node.
+	gateways := slices.DeleteFunc(slices.Clone(l.Gateways), m.isNodeAddress)
 	old := l.peers
 	l.peers, l.byMAC, l.byAddr = nil, map[view.MAC]*peer{}, map[netip.Addr]*peer{}
 	for _, p := range old {
 		if p.node == nil {
-			p.removed = !slices.Contains(l.Gateways, p.target)
+			p.removed = !slices.Contains(gateways, p.target)
 		} else {
 			p.removed = m.nodes[p.node.name] != p.node || !p.describe(l)
 		}
@@ -130,7 +132,7 @@ func (m *Machine) refreshPeers(l *link) {
 			l.add(p)
 		}
 	}
-	for _, gateway := range l.Gateways {
+	for _, gateway := range gateways {
 		if l.byAddr[gateway] == nil {
 			l.add(&peer{target: gateway})
 		}
@@ -140,4 +142,15 @@ func (m *Machine) refreshPeers(l *link) {
 			delete(l.foreign, mac)
 		}
 	}
+}
+
+func (m *Machine) isNodeAddress(addr netip.Addr) bool {
+	for _, n := range m.nodes {
+		for _, v := range n.links {
+			if slices.ContainsFunc(v.Addresses, func(p netip.Prefix) bool { return p.Addr() == addr }) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -154,7 +154,7 @@ func (s *sim) carries(from, to *simNode) bool {
 	}
 	sends := from == nil || (from.plugged() && !from.mute)
 	receives := to == nil || (to.plugged() && !to.deaf)
-	return sends && receives && side(from) == side(to) && !(s.portsIsolated && from != nil && to != nil) && !s.lost()
+	return sends && receives && side(from) == side(to) && (!s.portsIsolated || from == nil || to == nil) && !s.lost()
 }
 
 // transmit puts a node's frame on the LAN.

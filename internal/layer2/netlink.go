@@ -3,6 +3,7 @@ package layer2
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"net"
@@ -29,7 +30,7 @@ const (
 
 // WatchInterfaces sends the host's interfaces, at first and whenever they change, until the context ends.
 func WatchInterfaces(ctx context.Context, log *slog.Logger, updates chan<- []Interface) error {
-	// The events are only a cue to scan, so they are not parsed, and an overflow, which loses some, is as good as any.
+	// The events are only a cue to scan, so an overflow, which loses some, is as good as any.
 	events, err := socket.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE, "netlink", nil)
 	if err != nil {
 		return fmt.Errorf("watching interfaces: %w", err)
@@ -69,16 +70,15 @@ func WatchInterfaces(ctx context.Context, log *slog.Logger, updates chan<- []Int
 func awaitEvent(ctx context.Context, events *socket.Conn, limit time.Duration) bool {
 	wait, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	// Enough for the message's type and a route's prefix length; the rest is dropped.
-	var head [unix.SizeofNlMsghdr + 2]byte
+	// Enough for the message's type, and a route's prefix length and protocol; the rest is dropped.
+	var head [unix.SizeofNlMsghdr + unix.SizeofRtMsg]byte
 	for {
 		_, _, err := events.Recvfrom(wait, head[:], 0)
 		if wait.Err() != nil {
 			return false
 		}
-		// A routing daemon on the node can change thousands of routes, and only default ones matter here.
-		kind := uint16(head[4]) | uint16(head[5])
-		if route := kind == unix.RTM_NEWROUTE || kind == unix.RTM_DELROUTE; err != nil || !route || head[unix.SizeofNlMsghdr+1] == 0 {
+		kind, route := binary.NativeEndian.Uint16(head[4:]), head[unix.SizeofNlMsghdr:]
+		if err != nil || (kind != unix.RTM_NEWROUTE && kind != unix.RTM_DELROUTE) || bearsOnLinks(int(route[1]), int(route[5])) {
 			return true
 		}
 	}
@@ -93,7 +93,7 @@ func scan() ([]Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_DST)
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return nil, err
 	}
@@ -111,13 +111,30 @@ func scan() ([]Interface, error) {
 			i.Addresses = append(i.Addresses, prefix)
 		}
 	}
+	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return prefixLength(a) - prefixLength(b) })
 	for _, route := range routes {
-		byIndex[route.LinkIndex].addDefaultRoute(route.Gw)
-		for _, hop := range route.MultiPath {
-			byIndex[hop.LinkIndex].addDefaultRoute(hop.Gw)
+		if length := prefixLength(route); bearsOnLinks(length, int(route.Protocol)) {
+			byIndex[route.LinkIndex].addRoute(length, route.Gw)
+			for _, hop := range route.MultiPath {
+				byIndex[hop.LinkIndex].addRoute(length, hop.Gw)
+			}
 		}
 	}
 	return all, nil
+}
+
+func prefixLength(route netlink.Route) int {
+	if route.Dst == nil {
+		return 0
+	}
+	length, _ := route.Dst.Mask.Size()
+	return length
+}
+
+// bearsOnLinks reports whether a route can name a link's gateway. A routing daemon on the node can add thousands that
+// do not.
+func bearsOnLinks(prefixLength, protocol int) bool {
+	return prefixLength == 0 || slices.Contains([]int{unix.RTPROT_BOOT, unix.RTPROT_STATIC, unix.RTPROT_DHCP, unix.RTPROT_RA}, protocol)
 }
 
 func describe(link netlink.Link) Interface {
@@ -131,11 +148,12 @@ func describe(link netlink.Link) Interface {
 	return i
 }
 
-func (i *Interface) addDefaultRoute(via net.IP) {
-	if i == nil {
+// addRoute takes routes widest first. A link's gateways are those of its default routes, else of its widest.
+func (i *Interface) addRoute(prefixLength int, via net.IP) {
+	if i == nil || (prefixLength > 0 && len(i.Gateways) > 0) {
 		return
 	}
-	i.Default = true
+	i.Default = i.Default || prefixLength == 0
 	if gateway, ok := netipx.FromStdIP(via); ok && !slices.Contains(i.Gateways, gateway) {
 		i.Gateways = append(i.Gateways, gateway)
 	}

@@ -85,7 +85,9 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	group.Go(func() error { s.loop(ctx, interfaces); return nil })
 	group.Go(func() error {
 		lease.Run(ctx)
-		lease.Stop(ctx)
+		if err := lease.Stop(ctx); err != nil {
+			log.Warn("could not mark the Lease, so other nodes will take 2 s to stand in", "error", err)
+		}
 		time.Sleep(linger)
 		return nil
 	})
