@@ -2668,6 +2668,8 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
+                  # Left to its default, this would make a server-side apply conflict with a client-side one.
+                  apiVersion: v1
                   fieldPath: spec.nodeName
           readinessProbe:
             httpGet:
