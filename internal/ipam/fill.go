@@ -13,14 +13,14 @@ import (
 func (a *Allocator) fill(t *tenant) {
 	var added, wishes []netip.Addr
 	var refusal *reason.Why
-	lacking := slices.DeleteFunc(slices.Clone(t.Spec.Families), func(f view.Family) bool { return holds(t.Assignment.Addresses, f) })
+	lacking := slices.DeleteFunc(slices.Clone(t.Spec.Families), func(f view.Family) bool { return holds(t.decided.Addresses, f) })
 	switch {
 	case t.Bystander:
 	case len(t.Spec.Families) == 0 || t.Spec.RequireDualStack && len(t.Spec.Families) < 2:
 		refusal = tooFewClusterIPs(t)
 	case t.request.Invalid != nil:
 		refusal = t.request.Invalid
-	case t.Pinned:
+	case t.decided.Pinned:
 		added, wishes, refusal = a.grant(t)
 	case len(lacking) > 0:
 		added, refusal = a.choose(t, lacking)
@@ -29,7 +29,7 @@ func (a *Allocator) fill(t *tenant) {
 		a.retry = true
 	}
 
-	next := &t.Assignment
+	next := &t.decided
 	a.claim(t, added)
 	slices.SortFunc(added, netip.Addr.Compare)
 	next.Addresses = append(next.Addresses, added...)
@@ -61,7 +61,7 @@ func (a *Allocator) grant(t *tenant) (granted, wishes []netip.Addr, refusal *rea
 		return nil, nil, why
 	}
 	lacking := slices.DeleteFunc(slices.Clone(t.request.Addresses), func(addr netip.Addr) bool {
-		return slices.Contains(t.Assignment.Addresses, addr)
+		return slices.Contains(t.decided.Addresses, addr)
 	})
 	for _, addr := range lacking {
 		if why := a.forbidden(t, addr); why != nil {
@@ -145,7 +145,7 @@ func (a *Allocator) eligible(t *tenant) []*pool {
 		return nil
 	}
 	var home *pool
-	if held := t.Assignment.Addresses; len(held) > 0 {
+	if held := t.decided.Addresses; len(held) > 0 {
 		home = a.poolOf(held[0])
 	}
 	var pools []*pool

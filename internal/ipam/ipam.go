@@ -76,7 +76,7 @@ type tenant struct {
 	Service
 	request config.Request
 	terms   terms
-	Assignment
+	decided Assignment
 	// claims are the addresses that are or may come to be in its status. Nobody else gets them until they are not.
 	claims []netip.Addr
 	// vetted is true if its addresses were found shareable with those of the other vetted Services, on its present terms.
@@ -125,10 +125,10 @@ func (a *Allocator) Observe(service Service) {
 	if !subset(t.claims, service.Addresses) || !sameTerms && len(t.claims) > 0 {
 		a.retry = true
 	}
-	t.vetted = t.vetted && sameTerms && subset(service.Addresses, t.Assignment.Addresses) && !service.Bystander
+	t.vetted = t.vetted && sameTerms && subset(service.Addresses, t.decided.Addresses) && !service.Bystander
 	a.dropClaims(t)
 	t.Service, t.request, t.terms = service, request, terms
-	t.Assignment = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
+	t.decided = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
 	a.claim(t, service.Addresses)
 	a.due[t] = struct{}{}
 }
@@ -149,8 +149,8 @@ func (a *Allocator) Forget(key view.Key) {
 
 // Announced records that one of the addresses in a Service's status is provisional no longer.
 func (a *Allocator) Announced(key view.Key, addr netip.Addr) {
-	if t := a.services[key]; t != nil && slices.Contains(t.Service.Addresses, addr) && slices.Contains(t.Assignment.Provisional, addr) {
-		t.Assignment.Provisional = slices.DeleteFunc(slices.Clone(t.Assignment.Provisional), func(p netip.Addr) bool { return p == addr })
+	if t := a.services[key]; t != nil && slices.Contains(t.Addresses, addr) && slices.Contains(t.decided.Provisional, addr) {
+		t.decided.Provisional = slices.DeleteFunc(slices.Clone(t.decided.Provisional), func(p netip.Addr) bool { return p == addr })
 	}
 }
 
@@ -185,7 +185,7 @@ func (a *Allocator) Settle() []view.Key {
 		}
 		for _, pinned := range []bool{true, false} {
 			for _, t := range due {
-				if t.Pinned != pinned {
+				if t.decided.Pinned != pinned {
 					continue
 				}
 				a.fill(t)
@@ -205,7 +205,7 @@ func oldestFirst(a, b *tenant) int {
 // Assignment returns what Settle has decided for a Service.
 func (a *Allocator) Assignment(key view.Key) Assignment {
 	if t := a.services[key]; t != nil {
-		return t.Assignment
+		return t.decided
 	}
 	return Assignment{}
 }
@@ -214,7 +214,7 @@ func (a *Allocator) Assignment(key view.Key) Assignment {
 func (a *Allocator) Holders(addr netip.Addr) []view.Key {
 	var keys []view.Key
 	for _, t := range a.holders[addr] {
-		if slices.Contains(t.Assignment.Addresses, addr) {
+		if slices.Contains(t.decided.Addresses, addr) {
 			keys = append(keys, t.Key)
 		}
 	}

@@ -179,7 +179,7 @@ func TestRefusalsGiveCauseAndFix(t *testing.T) {
 	broken := config.MissingPool{Name: "cellar", Why: reason.Why{Reason: config.InvalidAddress, Detail: "cellar has octet 259"}}
 	stray := config.MissingPool{Name: "loft", Why: reason.Why{Reason: config.OtherNamespace, Detail: "loft is in namespace web"}}
 	holder := newService("holder", local, sharing("secret", "TCP", 80), pinned("10.0.0.1"))
-	one := newPool("one", "10.0.0.1/32")
+	one, closed := newPool("one", "10.0.0.1/32"), newPool("closed", "10.0.5.0/24", allocation(config.Allocation{NamespaceSelectors: edge}))
 	tests := []struct {
 		pools   pools
 		missing []config.MissingPool
@@ -196,6 +196,8 @@ func TestRefusalsGiveCauseAndFix(t *testing.T) {
 		{pools{one, newPool("kept", "10.0.5.0/24", manual)}, nil, nil, PoolExhausted, []string{`"one" is exhausted`, "metallb.io/address-pool: kept"}},
 		{pools{newPool("lan", "10.9.0.1-10.9.0.2")}, nil, nil, PoolExhausted, []string{"10.9.0.1 is the gateway", "node birch"}},
 		{pools{lan, newPool("loft", "10.0.0.1-10.0.0.3")}, nil, []option{fromPool("loft")}, PoolExhausted, []string{"overlap"}},
+		{pools{newPool("one", "10.0.0.1/32", manual), six}, nil, nil, AutoAssignOff, []string{"no free IPv4 address either"}},
+		{pools{newPool("one", "10.0.0.1/32", manual), closed}, nil, nil, NotAdmitted, []string{`"closed" does not admit namespace "default"`}},
 		{pools{lan}, nil, []option{ipv6Only}, WrongFamily, []string{"needs an IPv6 address"}},
 		{pools{lan}, nil, []option{pinned("10.0.0.7")}, AddressNotInPool, []string{"10.0.0.7"}},
 		{pools{lan}, nil, []option{pinned("10.0.0.1")}, SharingKeyDiffers, []string{"default/holder", "this Service has no sharing key"}},

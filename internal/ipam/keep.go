@@ -14,10 +14,10 @@ import (
 // keep begins a Service's Assignment with those of its addresses that it may go on holding.
 func (a *Allocator) keep(t *tenant) {
 	if t.Bystander {
-		t.Assignment = Assignment{}
+		t.decided = Assignment{}
 		return
 	}
-	was := t.Assignment
+	was := t.decided
 	next := Assignment{
 		Pool: was.Pool, Released: slices.Clone(was.Released), Warnings: slices.Clone(t.request.Warnings),
 		Pinned: len(t.request.Addresses) > 0 || t.request.Invalid != nil,
@@ -30,7 +30,7 @@ func (a *Allocator) keep(t *tenant) {
 			}
 		}
 		if why != nil {
-			if slices.Contains(t.Service.Addresses, addr) {
+			if slices.Contains(t.Addresses, addr) {
 				next.Released = append(next.Released, reason.Why{Reason: why.Reason, Detail: why.Detail})
 			}
 			continue
@@ -40,7 +40,7 @@ func (a *Allocator) keep(t *tenant) {
 			next.Provisional = append(next.Provisional, addr)
 		}
 	}
-	t.Assignment, t.vetted = next, true
+	t.decided, t.vetted = next, true
 }
 
 // mustRelease returns why a Service cannot keep an address, or nil. No edit to a pool is ever the cause, unless the
@@ -59,7 +59,7 @@ func (a *Allocator) mustRelease(t *tenant, addr netip.Addr, kept []netip.Addr) *
 	}
 	// Of two that cannot share, the one that was edited loses, or the younger if that is not known.
 	if !t.vetted {
-		vetted := func(other *tenant) bool { return other.vetted && slices.Contains(other.Assignment.Addresses, addr) }
+		vetted := func(other *tenant) bool { return other.vetted && slices.Contains(other.decided.Addresses, addr) }
 		if why := a.rival(t, addr, vetted); why != nil {
 			return why
 		}
@@ -80,7 +80,7 @@ func (a *Allocator) mustRelease(t *tenant, addr netip.Addr, kept []netip.Addr) *
 // asksForAnotherPool tells a new request from an old one whose pool has since been edited, by the pool that was
 // recorded with the address.
 func (a *Allocator) asksForAnotherPool(t *tenant, addr netip.Addr) bool {
-	wanted, recorded := t.request.Pool, t.Assignment.Pool
+	wanted, recorded := t.request.Pool, t.decided.Pool
 	if wanted == "" || wanted == recorded || t.request.Invalid != nil {
 		return false
 	}
@@ -93,7 +93,7 @@ func (a *Allocator) asksForAnotherPool(t *tenant, addr netip.Addr) bool {
 // inService reports whether an address has been announced for any of its holders.
 func (a *Allocator) inService(addr netip.Addr) bool {
 	return slices.ContainsFunc(a.holders[addr], func(t *tenant) bool {
-		return slices.Contains(t.Assignment.Addresses, addr) && !slices.Contains(t.Assignment.Provisional, addr)
+		return slices.Contains(t.decided.Addresses, addr) && !slices.Contains(t.decided.Provisional, addr)
 	})
 }
 
@@ -122,7 +122,7 @@ func (a *Allocator) stranded(t *tenant, addr netip.Addr) *reason.Why {
 
 // renumbers reports whether a stranded address is to be given up. A mistake in its pool is no cause for that.
 func (a *Allocator) renumbers(t *tenant, addr netip.Addr) bool {
-	recorded := strings.Split(t.Assignment.Pool, ",")
+	recorded := strings.Split(t.decided.Pool, ",")
 	broken := slices.ContainsFunc(a.setting.Missing, func(m config.MissingPool) bool { return slices.Contains(recorded, m.Name) })
 	return a.setting.RenumberStranded && t.request.Invalid == nil && (!broken || a.poolOf(addr) != nil)
 }
@@ -130,15 +130,15 @@ func (a *Allocator) renumbers(t *tenant, addr netip.Addr) bool {
 // poolName is the pool to record with a Service's addresses. It is the pool asked for as long as that request has been
 // met, and none for a stranded address, so that asking for any pool then counts as a new request.
 func (a *Allocator) poolName(t *tenant) string {
-	addrs, wanted := t.Assignment.Addresses, t.request.Pool
+	addrs, wanted := t.decided.Addresses, t.request.Pool
 	if len(addrs) == 0 {
 		return ""
 	}
 	if t.request.Invalid != nil {
-		return t.Assignment.Pool
+		return t.decided.Pool
 	}
 	if wanted != "" {
-		if wanted == t.Assignment.Pool || a.byName[wanted] != nil {
+		if wanted == t.decided.Pool || a.byName[wanted] != nil {
 			return wanted
 		}
 		return ""
@@ -148,7 +148,7 @@ func (a *Allocator) poolName(t *tenant) string {
 		if p := a.poolOf(addr); p != nil {
 			names = append(names, p.Name)
 		} else if a.setting.RenumberStranded {
-			return t.Assignment.Pool
+			return t.decided.Pool
 		}
 	}
 	return strings.Join(slices.Compact(names), ",")

@@ -60,15 +60,27 @@ func (a *Allocator) nothingToChoose(t *tenant, family view.Family) *reason.Why {
 		return new(a.obstacle(a.byName[wanted], t, family))
 	}
 	causes := a.missingPools()
+	var remote []reason.Why
 	for _, p := range a.pools {
-		causes = append(causes, a.obstacle(p, t, family))
-	}
-	if len(causes) == 0 {
-		return noPool()
+		if why := a.obstacle(p, t, family); p.AutoAssign || why.Reason != PoolExhausted {
+			causes = append(causes, why)
+		} else {
+			remote = append(remote, reason.Why{
+				Reason: AutoAssignOff,
+				Detail: fmt.Sprintf("pool %q has autoAssign false, and no free %s address either", p.Name, family),
+				Fix:    "add a pool that assigns addresses by itself",
+			})
+		}
 	}
 	slices.SortStableFunc(causes, func(a, b reason.Why) int {
 		return cmp.Compare(slices.Index(nearness, a.Reason), slices.Index(nearness, b.Reason))
 	})
+	if len(causes) == 0 || causes[0].Reason == WrongFamily {
+		causes = append(remote, causes...)
+	}
+	if len(causes) == 0 {
+		return noPool()
+	}
 	why := causes[0]
 	for _, other := range causes[1:min(len(causes), maxCauses)] {
 		// Another family's pool explains nothing.
