@@ -15,6 +15,10 @@ var (
 	ipv6Unicast = &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST}
 )
 
+// maxCommunityBytes leaves room in a message of 4096 bytes for the header, the other attributes and one prefix. With
+// less room than that, GoBGP panics.
+const maxCommunityBytes = 3900
+
 // Attributes are what a route says besides its prefix.
 type Attributes struct {
 	NextHop netip.Addr
@@ -32,6 +36,9 @@ func (a Attributes) Equal(b Attributes) bool {
 
 // Announce adds a route to the table, or replaces the one to the same prefix.
 func (s *Session) Announce(prefix netip.Prefix, attributes Attributes) error {
+	if standard, large := len(attributes.Communities), len(attributes.LargeCommunities); 4*standard+12*large > maxCommunityBytes {
+		return fmt.Errorf("the %d communities of %s do not fit in a BGP message; take some out of its BGPAdvertisements", standard+large, prefix)
+	}
 	path, err := toPath(prefix, attributes)
 	if err == nil {
 		_, err = s.server.AddPath(context.Background(), &api.AddPathRequest{Path: path})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"testing"
 
 	api "github.com/osrg/gobgp/v3/api"
@@ -37,6 +38,10 @@ func TestServersAreReusedEmpty(t *testing.T) {
 		must(first.Announce(netip.MustParsePrefix(prefix), attributes))
 	}
 	must(first.Withdraw(netip.MustParsePrefix("10.77.8.0/24"), attributes))
+	attributes.Communities = make([]uint32, 1000)
+	if err := first.Announce(netip.MustParsePrefix("10.77.8.2/32"), attributes); err == nil || !strings.Contains(err.Error(), "1001 communities") {
+		t.Fatalf("with too many communities, the error is %v", err)
+	}
 	if got := routesIn(t, first); got != 2 {
 		t.Fatalf("the table has %d routes, want 2", got)
 	}

@@ -2,7 +2,9 @@ package routing
 
 import (
 	"context"
+	"maps"
 	"net/netip"
+	"slices"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp"
 )
@@ -16,30 +18,40 @@ type exporter struct {
 	// sent mirrors the session's table, of which sent4 routes are IPv4.
 	sent  map[netip.Prefix]bgp.Attributes
 	sent4 int
+	// refused says, for each route that the session would not take, why. An earlier form of it stays in force.
+	refused map[netip.Prefix]error
 }
 
 // reset gives the session a new identity, which empties it.
 func (e *exporter) reset(identity bgp.Identity) error {
 	e.sent, e.sent4, e.hops = map[netip.Prefix]bgp.Attributes{}, 0, nextHops{}
+	e.refused = map[netip.Prefix]error{}
 	return e.session.Reset(identity)
 }
 
 // flush sends what differs and nothing else, so loading an unchanged advertisement again costs the router nothing.
-func (e *exporter) flush(ctx context.Context, hops nextHops) error {
+func (e *exporter) flush(ctx context.Context, hops nextHops) {
 	if hops != e.hops {
 		e.hops = hops
 		e.table.touchAll()
 	}
-	var first error
 	for prefix := range e.table.drain() {
 		if ctx.Err() != nil {
 			break
 		}
-		if err := e.sync(prefix); first == nil {
-			first = err
+		delete(e.refused, prefix)
+		if err := e.sync(prefix); err != nil {
+			e.refused[prefix] = err
 		}
 	}
-	return first
+}
+
+// trouble explains the first of the routes that were refused, if any were.
+func (e *exporter) trouble() string {
+	if len(e.refused) == 0 {
+		return ""
+	}
+	return e.refused[slices.MinFunc(slices.Collect(maps.Keys(e.refused)), netip.Prefix.Compare)].Error()
 }
 
 func (e *exporter) sync(prefix netip.Prefix) error {

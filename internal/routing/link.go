@@ -121,7 +121,8 @@ func (l *link) converge(ctx context.Context) {
 			return
 		}
 	}
-	if l.check(l.export.flush(ctx, l.plan.nextHops(l.path, l.offer))) && dial && ctx.Err() == nil {
+	l.export.flush(ctx, l.plan.nextHops(l.path, l.offer))
+	if dial && ctx.Err() == nil {
 		l.check(l.session.Dial(l.plan.peer(l.path)))
 	}
 }

@@ -68,7 +68,7 @@ func (l *link) report() v1alpha1.Peer {
 	if carried.IPv6 {
 		report.Families = append(report.Families, v1alpha1.FamilyIPv6)
 	}
-	report.PrefixesSent, report.Message = int32(l.export.count(carried)), shortfall
+	report.PrefixesSent, report.Message = int32(l.export.count(carried)), sentences(shortfall, l.export.trouble())
 	return report
 }
 
