@@ -1,0 +1,104 @@
+package lab_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+func withEachRouter(t *testing.T, test func(t *testing.T, kind lab.RouterKind)) {
+	t.Parallel()
+	for _, kind := range []lab.RouterKind{lab.BIRD, lab.FRR} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			test(t, kind)
+		})
+	}
+}
+
+// bgpObject writes a document whose spec is in YAML's flow style, without its braces.
+func bgpObject(kind, name, spec string) string {
+	version := "v1beta1"
+	if kind == "BGPPeer" {
+		version = "v1beta2"
+	}
+	return fmt.Sprintf("---\napiVersion: metallb.io/%s\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", version, kind, name, spec)
+}
+
+// patientBFD takes three seconds to see a failure at either end, so that a busy machine causes none.
+const (
+	patientBFD       = "transmitInterval: 300, receiveInterval: 1000, detectMultiplier: 10"
+	patientBFDMillis = 3000
+)
+
+// waitPeer waits until a node's report on a BGPPeer passes check.
+func waitPeer(node *lab.Node, name, what string, check func(v1alpha1.Peer) bool) (found v1alpha1.Peer) {
+	node.WaitReport("peer "+name+" "+what, func(status v1alpha1.SpeakerStatus) bool {
+		i := slices.IndexFunc(status.Peers, func(p v1alpha1.Peer) bool { return p.Name == name })
+		if i < 0 {
+			return false
+		}
+		found = status.Peers[i]
+		return check(found)
+	})
+	return found
+}
+
+func waitEstablished(node *lab.Node, name string) v1alpha1.Peer {
+	return waitPeer(node, name, "established", func(p v1alpha1.Peer) bool { return p.State == v1alpha1.PeerEstablished })
+}
+
+func waitPeerError(node *lab.Node, name, says string) {
+	waitPeer(node, name, "down, saying "+says, func(p v1alpha1.Peer) bool {
+		return p.State != v1alpha1.PeerEstablished && strings.Contains(p.LastError, says)
+	})
+}
+
+func waitBFD(node *lab.Node, name, state, says string) {
+	waitPeer(node, name, "with BFD "+state+", saying "+says, func(p v1alpha1.Peer) bool {
+		return p.State == v1alpha1.PeerEstablished && p.BFD == state && strings.Contains(p.BFDMessage, says)
+	})
+}
+
+// waitBGPStatuses waits for a Service's ServiceBGPStatus objects, each written as "node: peer peer".
+func waitBGPStatuses(l *lab.Lab, s *lab.Service, want ...string) {
+	l.Wait(fmt.Sprintf("the ServiceBGPStatus objects %q", want), func() error {
+		statuses, err := lab.List[v1beta1.ServiceBGPStatus](l, v1beta1.GroupVersion.WithResource("servicebgpstatuses"),
+			"metallb.io/service-name="+s.Name+",metallb.io/service-namespace="+s.Namespace)
+		var got []string
+		for _, status := range statuses {
+			if status.Status.ServiceName == s.Name && status.Labels["metallb.io/node"] == status.Status.Node {
+				got = append(got, status.Status.Node+": "+strings.Join(status.Status.Peers, " "))
+			}
+		}
+		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+			return fmt.Errorf("there are %q", got)
+		}
+		return err
+	})
+}
+
+// keepsSessions fails the story if any of the router's present sessions has been reset by its end.
+func keepsSessions(t *testing.T, router *lab.Router) (check func()) {
+	before := router.Connections()
+	if len(before) == 0 {
+		t.Fatal("the router has no session to keep")
+	}
+	return func() {
+		t.Helper()
+		after := router.Connections()
+		if slices.ContainsFunc(before, func(end string) bool { return !slices.Contains(after, end) }) {
+			t.Fatalf("a session was reset: the router had %v, and has %v", before, after)
+		}
+	}
+}
+
+func routeVia(hop netip.Addr, asPath string) lab.Route {
+	return lab.Route{NextHop: hop, ASPath: asPath, LocalPref: 100}
+}
