@@ -49,6 +49,7 @@ var refusedSamples = map[string]string{
 	"bgpadvertisement-wrong-case-field": `unknown field "spec.localpref"`,
 	"bgppeer-quoted-asn":                "must be of type integer",
 	"legacy-addresspool-v1alpha1":       `no matches for kind "AddressPool"`,
+	"missing-document-separator":        `unknown field "spec.addresses"`,
 }
 
 func configSample(t *testing.T, name string) string {
