@@ -150,7 +150,7 @@ func (l *loader) checkNamespace(o *object) {
 		o.spare = true
 		o.warn("metadata.namespace", OtherNamespace,
 			fmt.Sprintf("it is in namespace %s, and Fairlead reads only %q", document.Quote(o.Namespace), l.namespace),
-			"move it there, or run Fairlead with --namespace "+printable(o.Namespace))
+			"move it there, or run Fairlead with --namespace "+asName(o.Namespace))
 	}
 }
 

@@ -164,7 +164,7 @@ func (l *loader) missingPools() []MissingPool {
 		case len(o.problems) == 0:
 		case isPool && (winner == nil || winner == o && !o.inForce):
 			why := summarize(o.problems, Problem.Message)
-			why.Detail = fmt.Sprintf("%s %q is not in force: %s", o.Kind, o.Name, why.Detail)
+			why.Detail = fmt.Sprintf("%s %s is not in force: %s", o.Kind, document.Quote(o.Name), why.Detail)
 			missing = append(missing, MissingPool{o.Name, why})
 		case slices.Contains(configKinds, string(o.Kind)):
 		case o.failed(), o.Kind == KindConfigMap && o.spare:

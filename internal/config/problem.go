@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,14 +63,24 @@ func (r Ref) String() string {
 	if r.Kind == "" {
 		return ""
 	}
-	return printable(string(r.Kind)) + "/" + printable(r.Name)
+	return asName(string(r.Kind)) + "/" + asName(r.Name)
+}
+
+var nameLike = regexp.MustCompile(`^[\w.-]{0,253}$`)
+
+// asName quotes and shortens what a file gives as a name, unless it looks like one.
+func asName(text string) string {
+	if nameLike.MatchString(text) {
+		return text
+	}
+	return document.Quote(text)
 }
 
 func (r Ref) compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Namespace, other.Namespace))
 }
 
-// printable quotes a name only if it could disturb a terminal or a log.
+// printable quotes a file's name only if it could disturb a terminal or a log.
 func printable(name string) string {
 	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
 		return quoted
