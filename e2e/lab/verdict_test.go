@@ -211,4 +211,6 @@ func TestEditingPoolsRenumbersOnlyOnRequest(t *testing.T) {
 		waitHolds(l, named, "10.77.0.222")
 		named.WaitEvent("ClearAssignment", "10.77.0.200")
 	})
+	l.Controller.Restart()
+	tellOfRivals(t, l)
 }

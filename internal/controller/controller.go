@@ -69,6 +69,8 @@ type controller struct {
 	services  map[view.Key]*service
 	// doubted are the Services whose condition is being left as it is for a moment, and since when.
 	doubted map[view.Key]time.Time
+	// yielded are the Services whose addresses are being left to another writer, and until when.
+	yielded map[view.Key]time.Time
 	conflicts
 	publisher
 }
@@ -81,6 +83,7 @@ type service struct {
 	intent kube.ServiceStatus
 	// tries are the addresses that the Service has had to give up, by the host that answered for them.
 	tries map[view.MAC][]netip.Addr
+	fight fight
 }
 
 // newController starts from nothing, and from lists made after the Lease was won, so that no stale view of who holds
@@ -95,6 +98,7 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 		allocator: ipam.New(),
 		services:  map[view.Key]*service{},
 		doubted:   map[view.Key]time.Time{},
+		yielded:   map[view.Key]time.Time{},
 		conflicts: conflicts{shunnedUntil: map[netip.Addr]time.Time{}},
 	}
 }
@@ -116,7 +120,7 @@ func (c *controller) run(ctx context.Context) {
 			c.Ready()
 		case now := <-ticker.C:
 			if c.cluster != nil {
-				c.converge(kube.Changes{Services: c.doubtsDue(now)}, now)
+				c.converge(kube.Changes{Services: append(c.doubtsDue(now), c.yieldsDue(now)...)}, now)
 			}
 		}
 	}
@@ -124,30 +128,14 @@ func (c *controller) run(ctx context.Context) {
 
 // converge takes in what has changed, and queues whatever writes that calls for.
 func (c *controller) converge(changes kube.Changes, now time.Time) {
+	decided, touched := c.decide(changes, now)
+	reported := changes.Services
 	if changes.Config || changes.Nodes {
-		c.cluster = placement.NewCluster(c.mirror.Config(), c.mirror.Nodes())
-		c.allocator.Configure(ipam.Setting{
-			Config: c.cluster.Config, Missing: c.mirror.Loaded().MissingPools,
-			Reserved: c.cluster.Reserved(), RenumberStranded: c.RenumberStranded,
-		})
-		c.readConflicts()
-		for _, key := range c.mirror.Reported() {
-			c.sweep(key)
-		}
+		reported = c.mirror.Reported()
 	}
-	// Whoever shares an address with a changed Service may be announced differently now.
-	touched := map[netip.Addr]bool{}
-	for _, key := range slices.Concat(changes.Services, c.servicesIn(changes.Namespaces)) {
-		for _, addr := range c.allocator.Assignment(key).Addresses {
-			touched[addr] = true
-		}
-		c.observe(key)
+	for _, key := range reported {
 		c.sweep(key)
 	}
-	c.pardon(now)
-	decided := c.allocator.Settle()
-	c.shun(now)
-	decided = append(decided, c.allocator.Settle()...)
 	c.report(decided, touched, now)
 
 	if changes.Config || changes.Nodes || changes.ConfigStatus || len(changes.Services)+len(decided) > 0 {
@@ -156,6 +144,31 @@ func (c *controller) converge(changes kube.Changes, now time.Time) {
 	if c.publishDue && (changes.Config || now.Sub(c.published) >= tick) {
 		c.publish(now)
 	}
+}
+
+// decide brings the allocation up to date, and writes nothing. It returns the Services that it decided on, and the
+// addresses that the changed ones had.
+func (c *controller) decide(changes kube.Changes, now time.Time) (decided []view.Key, touched map[netip.Addr]bool) {
+	if changes.Config || changes.Nodes {
+		c.cluster = placement.NewCluster(c.mirror.Config(), c.mirror.Nodes())
+		c.allocator.Configure(ipam.Setting{
+			Config: c.cluster.Config, Missing: c.mirror.Loaded().MissingPools,
+			Reserved: c.cluster.Reserved(), RenumberStranded: c.RenumberStranded,
+		})
+		c.readConflicts()
+	}
+	// Whoever shares an address with a changed Service may be announced differently now.
+	touched = map[netip.Addr]bool{}
+	for _, key := range slices.Concat(changes.Services, c.servicesIn(changes.Namespaces)) {
+		for _, addr := range c.allocator.Assignment(key).Addresses {
+			touched[addr] = true
+		}
+		c.observe(key)
+	}
+	c.pardon(now)
+	decided = c.allocator.Settle()
+	c.shun(now)
+	return append(decided, c.allocator.Settle()...), touched
 }
 
 func (c *controller) servicesIn(namespaces []string) []view.Key {
@@ -185,7 +198,7 @@ func (c *controller) observe(key view.Key) {
 	if s.record == nil || s.record.Version != record.Version {
 		s.record, s.intent = record, record.Status
 	}
-	observed := ipam.Service{Spec: record.Spec, Version: record.Version, Pool: record.Status.Pool}
+	observed := ipam.Service{Spec: record.Spec, Version: record.Version, Pool: record.Status.Pool, Renumber: record.Status.ToRenumber()}
 	observed.NamespaceLabels, s.known = c.mirror.NamespaceLabels(key.Namespace)
 	if record.Service != nil && s.known {
 		observed.Service = *record.Service

@@ -24,6 +24,8 @@ const (
 	deprecatedAnnotation   reason.Reason = "deprecatedAnnotation"
 	announceFailed         reason.Reason = "announceFailed"
 	notEnoughClusterIPs    reason.Reason = "not enough clusterips"
+	noClusterIPsFamily     reason.Reason = "noclusterIPsIPFamily"
+	noStatusFamily         reason.Reason = "nolbIPsIPFamily"
 )
 
 const legacyPrefix = "metallb.universe.tf/"
@@ -48,6 +50,9 @@ func (c *controller) tell(old *kube.ServiceRecord, v verdict) {
 
 func allocationEvents(old *kube.ServiceRecord, v verdict) []event {
 	var events []event
+	if held := old.Status.Addresses; len(v.Released) > 0 && (len(held) > 2 || len(held) == 2 && held[0].Is4() == held[1].Is4()) {
+		events = append(events, event{true, reason.Why{Reason: noStatusFamily, Detail: "the status had more than one address of a family: " + ipam.List(held)}})
+	}
 	for _, why := range v.Released {
 		e := event{Why: reason.Why{Reason: clearAssignment, Detail: "released an address: " + why.Detail}}
 		if why.Reason == ipam.AddressConflict || why.Reason == placement.ReservedAddress {
@@ -87,6 +92,8 @@ func troubleEvents(old *kube.ServiceRecord, v verdict) []event {
 		}
 		e := event{true, why}
 		switch {
+		case why.Reason == ipam.TooFewClusterIPs && len(old.Spec.Families) == 0:
+			e.Reason = noClusterIPsFamily
 		case why.Reason == ipam.TooFewClusterIPs:
 			e.Reason = notEnoughClusterIPs
 		case i == 0 && v.Refusal != nil:

@@ -39,13 +39,18 @@ type standing struct {
 
 // place asks placement about an address, as the speakers will once its holders' statuses are written.
 func (c *controller) place(addr netip.Addr) placed {
+	holders := c.holders(addr)
+	return placed{c.cluster.Layer2(addr, holders), c.cluster.BGP(addr, holders)}
+}
+
+func (c *controller) holders(addr netip.Addr) []placement.Holder {
 	var holders []placement.Holder
 	for _, key := range c.allocator.Holders(addr) {
 		assignment, service := c.allocator.Assignment(key), *c.services[key].record.Service
 		service.Addresses, service.Provisional = assignment.Addresses, assignment.Provisional
 		holders = append(holders, placement.Holder{Service: &service, Endpoints: c.mirror.Endpoints(key)})
 	}
-	return placed{c.cluster.Layer2(addr, holders), c.cluster.BGP(addr, holders)}
+	return holders
 }
 
 // assess sets the speakers' reports on an address against where it may be announced. It names no node while all is
@@ -146,6 +151,6 @@ func noSession(addr netip.Addr, node string, peer view.Peer) *reason.Why {
 	return &reason.Why{
 		Reason: NoBGPSession,
 		Detail: fmt.Sprintf("no established BGP session carries %s: peer %q of node %q: %s", addr, peer.Name, node, trouble),
-		Fix:    "kubectl get speakers -o yaml shows every session",
+		Fix:    "fairlead status shows every session",
 	}
 }

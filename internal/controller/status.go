@@ -41,18 +41,30 @@ func (c *controller) report(decided []view.Key, touched map[netip.Addr]bool, now
 	done := map[view.Key]bool{}
 	for _, key := range keys {
 		s := c.services[key]
-		if done[key] || s.record.Foreign || !s.known {
+		if done[key] || !s.known {
 			continue
 		}
 		done[key] = true
+		if s.record.Foreign {
+			c.disown(s)
+			continue
+		}
 		// A Service that is no longer a LoadBalancer gets the zero verdict, which takes all that we wrote off it.
 		var v verdict
 		if s.record.Service != nil {
 			v = c.judge(key, places)
 		}
-		if !c.doubts(s, v, now) {
-			c.write(s, v)
+		if !c.yields(s, v, now) && !c.doubts(s, v, now) {
+			c.write(s, v.status(), v)
 		}
+	}
+}
+
+// disown takes our condition off a Service that has passed to another class. Its addresses and the name of their pool
+// may be its new load balancer's by now.
+func (c *controller) disown(s *service) {
+	if s.record.Marked {
+		c.write(s, kube.ServiceStatus{Addresses: s.record.Status.Addresses, Pool: s.record.Status.Pool}, verdict{})
 	}
 }
 
@@ -80,6 +92,9 @@ func (c *controller) judge(key view.Key, places map[netip.Addr]placed) verdict {
 		}
 	}
 	v.Assignment = c.allocator.Assignment(key)
+	if record := c.services[key].record; record.Rival != "" && slices.ContainsFunc(lacks, outsidePools) {
+		v.warnings = append(v.warnings, writtenByRival(record))
+	}
 	if v.ready = len(lacks) == 0; v.ready {
 		v.why = reason.Why{Reason: Announced, Detail: strings.Join(announced, ", and ")}
 		return v
@@ -144,8 +159,8 @@ func (c *controller) doubtsDue(now time.Time) []view.Key {
 
 // write queues the one write that makes a Service's status say a verdict. Its Events follow only if it lands, so that
 // none tells of an address that the Service never had.
-func (c *controller) write(s *service, v verdict) {
-	status, record := v.status(), s.record
+func (c *controller) write(s *service, status kube.ServiceStatus, v verdict) {
+	record := s.record
 	if status.Equal(s.intent) {
 		return
 	}
@@ -159,6 +174,7 @@ func (c *controller) write(s *service, v verdict) {
 		}
 		written, err := c.client.WriteService(ctx, record, status)
 		if written && record.Service != nil {
+			s.fight.wrote(record, status, time.Now())
 			c.tell(record, v)
 		}
 		return err

@@ -13,6 +13,7 @@ import (
 func (a *Allocator) fill(t *tenant) {
 	var added, wishes []netip.Addr
 	var refusal *reason.Why
+	a.renumber(t)
 	lacking := slices.DeleteFunc(slices.Clone(t.Spec.Families), func(f view.Family) bool { return holds(t.decided.Addresses, f) })
 	switch {
 	case t.Bystander:

@@ -27,6 +27,8 @@ type Service struct {
 	Version string
 	// Pool is the Pool of the Assignment that was last written.
 	Pool string
+	// Renumber are addresses to exchange for others, if they are stranded and a pool has others.
+	Renumber []netip.Addr
 	// Bystander is true for a Service that is not ours to give addresses to. Those in its status are merely left alone.
 	Bystander bool
 }

@@ -112,11 +112,14 @@ func (a *Allocator) stranded(t *tenant, addr netip.Addr) *reason.Why {
 	default:
 		return nil
 	}
+	move := "you run fairlead renumber " + t.Key.String()
+	if len(t.request.Addresses) > 0 {
+		move = "it asks for another with " + config.AddressesAnnotation
+	}
 	return &reason.Why{
 		Reason: Stranded,
 		Detail: fmt.Sprintf("%s is stranded: %s", addr, cause),
-		Fix: fmt.Sprintf("the Service keeps it until a pool allows it again, or until it asks for another with %s or %s",
-			config.PoolAnnotation, config.AddressesAnnotation),
+		Fix:    "the Service keeps it until a pool allows it again, or until " + move,
 	}
 }
 

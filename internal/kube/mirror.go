@@ -19,6 +19,7 @@ type Mirror struct {
 	// forController is true if the mirror also keeps what only the controller needs.
 	forController bool
 	tasks         []func(context.Context)
+	readers       []reader
 	wake          chan struct{}
 
 	mu       sync.Mutex
@@ -72,7 +73,9 @@ func newMirror(client *Client, lbClass string, forController bool) *Mirror {
 }
 
 func newFeed[O metav1.Object, V any](m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V)) *feed[O, V] {
-	return &feed[O, V]{source: from, mirror: m, view: toView, changed: changed, items: map[view.Key]*V{}}
+	f := &feed[O, V]{source: from, mirror: m, view: toView, changed: changed, items: map[view.Key]*V{}}
+	m.readers = append(m.readers, reader{from.resource, f.relist})
+	return f
 }
 
 // addFeed makes a feed that runs with the mirror, and without whose first list the mirror is not complete.

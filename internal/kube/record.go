@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net/netip"
@@ -34,6 +35,10 @@ type ServiceRecord struct {
 	Foreign bool
 	Spec    view.Spec
 	Status  ServiceStatus
+	// Rival is the field manager that wrote the addresses in the status, unless that is this install's controller.
+	Rival string
+	// Marked is true if this install's controller wrote the condition.
+	Marked bool
 }
 
 // ServiceStatus is all that the controller writes on a Service. The zero value leaves no trace.
@@ -41,13 +46,20 @@ type ServiceStatus struct {
 	Addresses   []netip.Addr
 	Provisional string
 	Pool        string
-	Ready       Condition
+	// Renumber is a user's request, which the controller only ever removes.
+	Renumber string
+	Ready    Condition
 }
 
 // Equal reports whether writing one over the other would change nothing.
 func (s ServiceStatus) Equal(other ServiceStatus) bool {
 	return slices.Equal(s.Addresses, other.Addresses) && s.Provisional == other.Provisional && s.Pool == other.Pool &&
-		s.Ready.Equal(other.Ready)
+		s.Renumber == other.Renumber && s.Ready.Equal(other.Ready)
+}
+
+// ToRenumber returns the addresses that the Service has been asked to give up.
+func (s ServiceStatus) ToRenumber() []netip.Addr {
+	return parseAddresses(strings.Split(s.Renumber, ","))
 }
 
 // Condition is a status condition of ours. One with no reason stands for none.
@@ -98,14 +110,25 @@ func (m *Mirror) Record(key view.Key) *ServiceRecord {
 }
 
 // recordService returns nil for a Service that is nothing to the controller.
-func recordService(service *corev1.Service, ours *view.Service) *ServiceRecord {
+func (c *Client) recordService(service *corev1.Service, ours *view.Service) *ServiceRecord {
 	record := &ServiceRecord{Key: keyOf(service), Version: service.ResourceVersion, Service: ours}
 	record.Foreign = ours == nil && service.Spec.Type == corev1.ServiceTypeLoadBalancer
 	record.Status = ServiceStatus{
 		Addresses:   viewService(service).Addresses,
 		Provisional: service.Annotations[v1alpha1.ProvisionalAnnotation],
 		Pool:        service.Annotations[config.AllocatedFromAnnotation],
+		Renumber:    service.Annotations[v1alpha1.RenumberAnnotation],
 		Ready:       readCondition(service.Status.Conditions, v1alpha1.ReadyCondition),
+	}
+	for _, entry := range service.ManagedFields {
+		if entry.Subresource != "status" || entry.FieldsV1 == nil {
+			continue
+		}
+		if fields := entry.FieldsV1.GetRawBytes(); entry.Manager == c.statusManager() {
+			record.Marked = bytes.Contains(fields, []byte(v1alpha1.ReadyCondition))
+		} else if bytes.Contains(fields, []byte(`"f:ingress"`)) {
+			record.Rival = entry.Manager
+		}
 	}
 	switch {
 	case ours != nil:
@@ -114,6 +137,14 @@ func recordService(service *corev1.Service, ours *view.Service) *ServiceRecord {
 		return nil
 	}
 	return record
+}
+
+// statusManager is the field manager of a Service's status. It tells two installs in one cluster apart.
+func (c *Client) statusManager() string {
+	if c.Namespace == defaultNamespace {
+		return "fairlead-controller"
+	}
+	return "fairlead-controller." + c.Namespace
 }
 
 func viewSpec(service *corev1.Service) view.Spec {
@@ -165,6 +196,7 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 	patch.Metadata.Annotations = map[string]*string{
 		v1alpha1.ProvisionalAnnotation: nilIfEmpty(status.Provisional),
 		config.AllocatedFromAnnotation: nilIfEmpty(status.Pool),
+		v1alpha1.RenumberAnnotation:    nilIfEmpty(status.Renumber),
 	}
 	if !slices.Equal(old.Status.Addresses, status.Addresses) {
 		patch.Status.LoadBalancer = &loadBalancerPatch{}
@@ -183,7 +215,7 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 	if err != nil {
 		return false, err
 	}
-	options := metav1.PatchOptions{FieldManager: c.manager}
+	options := metav1.PatchOptions{FieldManager: c.statusManager()}
 	_, err = c.core.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, types.StrategicMergePatchType, body, options, "status")
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return false, nil

@@ -185,7 +185,7 @@ func (m *Mirror) serviceEntry(service *corev1.Service) *serviceEntry {
 		entry.ours = viewService(service)
 	}
 	if m.forController {
-		entry.record = recordService(service, entry.ours)
+		entry.record = m.client.recordService(service, entry.ours)
 	}
 	if entry == (serviceEntry{}) {
 		return nil

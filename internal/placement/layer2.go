@@ -128,6 +128,7 @@ const (
 	hurdleEligible
 	hurdleLink
 	hurdleEndpoint
+	hurdleCleared
 )
 
 // score returns the candidates, best first, and the furthest hurdle at which a node fell.
@@ -138,28 +139,32 @@ func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders [
 		if node.Speaker == nil {
 			continue
 		}
-		live, fell := hasSpeaker(node), hurdleSpeaker
-		terms, selected := termsFor(node, ads)
-		link, linked := chooseLink(node.Speaker.Links, addr, terms)
-		health := HealthOn(node.Name, holders)
-		switch {
-		case !selected:
-			fell = hurdleSelected
-		case !c.Eligible(node):
-			fell = hurdleEligible
-		case !linked:
-			fell = hurdleLink
-		case health == view.NoEndpoint:
-			fell = hurdleEndpoint
-		default:
-			scored = append(scored, scoredNode{node.Name, link.Name, live, node.Ready, health, onSubnet(link, addr), terms.weight})
-		}
-		if live {
+		if s, fell := c.scoreNode(node, addr, ads, holders); fell == hurdleCleared {
+			scored = append(scored, s)
+		} else if hasSpeaker(node) {
 			furthest = max(furthest, fell)
 		}
 	}
 	slices.SortStableFunc(scored, compareTier)
 	return scored, furthest
+}
+
+// scoreNode grades a node that has a Speaker object, or returns the hurdle at which it falls.
+func (c *Cluster) scoreNode(node *view.Node, addr netip.Addr, ads []config.L2Advertisement, holders []Holder) (scoredNode, hurdle) {
+	terms, selected := termsFor(node, ads)
+	link, linked := chooseLink(node.Speaker.Links, addr, terms)
+	health := HealthOn(node.Name, holders)
+	switch {
+	case !selected:
+		return scoredNode{}, hurdleSelected
+	case !c.Eligible(node):
+		return scoredNode{}, hurdleEligible
+	case !linked:
+		return scoredNode{}, hurdleLink
+	case health == view.NoEndpoint:
+		return scoredNode{}, hurdleEndpoint
+	}
+	return scoredNode{node.Name, link.Name, hasSpeaker(node), node.Ready, health, onSubnet(link, addr), terms.weight}, hurdleCleared
 }
 
 func compareTier(a, b scoredNode) int {

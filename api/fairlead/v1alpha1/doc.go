@@ -17,6 +17,9 @@ const (
 	// ProvisionalAnnotation lists, with commas between them, the addresses of a Service that have never been
 	// announced. The controller writes it together with the addresses.
 	ProvisionalAnnotation = "fairlead.io/provisional-addresses"
+	// RenumberAnnotation lists stranded addresses that a Service is to exchange for others. The controller does that
+	// if a pool has any for it, and removes the annotation either way.
+	RenumberAnnotation = "fairlead.io/renumber"
 	// ConflictCheckAnnotation, set to "false" on a pool, has its addresses announced even if another host answers
 	// for them, as a router with proxy ARP does.
 	ConflictCheckAnnotation = "fairlead.io/conflict-check"

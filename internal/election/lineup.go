@@ -1,0 +1,32 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/placement"
+)
+
+// Lineup orders the candidates for an address as speakers that all hear each other do: the owner, if it is one of them,
+// and then its successors; or with no owner, by their right to a vacant address.
+func Lineup(candidates []placement.Candidate, owner string, hashKey netip.Addr) []placement.Candidate {
+	vacant := &address{plan: Plan{HashKey: hashKey}}
+	before := func(x, y placement.Candidate) bool {
+		switch {
+		case owner == "":
+			return vacant.outranks(x.Node, x.Tier, y.Node, y.Tier)
+		case x.Node == owner || y.Node == owner:
+			return x.Node == owner
+		}
+		return succeedsBefore(newNode(owner), newNode(x.Node), x.Tier, newNode(y.Node), y.Tier)
+	}
+	return slices.SortedFunc(slices.Values(candidates), func(x, y placement.Candidate) int {
+		switch {
+		case x.Node == y.Node:
+			return 0
+		case before(x, y):
+			return -1
+		}
+		return 1
+	})
+}

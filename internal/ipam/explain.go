@@ -1,0 +1,89 @@
+package ipam
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// PoolVerdict says what one pool is to a Service.
+type PoolVerdict struct {
+	// Pool is empty for a pool whose name cannot be read.
+	Pool string
+	// Used is true if the Service has an address from it.
+	Used bool
+	// Why has no Reason unless something keeps the pool from giving the Service an address.
+	Why reason.Why
+}
+
+// Pools says why a Service has an address from each pool or not, in the order in which pools are tried. Those that are
+// not in force come last.
+func (a *Allocator) Pools(key view.Key) []PoolVerdict {
+	t := a.services[key]
+	if t == nil || t.Bystander {
+		return nil
+	}
+	var used []*pool
+	for _, addr := range t.decided.Addresses {
+		used = append(used, a.poolOf(addr))
+	}
+	var verdicts []PoolVerdict
+	for _, p := range a.pools {
+		v := PoolVerdict{Pool: p.Name, Used: slices.Contains(used, p)}
+		if v.Used {
+			v.Why.Detail = whyUsed(p, t)
+		} else {
+			v.Why = a.whyNotUsed(p, t)
+		}
+		verdicts = append(verdicts, v)
+	}
+	for _, missing := range a.setting.Missing {
+		verdicts = append(verdicts, PoolVerdict{Pool: missing.Name, Why: missingPool(missing)})
+	}
+	return verdicts
+}
+
+func whyUsed(p *pool, t *tenant) string {
+	switch {
+	case len(t.request.Addresses) > 0:
+		return "it holds the address that the Service asks for"
+	case t.request.Pool == p.Name:
+		return "the Service asks for this pool"
+	case t.request.Pool == "" && p.AutoAssign && p.turnsAway(t) == nil:
+		return "it admits the Service, and assigns addresses by itself"
+	}
+	return "it holds the address that the Service already had"
+}
+
+func (a *Allocator) whyNotUsed(p *pool, t *tenant) reason.Why {
+	for _, addr := range t.request.Addresses {
+		if a.poolOf(addr) == p && t.decided.Refusal != nil {
+			return *t.decided.Refusal
+		}
+	}
+	switch wanted := t.request.Pool; {
+	case t.request.Invalid != nil:
+		return *t.request.Invalid
+	case len(t.Spec.Families) == 0:
+		return *tooFewClusterIPs(t)
+	case len(t.request.Addresses) > 0:
+		return reason.Why{Detail: fmt.Sprintf("the Service asks for %s, which is not this pool's", List(t.request.Addresses))}
+	case wanted != "" && wanted != p.Name:
+		return reason.Why{Detail: fmt.Sprintf("the Service asks for pool %q", wanted)}
+	}
+	var nearest reason.Why
+	for i, family := range t.Spec.Families {
+		if why := a.obstacle(p, t, family); i == 0 || slices.Index(nearness, why.Reason) < slices.Index(nearness, nearest.Reason) {
+			nearest = why
+		}
+	}
+	switch {
+	case nearest.Reason != AutoAssignOff || !p.AutoAssign && t.request.Pool == "":
+		return nearest
+	case t.decided.Refusal != nil:
+		return reason.Why{Detail: "it has a free address, but not all that the Service needs"}
+	}
+	return reason.Why{Detail: "it would do, but a Service keeps the address that it has"}
+}

@@ -1,0 +1,162 @@
+package placement
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Account spells out, node by node, a verdict of Layer2 or of BGP.
+type Account struct {
+	// Advertisements cover the address and one of its holders. PassedOver cover it, but select none of its holders.
+	Advertisements, PassedOver []string
+	// Out says why a node may not announce the address.
+	Out map[string]string
+	// Behind says why a candidate is not in the best tier.
+	Behind map[string]string
+}
+
+// AccountForLayer2 says what Layer2 makes of each advertisement and each node.
+func (c *Cluster) AccountForLayer2(addr netip.Addr, holders []Holder) Account {
+	account := Account{Out: map[string]string{}, Behind: map[string]string{}}
+	pool := c.Config.AnnouncingPool(addr)
+	if pool == nil {
+		return account
+	}
+	ads := l2Advertisements(pool, holders)
+	for _, ad := range pool.L2 {
+		account.note(ad.Name, slices.ContainsFunc(ads, func(used config.L2Advertisement) bool { return used.Name == ad.Name }))
+	}
+	verdict := c.Layer2(addr, holders)
+	if !verdict.Advertised {
+		return account
+	}
+	scores := map[string]scoredNode{}
+	for _, node := range c.Nodes {
+		switch {
+		case verdict.Carrier == node.Name:
+		case verdict.Carrier != "":
+			account.Out[node.Name] = fmt.Sprintf("the address is node %q's own", verdict.Carrier)
+		case !hasSpeaker(node):
+			account.Out[node.Name] = speakerless(node)
+		case verdict.Refusal != nil && verdict.Refusal.Reason == ReservedAddress:
+			account.Out[node.Name] = verdict.Refusal.Detail
+		default:
+			var fell hurdle
+			if scores[node.Name], fell = c.scoreNode(node, addr, ads, holders); fell != hurdleCleared {
+				account.Out[node.Name] = outOfLayer2(node, fell, ads, holders)
+			}
+		}
+	}
+	for _, candidate := range verdict.Candidates {
+		if best := verdict.Candidates[0]; candidate.Tier > best.Tier {
+			account.Behind[candidate.Node] = behind(scores[candidate.Node], scores[best.Node])
+		}
+	}
+	return account
+}
+
+// AccountForBGP says what BGP makes of each advertisement and each node.
+func (c *Cluster) AccountForBGP(addr netip.Addr, holders []Holder) Account {
+	account := Account{Out: map[string]string{}}
+	pool := c.Config.AnnouncingPool(addr)
+	if pool == nil {
+		return account
+	}
+	ads := bgpAdvertisements(pool, holders)
+	for i := range pool.BGP {
+		account.note(pool.BGP[i].Name, slices.Contains(ads, &pool.BGP[i]))
+	}
+	if len(ads) == 0 {
+		return account
+	}
+	for _, node := range c.Nodes {
+		if !hasSpeaker(node) {
+			account.Out[node.Name] = speakerless(node)
+		} else if o := c.offer(node, addr, ads, holders); len(o.routes) == 0 {
+			account.Out[node.Name] = outOfBGP(node, o, addr, ads, holders)
+		}
+	}
+	return account
+}
+
+func (a *Account) note(advertisement string, applies bool) {
+	if applies {
+		a.Advertisements = append(a.Advertisements, advertisement)
+	} else {
+		a.PassedOver = append(a.PassedOver, advertisement)
+	}
+}
+
+func outOfLayer2(node *view.Node, fell hurdle, ads []config.L2Advertisement, holders []Holder) string {
+	switch fell {
+	case hurdleSelected:
+		return fmt.Sprintf("the nodeSelectors of %s do not match it", adNames(ads))
+	case hurdleEligible:
+		return ineligible(node)
+	case hurdleEndpoint:
+		return endpointless(holders)
+	}
+	var has []string
+	for _, link := range node.Speaker.Links {
+		has = append(has, link.Name)
+	}
+	if len(has) == 0 {
+		return "it has no Ethernet interface that is up"
+	}
+	terms, _ := termsFor(node, ads)
+	return fmt.Sprintf("it has no usable interface named %s, only %s", quoted(terms.links), quoted(has))
+}
+
+func outOfBGP(node *view.Node, o offer, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) string {
+	switch o.fellAt {
+	case bgpSelected:
+		return fmt.Sprintf("the nodeSelectors of %s do not match it", bgpAdNames(ads))
+	case bgpEligible:
+		return ineligible(node)
+	case bgpPeer:
+		return fmt.Sprintf("no BGPPeer that %s sends to selects it", bgpAdNames(ads))
+	case bgpFamily:
+		return fmt.Sprintf("none of its sessions takes %s routes", view.FamilyOf(addr))
+	case bgpEndpoint:
+		return endpointless(holders)
+	}
+	return o.clash.Detail
+}
+
+func speakerless(node *view.Node) string {
+	if node.Speaker == nil {
+		return "no speaker has run on it"
+	}
+	return "its speaker is not running"
+}
+
+func ineligible(node *view.Node) string {
+	if node.NetworkUnavailable {
+		return "it has the condition NetworkUnavailable"
+	}
+	return "it has the label " + ExcludeLabel
+}
+
+func endpointless(holders []Holder) string {
+	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Endpoints.Best != view.NoEndpoint }) {
+		return "externalTrafficPolicy is Local, and it has no ready endpoint"
+	}
+	return "the Service has no ready endpoint"
+}
+
+// behind names the first of compareTier's criteria by which a node loses to the best.
+func behind(s, best scoredNode) string {
+	switch {
+	case s.ready != best.ready:
+		return "the node is not Ready"
+	case s.health != best.health:
+		return "its endpoints are terminating"
+	case s.onSubnet != best.onSubnet:
+		return "its link is not on the address's subnet"
+	}
+	return fmt.Sprintf("its preferredNodeSelectors weight is %d, against %d", s.weight, best.weight)
+}
