@@ -19,9 +19,13 @@ type contender struct {
 	controller *lab.Process
 	// start starts a node's daemon, and waits until it has joined the others.
 	start func(*lab.Node)
+	// startAll starts the controller and every daemon, and does not wait.
+	startAll func()
 	// ready waits until it could deal with a fault of the node that owns web.
 	ready func(owner *lab.Node)
 }
+
+const fairleadName = "Fairlead"
 
 const secondPool = `apiVersion: metallb.io/v1beta1
 kind: IPAddressPool
@@ -35,17 +39,24 @@ func fairlead(b *bench, opts ...lab.Option) *contender {
 }
 
 func fairleadIn(l *lab.Lab) *contender {
+	c := installedFairlead(l)
 	l.StartRoles()
 	l.Apply(lab.DefaultPool)
-	c := &contender{
-		Lab: l, name: "Fairlead", lan: l.LAN, cycle: time.Second,
-		daemons: map[*lab.Node]*lab.Process{}, controller: l.Controller.Process,
-	}
 	if l.SecondLAN == nil {
 		c.web = l.Service("web")
 	} else {
 		l.Apply(secondPool)
 		c.web, c.lan = l.Service("web", lab.FromPool("second")), l.SecondLAN
+	}
+	c.web.WaitReady()
+	return c
+}
+
+// installedFairlead is Fairlead in a lab whose roles have not started.
+func installedFairlead(l *lab.Lab) *contender {
+	c := &contender{
+		Lab: l, name: fairleadName, lan: l.LAN, cycle: time.Second,
+		daemons: map[*lab.Node]*lab.Process{}, controller: l.Controller.Process,
 	}
 	for _, node := range l.Nodes {
 		c.daemons[node] = node.Speaker.Process
@@ -54,9 +65,22 @@ func fairleadIn(l *lab.Lab) *contender {
 		node.Speaker.Start()
 		node.Speaker.WaitReady()
 	}
+	c.startAll = func() {
+		l.Controller.Start()
+		for _, node := range l.Nodes {
+			node.Speaker.Start()
+		}
+	}
 	c.ready = func(owner *lab.Node) { l.WaitWatched(owner.On(c.lan)) }
-	c.web.WaitReady()
 	return c
+}
+
+// goal leaves out, for a rival, a goal that is Fairlead's.
+func (c *contender) goal(text string) string {
+	if c.name != fairleadName {
+		return ""
+	}
+	return text
 }
 
 // settle waits until the last fault is over for every node, and returns the owner.

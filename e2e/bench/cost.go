@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
@@ -13,7 +16,11 @@ import (
 func costScenarios(s settings) []scenario {
 	all := []scenario{{name: "idle/fairlead", alone: true, run: idleFairlead}}
 	if s.metalLB != "" {
-		all = append(all, scenario{name: "idle/metallb", alone: true, run: func(b *bench) { idle(b, metalLB(b)) }})
+		all = append(all, scenario{name: "idle/metallb", alone: true, run: func(b *bench) {
+			c := metalLB(b)
+			idle(b, c)
+			pinned(b, c)
+		}})
 	}
 	return all
 }
@@ -23,19 +30,22 @@ func idleFairlead(b *bench) {
 	wire := c.LAN.Capture()
 	began, period := idle(b, c)
 	within := func(t time.Time) bool { return t.After(began) && t.Before(began.Add(period)) }
-	var leases, others float64
+	var leases, rest float64
 	for _, r := range c.API.Requests() {
 		switch {
 		case !r.IsWrite() || !within(r.Time):
 		case r.Resource == "leases":
 			leases++
 		default:
-			others++
+			rest++
 		}
 	}
 	frames := len(wire.Frames(func(f lab.Frame) bool { return within(f.Time) }))
-	b.note("Idle: Fairlead's API writes", "", 1, "%.0f a minute to Leases, %.0f others", leases/period.Minutes(), others/period.Minutes())
+	b.note("Idle: Fairlead's API writes", "", 1, "%.0f a minute to Leases, %.0f others", leases/period.Minutes(), rest/period.Minutes())
 	b.note("Idle: ARP, NDP and ICMP on Fairlead's LAN", "", 1, "%.0f frames a second", float64(frames)/period.Seconds())
+	wire.Stop()
+	pinned(b, c)
+	others(b, c)
 }
 
 // idle measures a contender that has ten Services and nothing to do. It returns when, and for how long.
@@ -62,9 +72,57 @@ func idle(b *bench, c *contender) (began time.Time, period time.Duration) {
 		memory, cpu = append(memory, after.mebibytes), append(cpu, 100*float64(after.cpu-before[i].cpu)/float64(period))
 	}
 	figure := fmt.Sprintf("Idle with %d Services on %d nodes: %s's ", services, len(c.Nodes), c.name)
-	b.note(figure+"controller", "", 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
-	b.note(figure+"busiest speaker", "", 1, "%.0f MiB, %.2f%% of a core", slices.Max(memory[1:]), slices.Max(cpu[1:]))
+	b.note(figure+"controller", c.goal("50 MiB"), 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
+	b.note(figure+"busiest speaker", c.goal("50 MiB, 2%"), 1, "%.0f MiB, %.2f%% of a core", slices.Max(memory[1:]), slices.Max(cpu[1:]))
 	return began, period
+}
+
+// pinned times a Service from before the request that creates it, its EndpointSlice following, to the first answer for
+// the address that it asks for.
+func pinned(b *bench, c *contender) {
+	var took samples
+	for run := range min(b.runs, 30) {
+		addr := netip.AddrFrom4([4]byte{10, 77, 0, byte(220 + run)})
+		answered := c.LAN.AwaitAnswer(addr)
+		began := time.Now()
+		c.Service(fmt.Sprint("pinned", run), lab.IPv4Only(), lab.Pinned(addr.String()))
+		took.add(answered().Sub(began))
+		time.Sleep(c.cycle / 2)
+	}
+	b.times("Pinned Service created, to its first ARP answer: "+c.name, c.goal("median 200 ms"), took)
+}
+
+// others measures what Services cost that are not LoadBalancers.
+func others(b *bench, c *contender) {
+	const count = 5000
+	for _, node := range c.Nodes {
+		node.StopKubeProxy()
+	}
+	before := c.memory(b)
+	c.Crowd("inner", corev1.ServiceTypeClusterIP, count)
+	after := c.memory(b)
+	b.note(fmt.Sprintf("%d ClusterIP Services and their EndpointSlices more: Fairlead's controller / largest speaker", count), "next to nothing", 1,
+		"%+.1f / %+.1f MiB", after.controller-before.controller, after.speaker-before.speaker)
+}
+
+// memory is resident memory in MiB.
+type memory struct{ controller, speaker float64 }
+
+func (c *contender) memory(b *bench) memory {
+	m := memory{controller: usageOf(b, c.controller).mebibytes}
+	for _, daemon := range c.daemons {
+		m.speaker = max(m.speaker, usageOf(b, daemon).mebibytes)
+	}
+	return m
+}
+
+// cpu is the time that all of the contender's processes have used.
+func (c *contender) cpu(b *bench) time.Duration {
+	sum := usageOf(b, c.controller).cpu
+	for _, daemon := range c.daemons {
+		sum += usageOf(b, daemon).cpu
+	}
+	return sum
 }
 
 type usage struct {

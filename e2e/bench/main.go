@@ -41,6 +41,8 @@ func scenarios(s settings) []scenario {
 		moveScenarios(),
 		bgpScenarios(),
 		costScenarios(s),
+		scaleScenarios(s),
+		clusterScenarios(),
 	)
 }
 

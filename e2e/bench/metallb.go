@@ -45,15 +45,22 @@ metadata: {name: %[1]s, labels: {component: %[2]s}}
 spec: {nodeName: %[1]s, containers: [{name: metallb, image: none}]}
 `
 
-// metalLB starts MetalLB in its native mode, with default settings and no webhook.
+// metalLB starts MetalLB, and gives it one Service.
 func metalLB(b *bench) *contender {
-	l := lab.New(b, lab.NoInstall())
+	c := installMetalLB(b, lab.New(b, lab.NoInstall()))
+	c.Apply(lab.DefaultPool)
+	c.startAll()
+	c.web = c.Service("web")
+	return c
+}
+
+// installMetalLB prepares MetalLB in its native mode, with default settings and no webhook.
+func installMetalLB(b *bench, l *lab.Lab) *contender {
 	c := &contender{Lab: l, name: "MetalLB", lan: l.LAN, cycle: time.Second, daemons: map[*lab.Node]*lab.Process{}}
 	l.Kubectl("create", "namespace", l.Namespace)
 	l.Kubectl("create", "serviceaccount", "default", "-n", l.Namespace)
 	l.Kubectl("apply", "-f", filepath.Join(b.metalLB, "crds"))
 	l.Kubectl("wait", "--for=condition=Established", "--all", "customresourcedefinitions")
-	l.Apply(lab.DefaultPool)
 	process := func(host *lab.Host, component string, flags ...string) *lab.Process {
 		l.Apply(fmt.Sprintf(metalLBPod, host.Name, component))
 		l.Kubectl("patch", "pod", host.Name, "-n", l.Namespace, "--subresource=status", fmt.Sprintf(`--patch={"status":{"podIP":"%s"}}`, host.IPv4))
@@ -67,11 +74,12 @@ func metalLB(b *bench) *contender {
 		c.daemons[node] = process(node.Host, "speaker", "--node-name="+node.Name,
 			"--ml-bindaddr="+node.IPv4.String(), "--ml-labels=component=speaker", "--ml-secret-key-path="+secret)
 	}
-	c.controller.Start()
-	for _, node := range l.Nodes {
-		c.daemons[node].Start()
+	c.startAll = func() {
+		c.controller.Start()
+		for _, node := range l.Nodes {
+			c.daemons[node].Start()
+		}
 	}
-	c.web = l.Service("web")
 	c.start = func(node *lab.Node) { c.daemons[node].Start() }
 	// It has no probe that shows a speaker to have joined, which takes a second or two.
 	c.ready = func(*lab.Node) { time.Sleep(5 * time.Second) }

@@ -11,8 +11,11 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"strconv"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -76,9 +79,10 @@ func (l *Lab) startCluster() {
 		Dial: l.Control.dial, QPS: -1, WarningHandler: rest.NoWarnings{},
 	}
 	var err error
-	l.Kube, err = kubernetes.NewForConfig(config)
-	l.must(err)
 	l.Dynamic, err = dynamic.NewForConfig(config)
+	l.must(err)
+	config.ContentType = runtime.ContentTypeProtobuf
+	l.Kube, err = kubernetes.NewForConfig(config)
 	l.must(err)
 	l.Wait("etcd to listen", func() error { return l.Control.reaches("127.0.0.1:2379") })
 	a.Start()
@@ -143,4 +147,16 @@ func (l *Lab) writeKeys() (certPath, keyPath string) {
 	l.must(err)
 	return l.WriteFile("api.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
 		l.WriteFile("api.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})))
+}
+
+// Revision counts the writes that have been stored, of whatever kind.
+func (a *APIServer) Revision() int {
+	l := a.lab
+	l.t.Helper()
+	// etcd has one counter for all objects, and a list's version is its value.
+	list, err := l.Kube.CoreV1().Namespaces().List(context.Background(), metav1.ListOptions{Limit: 1})
+	l.must(err)
+	revision, err := strconv.Atoi(list.ResourceVersion)
+	l.must(err)
+	return revision
 }

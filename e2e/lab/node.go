@@ -23,17 +23,26 @@ type Node struct {
 	pod       *Host // made when first needed
 }
 
+// nodeNames are those of the first nodes, which alone can have pods.
 var nodeNames = []string{"birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak"}
 
-const firstNodeNumber = 11
+const (
+	firstNodeNumber = 11
+	// maxNodes keeps the nodes' numbers below the client's.
+	maxNodes = 80
+)
 
 // AddNode joins the next node to the cluster, and starts its kube-proxy but not its speaker.
 func (l *Lab) AddNode() *Node {
 	l.t.Helper()
-	if len(l.Nodes) == len(nodeNames) {
-		l.t.Fatalf("a lab has at most %d nodes", len(nodeNames))
+	name := fmt.Sprint("node", len(l.Nodes)+1)
+	switch {
+	case len(l.Nodes) < len(nodeNames):
+		name = nodeNames[len(l.Nodes)]
+	case len(l.Nodes) == maxNodes:
+		l.t.Fatalf("a lab has at most %d nodes", maxNodes)
 	}
-	n := &Node{Host: l.AddHost(nodeNames[len(l.Nodes)]), number: byte(firstNodeNumber + len(l.Nodes))}
+	n := &Node{Host: l.AddHost(name), number: byte(firstNodeNumber + len(l.Nodes))}
 	l.Nodes = append(l.Nodes, n)
 	n.Forward()
 	l.LAN.Plug(n.Host, n.number)
@@ -101,6 +110,9 @@ func (n *Node) podAddresses() (ipv4, ipv6 netip.Addr) {
 	}
 	return netip.AddrFrom4([4]byte{10, 244, n.number, 2}), netip.MustParseAddr(fmt.Sprintf("fd44:%d::2", n.number))
 }
+
+// StopKubeProxy leaves the node's rules as they are.
+func (n *Node) StopKubeProxy() { n.kubeProxy.Kill() }
 
 // PowerOff cuts the node's cables and then kills its processes, so that none can say goodbye.
 func (n *Node) PowerOff() {

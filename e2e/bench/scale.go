@@ -1,0 +1,232 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// scaleGoals are the goals for one number of Services.
+type scaleGoals struct {
+	size                     int
+	answered, moved, speaker string
+}
+
+func scaleScenarios(s settings) (all []scenario) {
+	installers := map[string]func(*bench) *contender{
+		"fairlead": func(b *bench) *contender { return installedFairlead(lab.New(b, lab.NoKubeProxy(), lab.NoRoles())) },
+		"metallb":  func(b *bench) *contender { return installMetalLB(b, lab.New(b, lab.NoKubeProxy(), lab.NoInstall())) },
+	}
+	for _, goals := range []scaleGoals{{1000, "8 s", "1 s", "57 MiB"}, {10000, "2 times the floor", "3 s", "100 MiB"}} {
+		for _, name := range []string{"fairlead", "metallb"} {
+			if name == "metallb" && s.metalLB == "" {
+				continue
+			}
+			all = append(all,
+				scenario{name: fmt.Sprintf("scale/layer2/%d/%s", goals.size, name), alone: true, run: func(b *bench) {
+					newCrowded(b, installers[name](b), goals, "layer 2").layer2()
+				}},
+				scenario{name: fmt.Sprintf("scale/bgp/%d/%s", goals.size, name), alone: true, run: func(b *bench) {
+					newCrowded(b, installers[name](b), goals, "BGP").bgp()
+				}},
+			)
+		}
+	}
+	return all
+}
+
+// crowded is a contender that has yet to start, with Services waiting for it. No kube-proxy runs, since three would take
+// both cores.
+type crowded struct {
+	*contender
+	b        *bench
+	goals    scaleGoals
+	protocol string
+	crowd    *lab.Crowd
+	progress *lab.Progress
+}
+
+func newCrowded(b *bench, c *contender, goals scaleGoals, protocol string) *crowded {
+	c.Widen()
+	c.Apply(lab.WidePool)
+	crowd := c.Crowd("web", corev1.ServiceTypeLoadBalancer, goals.size)
+	return &crowded{c, b, goals, protocol, crowd, crowd.Follow()}
+}
+
+func (c *crowded) note(figure, goal, format string, args ...any) {
+	c.b.note(fmt.Sprintf("%d Services, %s, %s: %s", c.goals.size, c.protocol, c.name, figure), c.goal(goal), 1, format, args...)
+}
+
+const l2Advertisement = "{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}"
+
+func (c *crowded) layer2() {
+	c.Apply(l2Advertisement)
+	claims := c.LAN.FollowClaims()
+	began := time.Now()
+	c.startAll()
+	addresses, assigned := c.progress.WaitAssigned()
+	c.crowd.Wait("addresses to be announced", func() int { return claims.Count(nil) })
+	answered := lastClaim(claims)
+	c.note("start, to all assigned", "2 times the floor", "%.1f s", assigned.Sub(began).Seconds())
+	c.note("start, to all answered", c.goals.answered, "%.1f s", answered.Sub(began).Seconds())
+	c.settleAndCount(began)
+
+	c.answers(addresses)
+	c.failover(claims)
+	c.floor()
+}
+
+func lastClaim(claims *lab.Claims) (last time.Time) {
+	for _, claim := range claims.Now() {
+		if claim.Since.After(last) {
+			last = claim.Since
+		}
+	}
+	return last
+}
+
+// settleAndCount waits until all is written, and says what it took.
+func (c *crowded) settleAndCount(began time.Time) {
+	if c.name == fairleadName {
+		c.note("start, to all Ready", "", "%.1f s", c.progress.WaitReady().Sub(began).Seconds())
+	}
+	c.waitQuiet()
+	m := c.memory(c.b)
+	c.note("CPU time of all four processes", "", "%.0f s", c.cpu(c.b).Seconds())
+	goal := ""
+	if c.protocol == "layer 2" {
+		goal = "speaker " + c.goals.speaker
+	}
+	c.note("resident memory, controller / largest speaker", goal, "%.0f / %.0f MiB", m.controller, m.speaker)
+	if c.name != fairleadName {
+		return // it runs as the administrator, whose requests are not logged
+	}
+	var own, shared float64
+	for _, r := range c.API.Requests() {
+		switch {
+		case !r.IsWrite() || r.Resource == "leases":
+		case strings.HasPrefix(r.Resource, "service") || r.Resource == "events":
+			own++
+		default:
+			shared++
+		}
+	}
+	if goal != "" {
+		goal = "5"
+	}
+	c.note("API writes for each Service", goal, "%.2f, and %.0f in all to pools and Speakers", own/float64(c.goals.size), shared)
+}
+
+// waitQuiet waits until the API server has stored nothing but Leases for a while.
+func (c *crowded) waitQuiet() {
+	const period, leaseWrites = 2 * time.Second, 8
+	c.WaitUpTo(time.Hour, "the writes to end", func() error {
+		before := c.API.Revision()
+		time.Sleep(period)
+		if writes := c.API.Revision() - before; writes > leaseWrites {
+			return fmt.Errorf("there were %d in %v", writes, period)
+		}
+		return nil
+	})
+}
+
+func (c *crowded) answers(addresses []netip.Addr) {
+	const asked, burst, pause = 1000, 5000, 2 * time.Millisecond
+	pick := func(count int) []netip.Addr {
+		picked := make([]netip.Addr, count)
+		for i := range picked {
+			picked[i] = addresses[rand.N(len(addresses))]
+		}
+		return picked
+	}
+	report := func(figure, goal string, wanted int, took []time.Duration) {
+		slices.Sort(took)
+		if len(took) == 0 {
+			c.note(figure, goal, "none of %d answered", wanted)
+			return
+		}
+		c.note(figure, goal, "median %d us, 99%% within %d us, %d of %d unanswered",
+			took[len(took)/2].Microseconds(), took[len(took)*99/100].Microseconds(), wanted-len(took), wanted)
+	}
+	report("ARP answer", "below MetalLB's", asked, c.LAN.TimeAnswers(pick(asked), pause))
+	report("floor, the kernel's ARP answer for its own address", "", asked,
+		c.LAN.TimeAnswers(slices.Repeat([]netip.Addr{c.Nodes[0].IPv4}, asked), pause))
+	c.note(fmt.Sprintf("burst of %d ARP requests", burst), "all", "%d answered", c.LAN.Burst(pick(burst)))
+
+	// A Node's labels can bear on every address, so each change has them all looked at again.
+	var took []time.Duration
+	const resyncs = 10
+	for i := range resyncs {
+		c.Nodes[0].Label("resync", fmt.Sprint(i))
+		took = append(took, c.LAN.TimeAnswers(pick(asked/resyncs), pause/4)...)
+	}
+	report("ARP answer during full resyncs", "below MetalLB's", asked, took)
+	c.waitQuiet()
+}
+
+func (c *crowded) failover(claims *lab.Claims) {
+	victim := c.Nodes[0]
+	c.ready(victim)
+	share := c.goals.size - claims.Count(victim)
+	began := time.Now()
+	victim.PowerOff()
+	c.crowd.Wait("addresses to move", func() int { return claims.Count(victim) })
+	c.note(fmt.Sprintf("node powered off, to its %d addresses announced by others", share), c.goals.moved, "%.2f s", lastClaim(claims).Sub(began).Seconds())
+	if c.name == fairleadName {
+		c.waitQuiet()
+		c.note("Services that stopped being Ready meanwhile", "none", "%d", c.progress.Setbacks())
+	}
+}
+
+// floor stops the contender, and times the API server alone.
+func (c *crowded) floor() {
+	c.controller.Kill()
+	for _, daemon := range c.daemons {
+		daemon.Kill()
+	}
+	c.note("floor, one bare status write each, 16 at a time", "", "%.1f s", c.crowd.TimeStatusWrites().Seconds())
+}
+
+const (
+	bgpEverything = `{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: all}}
+---
+apiVersion: metallb.io/v1beta2
+kind: BGPPeer
+metadata: {name: router}
+spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1}
+`
+	birdForThree = `router id 10.77.0.1;
+protocol device {}
+template bgp nodes { local as 64600; passive; ipv4 { import all; export none; }; }
+protocol bgp from nodes { neighbor 10.77.0.11 as 64601; }
+protocol bgp from nodes { neighbor 10.77.0.12 as 64601; }
+protocol bgp from nodes { neighbor 10.77.0.13 as 64601; }
+`
+)
+
+func (c *crowded) bgp() {
+	router := c.Gateway.AddRouter(lab.BIRD)
+	router.Start(birdForThree)
+	c.Apply(bgpEverything)
+	began := time.Now()
+	c.startAll()
+	_, assigned := c.progress.WaitAssigned()
+	c.crowd.Wait("every node's routes to reach the router", func() int { return router.Paths() / len(c.Nodes) })
+	routed := time.Now()
+	c.note("start, to all assigned", "", "%.1f s", assigned.Sub(began).Seconds())
+	c.note("last assignment, to every node's routes at the router", "2 s", "%.2f s", routed.Sub(assigned).Seconds())
+	if c.goals.size <= 1000 {
+		c.settleAndCount(began)
+		return
+	}
+	// A status object and an Event for each Service and node take the API server many minutes more.
+	m := c.memory(c.b)
+	c.note("resident memory by then, controller / largest speaker", "", "%.0f / %.0f MiB", m.controller, m.speaker)
+}

@@ -1,0 +1,207 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+)
+
+// WidePool has room for 15,000 Services, on the subnet that Widen adds.
+const WidePool = `apiVersion: metallb.io/v1beta1
+kind: IPAddressPool
+metadata: {name: wide}
+spec: {addresses: [10.77.65.0-10.77.126.255]}
+`
+
+// Widen puts the nodes on the subnet of WidePool as well.
+func (l *Lab) Widen() {
+	l.t.Helper()
+	for _, node := range l.Nodes {
+		node.IP("address add 10.77.64.%d/18 dev %s", node.number, node.Interface)
+	}
+}
+
+// inFlight is how many requests a Crowd makes at a time.
+const inFlight = 16
+
+// Crowd is many IPv4 Services, each with one port and one ready endpoint.
+type Crowd struct {
+	Size int
+
+	lab    *Lab
+	prefix string
+}
+
+const crowdLabel = "crowd"
+
+// Crowd creates Services of a type, named by a prefix and a number.
+func (l *Lab) Crowd(prefix string, kind corev1.ServiceType, size int) *Crowd {
+	l.t.Helper()
+	c := &Crowd{Size: size, lab: l, prefix: prefix}
+	endpoint := l.endpoint(Ready(nil), corev1.IPv4Protocol)
+	endpoint.NodeName = &l.Nodes[0].Name
+	c.each(func(ctx context.Context, i int) error {
+		name := fmt.Sprint(prefix, i)
+		service := &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{crowdLabel: prefix}},
+			Spec:       corev1.ServiceSpec{Type: kind, Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{{Name: "http", Port: httpPort}}},
+		}
+		if kind == corev1.ServiceTypeLoadBalancer {
+			service.Spec.AllocateLoadBalancerNodePorts = new(false)
+		}
+		if _, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(ctx, service, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+		_, err := l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Create(ctx, &discoveryv1.EndpointSlice{
+			ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
+			AddressType: discoveryv1.AddressTypeIPv4, Ports: backendPorts[:1], Endpoints: []discoveryv1.Endpoint{endpoint},
+		}, metav1.CreateOptions{})
+		return err
+	})
+	return c
+}
+
+func (c *Crowd) each(request func(ctx context.Context, i int) error) {
+	c.lab.t.Helper()
+	group, ctx := errgroup.WithContext(context.Background())
+	group.SetLimit(inFlight)
+	for i := range c.Size {
+		group.Go(func() error { return request(ctx, i) })
+	}
+	c.lab.must(group.Wait())
+}
+
+func (c *Crowd) list() *corev1.ServiceList {
+	c.lab.t.Helper()
+	list, err := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault).List(context.Background(),
+		metav1.ListOptions{LabelSelector: crowdLabel + "=" + c.prefix})
+	c.lab.must(err)
+	return list
+}
+
+// TimeStatusWrites writes an address to each Service's status in the cheapest way that the API has, and returns how long
+// that took. No controller may be running.
+func (c *Crowd) TimeStatusWrites() time.Duration {
+	c.lab.t.Helper()
+	services := c.list().Items
+	began := time.Now()
+	c.each(func(ctx context.Context, i int) error {
+		services[i].Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "10.77.127.1"}}
+		_, err := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault).UpdateStatus(ctx, &services[i], metav1.UpdateOptions{})
+		return err
+	})
+	return time.Since(began)
+}
+
+// Progress follows a Crowd's statuses.
+type Progress struct {
+	crowd *Crowd
+
+	mu        sync.Mutex
+	addresses map[string]netip.Addr
+	ready     map[string]bool
+	// assignedAt and readyAt are when the count of each last rose.
+	assignedAt, readyAt time.Time
+	setbacks            int
+}
+
+// Follow watches the Crowd until the story ends.
+func (c *Crowd) Follow() *Progress {
+	l := c.lab
+	l.t.Helper()
+	p := &Progress{crowd: c, addresses: map[string]netip.Addr{}, ready: map[string]bool{}}
+	list := c.list()
+	for i := range list.Items {
+		p.note(&list.Items[i])
+	}
+	events, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Watch(context.Background(),
+		metav1.ListOptions{LabelSelector: crowdLabel + "=" + c.prefix, ResourceVersion: list.ResourceVersion})
+	l.must(err)
+	l.untilStoryEnds(events.Stop)
+	go func() {
+		for event := range events.ResultChan() {
+			if service, ok := event.Object.(*corev1.Service); ok {
+				p.note(service)
+			}
+		}
+	}()
+	return p
+}
+
+func (p *Progress) note(service *corev1.Service) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if addr, err := netip.ParseAddr(ingress.IP); err == nil && p.addresses[service.Name] != addr {
+			p.addresses[service.Name], p.assignedAt = addr, time.Now()
+		}
+	}
+	switch ready := meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ReadyCondition); {
+	case ready && !p.ready[service.Name]:
+		p.ready[service.Name], p.readyAt = true, time.Now()
+	case !ready && p.ready[service.Name]:
+		delete(p.ready, service.Name)
+		p.setbacks++
+	}
+}
+
+// patience grows with the Crowd, and is enough for a load balancer that takes 50 ms over each Service.
+func (c *Crowd) patience() time.Duration {
+	return Patience + time.Duration(c.Size)*150*time.Millisecond
+}
+
+// Wait is Lab.Wait for something that happens once for each Service.
+func (c *Crowd) Wait(what string, count func() int) {
+	c.lab.t.Helper()
+	c.lab.WaitUpTo(c.patience(), what, func() error {
+		if done := count(); done < c.Size {
+			return fmt.Errorf("only %d of %d", done, c.Size)
+		}
+		return nil
+	})
+}
+
+// WaitAssigned waits until every Service has an address, and returns them, and when the last was given out.
+func (p *Progress) WaitAssigned() (addresses []netip.Addr, last time.Time) {
+	p.crowd.lab.t.Helper()
+	p.crowd.Wait("Services to get addresses", func() int {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return len(p.addresses)
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, addr := range p.addresses {
+		addresses = append(addresses, addr)
+	}
+	return addresses, p.assignedAt
+}
+
+// WaitReady waits until every Service is Ready, and returns when the last became so.
+func (p *Progress) WaitReady() (last time.Time) {
+	p.crowd.lab.t.Helper()
+	p.crowd.Wait("Services to be Ready", func() int {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		last = p.readyAt
+		return len(p.ready)
+	})
+	return last
+}
+
+// Setbacks counts the times that a Service has stopped being Ready.
+func (p *Progress) Setbacks() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.setbacks
+}
