@@ -66,7 +66,8 @@ func (r Ref) String() string {
 	return asName(string(r.Kind)) + "/" + asName(r.Name)
 }
 
-var nameLike = regexp.MustCompile(`^[\w.-]{0,253}$`)
+// nameLike allows a namespace before the name.
+var nameLike = regexp.MustCompile(`^([\w-]{1,63}/)?[\w.-]{0,253}$`)
 
 // asName quotes and shortens what a file gives as a name, unless it looks like one.
 func asName(text string) string {
