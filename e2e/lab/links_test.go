@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
@@ -118,13 +119,23 @@ spec: {autoAssign: false, addresses: [%[2]s]}
 // are checked as well as its answers.
 func TestThousandsOfMulticastGroups(t *testing.T) {
 	t.Parallel()
-	const count = 2400
-	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy())
+	// A speaker answers for whatever a status lists. With no controller, a few Services can list thousands of addresses,
+	// which spares the API server a minute's work.
+	const count, each = 4000, 200
+	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy(), lab.NoRoles())
 	l.Apply(l2Pool("many", "fd77::1:0/112") + l2Advertisement("all", ""))
-	addresses := make([]netip.Addr, count)
-	for i := range addresses {
-		addresses[i] = netip.MustParseAddr(fmt.Sprintf("fd77::1:%x", i+1))
-		l.Service(fmt.Sprint("s", i), lab.IPv6Only(), lab.Pinned(addresses[i].String()))
+	l.Nodes[0].Speaker.Start()
+	var addresses []netip.Addr
+	for i := range count / each {
+		service := l.Service(fmt.Sprint("s", i), lab.IPv6Only()).Get()
+		for range each {
+			addr := netip.MustParseAddr(fmt.Sprintf("fd77::1:%x", len(addresses)+1))
+			addresses = append(addresses, addr)
+			service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String()})
+		}
+		if _, err := l.Kube.CoreV1().Services(service.Namespace).UpdateStatus(t.Context(), service, metav1.UpdateOptions{}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	waitGroups := func(want int) {
 		l.WaitUpTo(3*lab.Patience, fmt.Sprint("the node to be in ", want, " of the groups"), func() error {
@@ -154,6 +165,6 @@ func TestThousandsOfMulticastGroups(t *testing.T) {
 		return nil
 	})
 
-	l.Kubectl("delete", "service", "s0", "s1200", "s2399")
-	waitGroups(count - 3)
+	l.Kubectl("delete", "service", "s0", "s10")
+	waitGroups(count - 2*each)
 }
