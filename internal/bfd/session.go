@@ -43,6 +43,18 @@ type Status struct {
 	Why string
 }
 
+// Counts are what a session has done so far.
+type Counts struct {
+	Sent, Received, Refused uint64
+	// Ups and Downs count the times that it entered and left the Up state.
+	Ups, Downs uint64
+}
+
+// Plus adds two sessions' counts.
+func (c Counts) Plus(d Counts) Counts {
+	return Counts{c.Sent + d.Sent, c.Received + d.Received, c.Refused + d.Refused, c.Ups + d.Ups, c.Downs + d.Downs}
+}
+
 // Session is a running BFD session.
 type Session struct {
 	path    Path
@@ -56,6 +68,7 @@ type Session struct {
 	// refused says why the router's last packet was dropped, if it was.
 	refused string
 	closed  bool
+	counts  Counts
 }
 
 func newSession(path Path, profile Profile, sender *net.UDPConn, changed func()) *Session {
@@ -104,6 +117,13 @@ func (s *Session) Status() Status {
 	return Status{State: s.machine.state, Failures: s.machine.failures, Why: s.why()}
 }
 
+// Counts returns the session's counts, also after it has ended.
+func (s *Session) Counts() Counts {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts
+}
+
 func (s *Session) why() string {
 	m := s.machine
 	kind := "single-hop"
@@ -140,8 +160,11 @@ func (s *Session) deliver(datagram []byte, ttl int) {
 			s.refused = "the router's BFD packets are malformed: " + err.Error()
 		default:
 			s.refused = ""
+			s.counts.Received++
 			s.machine.receive(p, time.Now())
+			return
 		}
+		s.counts.Refused++
 	})
 }
 
@@ -165,12 +188,20 @@ func (s *Session) update(event func()) {
 	now := time.Now()
 	for p, due := s.machine.step(now); due; p, due = s.machine.step(now) {
 		// A failed send is a lost packet, which is the very thing that the protocol detects.
-		_, _ = s.sender.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(s.path.Router, s.path.port()))
+		if _, err := s.sender.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(s.path.Router, s.path.port())); err == nil {
+			s.counts.Sent++
+		}
 	}
 	if at, pending := s.machine.deadline(); pending {
 		s.timer.Reset(at.Sub(now))
 	} else {
 		s.timer.Stop()
+	}
+	switch was, is := before.state == Up, s.machine.state == Up; {
+	case is && !was:
+		s.counts.Ups++
+	case was && !is:
+		s.counts.Downs++
 	}
 	if s.summary() != before {
 		s.changed()

@@ -73,6 +73,7 @@ func (p *Pool) Get(log *slog.Logger) *Session {
 		s := p.idle[last]
 		p.idle = p.idle[:last]
 		s.journal.log.Store(log)
+		s.earlier = Counts{}
 		return s
 	}
 	j := newJournal(log)
@@ -101,6 +102,8 @@ type Session struct {
 	identity Identity
 	// peer is nil unless the session is dialling or connected.
 	peer *Peer
+	// earlier counts the messages before the last HangUp.
+	earlier Counts
 }
 
 // Changed signals that Status may have something new.
@@ -160,6 +163,8 @@ func (s *Session) HangUp() error {
 	if s.peer == nil {
 		return nil
 	}
+	s.earlier = s.Counts()
+	s.earlier.Prefixes = 0
 	err := s.server.DeletePeer(context.Background(), &api.DeletePeerRequest{Address: s.peer.Router.String()})
 	s.peer = nil
 	s.journal.forget()

@@ -16,13 +16,13 @@ func controllerCommand() *cobra.Command {
 that say how they and the configuration stand. Several may run: one leads, and the others stand by.`,
 		Args: cobra.NoArgs,
 	}
-	flags := addRoleFlags(cmd)
+	flags := addRoleFlags(cmd, obsoleteForController)
 	renumber := cmd.Flags().Bool("renumber-stranded", false,
 		"move a Service whose pool no longer allows its address, as MetalLB does, instead of warning")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return flags.run(cmd, func(ctx context.Context, r role) error {
 			return controller.Run(ctx, r.client, controller.Options{
-				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Ready: r.markReady,
+				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Ready: r.monitor.MarkReady,
 			})
 		})
 	}

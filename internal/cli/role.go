@@ -4,20 +4,19 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/metrics"
+	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/version"
 )
-
-// defaultHealthPort is MetalLB's, so firewalls that let its probes through let ours.
-const defaultHealthPort = 17472
 
 // roleFlags are the flags that the controller and the speaker share.
 type roleFlags struct {
@@ -25,7 +24,8 @@ type roleFlags struct {
 	namespace  string
 	lbClass    string
 	logLevel   string
-	healthPort uint16
+	monitor    monitorFlags
+	obsolete   obsolete
 }
 
 // role is what a controller or a speaker starts with.
@@ -33,22 +33,22 @@ type role struct {
 	client  *kube.Client
 	lbClass string
 	log     *slog.Logger
-	// markReady makes /readyz succeed from now on.
-	markReady func()
+	monitor *monitor.Monitor
 }
 
-func addRoleFlags(cmd *cobra.Command) *roleFlags {
-	f := &roleFlags{}
+func addRoleFlags(cmd *cobra.Command, ignored obsolete) *roleFlags {
+	f := &roleFlags{obsolete: ignored}
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace that holds the configuration (default: the pod's own, or metallb-system)")
+	flags.StringVarP(&f.namespace, "namespace", "n", os.Getenv("METALLB_NAMESPACE"), "namespace that holds the configuration (default: METALLB_NAMESPACE, the pod's own, or metallb-system)")
 	flags.StringVar(&f.lbClass, "lb-class", "", "serve only Services with this loadBalancerClass (default: only those with none)")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.Uint16Var(&f.healthPort, "health-probe-port", defaultHealthPort, "`port` for /healthz and /readyz; 0 turns them off")
+	f.monitor.add(cmd)
+	ignored.accept(cmd)
 	return f
 }
 
-// run connects, serves the health probes, and runs the role until the command's context ends.
+// run connects, serves the health probes and metrics, and runs the role until the command's context ends.
 func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) error) error {
 	level, err := f.check()
 	if err != nil {
@@ -65,12 +65,23 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 		return err
 	}
 	log.Info("starting the "+cmd.Name(), "version", version.String(), "namespace", client.Namespace, "lbClass", f.lbClass)
+	unused := tlsFlags
+	if security := f.monitor.Security; security != nil {
+		security.Review, unused = client.Review, nil
+	}
+	if ignored := f.obsolete.given(cmd, unused); len(ignored) > 0 {
+		log.Info("ignoring settings that have no effect here", "settings", strings.Join(ignored, " "))
+	}
 
-	var ready atomic.Bool
-	group, ctx := errgroup.WithContext(cmd.Context())
-	group.Go(func() error { return kube.ServeHealth(ctx, f.healthPort, ready.Load) })
-	group.Go(func() error { return main(ctx, role{client, f.lbClass, log, func() { ready.Store(true) }}) })
-	return group.Wait()
+	shown := monitor.New()
+	shown.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String()) })
+	shown.Always(client.Measure)
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var servers sync.WaitGroup
+	defer servers.Wait()
+	defer cancel()
+	servers.Go(func() { shown.Serve(ctx, log, f.monitor.Options) })
+	return main(ctx, role{client, f.lbClass, log, shown})
 }
 
 // check catches values that would otherwise have the role wait for ever, and returns the log level.
@@ -89,5 +100,5 @@ func (f *roleFlags) check() (slog.Level, error) {
 	if !known {
 		return 0, fmt.Errorf("--log-level %q is not known: use debug, info, warn or error", f.logLevel)
 	}
-	return level, nil
+	return level, f.monitor.check()
 }

@@ -7,6 +7,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/speaker"
 )
 
-func runSpeaker(ctx context.Context, r role, options election.Options) error {
-	return speaker.Run(ctx, r.client, r.log, speaker.Options{Election: options, LBClass: r.lbClass, Ready: r.markReady})
+func runSpeaker(ctx context.Context, r role, options election.Options, ignoreExclude bool) error {
+	return speaker.Run(ctx, r.client, r.log, speaker.Options{Election: options, LBClass: r.lbClass, IgnoreExcludeLabel: ignoreExclude, Monitor: r.monitor})
 }

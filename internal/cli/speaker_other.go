@@ -9,6 +9,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/election"
 )
 
-func runSpeaker(context.Context, role, election.Options) error {
+func runSpeaker(context.Context, role, election.Options, bool) error {
 	return errors.New("the speaker runs only on Linux")
 }

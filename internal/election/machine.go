@@ -96,6 +96,8 @@ type Change struct {
 	// Link is where it now owns the address. It is empty after a loss.
 	Link string
 	Why  reason.Why
+	// Outage is how long the last owner had been missing probes, if that is why it gained the address.
+	Outage time.Duration
 }
 
 // Displacement asks for the deletion of another node's record of an address that this node owns.

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
@@ -47,6 +48,10 @@ type ownership struct {
 }
 
 func (m *Machine) claim(a *address, why reason.Why) {
+	var outage time.Duration
+	if p := cmp.Or(a.owner, a.former); p != nil && p.gone() && !p.stream.missedAt.IsZero() {
+		outage = m.now.Sub(p.stream.missedAt)
+	}
 	if p := a.owner; p != nil && !p.gone() && a.presumed {
 		// If it is only cut off, its return must be noticed.
 		p.suspect = true
@@ -57,7 +62,7 @@ func (m *Machine) claim(a *address, why reason.Why) {
 	a.owned, a.ownership, a.recheck = true, ownership{}, false
 	a.following = following{defeats: a.defeats}
 	a.announceAt = m.now
-	m.actions.Changes = append(m.actions.Changes, Change{Address: a.ip, Link: a.link.Name, Why: why})
+	m.actions.Changes = append(m.actions.Changes, Change{Address: a.ip, Link: a.link.Name, Why: why, Outage: outage})
 	m.reviewOwned(a)
 }
 

@@ -33,6 +33,8 @@ type stream struct {
 	answered, echoed bool
 	// misses counts the unanswered probes in a row, and witnessed those during which someone else did answer.
 	misses, witnessed int
+	// missedAt is when the first of them was sent.
+	missedAt time.Time
 	// dropsEchoes is true if it answers only ARP or NDP. contrary counts the probes in a row that say otherwise.
 	dropsEchoes bool
 	contrary    int
@@ -153,7 +155,9 @@ func (m *Machine) judge(l *link, p *peer) {
 		p.suspect = false
 		return
 	}
-	s.misses++
+	if s.misses++; s.misses == 1 {
+		s.missedAt = m.now.Add(-time.Duration(rounds) * m.options.ProbeInterval)
+	}
 	if s.misses > 1 && l.answeredIn >= sentIn {
 		s.witnessed++
 	}

@@ -24,6 +24,17 @@ func (m *Machine) Conflicts() []view.Conflict {
 	return slices.SortedFunc(maps.Values(m.conflicts), func(a, b view.Conflict) int { return a.Address.Compare(b.Address) })
 }
 
+// StandingIn counts the addresses that this node answers for with their owner's MAC.
+func (m *Machine) StandingIn() int {
+	count := 0
+	for _, a := range m.addresses {
+		if a.standingIn {
+			count++
+		}
+	}
+	return count
+}
+
 // Warnings says where the wire cannot be trusted, and what follows from that.
 func (m *Machine) Warnings() []reason.Why {
 	var warnings []reason.Why

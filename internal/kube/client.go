@@ -10,10 +10,13 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
@@ -50,6 +53,11 @@ type Client struct {
 	discovery    discoveryclient.DiscoveryV1Interface
 	coordination coordinationclient.CoordinationV1Interface
 	dynamic      dynamic.Interface
+
+	authentication authenticationclient.AuthenticationV1Interface
+	authorization  authorizationclient.AuthorizationV1Interface
+	// updates counts the changes that the feeds have seen.
+	updates atomic.Uint64
 }
 
 // Connect prepares a client for a role, without asking the API server anything. An empty kubeconfig means KUBECONFIG,
@@ -99,6 +107,12 @@ func (c *Client) open(cfg *rest.Config) error {
 		return err
 	}
 	if c.coordination, err = coordinationclient.NewForConfigAndClient(cfg, web); err != nil {
+		return err
+	}
+	if c.authentication, err = authenticationclient.NewForConfigAndClient(cfg, web); err != nil {
+		return err
+	}
+	if c.authorization, err = authorizationclient.NewForConfigAndClient(cfg, web); err != nil {
 		return err
 	}
 	c.dynamic, err = dynamic.NewForConfigAndClient(cfg, web)

@@ -28,6 +28,9 @@ import (
 // legacyPoll is how often the controller looks for AddressPools. Most clusters lack the CRD, so there is no watching.
 const legacyPoll = 30 * time.Second
 
+// advertisementWait is how long a pool may lack an advertisement before the log says so: kubectl applies them in turn.
+const advertisementWait = 5 * time.Second
+
 var (
 	crds            = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	configResources = map[config.Kind]schema.GroupVersionResource{
@@ -48,7 +51,8 @@ type configMirror struct {
 
 	// These belong to the goroutine that drains.
 	loaded config.Result
-	logged map[string]bool // the problems of the last load
+	// logged has the problems of the last load, each with the timer that puts off its line, if one does.
+	logged map[string]*time.Timer
 }
 
 type configObject struct {
@@ -218,6 +222,7 @@ func (m *Mirror) loadConfig() bool {
 		m.loaded.Config = old
 		return m.forController && !reflect.DeepEqual(before.MissingPools, m.loaded.MissingPools)
 	}
+	m.client.log.Info("configuration in force", "pools", len(now.Pools), "peers", len(now.Peers))
 	return true
 }
 
@@ -252,11 +257,28 @@ func (m *Mirror) heldAddresses(yield func(netip.Addr) bool) {
 }
 
 func (m *Mirror) logProblems() {
-	logged := map[string]bool{}
+	logged := map[string]*time.Timer{}
 	for _, problem := range m.loaded.Problems {
 		text := problem.String()
-		if logged[text] = true; !m.logged[text] {
+		if _, repeated := logged[text]; repeated {
+			continue
+		}
+		timer, known := m.logged[text]
+		warn := func() {
 			m.client.log.Warn("configuration "+string(problem.Severity), "reason", problem.Why.Reason, "problem", text)
+		}
+		switch {
+		case known:
+		case problem.Why.Reason == config.NotAdvertised:
+			timer = time.AfterFunc(advertisementWait, warn)
+		default:
+			warn()
+		}
+		logged[text] = timer
+	}
+	for text, timer := range m.logged {
+		if timer != nil && logged[text] == nil {
+			timer.Stop()
 		}
 	}
 	m.logged = logged

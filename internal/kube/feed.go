@@ -236,5 +236,6 @@ func (f *feed[O, V]) set(key view.Key, v *V) {
 	} else {
 		f.items[key] = v
 	}
+	f.mirror.client.updates.Add(1)
 	f.changed(key, old, v)
 }

@@ -30,10 +30,13 @@ func statusName(protocol string, service view.Key, node string) string {
 	return fmt.Sprintf("%s-%s-%x", protocol, service.Name, digest[:8])
 }
 
-// leaseName is the name of a speaker's Lease. A node's name may leave no room for the prefix.
-func leaseName(node string) string {
-	if name := speakerLeasePrefix + node; len(name) <= validation.DNS1123SubdomainMaxLength {
+// leaseName is the name of a speaker's Lease.
+func leaseName(node string) string { return nodeObjectName(speakerLeasePrefix, node) }
+
+// nodeObjectName names an object after a node, whose name may leave no room for the prefix.
+func nodeObjectName(prefix, node string) string {
+	if name := prefix + node; len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
 	}
-	return fmt.Sprintf("%s%x", speakerLeasePrefix, sha256.Sum256([]byte(node)))
+	return fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(node)))
 }

@@ -77,7 +77,7 @@ func viewNode(node *corev1.Node) *view.Node {
 }
 
 func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
-	v := &view.Speaker{}
+	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel}
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
 			v.Links = append(v.Links, viewLink(link, mac))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -14,8 +15,9 @@ import (
 // troubles logs each thing that goes wrong with the API server once, and once more when it has passed, however often
 // it is tried in between.
 type troubles struct {
-	log    *slog.Logger
-	server string
+	log      *slog.Logger
+	server   string
+	failures atomic.Uint64
 
 	mu   sync.Mutex
 	open map[string]string // the message last logged, by subject
@@ -55,7 +57,14 @@ func (t *troubles) note(verb, resource string, err error) error {
 	return err
 }
 
+func (t *troubles) has(subject string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.open[subject] != ""
+}
+
 func (t *troubles) raise(subject, message string, err error) {
+	t.failures.Add(1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.open[subject] != message {

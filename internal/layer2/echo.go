@@ -75,7 +75,7 @@ func (w *Wire) readEchoes(ctx context.Context, p *port, conn *net.IPConn) {
 			continue
 		}
 		if addr, ok := netipx.FromStdIP(from.IP); ok {
-			deliver(w.echoes, Heard{p.name, frame.Frame{Kind: frame.EchoReply, Address: addr}})
+			w.deliver(w.echoes, Heard{p.name, frame.Frame{Kind: frame.EchoReply, Address: addr}})
 		}
 	}
 }

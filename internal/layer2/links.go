@@ -24,6 +24,7 @@ type Interface struct {
 	// AnswersForAll is true if the kernel answers ARP here for the addresses of other interfaces too, as it does
 	// unless arp_ignore is set.
 	AnswersForAll bool
+	Wireless      bool
 }
 
 // Hints are what the cluster knows that helps to tell a virtual link to the LAN from one that leads to pods.

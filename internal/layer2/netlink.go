@@ -144,6 +144,7 @@ func describe(link netlink.Link) Interface {
 	if len(attrs.HardwareAddr) == len(i.MAC) && attrs.RawFlags&(unix.IFF_BROADCAST|unix.IFF_NOARP|unix.IFF_LOOPBACK) == unix.IFF_BROADCAST {
 		i.Ethernet, i.MAC = true, view.MAC(attrs.HardwareAddr)
 		i.AnswersForAll = !ignoresARP("all") && !ignoresARP(i.Name)
+		i.Wireless = wireless(i.Name)
 	}
 	return i
 }
@@ -157,6 +158,15 @@ func (i *Interface) addRoute(prefixLength int, via net.IP) {
 	if gateway, ok := netipx.FromStdIP(via); ok && !slices.Contains(i.Gateways, gateway) {
 		i.Gateways = append(i.Gateways, gateway)
 	}
+}
+
+// wireless asks sysfs, since netlink calls a wireless card an Ethernet device like any other. Old drivers have only the
+// second name.
+func wireless(name string) bool {
+	return slices.ContainsFunc([]string{"phy80211", "wireless"}, func(mark string) bool {
+		_, err := os.Lstat("/sys/class/net/" + name + "/" + mark)
+		return err == nil
+	})
 }
 
 func ignoresARP(name string) bool {

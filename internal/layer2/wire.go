@@ -1,10 +1,12 @@
 package layer2
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -20,6 +22,8 @@ type Heard struct {
 type entry struct {
 	link string
 	mac  view.MAC
+	// counts is nil if the MAC is zero.
+	counts *counts
 }
 
 // heardBuffer holds two seconds of another speaker's frames at the default rate.
@@ -34,6 +38,7 @@ type Wire struct {
 	table sync.Map // netip.Addr to entry
 	// Echo replies have a channel to themselves, so that a flood of ARP cannot make a node look dead.
 	frames, echoes chan Heard
+	dropped        atomic.Uint64
 }
 
 // NewWire returns a Wire with no link open.
@@ -86,10 +91,13 @@ func (w *Wire) Close() {
 // Set says on which link an address is of interest, if any, and with which MAC to answer for it there, if any.
 func (w *Wire) Set(addr netip.Addr, link string, mac view.MAC) {
 	old, _ := w.lookup(addr)
-	if link == "" {
+	switch {
+	case link == "":
 		w.table.Delete(addr)
-	} else {
-		w.table.Store(addr, entry{link, mac})
+	case mac == view.MAC{}:
+		w.table.Store(addr, entry{link: link})
+	default:
+		w.table.Store(addr, entry{link, mac, cmp.Or(old.counts, &counts{})})
 	}
 	if old.link != link {
 		w.subscribe(addr, old.link, -1)
@@ -114,15 +122,20 @@ func (w *Wire) lookup(addr netip.Addr) (entry, bool) {
 
 // Send transmits a frame. One that cannot be sent is as one that is lost, which the election allows for.
 func (w *Wire) Send(link string, f frame.Frame) {
-	if p := w.ports[link]; p != nil {
-		w.transmit(p, f)
+	if p := w.ports[link]; p != nil && w.transmit(p, f) && f.Kind == frame.Announcement {
+		if line, _ := w.lookup(f.Address); line.counts != nil {
+			line.counts.gratuitous.Add(1)
+		}
 	}
 }
 
-func (w *Wire) transmit(p *port, f frame.Frame) {
-	if err := p.send(f); err != nil {
+// transmit reports whether the frame was sent.
+func (w *Wire) transmit(p *port, f frame.Frame) bool {
+	err := p.send(f)
+	if err != nil {
 		w.log.Debug("could not send", "link", p.name, "address", f.Address, "error", err)
 	}
+	return err == nil
 }
 
 // receive runs on a port's reader, so that an answer waits for nothing.
@@ -130,22 +143,26 @@ func (w *Wire) receive(p *port, f frame.Frame) {
 	line, tracked := w.lookup(f.Address)
 	if f.Kind == frame.Question {
 		if line.link == p.name && line.mac != (view.MAC{}) {
-			w.transmit(p, f.Reply(p.mac, line.mac))
+			line.counts.requests.Add(1)
+			if w.transmit(p, f.Reply(p.mac, line.mac)) {
+				line.counts.responses.Add(1)
+			}
 		}
 		if _, used := w.lookup(f.Asker); used {
 			// A host that asks from a Service's address is using it.
-			deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
+			w.deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
 		}
 	}
 	// Answers about other addresses are those of probed nodes and gateways.
 	if tracked || f.Kind == frame.Answer {
-		deliver(w.frames, Heard{p.name, f})
+		w.deliver(w.frames, Heard{p.name, f})
 	}
 }
 
-func deliver(to chan<- Heard, h Heard) {
+func (w *Wire) deliver(to chan<- Heard, h Heard) {
 	select {
 	case to <- h:
 	default:
+		w.dropped.Add(1)
 	}
 }

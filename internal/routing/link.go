@@ -48,6 +48,9 @@ type link struct {
 	// offer outlives the connection that brought it, so that the next one starts with the right next hops.
 	offer *bgp.Offer
 	story story
+
+	tally     tally
+	countedAt time.Time
 }
 
 func newLink(h *host, p *peer) *link {
@@ -236,6 +239,8 @@ func (l *link) enter(state bgp.State) {
 			}
 			l.log.Info("BGP session is established", "router", l.path.router, "source", l.path.local)
 			l.story.failure = ""
+		} else {
+			l.tally.drops++
 		}
 	}
 	if state == bgp.OpenConfirm {

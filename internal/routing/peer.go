@@ -18,6 +18,7 @@ type peer struct {
 	mu     sync.Mutex
 	wanted orders
 	report v1alpha1.Peer
+	tally  tally
 }
 
 // orders is what the speaker wants of a peer.

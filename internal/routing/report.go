@@ -29,6 +29,7 @@ type story struct {
 // publish hands over a changed report, and returns how soon it must be called again.
 func (l *link) publish() time.Duration {
 	report, last := l.report(), l.peer.lastReport()
+	l.count(report.PrefixesSent)
 	if !reflect.DeepEqual(report, last) {
 		l.story.heldSince = cmp.Or(l.story.heldSince, time.Now())
 		// Whether Services are ready hangs on the families carried.

@@ -79,6 +79,12 @@ func (t *table) touchAll() {
 	}
 }
 
+func (t *table) size() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.shares)
+}
+
 // drain returns the prefixes that may have changed since the last call.
 func (t *table) drain() map[netip.Prefix]struct{} {
 	t.mu.Lock()

@@ -28,6 +28,8 @@ type watch struct {
 	triedAt time.Time
 	given   bfd.Profile
 	last    bfd.Status
+	// earlier counts the sessions that have been closed.
+	earlier bfd.Counts
 }
 
 // converge runs BFD along a path once it is due. Before it is first due, it listens for a session that an earlier
@@ -67,8 +69,16 @@ func (w *watch) open(profile bfd.Profile) {
 func (w *watch) close() {
 	if w.session != nil {
 		w.session.Close()
+		w.earlier = w.counts()
 	}
 	w.session, w.err, w.triedAt, w.last = nil, nil, time.Time{}, bfd.Status{}
+}
+
+func (w *watch) counts() bfd.Counts {
+	if w.session == nil {
+		return w.earlier
+	}
+	return w.earlier.Plus(w.session.Counts())
 }
 
 // park keeps BFD from cutting a graceful restart short.

@@ -27,6 +27,8 @@ type address struct {
 	// link is where this node owns it, if it does, and gained says why, until an Event has.
 	link   string
 	gained *reason.Why
+	// candidateOn is the link on which this node may own it, if it may.
+	candidateOn string
 	// carried is true if the link has the address as its own, so that there is nothing to elect.
 	carried bool
 	// elected is true while the election decides who answers for it.
@@ -110,6 +112,12 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 		s.noteOwnership(election.Change{Address: addr, Why: why})
 	}
 	a.carried, a.elected = verdict.Carrier == s.node, verdict.Advertised && verdict.Carrier == ""
+	a.candidateOn = ""
+	for _, c := range verdict.Candidates {
+		if c.Node == s.node {
+			a.candidateOn = c.Link
+		}
+	}
 	if !a.elected {
 		s.machine.RemoveAddress(now, addr)
 		return

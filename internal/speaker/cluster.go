@@ -25,6 +25,7 @@ type host struct {
 
 func (s *speaker) readMirror() {
 	changes := s.mirror.Drain()
+	s.state.Update(changes)
 	if changes.Nodes || changes.Config {
 		s.refreshLinks()
 		s.rebuildCluster()
@@ -67,7 +68,7 @@ func (s *speaker) rebuildCluster() {
 	if own := nodes[s.node]; own != nil && (own.Speaker != nil || s.machine != nil) {
 		// It knows itself better than the API does.
 		current := *own
-		current.Speaker, current.Lease = &view.Speaker{Links: s.links}, view.LeaseHeld
+		current.Speaker, current.Lease = &view.Speaker{Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel}, view.LeaseHeld
 		nodes[s.node] = &current
 		if s.machine == nil {
 			s.machine = election.New(s.options.Election, time.Now())

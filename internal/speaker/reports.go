@@ -17,6 +17,7 @@ const nodeAssigned reason.Reason = "nodeAssigned"
 
 // noteOwnership logs that this node gained or lost an address, and has its holders reported on.
 func (s *speaker) noteOwnership(change election.Change) {
+	s.failovers.count(change)
 	var names []string
 	if a := s.addresses[change.Address]; a != nil {
 		a.link, a.gained = change.Link, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/election"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/routing"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -22,8 +23,10 @@ import (
 type Options struct {
 	Election election.Options
 	LBClass  string
-	// Ready is called once the speaker has taken back its addresses.
-	Ready func()
+	// IgnoreExcludeLabel lets the node announce although it is labelled as excluded from load balancers.
+	IgnoreExcludeLabel bool
+	// Monitor is marked ready once the speaker has taken back its addresses.
+	Monitor *monitor.Monitor
 }
 
 const (
@@ -43,6 +46,7 @@ type speaker struct {
 	mirror  *kube.Mirror
 	reports *kube.Reports
 	events  *kube.Events
+	state   *kube.StateKeeper
 	wire    *layer2.Wire
 	router  *routing.Router
 
@@ -58,6 +62,7 @@ type speaker struct {
 	// changed are the Services with news to report; unchecked are those whose reports may have been tampered with.
 	changed, unchecked map[view.Key]struct{}
 	standing           standing
+	failovers          failovers
 	routing, ready     bool
 }
 
@@ -68,16 +73,18 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	s := &speaker{
 		options: options, node: node, log: log,
 		mirror: mirror, reports: kube.NewReports(mirror, node), events: kube.NewEvents(client, node),
+		state: kube.NewSpeakerState(mirror, node), failovers: newFailovers(),
 		wire: layer2.NewWire(log), router: routing.New(node, log),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
 	}
 	defer s.wire.Close()
+	options.Monitor.Register(s.failovers.outages)
 	lease := kube.NewLeaseKeeper(mirror, node, options.Election.LeaseDuration)
 	interfaces := make(chan []layer2.Interface)
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){mirror.Run, s.reports.Run, s.events.Run} {
+	for _, task := range []func(context.Context){mirror.Run, s.reports.Run, s.events.Run, s.state.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
 	group.Go(func() error { return s.router.Run(ctx) })
@@ -102,6 +109,8 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 	}
 	housekeeping, wake := time.NewTicker(housekeepingInterval), time.NewTimer(0)
 	defer housekeeping.Stop()
+	s.options.Monitor.Beat()
+	defer s.options.Monitor.Rest()
 	for {
 		select {
 		case <-ctx.Done():
@@ -119,7 +128,10 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 		case <-s.router.Changed():
 			s.reportStanding()
 		case <-housekeeping.C:
+			s.options.Monitor.Beat()
 			s.keepHouse()
+		case scrape := <-s.options.Monitor.Scrapes():
+			scrape <- s.measure()
 		case <-wake.C:
 		}
 		if next := s.step(); next.IsZero() {
@@ -154,7 +166,7 @@ func (s *speaker) step() time.Time {
 	}
 	if !s.ready && s.machine.Settled() {
 		s.ready = true
-		s.options.Ready()
+		s.options.Monitor.MarkReady()
 		s.log.Info("ready", "node", s.node)
 	}
 	return s.machine.Wake()

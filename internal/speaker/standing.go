@@ -16,6 +16,7 @@ const (
 	unknownNode     reason.Reason = "UnknownNode"
 	linkUnavailable reason.Reason = "LinkUnavailable"
 	kernelAnswers   reason.Reason = "KernelAnswers"
+	wirelessLink    reason.Reason = "WirelessLink"
 )
 
 // announcedShown keeps the Speaker object small, since every speaker watches it.
@@ -41,7 +42,7 @@ func (s *speaker) reportStanding() {
 		return
 	}
 
-	status := v1alpha1.SpeakerStatus{Version: version.String(), Peers: s.router.Peers()}
+	status := v1alpha1.SpeakerStatus{Version: version.String(), IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: s.router.Peers()}
 	owned := map[string][]netip.Addr{}
 	for addr, a := range s.addresses {
 		if a.link != "" {
@@ -104,6 +105,15 @@ func (s *speaker) hostWarnings() []reason.Why {
 			Fix:    "run the speaker on the host's network, as root, with the NET_RAW capability",
 		})
 	}
+	for _, i := range s.interfaces {
+		if i.Wireless && s.reliesOn(i.Name) {
+			warnings = append(warnings, reason.Why{
+				Reason: wirelessLink,
+				Detail: fmt.Sprintf("%s is wireless, and many access points and drivers drop ARP for an address that the node did not get by DHCP", i.Name),
+				Fix:    "use a cable, or keep layer 2 off this link with the L2Advertisement's interfaces or nodeSelectors",
+			})
+		}
+	}
 	for addr := range s.kernelAnswered {
 		if a := s.addresses[addr]; a != nil && a.elected {
 			return append(warnings, reason.Why{
@@ -114,6 +124,16 @@ func (s *speaker) hostWarnings() []reason.Why {
 		}
 	}
 	return warnings
+}
+
+// reliesOn reports whether this node owns an address on a link, or would take one over there.
+func (s *speaker) reliesOn(link string) bool {
+	for _, a := range s.addresses {
+		if a.link == link || a.candidateOn == link {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *speaker) logStanding(now standing) {

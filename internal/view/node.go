@@ -32,9 +32,11 @@ const (
 
 // Speaker is the part of a Speaker object that decisions rest on.
 type Speaker struct {
-	Links     []Link
-	Conflicts []Conflict
-	Peers     []Peer
+	// IgnoresExcludeLabel is true if it announces even from a node that is labelled as excluded from load balancers.
+	IgnoresExcludeLabel bool
+	Links               []Link
+	Conflicts           []Conflict
+	Peers               []Peer
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.

@@ -88,6 +88,10 @@ spec:
                   - mac
                   type: object
                 type: array
+              ignoresExcludeLabel:
+                description: IgnoresExcludeLabel is true if the speaker runs with
+                  --ignore-exclude-lb.
+                type: boolean
               links:
                 description: Links are the node's interfaces on which it can answer
                   ARP and NDP.

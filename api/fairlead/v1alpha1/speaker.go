@@ -36,6 +36,9 @@ type SpeakerStatus struct {
 	// Version is the version of Fairlead that the speaker runs.
 	// +optional
 	Version string `json:"version,omitempty"`
+	// IgnoresExcludeLabel is true if the speaker runs with --ignore-exclude-lb.
+	// +optional
+	IgnoresExcludeLabel bool `json:"ignoresExcludeLabel,omitempty"`
 	// Links are the node's interfaces on which it can answer ARP and NDP.
 	// +optional
 	Links []Link `json:"links,omitempty"`

@@ -99,6 +99,10 @@ rules:
   - apiGroups: [metallb.io]
     resources: [servicel2statuses, servicebgpstatuses]
     verbs: [list, watch, delete]
+  - apiGroups: [metallb.io]
+    resources: [configurationstates]
+    resourceNames: [controller]
+    verbs: [list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -191,6 +195,9 @@ rules:
   - apiGroups: [metallb.io]
     resources: [servicel2statuses, servicebgpstatuses]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [metallb.io]
+    resources: [configurationstates]
+    verbs: [list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

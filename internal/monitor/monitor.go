@@ -1,0 +1,154 @@
+// Package monitor shows a role to the outside: its health to the kubelet, its metrics to Prometheus, and its profiles
+// to a developer. Nothing that goes wrong here stops the role.
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/fairlead-lb/fairlead/internal/metrics"
+)
+
+const (
+	// The loops beat twice a second and never wait for the API server, so one that is silent for this long is stuck.
+	stuckAfter = 20 * time.Second
+	// Half of Prometheus's default timeout, so that it hears why a scrape failed.
+	readingTimeout = 5 * time.Second
+	// maxScrapes allows for redundant Prometheus servers, and bounds what anyone else can make a role spend.
+	maxScrapes = 4
+)
+
+// Reading adds series to a page. It runs on the scrape's goroutine, so it may use only copies and what is safe to share.
+type Reading func(*metrics.Page)
+
+// Monitor is where a role's loop and the servers meet.
+type Monitor struct {
+	registry *prometheus.Registry
+	scrapes  chan chan<- Reading
+	slots    chan struct{}
+	ready    atomic.Bool
+	// beat is nil while there is no loop, as in a controller that stands by.
+	beat atomic.Pointer[time.Time]
+
+	mu     sync.Mutex
+	always []Reading
+}
+
+// New returns a Monitor that has only the metrics of the Go runtime and the process.
+func New() *Monitor {
+	m := &Monitor{registry: prometheus.NewRegistry(), scrapes: make(chan chan<- Reading), slots: make(chan struct{}, maxScrapes)}
+	m.Register(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Register adds collectors.
+func (m *Monitor) Register(all ...prometheus.Collector) { m.registry.MustRegister(all...) }
+
+// Always adds a reading that needs no loop.
+func (m *Monitor) Always(reading Reading) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.always = append(m.always, reading)
+}
+
+// MarkReady says that the role has started up.
+func (m *Monitor) MarkReady() { m.ready.Store(true) }
+
+// Beat says that the loop runs. From then until Rest, it must beat every few seconds, and answer Scrapes.
+func (m *Monitor) Beat() { m.beat.Store(new(time.Now())) }
+
+// Rest says that the loop has ended.
+func (m *Monitor) Rest() { m.beat.Store(nil) }
+
+// Scrapes delivers, for each scrape, a channel that takes the loop's reading without blocking.
+func (m *Monitor) Scrapes() <-chan chan<- Reading { return m.scrapes }
+
+func (m *Monitor) alive() error {
+	if beat := m.beat.Load(); beat != nil && time.Since(*beat) > stuckAfter {
+		return fmt.Errorf("the main loop has been stuck for %s; SIGQUIT prints where", time.Since(*beat).Round(time.Second))
+	}
+	return nil
+}
+
+func (m *Monitor) serving() error {
+	if !m.ready.Load() {
+		return errors.New("not ready: the log says what it is waiting for")
+	}
+	return m.alive()
+}
+
+func (m *Monitor) probes() http.Handler {
+	mux := http.NewServeMux()
+	for path, check := range map[string]func() error{"/healthz": m.alive, "/readyz": m.serving} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			if err := check(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			fmt.Fprintln(w, "ok")
+		})
+	}
+	return mux
+}
+
+func (m *Monitor) scrape(w http.ResponseWriter, r *http.Request) {
+	select {
+	case m.slots <- struct{}{}:
+		defer func() { <-m.slots }()
+	default:
+		http.Error(w, "too many scrapes at once", http.StatusTooManyRequests)
+		return
+	}
+	readings, err := m.readings(r.Context())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	families, err := m.registry.Gather()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return
+		}
+	}
+	page := metrics.NewPage(w)
+	for _, reading := range readings {
+		reading(page)
+	}
+	_ = page.Flush() // fails only if the scraper has gone
+}
+
+func (m *Monitor) readings(ctx context.Context) ([]Reading, error) {
+	m.mu.Lock()
+	readings := append([]Reading(nil), m.always...)
+	m.mu.Unlock()
+	if m.beat.Load() == nil {
+		return readings, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, readingTimeout)
+	defer cancel()
+	reply := make(chan Reading, 1)
+	select {
+	case m.scrapes <- reply:
+		select {
+		case reading := <-reply:
+			return append(readings, reading), nil
+		case <-ctx.Done():
+		}
+	case <-ctx.Done():
+	}
+	return nil, fmt.Errorf("the main loop did not answer within %s", readingTimeout)
+}
