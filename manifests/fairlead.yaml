@@ -2639,6 +2639,9 @@ spec:
         app: metallb
         component: controller
         app.kubernetes.io/name: fairlead
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7472"
     spec:
       serviceAccountName: controller
       terminationGracePeriodSeconds: 10
@@ -2676,6 +2679,11 @@ spec:
           args:
             - controller
             - --log-level=info
+            - --port=7472
+          ports:
+            - name: monitoring
+              containerPort: 7472
+              protocol: TCP
           readinessProbe:
             httpGet:
               path: /readyz
@@ -2726,6 +2734,9 @@ spec:
         app: metallb
         component: speaker
         app.kubernetes.io/name: fairlead
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7472"
     spec:
       serviceAccountName: speaker
       hostNetwork: true
@@ -2755,6 +2766,7 @@ spec:
           args:
             - speaker
             - --log-level=info
+            - --port=7472
           env:
             - name: NODE_NAME
               valueFrom:
@@ -2762,6 +2774,10 @@ spec:
                   # Left to its default, this would make a server-side apply conflict with a client-side one.
                   apiVersion: v1
                   fieldPath: spec.nodeName
+          ports:
+            - name: monitoring
+              containerPort: 7472
+              protocol: TCP
           readinessProbe:
             httpGet:
               host: 127.0.0.1

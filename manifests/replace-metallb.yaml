@@ -2686,6 +2686,9 @@ spec:
         app: metallb
         component: controller
         app.kubernetes.io/name: fairlead
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7472"
     spec:
       serviceAccountName: controller
       terminationGracePeriodSeconds: 0
@@ -2723,6 +2726,11 @@ spec:
           args:
             - controller
             - --log-level=info
+            - --port=7472
+          ports:
+            - name: monitoring
+              containerPort: 7472
+              protocol: TCP
           readinessProbe:
             httpGet:
               path: /readyz
@@ -2773,6 +2781,9 @@ spec:
         app: metallb
         component: speaker
         app.kubernetes.io/name: fairlead
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7472"
     spec:
       serviceAccountName: speaker
       hostNetwork: true
@@ -2802,6 +2813,7 @@ spec:
           args:
             - speaker
             - --log-level=info
+            - --port=7472
           env:
             - name: NODE_NAME
               valueFrom:
@@ -2809,6 +2821,10 @@ spec:
                   # Left to its default, this would make a server-side apply conflict with a client-side one.
                   apiVersion: v1
                   fieldPath: spec.nodeName
+          ports:
+            - name: monitoring
+              containerPort: 7472
+              protocol: TCP
           readinessProbe:
             httpGet:
               host: 127.0.0.1

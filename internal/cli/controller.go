@@ -22,7 +22,7 @@ that say how they and the configuration stand. Several may run: one leads, and t
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return flags.run(cmd, func(ctx context.Context, r role) error {
 			return controller.Run(ctx, r.client, controller.Options{
-				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Ready: r.monitor.MarkReady,
+				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Monitor: r.monitor,
 			})
 		})
 	}

@@ -13,11 +13,14 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/metrics"
+	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -37,19 +40,23 @@ type Options struct {
 	// RenumberStranded moves a Service whose pool no longer allows its address, as MetalLB does.
 	RenumberStranded bool
 	Log              *slog.Logger
-	// Ready is called once this replica leads and has read the cluster, or has found that another leads.
-	Ready func()
+	// Monitor is marked ready once this replica leads and has read the cluster, or has found that another leads.
+	Monitor *monitor.Monitor
 }
 
 // Run is the controller. It returns when the context has ended and its Lease is released.
 func Run(ctx context.Context, client *kube.Client, options Options) error {
+	var leading atomic.Bool
+	options.Monitor.Always(func(page *metrics.Page) { page.Add(metrics.Leader, metrics.Bool(leading.Load())) })
 	standBy := func(leader string) {
 		options.Log.Info("standing by", "leader", leader)
-		options.Ready()
+		options.Monitor.MarkReady()
 	}
 	return client.Lead(ctx, standBy, func(ctx context.Context, term kube.Term) {
 		options.Log.Info("leading")
+		leading.Store(true)
 		newController(client, term, options).run(ctx)
+		leading.Store(false)
 		options.Log.Info("no longer leading")
 	})
 }
@@ -60,6 +67,7 @@ type controller struct {
 	term   kube.Term
 	mirror *kube.Mirror
 	events *kube.Events
+	state  *kube.StateKeeper
 	writes *kube.Queue[view.Key]
 	// chores are the writes that no traffic waits for.
 	chores *kube.Queue[config.Ref]
@@ -89,9 +97,11 @@ type service struct {
 // newController starts from nothing, and from lists made after the Lease was won, so that no stale view of who holds
 // what can give an address out twice.
 func newController(client *kube.Client, term kube.Term, options Options) *controller {
+	mirror := kube.NewControllerMirror(client, options.LBClass)
 	return &controller{
 		Options: options, client: client, term: term,
-		mirror:    kube.NewControllerMirror(client, options.LBClass),
+		mirror:    mirror,
+		state:     kube.NewControllerState(mirror, term),
 		events:    kube.NewEvents(client, ""),
 		writes:    kube.NewQueue[view.Key](serviceWorkers),
 		chores:    kube.NewQueue[config.Ref](choreWorkers),
@@ -106,19 +116,26 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 func (c *controller) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	for _, task := range []func(context.Context){c.mirror.Run, c.events.Run, c.writes.Run, c.chores.Run} {
+	for _, task := range []func(context.Context){c.mirror.Run, c.events.Run, c.writes.Run, c.chores.Run, c.state.Run} {
 		tasks.Go(func() { task(ctx) })
 	}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
+	c.Monitor.Beat()
+	defer c.Monitor.Rest()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.mirror.Changed():
-			c.converge(c.mirror.Drain(), time.Now())
-			c.Ready()
+			changes := c.mirror.Drain()
+			c.converge(changes, time.Now())
+			c.state.Update(changes)
+			c.Monitor.MarkReady()
+		case scrape := <-c.Monitor.Scrapes():
+			scrape <- c.measure()
 		case now := <-ticker.C:
+			c.Monitor.Beat()
 			if c.cluster != nil {
 				c.converge(kube.Changes{Services: append(c.doubtsDue(now), c.yieldsDue(now)...)}, now)
 			}

@@ -18,8 +18,18 @@ type Values struct {
 	ImagePullSecrets  []corev1.LocalObjectReference `json:"imagePullSecrets"`
 	LoadBalancerClass string                        `json:"loadBalancerClass"`
 	LogLevel          string                        `json:"logLevel"`
+	Metrics           Metrics                       `json:"metrics"`
 	Controller        Controller                    `json:"controller"`
 	Speaker           Pod                           `json:"speaker"`
+}
+
+// Metrics holds the values that say how both roles serve metrics.
+type Metrics struct {
+	Port       int    `json:"port"`
+	Secure     bool   `json:"secure"`
+	CertSecret string `json:"certSecret"`
+	// PodMonitor is only for Helm to render.
+	PodMonitor json.RawMessage `json:"podMonitor"`
 }
 
 // Pod holds the values that both roles have.

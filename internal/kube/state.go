@@ -129,10 +129,13 @@ func (k *StateKeeper) Update(changes Changes) {
 	if !changes.Config && !changes.ConfigStatus && !changes.Nodes {
 		return
 	}
+	// Another namespace's objects are not this installation's configuration, and may be another's.
+	elsewhere := func(p config.Problem) bool {
+		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != k.mirror.client.Namespace
+	}
 	var messages []string
 	for _, problem := range k.mirror.loaded.Problems {
-		// Another namespace's objects are not this installation's configuration, and may be another's.
-		if problem.Severity == config.Error && problem.Why.Reason != config.OtherNamespace {
+		if problem.Severity == config.Error && !elsewhere(problem) {
 			messages = append(messages, "configuration error: "+problem.String())
 		}
 	}

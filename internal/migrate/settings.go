@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,8 @@ import (
 // recordName is the ConfigMap that exists while a migration is under way. It holds the values of the installation,
 // which a second run could not work out again once MetalLB's workloads are gone.
 const recordName = "fairlead-migration"
+
+const ignoreExclude = "ignore-exclude-lb"
 
 // carryOver gives Fairlead what decides which Services MetalLB serves, and from which nodes.
 func carryOver(values *install.Values, s *survey) error {
@@ -40,8 +43,12 @@ func carryOver(values *install.Values, s *survey) error {
 			}
 		}
 		for _, container := range spec.Containers {
-			if class := flagValue(slices.Concat(container.Command, container.Args), "lb-class"); class != "" {
+			args := slices.Concat(container.Command, container.Args)
+			if class := flagValue(args, "lb-class"); class != "" {
 				values.LoadBalancerClass = class
+			}
+			if switchedOn(args, ignoreExclude) && !switchedOn(pod.ExtraArgs, ignoreExclude) {
+				pod.ExtraArgs = append(pod.ExtraArgs, "--"+ignoreExclude)
 			}
 		}
 	}
@@ -75,6 +82,17 @@ func flagValue(args []string, flag string) string {
 		}
 	}
 	return found
+}
+
+// switchedOn is flagValue for a boolean flag, which takes only an attached value.
+func switchedOn(args []string, flag string) (on bool) {
+	for _, arg := range args {
+		if name, value, attached := strings.Cut(arg, "="); name == "-"+flag || name == "--"+flag {
+			on, _ = strconv.ParseBool(value)
+			on = on || !attached
+		}
+	}
+	return on
 }
 
 // resume takes the values of an interrupted migration, and reports whether there was one.

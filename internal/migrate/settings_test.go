@@ -34,7 +34,7 @@ spec:
       affinity:
         nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1}]}
         podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}
-      containers: [{name: frr}, {name: speaker, args: [--lb-class=example.com/lan]}]`), &speaker)
+      containers: [{name: frr}, {name: speaker, args: [--ignore-exclude-lb, --lb-class=example.com/lan]}]`), &speaker)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,6 +51,9 @@ spec:
 	v, pod := in.Values, in.Values.Speaker
 	if v.LoadBalancerClass != "example.com/lan" || len(v.ImagePullSecrets) != 1 || v.Controller.NodeSelector["edge"] != "" {
 		t.Errorf("got the values %+v", v)
+	}
+	if args := strings.Join(pod.ExtraArgs, " "); args != "--ignore-exclude-lb" || switchedOn([]string{args + "=false"}, ignoreExclude) {
+		t.Errorf("got the arguments %q", args)
 	}
 	if pod.NodeSelector["edge"] != "true" || len(pod.Tolerations) != 1 || pod.Affinity.NodeAffinity == nil || pod.Affinity.PodAntiAffinity != nil {
 		t.Errorf("got the speaker %+v", pod)

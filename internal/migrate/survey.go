@@ -102,13 +102,8 @@ func (s *survey) findCRDs(ctx context.Context, c cluster, _ string) error {
 		if err != nil {
 			return err
 		}
-		if crd == nil {
-			continue
-		}
-		s.crds = append(s.crds, crd)
-		// Its objects would go on saying what MetalLB last thought of the configuration.
-		if plural == "configurationstates" {
-			s.leftovers = append(s.leftovers, crd)
+		if crd != nil {
+			s.crds = append(s.crds, crd)
 		}
 	}
 	return nil

@@ -67,7 +67,7 @@ func (c *Cluster) Node(name string) *view.Node { return c.byName[name] }
 // Eligible reports whether a node may announce anything at all, by layer 2 or by BGP.
 func (c *Cluster) Eligible(node *view.Node) bool {
 	_, excluded := node.Labels[ExcludeLabel]
-	return !node.NetworkUnavailable && (!excluded || c.ignoreExclude)
+	return !node.NetworkUnavailable && (!excluded || c.ignoreExclude || node.Speaker != nil && node.Speaker.IgnoresExcludeLabel)
 }
 
 func hasSpeaker(node *view.Node) bool { return node.Speaker != nil && node.Lease != view.LeaseGone }

@@ -20,6 +20,25 @@ loadBalancerClass: ""
 # debug, info, warn or error
 logLevel: info
 
+metrics:
+  # 0 turns metrics off. A speaker's pod is not scheduled on a node where another pod declares this host port.
+  port: 7472
+  # Serve HTTPS, and only to bearer tokens that may get /metrics.
+  secure: false
+  # With secure: a Secret that has tls.crt and tls.key. Without one the certificate is self-signed.
+  certSecret: ""
+  # Needs the Prometheus Operator's CRDs.
+  podMonitor:
+    enabled: false
+    # Those that your Prometheus selects PodMonitors by.
+    labels: {}
+    # As in 30s. The default is Prometheus's.
+    interval: ""
+    # With secure: a Secret in this namespace whose key "token" Prometheus sends.
+    tokenSecret: ""
+    # With secure: how Prometheus checks the certificate. By default it does not.
+    tlsConfig: {}
+
 controller:
   # Replicas elect a leader, so more than one is safe.
   replicas: 1

@@ -23,6 +23,13 @@ spec:
         app: metallb
         component: controller
         app.kubernetes.io/name: fairlead
+      {{- with .Values.metrics }}
+      {{- if and .port (not .secure) (not .podMonitor.enabled) }}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "{{ .port }}"
+      {{- end }}
+      {{- end }}
     spec:
       serviceAccountName: controller
       terminationGracePeriodSeconds: {{ .Values.controller.terminationGracePeriodSeconds }}
@@ -54,6 +61,14 @@ spec:
         runAsGroup: 65534
         seccompProfile:
           type: RuntimeDefault
+      {{- if and .Values.metrics.secure .Values.metrics.certSecret }}
+      volumes:
+        - name: metrics-certificate
+          secret:
+            secretName: {{ quote .Values.metrics.certSecret }}
+            # Whatever issues it may itself be waiting for an address.
+            optional: true
+      {{- end }}
       containers:
         - name: controller
           {{- with .Values.image }}
@@ -63,12 +78,31 @@ spec:
           args:
             - controller
             - --log-level={{ .Values.logLevel }}
+            - --port={{ .Values.metrics.port }}
+            {{- if .Values.metrics.secure }}
+            - --metrics-secure
+            {{- if .Values.metrics.certSecret }}
+            - --metrics-cert-dir=/etc/fairlead/metrics
+            {{- end }}
+            {{- end }}
             {{- with .Values.loadBalancerClass }}
             - {{ print "--lb-class=" . | quote }}
             {{- end }}
             {{- range .Values.controller.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.metrics.port }}
+          ports:
+            - name: monitoring
+              containerPort: {{ . }}
+              protocol: TCP
+          {{- end }}
+          {{- if and .Values.metrics.secure .Values.metrics.certSecret }}
+          volumeMounts:
+            - name: metrics-certificate
+              mountPath: /etc/fairlead/metrics
+              readOnly: true
+          {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz

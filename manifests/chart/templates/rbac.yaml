@@ -54,6 +54,15 @@ rules:
   - apiGroups: [metallb.io]
     resources: [addresspools]
     verbs: [list]
+  {{- if .Values.metrics.secure }}
+  # To check the token of whoever asks for metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -155,6 +164,15 @@ rules:
       - bfdprofiles.metallb.io
       - communities.metallb.io
     verbs: [get]
+  {{- if .Values.metrics.secure }}
+  # To check the token of whoever asks for metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -214,3 +232,16 @@ subjects:
   - kind: ServiceAccount
     name: speaker
     namespace: {{ quote .Release.Namespace }}
+{{- if .Values.metrics.secure }}
+---
+# Bind this to the ServiceAccount that scrapes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Namespace }}:metrics-reader
+  labels:
+    app.kubernetes.io/name: fairlead
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+{{- end }}

@@ -25,6 +25,13 @@ spec:
         app: metallb
         component: speaker
         app.kubernetes.io/name: fairlead
+      {{- with .Values.metrics }}
+      {{- if and .port (not .secure) (not .podMonitor.enabled) }}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "{{ .port }}"
+      {{- end }}
+      {{- end }}
     spec:
       serviceAccountName: speaker
       hostNetwork: true
@@ -56,6 +63,14 @@ spec:
         runAsUser: 0
         seccompProfile:
           type: RuntimeDefault
+      {{- if and .Values.metrics.secure .Values.metrics.certSecret }}
+      volumes:
+        - name: metrics-certificate
+          secret:
+            secretName: {{ quote .Values.metrics.certSecret }}
+            # Whatever issues it may itself be waiting for an address.
+            optional: true
+      {{- end }}
       containers:
         - name: speaker
           {{- with .Values.image }}
@@ -65,6 +80,13 @@ spec:
           args:
             - speaker
             - --log-level={{ .Values.logLevel }}
+            - --port={{ .Values.metrics.port }}
+            {{- if .Values.metrics.secure }}
+            - --metrics-secure
+            {{- if .Values.metrics.certSecret }}
+            - --metrics-cert-dir=/etc/fairlead/metrics
+            {{- end }}
+            {{- end }}
             {{- with .Values.loadBalancerClass }}
             - {{ print "--lb-class=" . | quote }}
             {{- end }}
@@ -78,6 +100,18 @@ spec:
                   # Left to its default, this would make a server-side apply conflict with a client-side one.
                   apiVersion: v1
                   fieldPath: spec.nodeName
+          {{- with .Values.metrics.port }}
+          ports:
+            - name: monitoring
+              containerPort: {{ . }}
+              protocol: TCP
+          {{- end }}
+          {{- if and .Values.metrics.secure .Values.metrics.certSecret }}
+          volumeMounts:
+            - name: metrics-certificate
+              mountPath: /etc/fairlead/metrics
+              readOnly: true
+          {{- end }}
           readinessProbe:
             httpGet:
               host: 127.0.0.1

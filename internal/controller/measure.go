@@ -1,0 +1,61 @@
+package controller
+
+import (
+	"strconv"
+
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/metrics"
+	"github.com/fairlead-lb/fairlead/internal/monitor"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+type poolUse struct {
+	name   string
+	v4, v6 ipam.Usage
+}
+
+func size(u ipam.Usage) float64 { return float64(u.Assigned) + float64(u.Available) }
+
+// measure only counts, and leaves the text to the scrape's goroutine.
+func (c *controller) measure() monitor.Reading {
+	type condition struct {
+		ready  bool
+		reason string
+	}
+	// This series is always there, so that a cluster without Services shows 0 rather than nothing.
+	byCondition, byPool := map[condition]int{{true, string(Announced)}: 0}, map[string]int{}
+	for _, s := range c.services {
+		if ready := s.intent.Ready; ready.Reason != "" && !s.record.Foreign {
+			byCondition[condition{ready.True, ready.Reason}]++
+			byPool[s.intent.Pool]++
+		}
+	}
+	var pools []poolUse
+	if c.cluster != nil {
+		for _, pool := range c.cluster.Config.Pools {
+			pools = append(pools, poolUse{pool.Name, c.allocator.Usage(pool.Name, view.IPv4), c.allocator.Usage(pool.Name, view.IPv6)})
+		}
+	}
+
+	return func(page *metrics.Page) {
+		c.state.Measure(page)
+		page.Add(metrics.QueueDepth, float64(c.writes.Depth()), "services")
+		page.Add(metrics.QueueDepth, float64(c.chores.Depth()), "chores")
+		page.Add(metrics.QueueDepth, float64(c.events.Depth()), "events")
+		for condition, count := range byCondition {
+			page.Add(metrics.Services, float64(count), strconv.FormatBool(condition.ready), condition.reason)
+		}
+		add := func(metric *metrics.Metric, value func(poolUse) float64) {
+			for _, pool := range pools {
+				page.Add(metric, value(pool), pool.name)
+			}
+		}
+		add(metrics.Addresses, func(p poolUse) float64 { return size(p.v4) + size(p.v6) })
+		add(metrics.AddressesInUse, func(p poolUse) float64 { return float64(p.v4.Assigned + p.v6.Assigned) })
+		add(metrics.IPv4, func(p poolUse) float64 { return size(p.v4) })
+		add(metrics.IPv4InUse, func(p poolUse) float64 { return float64(p.v4.Assigned) })
+		add(metrics.IPv6, func(p poolUse) float64 { return size(p.v6) })
+		add(metrics.IPv6InUse, func(p poolUse) float64 { return float64(p.v6.Assigned) })
+		add(metrics.PoolServices, func(p poolUse) float64 { return float64(byPool[p.name]) })
+	}
+}
