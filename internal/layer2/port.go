@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// The kernel caps this at net.core.rmem_max. The default buffer holds only about 250 frames.
+	// This holds about 10,000 frames, and the default 250. The kernel caps it at net.core.rmem_max.
 	receiveBuffer = 4 << 20
 	// ARP and NDP are short, whatever the MTU.
 	longestFrame = 1514
@@ -32,6 +32,8 @@ type port struct {
 	arp, ndp     *packet.Conn
 	echo4, echo6 *net.IPConn // echo6 is nil on a kernel without IPv6
 	groups       *groups
+	// outgoing belongs to the goroutine that calls the Wire's methods.
+	outgoing []byte
 
 	cancel context.CancelFunc
 }
@@ -117,16 +119,26 @@ func withDescriptor(conn syscall.Conn, use func(fd int) error) error {
 	return errors.Join(err, inner)
 }
 
-func (w *Wire) readFrames(ctx context.Context, p *port, conn *packet.Conn) {
-	buffer := make([]byte, longestFrame)
-	for ctx.Err() == nil {
-		// A link that goes down fails one read, and the socket works again when it is back.
-		if n, _, err := conn.ReadFrom(buffer); err == nil {
-			if f, ok := frame.Decode(buffer[:n]); ok {
-				w.receive(p, f)
+// readFrames reads the descriptor itself, since packet.Conn would allocate for every frame.
+func (w *Wire) readFrames(ctx context.Context, p *port, conn syscall.Conn) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return // the port has been closed already
+	}
+	in, out := make([]byte, longestFrame), make([]byte, 0, longestFrame)
+	// This ends with an error when the port is closed.
+	_ = raw.Read(func(fd uintptr) (done bool) {
+		for ctx.Err() == nil {
+			// A link that goes down fails one read, and the socket works again when it is back.
+			switch n, err := unix.Read(int(fd), in); {
+			case err == nil:
+				w.receive(p, int(fd), in[:n], out)
+			case errors.Is(err, unix.EAGAIN):
+				return false
 			}
 		}
-	}
+		return true
+	})
 }
 
 // send never waits: a link that has stopped sending would otherwise hold up all the others.
@@ -134,16 +146,13 @@ func (p *port) send(f frame.Frame) error {
 	if f.Kind == frame.Echo {
 		return p.sendEcho(f.Address)
 	}
-	raw, err := frame.Encode(f)
-	if err != nil {
-		return err
-	}
 	conn := p.arp
 	if f.Address.Is6() {
 		conn = p.ndp
 	}
+	p.outgoing = frame.Append(p.outgoing[:0], f)
 	return withDescriptor(conn, func(fd int) error {
-		_, err := unix.Write(fd, raw)
+		_, err := unix.Write(fd, p.outgoing)
 		return os.NewSyscallError("write", err)
 	})
 }

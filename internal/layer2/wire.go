@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -32,10 +34,11 @@ const heardBuffer = 4096
 // Wire answers ARP and NDP on the usable links by itself, and passes on what the election needs to hear. Its methods
 // are for one goroutine, and never wait for the network.
 type Wire struct {
-	log   *slog.Logger
-	ports map[string]*port
-	tasks sync.WaitGroup
-	table sync.Map // netip.Addr to entry
+	log      *slog.Logger
+	ports    map[string]*port
+	tasks    sync.WaitGroup
+	table    sync.Map // netip.Addr to entry
+	speakers atomic.Pointer[map[view.MAC]bool]
 	// Echo replies have a channel to themselves, so that a flood of ARP cannot make a node look dead.
 	frames, echoes chan Heard
 	dropped        atomic.Uint64
@@ -120,41 +123,47 @@ func (w *Wire) lookup(addr netip.Addr) (entry, bool) {
 	return line.(entry), true
 }
 
+// SetSpeakers gives the MACs of the cluster's speakers. Other hosts' questions are answered, and not passed on.
+func (w *Wire) SetSpeakers(macs map[view.MAC]bool) { w.speakers.Store(&macs) }
+
 // Send transmits a frame. One that cannot be sent is as one that is lost, which the election allows for.
 func (w *Wire) Send(link string, f frame.Frame) {
-	if p := w.ports[link]; p != nil && w.transmit(p, f) && f.Kind == frame.Announcement {
-		if line, _ := w.lookup(f.Address); line.counts != nil {
-			line.counts.gratuitous.Add(1)
-		}
+	p := w.ports[link]
+	if p == nil {
+		return
+	}
+	if err := p.send(f); err != nil {
+		w.log.Debug("could not send", "link", link, "address", f.Address, "error", err)
+	} else if line, _ := w.lookup(f.Address); f.Kind == frame.Announcement && line.counts != nil {
+		line.counts.gratuitous.Add(1)
 	}
 }
 
-// transmit reports whether the frame was sent.
-func (w *Wire) transmit(p *port, f frame.Frame) bool {
-	err := p.send(f)
-	if err != nil {
-		w.log.Debug("could not send", "link", p.name, "address", f.Address, "error", err)
+// receive runs on the reader of a port's socket, so that an answer waits for nothing. It builds the answer in out.
+func (w *Wire) receive(p *port, socket int, raw, out []byte) {
+	f, ok := frame.Decode(raw)
+	if !ok {
+		return
 	}
-	return err == nil
-}
-
-// receive runs on a port's reader, so that an answer waits for nothing.
-func (w *Wire) receive(p *port, f frame.Frame) {
 	line, tracked := w.lookup(f.Address)
-	if f.Kind == frame.Question {
-		if line.link == p.name && line.mac != (view.MAC{}) {
-			line.counts.requests.Add(1)
-			if w.transmit(p, f.Reply(p.mac, line.mac)) {
-				line.counts.responses.Add(1)
-			}
+	if f.Kind != frame.Question {
+		// Answers about other addresses are those of probed nodes and gateways.
+		if tracked || f.Kind == frame.Answer {
+			w.deliver(w.frames, Heard{p.name, f})
 		}
-		if _, used := w.lookup(f.Asker); used {
-			// A host that asks from a Service's address is using it.
-			w.deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
+		return
+	}
+	if line.link == p.name && line.mac != (view.MAC{}) {
+		line.counts.requests.Add(1)
+		if _, err := unix.Write(socket, frame.Append(out, f.Reply(p.mac, line.mac))); err == nil {
+			line.counts.responses.Add(1)
 		}
 	}
-	// Answers about other addresses are those of probed nodes and gateways.
-	if tracked || f.Kind == frame.Answer {
+	if _, used := w.lookup(f.Asker); used {
+		// A host that asks from a Service's address is using it.
+		w.deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
+	}
+	if speakers := w.speakers.Load(); tracked && speakers != nil && (*speakers)[f.Src] {
 		w.deliver(w.frames, Heard{p.name, f})
 	}
 }

@@ -76,6 +76,7 @@ func (s *speaker) rebuildCluster() {
 	}
 	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
 	s.router.SetCluster(s.cluster)
+	s.wire.SetSpeakers(speakerMACs(s.cluster.Nodes))
 	if s.machine != nil {
 		s.machine.SetNodes(time.Now(), s.cluster.Nodes)
 	}
@@ -83,4 +84,16 @@ func (s *speaker) rebuildCluster() {
 		s.pending[addr] = struct{}{}
 	}
 	s.reportStanding()
+}
+
+func speakerMACs(nodes []*view.Node) map[view.MAC]bool {
+	macs := map[view.MAC]bool{}
+	for _, node := range nodes {
+		if node.Speaker != nil {
+			for _, link := range node.Speaker.Links {
+				macs[link.MAC] = true
+			}
+		}
+	}
+	return macs
 }

@@ -1,60 +1,57 @@
 package frame
 
 import (
+	"bytes"
 	"net/netip"
-
-	"github.com/mdlayher/arp"
 
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
-	hardwareEthernet = 1
-	protocolIPv4     = 0x0800
+	arpRequest, arpReply = 1, 2
+	arpLength            = 28
 )
 
-var broadcast = view.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+var (
+	broadcast = view.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+	// arpHeader is Ethernet, IPv4, the lengths of their addresses, and the high byte of the operation.
+	arpHeader = []byte{0, 1, 0x08, 0x00, 6, 4, 0}
+)
 
-func encodeARP(f Frame) ([]byte, error) {
-	operation, sender, target, targetMAC := arp.OperationRequest, f.Address, f.Address, view.MAC{}
+func appendARP(raw []byte, f Frame) []byte {
+	operation, sender, target, targetMAC := byte(arpRequest), f.Address, f.Address, view.MAC{}
 	switch {
 	case f.Kind == Question:
 		sender = f.Asker
-		if !sender.IsValid() {
-			sender = netip.IPv4Unspecified()
-		}
 	case f.Kind == Answer:
-		operation, target, targetMAC = arp.OperationReply, f.Asker, f.Dst
+		operation, target, targetMAC = arpReply, f.Asker, f.Dst
 	case f.AsReply:
 		// Linux lets a gratuitous reply replace a fresh entry only if its two hardware addresses are equal.
-		operation, targetMAC = arp.OperationReply, f.MAC
+		operation, targetMAC = arpReply, f.MAC
 	}
-	packet, err := arp.NewPacket(operation, f.MAC[:], sender, targetMAC[:], target)
-	if err != nil {
-		return nil, err
-	}
-	payload, err := packet.MarshalBinary()
-	if err != nil {
-		return nil, err
-	}
-	return ethernet(f, broadcast, TypeARP, payload), nil
+	raw = append(append(appendEthernet(raw, f, broadcast, TypeARP), arpHeader...), operation)
+	return appendParty(appendParty(raw, f.MAC, sender), targetMAC, target)
 }
 
-func decodeARP(payload []byte) (Frame, bool) {
-	var p arp.Packet
-	// The library takes any hardware type, protocol and lengths.
-	if p.UnmarshalBinary(payload) != nil || p.HardwareType != hardwareEthernet || p.ProtocolType != protocolIPv4 ||
-		p.HardwareAddrLength != 6 || p.IPLength != 4 {
+// appendParty writes 0.0.0.0 for no address.
+func appendParty(raw []byte, mac view.MAC, addr netip.Addr) []byte {
+	ip := addr.As16()
+	return append(append(raw, mac[:]...), ip[12:]...)
+}
+
+func decodeARP(packet []byte) (Frame, bool) {
+	if len(packet) < arpLength || !bytes.HasPrefix(packet, arpHeader) {
 		return Frame{}, false
 	}
-	mac, reply := view.MAC(p.SenderHardwareAddr), p.Operation == arp.OperationReply
+	operation, mac := packet[7], view.MAC(packet[8:])
+	sender, target := netip.AddrFrom4([4]byte(packet[14:])), netip.AddrFrom4([4]byte(packet[24:]))
 	switch {
-	case !reply && p.Operation != arp.OperationRequest:
+	case operation != arpRequest && operation != arpReply:
 		return Frame{}, false
-	case p.SenderIP == p.TargetIP:
-		return Frame{Kind: Announcement, Address: p.SenderIP, MAC: mac, AsReply: reply}, true
-	case reply:
-		return Frame{Kind: Answer, Address: p.SenderIP, MAC: mac, Asker: p.TargetIP}, true
+	case sender == target:
+		return Frame{Kind: Announcement, Address: sender, MAC: mac, AsReply: operation == arpReply}, true
+	case operation == arpReply:
+		return Frame{Kind: Answer, Address: sender, MAC: mac, Asker: target}, true
 	}
-	return Frame{Kind: Question, Address: p.TargetIP, MAC: mac, Asker: p.SenderIP}, true
+	return Frame{Kind: Question, Address: target, MAC: mac, Asker: sender}, true
 }

@@ -1,8 +1,9 @@
 // Package frame gives ARP and NDP one shape, so that nothing above it cares about the address family, and turns that
-// shape into Ethernet frames and back. It is pure.
+// shape into Ethernet frames and back. It is pure, and unlike the libraries it allocates nothing.
 package frame
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 
@@ -58,12 +59,13 @@ func (f Frame) Reply(src, mac view.MAC) Frame {
 	return Frame{Kind: Answer, Src: src, Dst: f.MAC, Address: f.Address, MAC: mac, Asker: f.Asker}
 }
 
-// Encode builds the Ethernet frame of a question, an answer or an announcement.
-func Encode(f Frame) ([]byte, error) {
-	if f.Address.Is4() {
-		return encodeARP(f)
+// Append adds the Ethernet frame of a question, an answer or an announcement to raw.
+func Append(raw []byte, f Frame) []byte {
+	if f.Address.Is6() {
+		return appendNDP(raw, f)
 	}
-	return encodeNDP(f)
+	var padding [shortestFrame - ethernetHeader - arpLength]byte
+	return append(appendARP(raw, f), padding[:]...)
 }
 
 // Decode reads an Ethernet frame. It returns false for anything but well-formed ARP or NDP about a unicast address.
@@ -92,16 +94,8 @@ func Decode(raw []byte) (Frame, bool) {
 
 func unicast(mac view.MAC) bool { return mac[0]&1 == 0 && mac != view.MAC{} }
 
-// ethernet frames a payload for f.Dst, or for the group if that is zero.
-func ethernet(f Frame, group view.MAC, etherType uint16, payload []byte) []byte {
-	dst := f.Dst
-	if dst == (view.MAC{}) {
-		dst = group
-	}
-	raw := make([]byte, max(shortestFrame, ethernetHeader+len(payload)))
-	copy(raw, dst[:])
-	copy(raw[6:], f.Src[:])
-	binary.BigEndian.PutUint16(raw[12:], etherType)
-	copy(raw[ethernetHeader:], payload)
-	return raw
+// appendEthernet adds a header for f.Dst, or for the group if that is zero.
+func appendEthernet(raw []byte, f Frame, group view.MAC, etherType uint16) []byte {
+	dst := cmp.Or(f.Dst, group)
+	return binary.BigEndian.AppendUint16(append(append(raw, dst[:]...), f.Src[:]...), etherType)
 }

@@ -25,15 +25,7 @@ var (
 	probe6       = frame.Frame{Kind: frame.Question, Src: client, Address: vip6, MAC: client, Asker: netip.IPv6Unspecified()}
 )
 
-type fataler interface{ Fatal(...any) }
-
-func encode(t fataler, f frame.Frame) []byte {
-	raw, err := frame.Encode(f)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return raw
-}
+func encode(f frame.Frame) []byte { return frame.Append(nil, f) }
 
 func TestFramesOnTheWire(t *testing.T) {
 	tests := []struct {
@@ -61,7 +53,7 @@ func TestFramesOnTheWire(t *testing.T) {
 				"87 00 .... 00000000 fd7700000000000000000000000000f0 0101 020000000011"},
 	}
 	for _, test := range tests {
-		got, want := hex.EncodeToString(encode(t, test.frame)), strings.ReplaceAll(test.want, " ", "")
+		got, want := hex.EncodeToString(encode(test.frame)), strings.ReplaceAll(test.want, " ", "")
 		want += strings.Repeat("0", max(0, 120-len(want)))
 		if i := strings.Index(want, "...."); i >= 0 {
 			got = got[:i] + "...." + got[i+4:]
@@ -87,7 +79,7 @@ func edited(raw []byte, offset int, value byte) []byte {
 }
 
 func TestMalformedFramesAreDropped(t *testing.T) {
-	arp, ns, dad := encode(t, request), encode(t, solicitation), encode(t, probe6)
+	arp, ns, dad := encode(request), encode(solicitation), encode(probe6)
 	for name, raw := range map[string][]byte{
 		"empty":                             nil,
 		"truncated ARP":                     arp[:30],
@@ -106,7 +98,7 @@ func TestMalformedFramesAreDropped(t *testing.T) {
 		"option past the end":               edited(ns, 79, 2),
 		"router solicitation":               edited(ns, 54, 133),
 		"probe to another group":            edited(dad, 53, 1),
-		"solicited advertisement to groups": edited(encode(t, probe6.Reply(node, node)), 58, 0x60),
+		"solicited advertisement to groups": edited(encode(probe6.Reply(node, node)), 58, 0x60),
 	} {
 		if f, ok := frame.Decode(raw); ok {
 			t.Errorf("%s was read as %+v", name, f)
@@ -116,7 +108,7 @@ func TestMalformedFramesAreDropped(t *testing.T) {
 
 func TestSolicitationWithoutItsOptionIsAnsweredAtItsSource(t *testing.T) {
 	// Option 14 is the nonce that Linux adds to its probes.
-	got, ok := frame.Decode(edited(encode(t, solicitation), 78, 14))
+	got, ok := frame.Decode(edited(encode(solicitation), 78, 14))
 	if !ok || got != solicitation {
 		t.Errorf("got %+v, %v; want %+v", got, ok, solicitation)
 	}
@@ -138,7 +130,7 @@ func TestEveryFrameIsReadAsItWasWritten(t *testing.T) {
 		}
 		announced := frame.Frame{Kind: frame.Announcement, Src: asked.Src, MAC: asked.MAC, Address: asked.Address, AsReply: size == 4}
 		for _, want := range []frame.Frame{asked, asked.Reply(node, owner), announced} {
-			if got, ok := frame.Decode(encode(t, want)); !ok || got != want {
+			if got, ok := frame.Decode(encode(want)); !ok || got != want {
 				t.Fatalf("got %+v, %v; want %+v", got, ok, want)
 			}
 		}
@@ -148,8 +140,8 @@ func TestEveryFrameIsReadAsItWasWritten(t *testing.T) {
 // FuzzDecode checks that no frame stops the reader, and that every question that is read gets a well-formed answer.
 func FuzzDecode(f *testing.F) {
 	for _, seed := range []frame.Frame{request, solicitation, probe6} {
-		f.Add(encode(f, seed), uint8(0), uint8(0xff))
-		f.Add(encode(f, seed.Reply(node, owner)), uint8(0), uint8(2))
+		f.Add(encode(seed), uint8(0), uint8(0xff))
+		f.Add(encode(seed.Reply(node, owner)), uint8(0), uint8(2))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, offset, value uint8) {
 		// Random bytes would seldom get past the checksum.
@@ -160,7 +152,7 @@ func FuzzDecode(f *testing.F) {
 		if !ok || question.Kind != frame.Question {
 			return
 		}
-		answer, ok := frame.Decode(encode(t, question.Reply(node, owner)))
+		answer, ok := frame.Decode(encode(question.Reply(node, owner)))
 		if !ok || answer.Address != question.Address || answer.MAC != owner || answer.Kind == frame.Question {
 			t.Fatalf("%+v was answered with %+v, %v", question, answer, ok)
 		}

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"net/netip"
 
-	"github.com/mdlayher/ndp"
-
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -17,6 +15,10 @@ const (
 
 	typeSolicitation  = 135
 	typeAdvertisement = 136
+	flagSolicited     = 0x40
+	flagOverride      = 0x20
+	optionSource      = 1
+	optionTarget      = 2
 	// Both messages have a type, a code, a checksum, four bytes of flags and a target before their options.
 	messageHeader = 24
 )
@@ -33,46 +35,53 @@ func linkLocal(m view.MAC) netip.Addr {
 	return netip.AddrFrom16([16]byte{0: 0xfe, 1: 0x80, 8: m[0] ^ 2, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]})
 }
 
-func encodeNDP(f Frame) ([]byte, error) {
-	message, src, dst := ndpMessage(f)
-	body, err := ndp.MarshalMessageChecksum(message, src, dst)
-	if err != nil {
-		return nil, err
-	}
-	packet := make([]byte, 8, ipv6Header+len(body))
-	packet[0], packet[6], packet[7] = 6<<4, protocolICMPv6, neighbourHopLimit
-	binary.BigEndian.PutUint16(packet[4:], uint16(len(body)))
-	packet = append(append(append(packet, src.AsSlice()...), dst.AsSlice()...), body...)
-	d := dst.As16()
-	return ethernet(f, view.MAC{0x33, 0x33, d[12], d[13], d[14], d[15]}, TypeIPv6, packet), nil
+// message is a solicitation or an advertisement, less its target and its option's MAC.
+type message struct {
+	kind, flags byte
+	// option is the type of the link-layer option, or 0 for none.
+	option   byte
+	src, dst netip.Addr
 }
 
-func ndpMessage(f Frame) (message ndp.Message, src, dst netip.Addr) {
+func ndpMessage(f Frame) message {
 	if f.Kind != Question {
-		dst = netip.IPv6LinkLocalAllNodes()
+		m := message{kind: typeAdvertisement, option: optionTarget, src: f.Address, dst: netip.IPv6LinkLocalAllNodes()}
 		if f.Kind == Answer {
-			dst = f.Asker
+			m.flags, m.dst = flagSolicited, f.Asker
 		}
-		return &ndp.NeighborAdvertisement{
-			Solicited: f.Kind == Answer,
-			// A node that answers for another must not outbid the owner's own word (RFC 4861, 7.2.8).
-			Override:      f.MAC == f.Src,
-			TargetAddress: f.Address,
-			Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: f.MAC[:]}},
-		}, f.Address, dst
+		// A node that answers for another must not outbid the owner's own word (RFC 4861, 7.2.8).
+		if f.MAC == f.Src {
+			m.flags |= flagOverride
+		}
+		return m
 	}
-	src, dst = f.Asker, f.Address
-	if !src.IsValid() {
-		src = linkLocal(f.MAC)
+	m := message{kind: typeSolicitation, src: f.Asker, dst: f.Address}
+	if !m.src.IsValid() {
+		m.src = linkLocal(f.MAC)
 	}
 	if f.Dst == (view.MAC{}) {
-		dst = SolicitedNode(f.Address)
+		m.dst = SolicitedNode(f.Address)
 	}
-	solicitation := &ndp.NeighborSolicitation{TargetAddress: f.Address}
-	if !src.IsUnspecified() {
-		solicitation.Options = []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: f.MAC[:]}}
+	if !m.src.IsUnspecified() {
+		m.option = optionSource
 	}
-	return solicitation, src, dst
+	return m
+}
+
+func appendNDP(raw []byte, f Frame) []byte {
+	m := ndpMessage(f)
+	src, dst, target := m.src.As16(), m.dst.As16(), f.Address.As16()
+	raw = appendEthernet(raw, f, view.MAC{0x33, 0x33, dst[12], dst[13], dst[14], dst[15]}, TypeIPv6)
+	start := len(raw)
+	raw = append(append(append(raw, 6<<4, 0, 0, 0, 0, 0, protocolICMPv6, neighbourHopLimit), src[:]...), dst[:]...)
+	raw = append(append(raw, m.kind, 0, 0, 0, m.flags, 0, 0, 0), target[:]...)
+	if m.option != 0 {
+		raw = append(append(raw, m.option, 1), f.MAC[:]...)
+	}
+	packet := raw[start:]
+	binary.BigEndian.PutUint16(packet[4:], uint16(len(packet)-ipv6Header))
+	binary.BigEndian.PutUint16(packet[ipv6Header+2:], checksum(packet[8:]))
+	return raw
 }
 
 // decodeNDP makes the checks of RFC 4861, 7.1, which the kernel makes for its own sockets but not for a packet socket.
@@ -85,19 +94,19 @@ func decodeNDP(packet []byte, sender view.MAC) (Frame, bool) {
 		return Frame{}, false
 	}
 	src, dst, body := netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:])), packet[ipv6Header:end]
-	if src.IsMulticast() || src.Is4In6() || body[1] != 0 || !checksumHolds(packet[8:end]) {
+	if src.IsMulticast() || src.Is4In6() || body[1] != 0 || checksum(packet[8:end]) != 0 {
 		return Frame{}, false
 	}
-	direction := ndp.Source
+	option := byte(optionSource)
 	if body[0] == typeAdvertisement {
-		direction = ndp.Target
+		option = optionTarget
 	}
-	mac, named, ok := linkLayerOption(body[messageHeader:], direction)
+	mac, named, ok := linkLayerOption(body[messageHeader:], option)
 	if !named {
 		mac = sender
 	}
 	f := Frame{Address: netip.AddrFrom16([16]byte(body[8:])), MAC: mac}
-	solicited := body[4]&0x40 != 0
+	solicited := body[4]&flagSolicited != 0
 	switch {
 	case body[0] == typeSolicitation:
 		f.Kind, f.Asker = Question, src
@@ -113,14 +122,13 @@ func decodeNDP(packet []byte, sender view.MAC) (Frame, bool) {
 	return f, ok && !f.Address.Is4In6()
 }
 
-// linkLayerOption walks the options itself, because the library refuses a whole message over an option that it knows
-// but finds odd, where a receiver must ignore every option that is not for this message.
-func linkLayerOption(options []byte, direction ndp.Direction) (mac view.MAC, named, ok bool) {
+// linkLayerOption ignores every option but the one wanted, as a receiver must.
+func linkLayerOption(options []byte, wanted byte) (mac view.MAC, named, ok bool) {
 	for len(options) > 0 {
 		if len(options) < 2 || options[1] == 0 || int(options[1])*8 > len(options) {
 			return mac, false, false
 		}
-		if ndp.Direction(options[0]) == direction && options[1] == 1 {
+		if options[0] == wanted && options[1] == 1 {
 			mac, named = view.MAC(options[2:8]), true
 		}
 		options = options[int(options[1])*8:]
@@ -128,8 +136,9 @@ func linkLayerOption(options []byte, direction ndp.Direction) (mac view.MAC, nam
 	return mac, named, true
 }
 
-// checksumHolds verifies an ICMPv6 message that follows its source and destination addresses.
-func checksumHolds(addressed []byte) bool {
+// checksum is that of an ICMPv6 message that follows its source and destination addresses. It is 0 if the message
+// already has the right one.
+func checksum(addressed []byte) uint16 {
 	sum := uint32(protocolICMPv6 + len(addressed) - 32)
 	for i, b := range addressed {
 		sum += uint32(b) << (8 * (1 - i%2))
@@ -137,5 +146,5 @@ func checksumHolds(addressed []byte) bool {
 	for sum > 0xffff {
 		sum = sum>>16 + sum&0xffff
 	}
-	return sum == 0xffff
+	return ^uint16(sum)
 }
