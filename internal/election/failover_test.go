@@ -1,6 +1,7 @@
 package election_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -166,4 +167,18 @@ func TestThousandsOfAddressesArePacedAndShareTheProbes(t *testing.T) {
 		victim.powerOn()
 		s.mustRecover()
 	})
+}
+
+func TestThousandsOfAddressesMoveAtOneFrameEach(t *testing.T) {
+	t.Parallel()
+	s := newSim(t, 1, 2, 0).boot()
+	for range 2000 {
+		vip := s.addAddress(election.WarnOfStrangers)
+		s.api.setTiers(vip, func(n *simNode) int { return slices.Index(s.nodes, n) })
+	}
+	s.run(25 * time.Second)
+	s.mustAgree()
+	s.nodes[0].powerOff()
+	s.run(300*time.Millisecond + time.Duration(len(s.vips))*time.Second/time.Duration(s.options.Rate))
+	s.mustAgree()
 }

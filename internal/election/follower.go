@@ -72,13 +72,13 @@ func (m *Machine) reviewFollowed(a *address) {
 		return
 	}
 
-	r := m.rivalry(a)
-	askAt := a.heardAt.Add(announcementOverdue + stagger(r.ahead))
+	// Ranking costs a hash for each candidate, so it is left to the few addresses that this node wants.
+	askAt := a.heardAt.Add(announcementOverdue + stagger(place))
 	if m.wants(a) {
 		if a.vacantSince.IsZero() {
 			a.vacantSince = m.now
 		}
-		askAt = latest(m.claimTime(a, r), a.blockedUntil)
+		askAt = latest(m.claimTime(a, m.rivalry(a)), a.blockedUntil)
 	} else {
 		a.vacantSince = time.Time{}
 	}

@@ -151,6 +151,10 @@ func (m *Machine) sendAnnouncement(a *address) {
 	m.send(a.link, f)
 	switch {
 	case !steady && a.ip.Is4():
+		if a.announced == 1 && a.link.pacer.behind() {
+			// Other addresses are still cut off. The few hosts that heed only a reply get it with the next announcement.
+			break
+		}
 		f.AsReply = true
 		m.send(a.link, f)
 	case steady && m.now.Sub(a.announcedAt) >= steadyInterval:

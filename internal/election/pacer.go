@@ -35,6 +35,9 @@ func (p *pacer) next(now time.Time) time.Time {
 	return now.Add(max(pacerStep, time.Duration((1-p.tokens)/p.rate*float64(time.Second))))
 }
 
+// behind reports whether the bucket lacks two frames for each claim that waits.
+func (p *pacer) behind() bool { return len(p.claims) > 0 && p.tokens < float64(2*len(p.claims)) }
+
 func (p *pacer) enqueueAnnouncement(a *address) {
 	a.announcementQueued = true
 	if a.announced == 0 {

@@ -34,6 +34,8 @@ type simAPI struct {
 	history      []*snapshot
 	nodesChanged bool
 	ids          int
+	// writes counts the changes to records.
+	writes int
 }
 
 // snapshot is one state of the API. What has not changed since the last is shared with it.
@@ -163,6 +165,7 @@ func (a *simAPI) write(i int, n *simNode) {
 	}
 	for _, d := range n.displaced {
 		if slices.Contains(a.plans[d.Address].Records, d.Record) {
+			a.writes++
 			a.editPlan(d.Address, func(plan *election.Plan) {
 				plan.Records = slices.DeleteFunc(plan.Records, func(r election.Record) bool { return r == d.Record })
 			})
@@ -192,6 +195,7 @@ func (a *simAPI) setRecord(vip netip.Addr, n *simNode, owned bool) {
 	if hasRecord(a.plans[vip], n) == owned {
 		return
 	}
+	a.writes++
 	a.editPlan(vip, func(plan *election.Plan) {
 		plan.Records = slices.DeleteFunc(plan.Records, func(r election.Record) bool { return r.Node == n.name })
 		if owned {

@@ -41,6 +41,8 @@ type simNode struct {
 	// sent counts its speaker's frames, and peak is the most in any second.
 	sent, peak, sentThisSecond int
 	second                     int64
+	// heard counts the frames that have reached its speaker.
+	heard int
 }
 
 // socketBuffer is the number of frames that wait for a stalled speaker.
@@ -130,6 +132,7 @@ func (n *simNode) hear(f frame.Frame) {
 	switch {
 	case n.machine == nil:
 	case !n.stalled:
+		n.heard++
 		n.machine.Hear(n.sim.now, simLink, f)
 		n.tick()
 	case len(n.inbox) < socketBuffer:

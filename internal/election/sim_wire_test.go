@@ -25,7 +25,7 @@ var (
 
 // sim is a LAN with a gateway and a client, nodes that run real Machines, and an API server, on a clock of its own.
 type sim struct {
-	t       *testing.T
+	t       testing.TB
 	seed    uint64
 	rng     *rand.Rand
 	options election.Options
@@ -80,7 +80,7 @@ func (h *eventHeap) Pop() any {
 }
 
 // newSim makes a cluster whose speakers have yet to start, with every node a candidate for every address.
-func newSim(t *testing.T, seed uint64, nodes, addresses int) *sim {
+func newSim(t testing.TB, seed uint64, nodes, addresses int) *sim {
 	s := &sim{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), options: election.DefaultOptions(), now: epoch,
 		byMAC: map[view.MAC]*simNode{}, byIP: map[netip.Addr]*simNode{},
@@ -98,7 +98,7 @@ func newSim(t *testing.T, seed uint64, nodes, addresses int) *sim {
 }
 
 // settled is newSim, run until every address has its owner and its announcements have died down.
-func settled(t *testing.T, seed uint64, nodes, addresses int) *sim {
+func settled(t testing.TB, seed uint64, nodes, addresses int) *sim {
 	return newSim(t, seed, nodes, addresses).boot()
 }
 
