@@ -1,0 +1,81 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// level is what a role holds while nothing happens.
+type level struct {
+	goroutines, sockets int
+	// heapMiB is the size at which the collector will next run, which follows the memory in use and not the garbage.
+	heapMiB float64
+}
+
+func (l level) String() string {
+	return fmt.Sprintf("%d goroutines, %d sockets, heap goal %.1f MiB", l.goroutines, l.sockets, l.heapMiB)
+}
+
+// exceeds leaves room for requests in flight, and for caches and buffers to fill. One goroutine or socket lost at each
+// fault, or at each change, soon uses that up.
+func (l level) exceeds(first level) bool {
+	return l.goroutines > first.goroutines+8 || l.sockets > first.sockets+2 || l.heapMiB > 1.5*first.heapMiB+8
+}
+
+// levels are kept by job, since the controllers swap theirs: before the first fault, and after the latest.
+type levels struct{ first, last map[string]level }
+
+func (s *soak) levelled() (err error) {
+	leader, standby := s.leader()
+	jobs := map[string]*role{"the leader": leader, "the standby": standby}
+	for _, r := range s.speakers {
+		jobs[r.name] = r
+	}
+	now := map[string]level{}
+	for job, r := range jobs {
+		var trouble error
+		if now[job], trouble = r.level(); trouble != nil {
+			return fmt.Errorf("%s: %w", r.name, trouble)
+		}
+	}
+	if s.levels.last = now; s.levels.first == nil {
+		s.levels.first = now
+	}
+	for job, r := range jobs {
+		first := s.levels.first[job]
+		if r == standby {
+			// It may have led, and its collector runs only every two minutes.
+			first.heapMiB = s.levels.first["the leader"].heapMiB
+		}
+		if now[job].exceeds(first) {
+			err = errors.Join(err, fmt.Errorf("%s has %v, and began with %v", job, now[job], first))
+		}
+	}
+	return err
+}
+
+func (r *role) level() (l level, err error) {
+	folder := fmt.Sprintf("/proc/%d/fd/", r.PID())
+	descriptors, err := os.ReadDir(folder)
+	if err != nil {
+		return l, err
+	}
+	for _, d := range descriptors {
+		if target, _ := os.Readlink(folder + d.Name()); strings.HasPrefix(target, "socket:") {
+			l.sockets++
+		}
+	}
+	return l, nil
+}
+
+func (l levels) summary() string {
+	text := "before the first fault, and after the last:"
+	for _, job := range slices.Sorted(maps.Keys(l.first)) {
+		text += fmt.Sprintf("\n%s: %v; %v", job, l.first[job], l.last[job])
+	}
+	return text
+}
