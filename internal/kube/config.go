@@ -59,6 +59,8 @@ type configObject struct {
 	ref    corev1.ObjectReference
 	json   []byte // without what changes when only the status does
 	status ConfigStatus
+	// created is by the API server's clock.
+	created time.Time
 }
 
 type configMap struct {
@@ -77,7 +79,7 @@ func (m *Mirror) watchConfig() {
 	}
 	for kind, resource := range configResources {
 		objects := addFeed(m, c.custom(resource, namespace), viewConfigObject, m.configObjectChanged)
-		objects.keep = func(ctx context.Context) (bool, error) { return c.crdGoing(ctx, resource) }
+		objects.keep = (&crdWatch{client: c, resource: resource}).wentWithCRD
 		m.objects[kind] = objects.items
 	}
 	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.core.ConfigMaps(c.Namespace)), viewConfigMap,
@@ -100,24 +102,6 @@ func (m *Mirror) touchConfig(reload bool) {
 	m.dirty.config = m.dirty.config || reload
 	m.dirty.configStatus = true
 	m.signal()
-}
-
-// crdGoing reports whether a CRD is being deleted. Its objects then go one by one, though nobody meant to withdraw
-// them: `helm uninstall` of MetalLB does that.
-func (c *Client) crdGoing(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	crd, err := c.dynamic.Resource(crds).Get(ctx, resource.GroupResource().String(), metav1.GetOptions{})
-	switch err := c.troubles.note("get", crds.GroupResource().String(), err); {
-	case err == nil:
-		return crd.GetDeletionTimestamp() != nil, nil
-	case apierrors.IsNotFound(err):
-		return true, nil
-	case apierrors.IsForbidden(err):
-		return false, nil
-	default:
-		return false, err
-	}
 }
 
 func (m *Mirror) pollLegacyPools() {
@@ -151,7 +135,7 @@ func viewConfigObject(raw *unstructured.Unstructured) *configObject {
 		ref: corev1.ObjectReference{
 			APIVersion: raw.GetAPIVersion(), Kind: raw.GetKind(), Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(),
 		},
-		status: readConfigStatus(raw),
+		status: readConfigStatus(raw), created: raw.GetCreationTimestamp().Time,
 	}
 	delete(raw.Object, "status")
 	raw.SetManagedFields(nil)

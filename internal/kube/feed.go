@@ -24,6 +24,8 @@ const (
 	lastRetry  = time.Second
 	// watchSeconds has the server end a watch now and then, in case something between us has stalled it.
 	watchSeconds = 600
+	// While a feed holds on to objects that have gone, it lists this often to see whether it still should.
+	keptSeconds = 10
 )
 
 var errWatchCut = errors.New("the watch ended at once")
@@ -62,8 +64,9 @@ type feed[O metav1.Object, V any] struct {
 	changed func(key view.Key, old, now *V)
 	// relisted, if set, is called with the mirror locked after each list.
 	relisted func()
-	// keep, if set, says whether to overlook a deletion.
-	keep func(context.Context) (bool, error)
+	// keep, if set, returns a test of which deletions to overlook for now. kept is true while some are.
+	keep func(context.Context) (func(*V) bool, error)
+	kept bool
 
 	// These are guarded by the mirror's lock.
 	items  map[view.Key]*V
@@ -81,7 +84,9 @@ func (f *feed[O, V]) run(ctx context.Context) {
 		began := time.Now()
 		version, err := f.relist(ctx)
 		for err == nil {
-			version, err = f.follow(ctx, version)
+			if version, err = f.follow(ctx, version); err == nil && f.kept {
+				version, err = f.relist(ctx)
+			}
 		}
 		f.mirror.mu.Lock()
 		f.stale = true
@@ -149,8 +154,13 @@ func (f *feed[O, V]) relist(ctx context.Context) (string, error) {
 	}
 	f.mirror.mu.Lock()
 	defer f.mirror.mu.Unlock()
-	for key := range f.items {
-		if items[key] == nil && !keep {
+	f.kept = false
+	for key, v := range f.items {
+		switch {
+		case items[key] != nil:
+		case keep != nil && keep(v):
+			f.kept = true
+		default:
 			f.set(key, nil)
 		}
 	}
@@ -168,21 +178,25 @@ func (f *feed[O, V]) relist(ctx context.Context) (string, error) {
 	return version, nil
 }
 
-// keepsMissing reports whether to hold on to the objects that a list lacks. Only the feed's own goroutine changes its
-// items, so it may read them without the lock.
-func (f *feed[O, V]) keepsMissing(ctx context.Context, listed map[view.Key]*V) (bool, error) {
+// keepsMissing returns the test for the objects that a list lacks, if there is one. Only the feed's own goroutine
+// changes its items, so it may read them without the lock.
+func (f *feed[O, V]) keepsMissing(ctx context.Context, listed map[view.Key]*V) (func(*V) bool, error) {
 	for key := range f.items {
 		if listed[key] == nil && f.keep != nil {
 			return f.keep(ctx)
 		}
 	}
-	return false, nil
+	return nil, nil
 }
 
 // follow applies one watch's events, and returns the version from which to go on.
 func (f *feed[O, V]) follow(ctx context.Context, version string) (string, error) {
+	seconds := int64(watchSeconds)
+	if f.kept {
+		seconds = keptSeconds
+	}
 	events, err := f.watch(ctx, metav1.ListOptions{
-		LabelSelector: f.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds)),
+		LabelSelector: f.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &seconds,
 	})
 	if err != nil {
 		return "", f.mirror.client.troubles.note("watch", f.resource, err)
@@ -212,9 +226,14 @@ func (f *feed[O, V]) apply(ctx context.Context, change watch.EventType, object O
 	case watch.Added, watch.Modified:
 		v = f.view(object)
 	case watch.Deleted:
-		if f.keep != nil {
-			if keep, err := f.keep(ctx); keep || err != nil {
+		if old := f.items[keyOf(object)]; old != nil && f.keep != nil {
+			keep, err := f.keep(ctx)
+			if err != nil {
 				return err
+			}
+			if keep(old) {
+				f.kept = true
+				return nil
 			}
 		}
 	default:
