@@ -68,6 +68,17 @@ func TestStrangerOnAnAddressInServiceOnlyWarns(t *testing.T) {
 	})
 }
 
+func TestStrangerThatWasMetBeforeAClaimIsForgottenOnceItHasGone(t *testing.T) {
+	eachSeed(t, 4, func(seed uint64) {
+		s := settled(t, seed, 3, 1)
+		vip := s.addAddress(election.WarnOfStrangers)
+		s.strangers[vip] = printerMAC
+		s.within(time.Second, "the claim", func() bool { return s.reported(vip) && len(s.owners(vip)) == 1 })
+		delete(s.strangers, vip)
+		s.within(time.Minute, "the report's end", func() bool { return !s.reported(vip) })
+	})
+}
+
 func TestPoolCanIgnoreStrangers(t *testing.T) {
 	s := settled(t, 1, 2, 1)
 	vip := s.addAddress(election.IgnoreStrangers)

@@ -105,6 +105,8 @@ func (m *Machine) SetNodes(now time.Time, nodes []*view.Node) {
 		}
 		m.updateNode(n, v)
 	}
+	// A node's MAC can be heard before its Speaker is seen.
+	maps.DeleteFunc(m.conflicts, func(_ netip.Addr, c view.Conflict) bool { return m.byMAC[c.MAC] != nil })
 	m.setLinks(m.self.links)
 	m.stale = true
 }

@@ -86,6 +86,10 @@ func (a *address) setGuard(p *peer) {
 
 func (m *Machine) reviewOwned(a *address) {
 	a.setGuard(m.firstSuccessor(a))
+	if _, conflict := m.conflicts[a.ip]; conflict {
+		// Only asking shows that the stranger has gone.
+		a.askBy(m.now.Add(conflictInterval))
+	}
 	if a.tier != noTier {
 		a.dropAt = time.Time{}
 	} else if a.dropAt.IsZero() {
@@ -108,9 +112,6 @@ func (m *Machine) reviewOwned(a *address) {
 
 // verified follows an inquiry in which no other node answered for an address that this one owns.
 func (m *Machine) verified(a *address) {
-	if _, conflict := m.conflicts[a.ip]; conflict {
-		a.askBy(m.now.Add(conflictInterval))
-	}
 	if a.link.cutOff() {
 		return
 	}

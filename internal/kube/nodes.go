@@ -47,6 +47,10 @@ func (m *Mirror) joinNodes() bool {
 		node := *bare
 		node.Speaker = m.speakers[view.Key{Namespace: m.client.Namespace, Name: node.Name}]
 		node.Lease = m.leases.state(node.Name)
+		// A Speaker that was deleted, alone or with its CRD, says nothing about a speaker that still holds its Lease.
+		if last := m.joined[node.Name]; node.Speaker == nil && node.Lease != view.LeaseGone && last != nil {
+			node.Speaker = last.Speaker
+		}
 		joined[node.Name] = &node
 	}
 	if m.joined != nil && maps.EqualFunc(joined, m.joined, func(a, b *view.Node) bool { return reflect.DeepEqual(a, b) }) {
