@@ -172,8 +172,8 @@ func (c *controller) write(s *service, status kube.ServiceStatus, v verdict) {
 		if now := c.mirror.Record(record.Key); now == nil || now.Version != record.Version {
 			return nil
 		}
-		written, err := c.client.WriteService(ctx, record, status)
-		if written && record.Service != nil {
+		err := c.client.WriteService(ctx, record, status)
+		if err == nil && record.Service != nil {
 			s.fight.wrote(record, status, time.Now())
 			c.tell(record, v)
 		}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -73,7 +74,8 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if write(attempt) == nil {
+	err := write(attempt)
+	if err == nil {
 		q.keys.Forget(key)
 		return true
 	}
@@ -83,5 +85,6 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 	}
 	q.mu.Unlock()
 	q.keys.AddRateLimited(key)
-	return sleep(ctx, failurePause)
+	// Losing a race says nothing about the server's health.
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || sleep(ctx, failurePause)
 }

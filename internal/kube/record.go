@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -188,9 +187,10 @@ type loadBalancerPatch struct {
 	Ingress []corev1.LoadBalancerIngress `json:"ingress"`
 }
 
-// WriteService writes a Service's addresses, annotations and condition in one request. It writes nothing, and says
-// so, if the Service has changed or gone since it was read: the mirror is about to tell of that.
-func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status ServiceStatus) (written bool, err error) {
+// WriteService writes a Service's addresses, annotations and condition in one request. It fails if the Service has
+// changed or gone since it was read. Admission control can give the same answers, so only the mirror can tell that
+// there is no need to try again.
+func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status ServiceStatus) (err error) {
 	var patch servicePatch
 	patch.Metadata.ResourceVersion = old.Version
 	patch.Metadata.Annotations = map[string]*string{
@@ -207,20 +207,17 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 	condition := []byte(`{"type":"` + v1alpha1.ReadyCondition + `","$patch":"delete"}`)
 	if status.Ready.Reason != "" {
 		if condition, err = json.Marshal(status.Ready.replacing(old.Status.Ready, v1alpha1.ReadyCondition, 0)); err != nil {
-			return false, err
+			return err
 		}
 	}
 	patch.Status.Conditions = []json.RawMessage{condition}
 	body, err := json.Marshal(patch)
 	if err != nil {
-		return false, err
+		return err
 	}
 	options := metav1.PatchOptions{FieldManager: c.statusManager()}
 	_, err = c.core.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, types.StrategicMergePatchType, body, options, "status")
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil, c.troubles.note("patch", "services/status", err)
+	return c.troubles.note("patch", "services/status", err)
 }
 
 // nilIfEmpty makes a patch remove an annotation that has no value.
