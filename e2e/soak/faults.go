@@ -72,7 +72,7 @@ func (s *soak) kill(r *role) {
 func (s *soak) revive(r *role) {
 	if !r.Running() {
 		s.journal.note("starting %s", r.name)
-		r.Start()
+		r.start()
 	}
 }
 

@@ -241,6 +241,8 @@ func (s *soak) deleteCRDs() (mend func()) {
 		})
 	}
 	return func() {
+		// A role that starts now knows no advertisement, so a pool that is edited now is rightly remembered without one.
+		s.churn.pause()
 		s.restore(crds)
 		s.wait("the configuration to be applied again", func() error {
 			_, err := s.TryKubectl(standingConfig, "--namespace", s.Namespace, "apply", "-f", "-")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -14,10 +15,12 @@ type level struct {
 	goroutines, sockets int
 	// heapMiB is the size at which the collector will next run, which follows the memory in use and not the garbage.
 	heapMiB float64
+	// residentMiB is only reported: it grows as code is first run, and the runtime gives pages back when it likes.
+	residentMiB float64
 }
 
 func (l level) String() string {
-	return fmt.Sprintf("%d goroutines, %d sockets, heap goal %.1f MiB", l.goroutines, l.sockets, l.heapMiB)
+	return fmt.Sprintf("%d goroutines, %d sockets, heap goal %.0f MiB, resident %.0f MiB", l.goroutines, l.sockets, l.heapMiB, l.residentMiB)
 }
 
 // exceeds leaves room for requests in flight, and for caches and buffers to fill. One goroutine or socket lost at each
@@ -69,7 +72,23 @@ func (r *role) level() (l level, err error) {
 			l.sockets++
 		}
 	}
-	return l, nil
+	page, err := r.host.Get(netip.AddrPortFrom(r.host.IPv4, r.metricsPort), "/metrics")
+	if err != nil {
+		return l, err
+	}
+	goroutines, errGoroutines := metric(page, "go_goroutines")
+	heap, errHeap := metric(page, "go_memstats_next_gc_bytes")
+	resident, errResident := metric(page, "process_resident_memory_bytes")
+	l.goroutines, l.heapMiB, l.residentMiB = int(goroutines), heap/(1<<20), resident/(1<<20)
+	return l, errors.Join(errGoroutines, errHeap, errResident)
+}
+
+func metric(page, name string) (value float64, err error) {
+	_, rest, _ := strings.Cut(page, "\n"+name+" ")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("reading the metric %s: %w", name, err)
+	}
+	return value, nil
 }
 
 func (l levels) summary() string {

@@ -42,7 +42,7 @@ type proxy struct {
 
 var quiet = log.New(io.Discard, "", 0)
 
-func (s *soak) behindProxy(name string, r *lab.Role, account string) *role {
+func (s *soak) putBehindProxy(r *lab.Role, account string) *proxy {
 	r.Kubeconfig = s.KubeconfigOf(account)
 	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
 	s.must(err)
@@ -55,7 +55,7 @@ func (s *soak) behindProxy(name string, r *lab.Role, account string) *role {
 	s.t.Cleanup(p.close)
 	cluster.Server = "https://" + p.address
 	s.must(clientcmd.WriteToFile(*config, r.Kubeconfig))
-	return &role{Role: r, name: name, proxy: p}
+	return p
 }
 
 func newProxy(host *lab.Host, target *url.URL, certificate tls.Certificate) *proxy {

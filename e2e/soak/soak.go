@@ -62,9 +62,20 @@ type soak struct {
 // role is a controller or a speaker, with its own way to the API server.
 type role struct {
 	*lab.Role
-	name  string
-	proxy *proxy
+	name        string
+	host        *lab.Host
+	metricsPort uint16
+	proxy       *proxy
 }
+
+// firstMetricsPort is the default. The controllers share a host, so the second takes the next.
+const firstMetricsPort = 7472
+
+func (s *soak) addRole(name string, r *lab.Role, host *lab.Host, account string, metricsPort uint16) *role {
+	return &role{Role: r, name: name, host: host, metricsPort: metricsPort, proxy: s.putBehindProxy(r, account)}
+}
+
+func (r *role) start() { r.Start(fmt.Sprintf("--port=%d", r.metricsPort)) }
 
 // Run soaks a lab of its own, and fails t if an invariant breaks.
 func Run(t lab.T, options Options) {
@@ -102,15 +113,18 @@ func Run(t lab.T, options Options) {
 func (s *soak) start() {
 	s.router = s.Gateway.AddRouter(lab.BIRD)
 	s.router.Start(routerConfig(s.Nodes))
-	s.controllers = []*role{s.behindProxy("controller-a", s.Controller, "controller"), s.behindProxy("controller-b", s.AddController("second controller"), "controller")}
+	s.controllers = []*role{
+		s.addRole("controller-a", s.Controller, s.Control, "controller", firstMetricsPort),
+		s.addRole("controller-b", s.AddController("second controller"), s.Control, "controller", firstMetricsPort+1),
+	}
 	for _, node := range s.Nodes {
-		s.speakers = append(s.speakers, s.behindProxy(node.Name, node.Speaker, "speaker"))
+		s.speakers = append(s.speakers, s.addRole(node.Name, node.Speaker, node.Host, "speaker", firstMetricsPort))
 	}
 	s.Apply(standingConfig)
 	s.churn = newChurn(s.Lab, s.journal, rand.New(rand.NewPCG(s.Seed, 2)))
 	s.wait("the first Services and pools", s.churn.populate)
 	for _, r := range s.roles() {
-		r.Start()
+		r.start()
 	}
 	s.census = newCensus(s.Lab, s.journal)
 
@@ -143,7 +157,7 @@ func (s *soak) inflict(f fault) {
 	}
 	s.pause(s.between(time.Second, s.longestFault()))
 	// Changes that go on can race with the recovery, but can also cover up a write that it lost.
-	if s.random.IntN(2) == 0 {
+	if s.choice(2) == 0 {
 		s.churn.pause()
 	}
 	s.journal.note("mending")
