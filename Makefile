@@ -19,7 +19,7 @@ build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
 test: test-unit test-lab ## Get what the tests need, and run the unit, property and lab tests
 
 test-unit: ## Run the unit and property tests
-	tools=$$(hack/tools kubectl helm) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/lab$$)
+	tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/lab$$)
 
 test-lab: ## Run the lab tests; ARGS='-run NAME -v' picks some
 	hack/tools test >/dev/null

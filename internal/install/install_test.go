@@ -109,10 +109,30 @@ func TestHelmAgreesAndKeepsConfiguration(t *testing.T) {
 
 func TestChartRefusesMistakes(t *testing.T) {
 	output(t, "helm", "lint", "--strict", sources+"/chart")
-	for _, value := range []string{"pools=10.0.0.1", "pool=$RANGE", "logLevel=loud", "image.tag=a b", "speaker.replicas=2"} {
+	for _, value := range []string{"pools=10.0.0.1", "pool=$RANGE", "logLevel=loud", "image.tag=a b", "speaker.replicas=2", "metrics.port=17472"} {
 		out, err := exec.Command("helm", "template", sources+"/chart", "--set", value).CombinedOutput()
 		if err == nil || !bytes.Contains(out, []byte("schema")) {
 			t.Errorf("--set %s: got %v, want the schema's refusal", value, err)
+		}
+	}
+}
+
+func TestChartMetrics(t *testing.T) {
+	const secure = "metrics.secure=true,metrics.certSecret=certificate,metrics.port=9120,metrics.podMonitor.enabled=true"
+	args := []string{"template", sources + "/chart", "--set", secure}
+	if out, err := exec.Command("helm", args...).CombinedOutput(); err == nil || !bytes.Contains(out, []byte("set metrics.podMonitor.tokenSecret")) {
+		t.Errorf("a PodMonitor that could never scrape was not refused: %v", err)
+	}
+	on := output(t, "helm", append(args, "--set", "metrics.podMonitor.tokenSecret=scraper,metrics.podMonitor.labels.release=prometheus")...)
+	off := output(t, "helm", "template", sources+"/chart")
+	parse(t, on)
+	for text, counts := range map[string][2]int{
+		"kind: PodMonitor": {0, 1}, "port: monitoring": {0, 1}, "scheme: https": {0, 1}, "release: prometheus": {0, 1},
+		"name: monitoring": {2, 2}, "containerPort: 9120": {0, 2}, "--port=9120": {0, 2}, "prometheus.io/scrape": {2, 0},
+		"tokenreviews": {0, 2}, "--metrics-secure": {0, 2}, "/etc/fairlead/metrics": {0, 4}, `secretName: "certificate"`: {0, 2},
+	} {
+		if got := [2]int{bytes.Count(off, []byte(text)), bytes.Count(on, []byte(text))}; got != counts {
+			t.Errorf("%s: by default and with the values it is there %v times, want %v", text, got, counts)
 		}
 	}
 }

@@ -1,0 +1,76 @@
+package lab
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+// MetricsPort is the roles' default.
+const MetricsPort = 7472
+
+// Scrape is what one scrape gave: each series' value, by its name and sorted labels as in up{a="1", b="2"}.
+type Scrape map[string]float64
+
+// Scrape gets the role's metrics from the default port, with Prometheus's own parser.
+func (r *Role) Scrape() (Scrape, error) {
+	text, err := r.host.Get(netip.AddrPortFrom(r.host.IPv4, MetricsPort), "/metrics")
+	if err != nil {
+		return nil, err
+	}
+	decoder := expfmt.SampleDecoder{
+		Dec: expfmt.NewDecoder(strings.NewReader(text), expfmt.NewFormat(expfmt.TypeTextPlain)), Opts: &expfmt.DecodeOptions{},
+	}
+	scrape := Scrape{}
+	for {
+		var samples model.Vector
+		if err := decoder.Decode(&samples); errors.Is(err, io.EOF) {
+			return scrape, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for _, sample := range samples {
+			series := sample.Metric.String()
+			if _, repeated := scrape[series]; repeated {
+				return nil, fmt.Errorf("%s is there twice", series)
+			}
+			scrape[series] = float64(sample.Value)
+		}
+	}
+}
+
+// Matching returns, in order, the series that have all the parts.
+func (s Scrape) Matching(parts ...string) (found []string) {
+	for series := range s {
+		if containsAll(series, parts) {
+			found = append(found, series)
+		}
+	}
+	slices.Sort(found)
+	return found
+}
+
+// ScrapeSecurely asks for the role's metrics over HTTPS, and returns the answer whatever its status.
+func (r *Role) ScrapeSecurely(token string, config *tls.Config) (status int, body string, err error) {
+	request, err := http.NewRequest(http.MethodGet, "https://"+netip.AddrPortFrom(r.host.IPv4, MetricsPort).String()+"/metrics", nil)
+	if err != nil {
+		return 0, "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: r.host.dial, DisableKeepAlives: true, TLSClientConfig: config}}
+	response, err := client.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(text), err
+}
