@@ -18,10 +18,13 @@ const (
 
 // The annotations of a Service. Those that users write are also read under the prefix metallb.universe.tf.
 const (
-	PoolAnnotation      = annotationPrefix + "address-pool"
+	// PoolAnnotation names the pool that a Service is to have its addresses from.
+	PoolAnnotation = annotationPrefix + "address-pool"
+	// AddressesAnnotation lists the addresses that a Service asks for: one, or one of each family with a comma between.
 	AddressesAnnotation = annotationPrefix + "loadBalancerIPs"
-	SharingAnnotation   = annotationPrefix + "allow-shared-ip"
-	// AllocatedFromAnnotation is written by the controller.
+	// SharingAnnotation lets Services with the same value and different ports share an address.
+	SharingAnnotation = annotationPrefix + "allow-shared-ip"
+	// AllocatedFromAnnotation names the pool, or the two pools, of a Service's addresses. The controller writes it.
 	AllocatedFromAnnotation = annotationPrefix + "ip-allocated-from-pool"
 )
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/metrics"
@@ -27,7 +28,9 @@ func (c *controller) measure() monitor.Reading {
 	for _, s := range c.services {
 		if ready := s.intent.Ready; ready.Reason != "" && !s.record.Foreign {
 			byCondition[condition{ready.True, ready.Reason}]++
-			byPool[s.intent.Pool]++
+			for pool := range strings.SplitSeq(s.intent.Pool, ",") {
+				byPool[pool]++
+			}
 		}
 	}
 	var pools []poolUse

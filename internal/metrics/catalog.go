@@ -40,7 +40,7 @@ var (
 	IPv4InUse      = controller.add("metallb_allocator_ipv4_addresses_in_use_total", Gauge, "IPv4 addresses of the pool that Services hold.", "pool")
 	IPv6           = controller.add("metallb_allocator_ipv6_addresses_total", Gauge, "IPv6 addresses that the pool can give out, up to 2^63.", "pool")
 	IPv6InUse      = controller.add("metallb_allocator_ipv6_addresses_in_use_total", Gauge, "IPv6 addresses of the pool that Services hold.", "pool")
-	PoolServices   = controller.add("metallb_allocator_services_allocated_total", Gauge, "Services whose first address is from the pool.", "pool")
+	PoolServices   = controller.add("metallb_allocator_services_allocated_total", Gauge, "Services with an address from the pool.", "pool")
 )
 
 // The speaker's metrics.

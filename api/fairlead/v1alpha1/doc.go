@@ -20,7 +20,7 @@ const (
 	// RenumberAnnotation lists stranded addresses that a Service is to exchange for others. The controller does that
 	// if a pool has any for it, and removes the annotation either way.
 	RenumberAnnotation = "fairlead.io/renumber"
-	// ConflictCheckAnnotation, set to "false" on a pool, has its addresses announced even if another host answers
+	// ConflictCheckAnnotation is "false" on a pool whose addresses are to be announced even if another host answers
 	// for them, as a router with proxy ARP does.
 	ConflictCheckAnnotation = "fairlead.io/conflict-check"
 	// SpeakerLeaseLabel marks a speaker's Lease.

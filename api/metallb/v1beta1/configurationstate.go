@@ -4,8 +4,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The labels of a ConfigurationState.
 const (
+	// ComponentTypeLabel says whose a ConfigurationState is: controller or speaker.
 	ComponentTypeLabel = "metallb.io/component-type"
-	NodeNameLabel      = "metallb.io/node-name"
+	// NodeNameLabel names the node of a speaker's ConfigurationState.
+	NodeNameLabel = "metallb.io/node-name"
 )
 
 // The results in a ConfigurationState.

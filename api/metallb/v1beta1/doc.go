@@ -20,8 +20,11 @@ const ReadyCondition = "Ready"
 
 // The labels of a ServiceL2Status and of a ServiceBGPStatus.
 const (
-	NodeLabel             = "metallb.io/node"
-	ServiceNameLabel      = "metallb.io/service-name"
+	// NodeLabel names the node of a ServiceL2Status or a ServiceBGPStatus.
+	NodeLabel = "metallb.io/node"
+	// ServiceNameLabel names the Service of such an object.
+	ServiceNameLabel = "metallb.io/service-name"
+	// ServiceNamespaceLabel names that Service's namespace.
 	ServiceNamespaceLabel = "metallb.io/service-namespace"
 )
 
