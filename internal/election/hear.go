@@ -32,9 +32,16 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 	}
 }
 
+// Each of a node's cards on a link may answer for its address. Many more MACs than that are forged, and must not use up
+// memory; the true ones are asked for again when they are next needed.
+const macsPerAddress = 16
+
 // hearKernel takes in an answer about an address that is no Service's.
 func (m *Machine) hearKernel(l *link, f frame.Frame) {
 	if name, ok := m.speakerless[f.Address]; ok {
+		if len(l.foreign) >= macsPerAddress*len(m.speakerless) {
+			clear(l.foreign)
+		}
 		l.foreign[f.MAC] = name
 	}
 	p := l.byAddr[f.Address]

@@ -1,0 +1,26 @@
+package election
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+func TestForgedAnswersUseUpNoMemory(t *testing.T) {
+	now, addr := time.Now(), netip.MustParseAddr("10.77.0.12")
+	m := New(Options{Node: "birch"}, now)
+	m.SetNodes(now, []*view.Node{
+		{Name: "birch", Speaker: &view.Speaker{Links: []view.Link{{Name: "eth0", MAC: view.MAC{2}}}}},
+		{Name: "cedar", Addresses: []netip.Addr{addr}},
+	})
+	for i := range 1000 {
+		mac := view.MAC{6, 4: byte(i >> 8), byte(i)}
+		m.Hear(now, "eth0", frame.Frame{Kind: frame.Answer, Address: addr, Src: mac, MAC: mac})
+		if foreign := m.link("eth0").foreign; foreign[mac] != "cedar" || len(foreign) > macsPerAddress {
+			t.Fatalf("after %d answers it remembers %d MACs, the last as %q", i+1, len(foreign), foreign[mac])
+		}
+	}
+}
