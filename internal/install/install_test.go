@@ -183,3 +183,17 @@ func TestTextInConfigurationStaysText(t *testing.T) {
 		}
 	})
 }
+
+func FuzzImage(f *testing.F) {
+	f.Add("example.com:5000/lb:v2@sha256:" + strings.Repeat("0", 64))
+	f.Add("[fd77::1]:5000/lb")
+	f.Fuzz(func(t *testing.T, text string) {
+		image, again := Image{Tag: "v1"}, Image{}
+		if image.Set(text) != nil {
+			return
+		}
+		if err := again.Set(image.String()); err != nil || again != image {
+			t.Errorf("%q gives %+v, and that gives %+v, %v", text, image, again, err)
+		}
+	})
+}
