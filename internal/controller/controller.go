@@ -68,7 +68,8 @@ type controller struct {
 	mirror *kube.Mirror
 	events *kube.Events
 	state  *kube.StateKeeper
-	writes *kube.Queue[view.Key]
+	// assignments are the writes that change a Service's addresses. conditions, the others, give way to them.
+	assignments, conditions *kube.Queue[view.Key]
 	// chores are the writes that no traffic waits for.
 	chores *kube.Queue[config.Ref]
 
@@ -77,6 +78,8 @@ type controller struct {
 	services  map[view.Key]*service
 	// doubted are the Services whose condition is being left as it is for a moment, and since when.
 	doubted map[view.Key]time.Time
+	// surgedAt is when the speakers' reports were last seen to be held up.
+	surgedAt time.Time
 	// yielded are the Services whose addresses are being left to another writer, and until when.
 	yielded map[view.Key]time.Time
 	conflicts
@@ -98,12 +101,13 @@ type service struct {
 // what can give an address out twice.
 func newController(client *kube.Client, term kube.Term, options Options) *controller {
 	mirror := kube.NewControllerMirror(client, options.LBClass)
+	assignments, conditions := kube.NewQueue[view.Key](serviceWorkers), kube.NewQueue[view.Key](serviceWorkers)
 	return &controller{
 		Options: options, client: client, term: term,
-		mirror:    mirror,
-		state:     kube.NewControllerState(mirror, term),
-		events:    kube.NewEvents(client, ""),
-		writes:    kube.NewQueue[view.Key](serviceWorkers),
+		mirror:      mirror,
+		state:       kube.NewControllerState(mirror, term),
+		events:      kube.NewEvents(mirror, "", func() bool { return assignments.Backlogged() || conditions.Backlogged() }),
+		assignments: assignments, conditions: conditions.Behind(assignments.Backlogged),
 		chores:    kube.NewQueue[config.Ref](choreWorkers),
 		allocator: ipam.New(),
 		services:  map[view.Key]*service{},
@@ -116,7 +120,7 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 func (c *controller) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	for _, task := range []func(context.Context){c.mirror.Run, c.events.Run, c.writes.Run, c.chores.Run, c.state.Run} {
+	for _, task := range []func(context.Context){c.mirror.Run, c.events.Run, c.assignments.Run, c.conditions.Run, c.chores.Run, c.state.Run} {
 		tasks.Go(func() { task(ctx) })
 	}
 	ticker := time.NewTicker(tick)
@@ -136,6 +140,9 @@ func (c *controller) run(ctx context.Context) {
 			scrape <- c.measure()
 		case now := <-ticker.C:
 			c.Monitor.Beat()
+			if c.mirror.Surging() {
+				c.surgedAt = now
+			}
 			if c.cluster != nil {
 				c.converge(kube.Changes{Services: append(c.doubtsDue(now), c.yieldsDue(now)...)}, now)
 			}

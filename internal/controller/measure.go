@@ -42,7 +42,7 @@ func (c *controller) measure() monitor.Reading {
 
 	return func(page *metrics.Page) {
 		c.state.Measure(page)
-		page.Add(metrics.QueueDepth, float64(c.writes.Depth()), "services")
+		page.Add(metrics.QueueDepth, float64(c.assignments.Depth()+c.conditions.Depth()), "services")
 		page.Add(metrics.QueueDepth, float64(c.chores.Depth()), "chores")
 		page.Add(metrics.QueueDepth, float64(c.events.Depth()), "events")
 		for condition, count := range byCondition {

@@ -14,9 +14,13 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// doubtFor is how long a condition is left as it is while speakers are about to report. An address that moves is
-// without a report for a moment, which is not worth two writes and a false alarm.
-const doubtFor = 3 * time.Second
+const (
+	// doubtFor is how long a condition is left as it is while speakers are about to report. An address that moves is
+	// without a report for a moment, which is not worth two writes and a false alarm.
+	doubtFor = 3 * time.Second
+	// Time in which thousands of other reports are being written does not count, up to this much.
+	longestDoubt = 5 * time.Minute
+)
 
 // verdict is all that there is to say about a Service.
 type verdict struct {
@@ -132,7 +136,8 @@ func withWarnings(message string, warnings []reason.Why) string {
 // doubts reports whether to hold back a verdict that only says that speakers have yet to report.
 func (c *controller) doubts(s *service, v verdict, now time.Time) bool {
 	key, said := s.record.Key, s.intent.Ready.Reason
-	if v.why.Reason != Announcing || said == "" || !slices.Equal(v.Addresses, s.intent.Addresses) || v.status().Equal(s.intent) {
+	stored := slices.Equal(v.Addresses, s.intent.Addresses) && slices.Equal(v.Addresses, s.record.Status.Addresses)
+	if v.why.Reason != Announcing || said == "" || !stored || v.status().Equal(s.intent) {
 		delete(c.doubted, key)
 		return false
 	}
@@ -140,17 +145,21 @@ func (c *controller) doubts(s *service, v verdict, now time.Time) bool {
 	if !doubted {
 		since, c.doubted[key] = now, now
 	}
-	if now.Sub(since) < doubtFor {
+	if !c.doubtIsOver(since, now) {
 		return true
 	}
 	delete(c.doubted, key)
 	return false
 }
 
+func (c *controller) doubtIsOver(since, now time.Time) bool {
+	return now.Sub(since) >= doubtFor && (now.Sub(c.surgedAt) >= doubtFor || now.Sub(since) >= longestDoubt)
+}
+
 func (c *controller) doubtsDue(now time.Time) []view.Key {
 	var due []view.Key
 	for key, since := range c.doubted {
-		if now.Sub(since) >= doubtFor {
+		if c.doubtIsOver(since, now) {
 			due = append(due, key)
 		}
 	}
@@ -168,7 +177,12 @@ func (c *controller) write(s *service, status kube.ServiceStatus, v verdict) {
 	if v.ready {
 		s.tries = nil
 	}
-	c.writes.Put(record.Key, c.fenced(func(ctx context.Context) error {
+	queue, other := c.assignments, c.conditions
+	if slices.Equal(status.Addresses, record.Status.Addresses) {
+		queue, other = other, queue
+	}
+	other.Drop(record.Key)
+	queue.Put(record.Key, c.fenced(func(ctx context.Context) error {
 		if now := c.mirror.Record(record.Key); now == nil || now.Version != record.Version {
 			return nil
 		}

@@ -38,9 +38,11 @@ type eventKey struct {
 	reason, message string
 }
 
-// NewEvents makes a recorder. The node is empty for the controller.
-func NewEvents(client *Client, node string) *Events {
-	return &Events{client, corev1.EventSource{Component: client.manager, Host: node}, NewQueue[eventKey](eventWorkers)}
+// NewEvents makes a recorder, which writes last: after addresses, after reports, and after whatever else is busy. The
+// node is empty for the controller.
+func NewEvents(mirror *Mirror, node string, busy func() bool) *Events {
+	queue := NewQueue[eventKey](eventWorkers).Behind(func() bool { return busy() || mirror.Surging() })
+	return &Events{mirror.client, corev1.EventSource{Component: mirror.client.manager, Host: node}, queue}
 }
 
 // ServiceRef names a Service as the subject of an Event.

@@ -18,13 +18,16 @@ type Mirror struct {
 	lbClass string
 	// forController is true if the mirror also keeps what only the controller needs.
 	forController bool
-	tasks         []func(context.Context)
-	readers       []reader
-	wake          chan struct{}
+	// node is the speaker's, in a speaker's mirror.
+	node    string
+	tasks   []func(context.Context)
+	readers []reader
+	wake    chan struct{}
 
 	mu       sync.Mutex
 	unlisted int // how many feeds have yet to list
 	dirty    dirty
+	surges   surges
 	serviceMirror
 	nodeMirror
 	configMirror
@@ -53,18 +56,18 @@ type Changes struct {
 	Namespaces []string
 }
 
-// NewSpeakerMirror makes a mirror for a speaker.
-func NewSpeakerMirror(client *Client, lbClass string) *Mirror {
-	return newMirror(client, lbClass, false)
+// NewSpeakerMirror makes a mirror for a node's speaker.
+func NewSpeakerMirror(client *Client, lbClass, node string) *Mirror {
+	return newMirror(client, lbClass, node)
 }
 
 // NewControllerMirror makes a mirror for the controller.
 func NewControllerMirror(client *Client, lbClass string) *Mirror {
-	return newMirror(client, lbClass, true)
+	return newMirror(client, lbClass, "")
 }
 
-func newMirror(client *Client, lbClass string, forController bool) *Mirror {
-	m := &Mirror{client: client, lbClass: lbClass, forController: forController, wake: make(chan struct{}, 1)}
+func newMirror(client *Client, lbClass, node string) *Mirror {
+	m := &Mirror{client: client, lbClass: lbClass, forController: node == "", node: node, wake: make(chan struct{}, 1)}
 	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true}
 	m.watchServices()
 	m.watchNodes()

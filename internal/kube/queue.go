@@ -15,6 +15,8 @@ const (
 	lastWriteRetry  = 2 * time.Second
 	// failurePause slows each worker down, so that thousands of waiting writes do not hammer a failing server.
 	failurePause = 200 * time.Millisecond
+	// A write that gives way to others looks again this often, and goes ahead in the end, so that none is starved.
+	yieldPoll, longestYield = 50 * time.Millisecond, 5 * time.Second
 )
 
 // Write is one attempt to bring an object up to date. If it fails, it is tried again.
@@ -25,6 +27,8 @@ type Write func(context.Context) error
 type Queue[K comparable] struct {
 	workers int
 	keys    workqueue.TypedRateLimitingInterface[K]
+	// givesWay, if set, says whether more urgent writes are under way.
+	givesWay func() bool
 
 	mu      sync.Mutex
 	waiting map[K]Write
@@ -34,6 +38,22 @@ type Queue[K comparable] struct {
 func NewQueue[K comparable](workers int) *Queue[K] {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstWriteRetry, lastWriteRetry)
 	return &Queue[K]{workers: workers, keys: workqueue.NewTypedRateLimitingQueue(backoff), waiting: map[K]Write{}}
+}
+
+// Behind has the queue slow to a trickle while urgent says so. Call it before Run.
+func (q *Queue[K]) Behind(urgent func() bool) *Queue[K] {
+	q.givesWay = urgent
+	return q
+}
+
+// Backlogged reports whether more writes are due than can be in flight.
+func (q *Queue[K]) Backlogged() bool { return q.keys.Len() > 0 }
+
+// Drop forgets the write that waits under a key, if one does.
+func (q *Queue[K]) Drop(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.waiting, key)
 }
 
 // Put queues a write in place of any that waits under the same key. It never blocks.
@@ -64,6 +84,11 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 		return false
 	}
 	defer q.keys.Done(key)
+	for began := time.Now(); q.givesWay != nil && q.givesWay() && time.Since(began) < longestYield; {
+		if !sleep(ctx, yieldPoll) {
+			return false
+		}
+	}
 	q.mu.Lock()
 	write := q.waiting[key]
 	delete(q.waiting, key)

@@ -33,12 +33,35 @@ type Reports struct {
 }
 
 type reportKey struct {
-	resource, name string
+	resource *schema.GroupVersionResource
+	name     string
 }
 
 // NewReports makes the writer for a node's reports.
 func NewReports(mirror *Mirror, node string) *Reports {
-	return &Reports{mirror: mirror, node: node, statuses: NewQueue[reportKey](reportWorkers), speaker: NewQueue[struct{}](1)}
+	statuses := NewQueue[reportKey](reportWorkers).Behind(mirror.Assigning)
+	return &Reports{mirror: mirror, node: node, statuses: statuses, speaker: NewQueue[struct{}](1)}
+}
+
+// Backlogged reports whether reports on Services are waiting their turn.
+func (r *Reports) Backlogged() bool { return r.statuses.Backlogged() }
+
+// mend queues a write unless there is nothing to mend, as for most Services on most nodes. One that is in flight
+// will show in the mirror, and so be looked at again.
+func (r *Reports) mend(key reportKey, check func() (current bool, surplus []string), write Write) {
+	if current, surplus := check(); current && len(surplus) == 0 {
+		r.statuses.Drop(key)
+		return
+	}
+	r.statuses.Put(key, func(ctx context.Context) error {
+		current, surplus := check()
+		if !current {
+			if err := write(ctx); err != nil {
+				return err
+			}
+		}
+		return r.mirror.client.delete(ctx, *key.resource, surplus...)
+	})
 }
 
 // Run writes until the context ends.
@@ -75,8 +98,8 @@ func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus) {
 // SetL2Status says which of a Service's addresses the node owns, and on which interfaces. No addresses means no object.
 func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces []string) {
 	name := statusName("l2", service, r.node)
-	r.statuses.Put(reportKey{l2Statuses.Resource, name}, func(ctx context.Context) error {
-		current, surplus := len(addrs) == 0, []string(nil)
+	check := func() (current bool, surplus []string) {
+		current = len(addrs) == 0
 		for _, status := range r.mirror.L2Statuses(service) {
 			if status.Name == name && len(addrs) > 0 {
 				current = slices.Equal(status.Addresses, addrs) && slices.Equal(status.Interfaces, interfaces)
@@ -84,26 +107,24 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 				surplus = append(surplus, status.Name)
 			}
 		}
-		if !current {
-			object := &v1beta1.ServiceL2Status{}
-			object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceL2Status", name, service)
-			for _, addr := range addrs {
-				object.Status.Addresses = append(object.Status.Addresses, addr.String())
-			}
-			for _, link := range interfaces {
-				object.Status.Interfaces = append(object.Status.Interfaces, v1beta1.Interface{Name: link})
-			}
-			if err := r.mirror.client.apply(ctx, l2Statuses, object); err != nil {
-				return err
-			}
+		return current, surplus
+	}
+	r.mend(reportKey{&l2Statuses, name}, check, func(ctx context.Context) error {
+		object := &v1beta1.ServiceL2Status{}
+		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceL2Status", name, service)
+		for _, addr := range addrs {
+			object.Status.Addresses = append(object.Status.Addresses, addr.String())
 		}
-		return r.mirror.client.delete(ctx, l2Statuses, surplus...)
+		for _, link := range interfaces {
+			object.Status.Interfaces = append(object.Status.Interfaces, v1beta1.Interface{Name: link})
+		}
+		return r.mirror.client.apply(ctx, l2Statuses, object)
 	})
 }
 
 // DeleteL2Status deletes the report of a node that this one has displaced.
 func (r *Reports) DeleteL2Status(status view.L2Status) {
-	r.statuses.Put(reportKey{l2Statuses.Resource, status.Name}, func(ctx context.Context) error {
+	r.statuses.Put(reportKey{&l2Statuses, status.Name}, func(ctx context.Context) error {
 		if !slices.ContainsFunc(r.mirror.L2Statuses(status.Service), func(s view.L2Status) bool { return reflect.DeepEqual(s, status) }) {
 			return nil
 		}
@@ -114,8 +135,8 @@ func (r *Reports) DeleteL2Status(status view.L2Status) {
 // SetBGPStatus says to which peers the node advertises a Service. No peers means no object.
 func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 	name := statusName("bgp", service, r.node)
-	r.statuses.Put(reportKey{bgpStatuses.Resource, name}, func(ctx context.Context) error {
-		current, surplus := len(peers) == 0, []string(nil)
+	check := func() (current bool, surplus []string) {
+		current = len(peers) == 0
 		for _, status := range r.mirror.BGPStatuses(service) {
 			if status.Name == name && len(peers) > 0 {
 				current = slices.Equal(status.Peers, peers)
@@ -123,14 +144,12 @@ func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 				surplus = append(surplus, status.Name)
 			}
 		}
-		if !current {
-			object := &v1beta1.ServiceBGPStatus{Status: v1beta1.BGPAnnouncement{Peers: peers}}
-			object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceBGPStatus", name, service)
-			if err := r.mirror.client.apply(ctx, bgpStatuses, object); err != nil {
-				return err
-			}
-		}
-		return r.mirror.client.delete(ctx, bgpStatuses, surplus...)
+		return current, surplus
+	}
+	r.mend(reportKey{&bgpStatuses, name}, check, func(ctx context.Context) error {
+		object := &v1beta1.ServiceBGPStatus{Status: v1beta1.BGPAnnouncement{Peers: peers}}
+		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceBGPStatus", name, service)
+		return r.mirror.client.apply(ctx, bgpStatuses, object)
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -40,9 +42,16 @@ type serviceEntry struct {
 	record *ServiceRecord
 }
 
+// sliceView is kept for every Service, since any may become ours, and so is small.
 type sliceView struct {
-	service   view.Key
-	endpoints view.Endpoints
+	service view.Key
+	best    view.Health
+	nodes   []nodeHealth
+}
+
+type nodeHealth struct {
+	node   unique.Handle[string]
+	health view.Health
 }
 
 // byService indexes the views of objects that belong to Services.
@@ -79,7 +88,10 @@ func (m *Mirror) watchServices() {
 	c := m.client
 	m.slices, m.l2Statuses, m.bgpStatuses = byService[sliceView]{}, byService[view.L2Status]{}, byService[view.BGPStatus]{}
 	m.services = addFeed(m, sourceOf("services", "", c.core.Services("")), m.serviceEntry,
-		func(key view.Key, _, _ *serviceEntry) { m.touchService(key) }).items
+		func(key view.Key, old, now *serviceEntry) {
+			m.surges.serviceChanged(old, now)
+			m.touchService(key)
+		}).items
 
 	// A headless Service cannot be a LoadBalancer.
 	selector := discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService
@@ -89,10 +101,21 @@ func (m *Mirror) watchServices() {
 				m.touchService(key)
 			}
 		}))
+	reported := func(key view.Key) {
+		if m.unlisted == 0 {
+			m.surges.reports.note(time.Now())
+		}
+		m.touchService(key)
+	}
 	addFeed(m, c.custom(l2Statuses, c.Namespace), decoded(viewL2Status),
-		m.l2Statuses.track(func(s *view.L2Status) view.Key { return s.Service }, m.touchService))
-	addFeed(m, c.custom(bgpStatuses, c.Namespace), decoded(viewBGPStatus),
-		m.bgpStatuses.track(func(s *view.BGPStatus) view.Key { return s.Service }, m.touchService))
+		m.l2Statuses.track(func(s *view.L2Status) view.Key { return s.Service }, reported))
+	// There is one of these for each Service and node, and a speaker has no use for the others'.
+	advertised := c.custom(bgpStatuses, c.Namespace)
+	if !m.forController {
+		advertised.selector = v1beta1.NodeLabel + "=" + namePrefix(m.node)
+	}
+	addFeed(m, advertised, decoded(viewBGPStatus),
+		m.bgpStatuses.track(func(s *view.BGPStatus) view.Key { return s.Service }, reported))
 
 	if m.forController {
 		m.namespaces = addFeed(m, sourceOf("namespaces", "", c.core.Namespaces()),
@@ -134,15 +157,15 @@ func (m *Mirror) Service(key view.Key) *view.Service {
 func (m *Mirror) Endpoints(key view.Key) view.Endpoints {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	parts := m.slices[key]
-	if len(parts) == 1 {
-		return parts[0].endpoints
+	var sum view.Endpoints
+	if entry := m.services[key]; entry != nil && entry.ours != nil && entry.ours.Local {
+		sum.ByNode = map[string]view.Health{}
 	}
-	sum := view.Endpoints{ByNode: map[string]view.Health{}}
-	for _, part := range parts {
-		sum.Best = max(sum.Best, part.endpoints.Best)
-		for node, health := range part.endpoints.ByNode {
-			sum.ByNode[node] = max(sum.ByNode[node], health)
+	for _, part := range m.slices[key] {
+		sum.Best = max(sum.Best, part.best)
+		for i := 0; sum.ByNode != nil && i < len(part.nodes); i++ {
+			node := part.nodes[i].node.Value()
+			sum.ByNode[node] = max(sum.ByNode[node], part.nodes[i].health)
 		}
 	}
 	return sum
@@ -155,7 +178,7 @@ func (m *Mirror) L2Statuses(key view.Key) []view.L2Status {
 	return m.l2Statuses.sorted(key, func(s view.L2Status) string { return s.Name })
 }
 
-// BGPStatuses returns the ServiceBGPStatus objects of a Service, by name.
+// BGPStatuses returns the ServiceBGPStatus objects of a Service, by name. A speaker's mirror has only its own.
 func (m *Mirror) BGPStatuses(key view.Key) []view.BGPStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -228,18 +251,19 @@ func parseAddresses(texts []string) []netip.Addr {
 
 func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
 	v := &sliceView{service: view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}}
+	byNode := map[string]view.Health{}
 	for _, endpoint := range slice.Endpoints {
 		health := healthOf(endpoint)
-		v.endpoints.Best = max(v.endpoints.Best, health)
-		if node := ptr.Deref(endpoint.NodeName, ""); node != "" && health > v.endpoints.ByNode[node] {
-			if v.endpoints.ByNode == nil {
-				v.endpoints.ByNode = map[string]view.Health{}
-			}
-			v.endpoints.ByNode[node] = health
+		v.best = max(v.best, health)
+		if node := ptr.Deref(endpoint.NodeName, ""); node != "" && health > byNode[node] {
+			byNode[node] = health
 		}
 	}
-	if v.endpoints.Best == view.NoEndpoint {
+	if v.best == view.NoEndpoint {
 		return nil
+	}
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		v.nodes = append(v.nodes, nodeHealth{unique.Make(node), byNode[node]})
 	}
 	return v
 }

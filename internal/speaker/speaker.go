@@ -61,6 +61,7 @@ type speaker struct {
 	pending map[netip.Addr]struct{}
 	// changed are the Services with news to report; unchecked are those whose reports may have been tampered with.
 	changed, unchecked map[view.Key]struct{}
+	displaced          []election.Displacement
 	standing           standing
 	failovers          failovers
 	routing, ready     bool
@@ -69,10 +70,11 @@ type speaker struct {
 // Run is a speaker's whole life. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
-	mirror := kube.NewSpeakerMirror(client, options.LBClass)
+	mirror := kube.NewSpeakerMirror(client, options.LBClass, node)
+	reports := kube.NewReports(mirror, node)
 	s := &speaker{
 		options: options, node: node, log: log,
-		mirror: mirror, reports: kube.NewReports(mirror, node), events: kube.NewEvents(client, node),
+		mirror: mirror, reports: reports, events: kube.NewEvents(mirror, node, reports.Backlogged),
 		state: kube.NewSpeakerState(mirror, node), failovers: newFailovers(),
 		wire: layer2.NewWire(log), router: routing.New(node, log),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
@@ -157,6 +159,11 @@ func (s *speaker) step() time.Time {
 	}
 	s.act(s.machine.Tick(time.Now()))
 	s.reportChanged()
+	// Only now, so that a Service has its new owner's report before it loses the old one's.
+	for _, d := range s.displaced {
+		s.displace(d)
+	}
+	s.displaced = nil
 	if len(s.pending) > 0 {
 		return time.Now()
 	}
@@ -189,9 +196,7 @@ func (s *speaker) act(actions election.Actions) {
 	for _, change := range actions.Changes {
 		s.noteOwnership(change)
 	}
-	for _, d := range actions.Displaced {
-		s.displace(d)
-	}
+	s.displaced = append(s.displaced, actions.Displaced...)
 }
 
 func (s *speaker) keepHouse() {

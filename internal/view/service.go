@@ -46,7 +46,7 @@ const (
 type Endpoints struct {
 	// Best is the best endpoint anywhere, those on no node included.
 	Best Health
-	// ByNode is the best endpoint on each node that has a usable one.
+	// ByNode is the best endpoint on each node that has a usable one. It is kept only under the Local policy.
 	ByNode map[string]Health
 }
 
