@@ -21,9 +21,10 @@ that say how they and the configuration stand. Several may run: one leads, and t
 		"move a Service whose pool no longer allows its address, as MetalLB does, instead of warning")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return flags.run(cmd, func(ctx context.Context, r role) error {
-			return controller.Run(ctx, r.client, controller.Options{
+			controller.Run(ctx, r.client, controller.Options{
 				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Monitor: r.monitor,
 			})
+			return nil
 		})
 	}
 	return cmd

@@ -45,14 +45,14 @@ type Options struct {
 }
 
 // Run is the controller. It returns when the context has ended and its Lease is released.
-func Run(ctx context.Context, client *kube.Client, options Options) error {
+func Run(ctx context.Context, client *kube.Client, options Options) {
 	var leading atomic.Bool
 	options.Monitor.Always(func(page *metrics.Page) { page.Add(metrics.Leader, metrics.Bool(leading.Load())) })
 	standBy := func(leader string) {
 		options.Log.Info("standing by", "leader", leader)
 		options.Monitor.MarkReady()
 	}
-	return client.Lead(ctx, standBy, func(ctx context.Context, term kube.Term) {
+	client.Lead(ctx, standBy, func(ctx context.Context, term kube.Term) {
 		options.Log.Info("leading")
 		leading.Store(true)
 		newController(client, term, options).run(ctx)

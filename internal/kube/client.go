@@ -13,13 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
-	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
@@ -46,16 +40,12 @@ type Client struct {
 	// Namespace is where Fairlead is installed.
 	Namespace string
 
-	manager      string // the field manager, and the source of Events
-	log          *slog.Logger
-	troubles     *troubles
-	core         coreclient.CoreV1Interface
-	discovery    discoveryclient.DiscoveryV1Interface
-	coordination coordinationclient.CoordinationV1Interface
-	dynamic      dynamic.Interface
+	manager  string // the field manager, and the source of Events
+	log      *slog.Logger
+	troubles *troubles
+	builtin  *Builtin
+	dynamic  dynamic.Interface
 
-	authentication authenticationclient.AuthenticationV1Interface
-	authorization  authorizationclient.AuthorizationV1Interface
 	// updates counts the changes that the feeds have seen.
 	updates atomic.Uint64
 }
@@ -80,7 +70,6 @@ func Connect(role, kubeconfig, namespace string, log *slog.Logger) (*Client, err
 	// The write queues bound how much is in flight, and the server's own fairness rules do the rest.
 	cfg.QPS = -1
 	cfg.WarningHandler = rest.NoWarnings{}
-	cfg.ContentType = runtime.ContentTypeProtobuf
 	if err := c.open(cfg); err != nil {
 		return nil, fmt.Errorf("setting up the connection to %s: %w", cfg.Host, err)
 	}
@@ -100,19 +89,7 @@ func (c *Client) open(cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if c.core, err = coreclient.NewForConfigAndClient(cfg, web); err != nil {
-		return err
-	}
-	if c.discovery, err = discoveryclient.NewForConfigAndClient(cfg, web); err != nil {
-		return err
-	}
-	if c.coordination, err = coordinationclient.NewForConfigAndClient(cfg, web); err != nil {
-		return err
-	}
-	if c.authentication, err = authenticationclient.NewForConfigAndClient(cfg, web); err != nil {
-		return err
-	}
-	if c.authorization, err = authorizationclient.NewForConfigAndClient(cfg, web); err != nil {
+	if c.builtin, err = newBuiltin(cfg, web); err != nil {
 		return err
 	}
 	c.dynamic, err = dynamic.NewForConfigAndClient(cfg, web)

@@ -82,12 +82,12 @@ func (m *Mirror) watchConfig() {
 		objects.keep = (&crdWatch{client: c, resource: resource}).wentWithCRD
 		m.objects[kind] = objects.items
 	}
-	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.core.ConfigMaps(c.Namespace)), viewConfigMap,
+	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.builtin.ConfigMaps(c.Namespace)), viewConfigMap,
 		func(key view.Key, _, _ *configMap) {
 			// The controller's own memory is newer than what it has stored.
 			m.touchConfig(!m.forController || key.Name != config.MemoryName)
 		}).items
-	m.passwords = addFeed(m, sourceOf("secrets", "", c.core.Secrets(c.Namespace)),
+	m.passwords = addFeed(m, sourceOf("secrets", "", c.builtin.secrets(c.Namespace)),
 		func(secret *corev1.Secret) *config.Password {
 			return new(config.Password(secret.Data[corev1.BasicAuthPasswordKey]))
 		},

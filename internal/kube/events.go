@@ -72,7 +72,7 @@ func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Wh
 		if time.Since(now.Time) > eventPatience {
 			return nil
 		}
-		_, err := e.client.core.Events(about.Namespace).Create(ctx, &corev1.Event{
+		_, err := e.client.builtin.events(about.Namespace).Create(ctx, &corev1.Event{
 			ObjectMeta:          metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", namePrefix(about.Name), now.UnixNano())},
 			InvolvedObject:      about,
 			Type:                kind,

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -22,9 +24,8 @@ const (
 	leaderDuration = 12 * time.Second
 	// A leader stops writing this long after it last renewed, which leaves its last writes 3 s to land.
 	leaderTenure = 9 * time.Second
-	// leaderRenewal is the time between renewals, and leaderPatience how long a failing one is tried.
-	leaderRenewal  = 3 * time.Second
-	leaderPatience = leaderTenure - leaderRenewal
+	// leaderRenewal is the time between renewals, and the longest that one request for the Lease may take.
+	leaderRenewal = 3 * time.Second
 	// leaderPoll is how often a waiting replica looks, and so how soon it takes a Lease that was released.
 	leaderPoll = 500 * time.Millisecond
 	// maxSeats is more controllers than anyone runs in one network namespace.
@@ -34,12 +35,12 @@ const (
 var errDeposed = errors.New("the leader's Lease was not renewed in time")
 
 // Term is one unbroken spell as the leader.
-type Term struct{ lock *leaderLock }
+type Term struct{ renewed *atomic.Pointer[time.Time] }
 
 // Check fails if another replica may lead by now. Call it right before a write: the election itself notices only a
 // moment after a stalled process wakes up.
 func (t Term) Check() error {
-	if t.lock.sinceRenewal() > leaderTenure {
+	if time.Since(*t.renewed.Load()) > leaderTenure {
 		return errDeposed
 	}
 	return nil
@@ -47,106 +48,118 @@ func (t Term) Check() error {
 
 // Lead calls lead each time that this process becomes the leader, with a context that ends when it no longer is, and
 // standBy when it finds that another is. It returns when ctx has ended, lead has returned and the Lease is released.
-func (c *Client) Lead(ctx context.Context, standBy func(leader string), lead func(context.Context, Term)) error {
+func (c *Client) Lead(ctx context.Context, standBy func(leader string), lead func(context.Context, Term)) {
 	identity, leave := takeSeat(ctx)
 	defer leave()
-	for ctx.Err() == nil {
-		if err := c.serveTerm(ctx, identity, standBy, lead); err != nil {
-			return err
+	for {
+		e := &elector{client: c, identity: identity, term: Term{&atomic.Pointer[time.Time]{}}}
+		if !e.win(ctx, standBy) {
+			return
+		}
+		leading, end := context.WithCancel(ctx)
+		var renewals sync.WaitGroup
+		renewals.Go(func() {
+			defer end()
+			e.keep(leading)
+		})
+		lead(leading, e.term)
+		end()
+		renewals.Wait()
+		// Only now, after the last write.
+		if ctx.Err() != nil {
+			e.release(context.WithoutCancel(ctx))
+			return
 		}
 	}
-	return nil
 }
 
-func (c *Client) serveTerm(ctx context.Context, identity string, standBy func(string), lead func(context.Context, Term)) error {
-	// The election outlives ctx, so that the Lease is released only after the last write.
-	election, resign := context.WithCancel(context.WithoutCancel(ctx))
-	defer resign()
-	lock := &leaderLock{troubles: c.troubles, resign: resign, LeaseLock: resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: c.Namespace, Name: leaderLease},
-		Client:     c.coordination,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-	}}
-	won := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaderDuration, RenewDeadline: leaderPatience, RetryPeriod: leaderPoll, ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { won <- term },
-			OnStoppedLeading: func() {},
-			OnNewLeader: func(leader string) {
-				if leader != identity && leader != "" {
-					standBy(leader)
-				}
-			},
-		},
-	})
-	if err != nil {
+// elector wins the Lease once, and keeps it. It times another's Lease on the local clock, so no two clocks need agree.
+type elector struct {
+	client   *Client
+	identity string
+	term     Term
+	// lease is as last read or written. It has no resourceVersion if there is none.
+	lease *coordinationv1.Lease
+}
+
+func (e *elector) holder() string { return ptr.Deref(e.lease.Spec.HolderIdentity, "") }
+
+// win reports whether the Lease was won before the context ended.
+func (e *elector) win(ctx context.Context, standBy func(leader string)) bool {
+	var rival, version string
+	var since time.Time
+	for wait := time.Duration(0); sleep(ctx, wait); wait = leaderPoll {
+		if e.read(ctx) != nil {
+			continue
+		}
+		// A rival whose Lease was deleted goes on leading for a while, so that one is waited out like any other.
+		if holder := e.holder(); e.lease.ResourceVersion != version && e.lease.ResourceVersion != "" {
+			if holder == e.identity {
+				holder = ""
+			}
+			if holder != rival && holder != "" {
+				standBy(holder)
+			}
+			rival, version, since = holder, e.lease.ResourceVersion, time.Now()
+		}
+		if (rival == "" || time.Since(since) > leaderDuration) && e.write(ctx, e.identity) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// keep renews the Lease until the context ends, or until another replica may lead.
+func (e *elector) keep(ctx context.Context) {
+	for wait := leaderRenewal; sleep(ctx, wait) && e.term.Check() == nil; {
+		wait = leaderRenewal
+		if e.write(ctx, e.identity) == nil {
+			continue
+		}
+		if wait = leaderPoll; e.read(ctx) == nil && e.lease.ResourceVersion != "" && e.holder() != e.identity {
+			return
+		}
+	}
+}
+
+// release spares the next leader the wait. If it fails, the Lease runs out.
+func (e *elector) release(ctx context.Context) {
+	if e.term.Check() == nil && e.read(ctx) == nil && e.holder() == e.identity {
+		_ = e.write(ctx, "")
+	}
+}
+
+func (e *elector) read(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, leaderRenewal)
+	defer cancel()
+	lease, err := e.client.builtin.leases(e.client.Namespace).Get(ctx, leaderLease, metav1.GetOptions{})
+	if e.client.troubles.note("get", leasesResource, err) != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	over := make(chan struct{})
-	go func() {
-		defer close(over)
-		elector.Run(election)
-	}()
-	select {
-	case term := <-won:
-		term, end := context.WithCancel(term)
-		stop := context.AfterFunc(ctx, end)
-		lead(term, Term{lock})
-		stop()
-		end()
-	case <-ctx.Done():
-	}
-	resign()
-	<-over
+	lease.Name, e.lease = leaderLease, lease
 	return nil
 }
 
-// leaderLock is client-go's Lease lock, made to report its troubles, to remember when it last renewed, and to renew
-// less often than a waiting replica looks.
-type leaderLock struct {
-	resourcelock.LeaseLock
-	troubles *troubles
-	resign   func()
-	renewed  atomic.Pointer[time.Time]
-}
-
-func (l *leaderLock) sinceRenewal() time.Duration { return time.Since(*l.renewed.Load()) }
-
-func (l *leaderLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+// write succeeds only if nobody else has written the Lease since it was read.
+func (e *elector) write(ctx context.Context, holder string) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, leaderRenewal)
 	defer cancel()
-	record, raw, err := l.LeaseLock.Get(ctx)
-	return record, raw, l.troubles.note("get", leasesResource, err)
-}
-
-func (l *leaderLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.write(ctx, "create", l.LeaseLock.Create, record)
-}
-
-func (l *leaderLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	if l.renewed.Load() != nil {
-		switch since := l.sinceRenewal(); {
-		case since < leaderRenewal && record.HolderIdentity != "":
-			return nil
-		case since > leaderTenure:
-			// Another replica may lead, or have led, so the Lease is ours neither to renew nor to release.
-			l.resign()
-			return errDeposed
-		}
+	began, lease := time.Now(), e.lease.DeepCopy()
+	spec := &lease.Spec
+	spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &holder, &metav1.MicroTime{Time: began}, new(int32(leaderDuration.Seconds()))
+	if holder != e.holder() {
+		spec.AcquireTime = spec.RenewTime
 	}
-	return l.write(ctx, "update", l.LeaseLock.Update, record)
-}
-
-func (l *leaderLock) write(ctx context.Context, verb string, send func(context.Context, resourcelock.LeaderElectionRecord) error,
-	record resourcelock.LeaderElectionRecord,
-) error {
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
-	defer cancel()
-	began := time.Now()
-	err := l.troubles.note(verb, leasesResource, send(ctx, record))
-	if err == nil && record.HolderIdentity != "" {
-		l.renewed.Store(&began)
+	leases, verb := e.client.builtin.leases(e.client.Namespace), "update"
+	if lease.ResourceVersion == "" {
+		verb = "create"
+		lease, err = leases.Create(ctx, lease, metav1.CreateOptions{})
+	} else {
+		lease, err = leases.update(ctx, leaderLease, lease)
+	}
+	if e.client.troubles.note(verb, leasesResource, err) == nil {
+		e.lease = lease
+		e.term.renewed.Store(&began)
 	}
 	return err
 }

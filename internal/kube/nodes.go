@@ -26,11 +26,11 @@ type nodeMirror struct {
 
 func (m *Mirror) watchNodes() {
 	c := m.client
-	m.nodes = addFeed(m, sourceOf("nodes", "", c.core.Nodes()), viewNode,
+	m.nodes = addFeed(m, sourceOf("nodes", "", c.builtin.Nodes()), viewNode,
 		func(view.Key, *view.Node, *view.Node) { m.touchNodes() }).items
 	m.speakers = addFeed(m, c.custom(speakers, c.Namespace), decoded(m.viewSpeaker),
 		func(view.Key, *view.Speaker, *view.Speaker) { m.touchNodes() }).items
-	m.watchLeases(sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, c.coordination.Leases(c.Namespace)))
+	m.watchLeases(sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, c.builtin.leases(c.Namespace)))
 }
 
 // Nodes returns the nodes as of the last Drain, by name. Only the controller's have their speakers' Peers.

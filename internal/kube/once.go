@@ -94,7 +94,7 @@ func (in *Inspector) Read(ctx context.Context, namespace, lbClass string) Readin
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		began := time.Now()
-		list, err := client.coordination.Leases(namespace).List(ctx, metav1.ListOptions{})
+		list, err := client.builtin.leases(namespace).List(ctx, metav1.ListOptions{})
 		if err == nil {
 			leases, listed = list.Items, in.Now().Add(-time.Since(began))
 		}

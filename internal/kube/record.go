@@ -216,7 +216,7 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 		return err
 	}
 	options := metav1.PatchOptions{FieldManager: c.statusManager()}
-	_, err = c.core.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, types.StrategicMergePatchType, body, options, "status")
+	_, err = c.builtin.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, types.StrategicMergePatchType, body, options, "status")
 	return c.troubles.note("patch", "services/status", err)
 }
 

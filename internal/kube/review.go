@@ -12,7 +12,7 @@ import (
 // good.
 func (c *Client) Review(ctx context.Context, token, path string) (user string, allowed bool, err error) {
 	who := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	who, err = c.authentication.TokenReviews().Create(ctx, who, metav1.CreateOptions{})
+	who, err = c.builtin.tokenReviews().Create(ctx, who, metav1.CreateOptions{})
 	if c.troubles.note("create", "tokenreviews.authentication.k8s.io", err) != nil || !who.Status.Authenticated {
 		return "", false, err
 	}
@@ -24,7 +24,7 @@ func (c *Client) Review(ctx context.Context, token, path string) (user string, a
 	for key, values := range holder.Extra {
 		access.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	access, err = c.authorization.SubjectAccessReviews().Create(ctx, access, metav1.CreateOptions{})
+	access, err = c.builtin.SubjectAccessReviews().Create(ctx, access, metav1.CreateOptions{})
 	if c.troubles.note("create", "subjectaccessreviews.authorization.k8s.io", err) != nil {
 		return "", false, err
 	}

@@ -87,7 +87,7 @@ func (index byService[V]) sorted(key view.Key, name func(V) string) []V {
 func (m *Mirror) watchServices() {
 	c := m.client
 	m.slices, m.l2Statuses, m.bgpStatuses = byService[sliceView]{}, byService[view.L2Status]{}, byService[view.BGPStatus]{}
-	m.services = addFeed(m, sourceOf("services", "", c.core.Services("")), m.serviceEntry,
+	m.services = addFeed(m, sourceOf("services", "", c.builtin.Services("")), m.serviceEntry,
 		func(key view.Key, old, now *serviceEntry) {
 			m.surges.serviceChanged(old, now)
 			m.touchService(key)
@@ -95,7 +95,7 @@ func (m *Mirror) watchServices() {
 
 	// A headless Service cannot be a LoadBalancer.
 	selector := discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService
-	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.discovery.EndpointSlices("")), viewSlice,
+	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.builtin.endpointSlices()), viewSlice,
 		m.slices.track(func(s *sliceView) view.Key { return s.service }, func(key view.Key) {
 			if m.services[key] != nil {
 				m.touchService(key)
@@ -118,7 +118,7 @@ func (m *Mirror) watchServices() {
 		m.bgpStatuses.track(func(s *view.BGPStatus) view.Key { return s.Service }, reported))
 
 	if m.forController {
-		m.namespaces = addFeed(m, sourceOf("namespaces", "", c.core.Namespaces()),
+		m.namespaces = addFeed(m, sourceOf("namespaces", "", c.builtin.Namespaces()),
 			func(ns *corev1.Namespace) *map[string]string { return new(ns.Labels) },
 			func(key view.Key, _, _ *map[string]string) {
 				m.dirty.namespaces[key.Name] = struct{}{}
