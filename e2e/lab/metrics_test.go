@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 	"github.com/fairlead-lb/fairlead/internal/metrics"
@@ -65,6 +66,7 @@ func TestMonitoring(t *testing.T) {
 	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.NoRoles(), longLeases)
 	m := &monitoredLab{Lab: l, router: l.Gateway.AddRouter(lab.BIRD), seen: map[string]bool{}}
 	story(t, l, "a taken port stops nothing, and is served once it is free", m.takenPort)
+	story(t, l, "idle connections keep no probe out", m.crowded)
 	story(t, l, "pools, Services and answers are counted", m.layer2)
 	story(t, l, "ConfigurationState follows the configuration", m.configurationState)
 	story(t, l, "BGP and BFD are counted", m.bgp)
@@ -108,6 +110,33 @@ func (m *monitoredLab) takenPort(t *testing.T) {
 			t.Errorf("it warned of the port for %s %d times", what, count)
 		}
 	}
+}
+
+func (m *monitoredLab) crowded(t *testing.T) {
+	node := m.Nodes[0]
+	var crowd []net.Conn
+	// Each has had its answer, so the server would keep it for a minute and a half.
+	for range 300 {
+		err := m.Client.Do(func() error {
+			conn, err := net.Dial("tcp", net.JoinHostPort(node.IPv4.String(), "17472"))
+			if err != nil {
+				return err
+			}
+			t.Cleanup(func() { conn.Close() })
+			crowd = append(crowd, conn)
+			_ = conn.SetDeadline(time.Now().Add(lab.Patience / 3))
+			fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: node\r\n\r\n")
+			_, err = conn.Read(make([]byte, 1))
+			return err
+		})
+		if err != nil {
+			t.Fatalf("after %d connections: %v", len(crowd), err)
+		}
+	}
+	if err := node.Speaker.Probe("/healthz"); err != nil {
+		t.Error(err)
+	}
+	m.expect(node.Speaker, "process_open_fds < 300")
 }
 
 func (m *monitoredLab) layer2(*testing.T) {

@@ -8,10 +8,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 const (
@@ -95,15 +94,39 @@ func (e endpoint) serve(ctx context.Context, log *slog.Logger) {
 
 func (e endpoint) accept(ctx context.Context, log *slog.Logger, listener net.Listener) error {
 	server := &http.Server{
-		Handler: e.handler, MaxHeaderBytes: maxHeaderBytes,
+		Handler: e.handler, MaxHeaderBytes: maxHeaderBytes, ConnState: new(connections).track,
 		ReadHeaderTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		// A port scan is no news.
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
-	listener = netutil.LimitListener(listener, maxConnections)
 	if e.tls != nil {
 		listener = tls.NewListener(listener, e.tls)
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	return server.Serve(listener)
+}
+
+// connections makes room for a new one by closing the oldest. To refuse it would let whoever holds connections open
+// keep the kubelet's probe out, and so have the role restarted.
+type connections struct {
+	mu   sync.Mutex
+	open []net.Conn
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	// To close a TLS connection politely could take seconds.
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch state {
+	case http.StateNew:
+		if c.open = append(c.open, conn); len(c.open) > maxConnections {
+			_ = c.open[0].Close()
+			c.open = slices.Delete(c.open, 0, 1)
+		}
+	case http.StateClosed:
+		c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
+	}
 }
