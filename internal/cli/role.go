@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -17,6 +19,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/version"
 )
+
+// gcPercent lets the heap grow by half between collections, where Go lets it double.
+const gcPercent = 50
 
 // roleFlags are the flags that the controller and the speaker share.
 type roleFlags struct {
@@ -73,6 +78,7 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 		log.Info("ignoring settings that have no effect here", "settings", strings.Join(ignored, " "))
 	}
 
+	saveMemory(f.monitor.ProfileAddress != "")
 	shown := monitor.New()
 	shown.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String()) })
 	shown.Always(client.Measure)
@@ -82,6 +88,16 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 	defer cancel()
 	servers.Go(func() { shown.Serve(ctx, log, f.monitor.Options) })
 	return main(ctx, role{client, f.lbClass, log, shown})
+}
+
+// saveMemory suits the runtime to a process that sits on every node, and is idle nearly all of the time.
+func saveMemory(profiled bool) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	if !profiled {
+		runtime.MemProfileRate = 0
+	}
 }
 
 // check catches values that would otherwise have the role wait for ever, and returns the log level.

@@ -124,7 +124,7 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 	}
 	plan := election.Plan{
 		HashKey:       a.holders[0].Addresses[0],
-		Candidates:    slices.Concat(verdict.Candidates, verdict.Lapsed),
+		Candidates:    s.rankings.share(slices.Concat(verdict.Candidates, verdict.Lapsed)),
 		KernelsAnswer: s.kernelAnswered[addr],
 	}
 	// The reports on one holder do for all, and keep the records to one a node.
@@ -138,6 +138,22 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 		plan.Strangers = election.DeferToStrangers
 	}
 	s.machine.SetAddress(now, addr, plan)
+}
+
+// rankings are the lists of candidates that were last made. Most addresses have the same, and a copy for each would make
+// memory grow with nodes times addresses.
+type rankings [8][]placement.Candidate
+
+func (r *rankings) share(candidates []placement.Candidate) []placement.Candidate {
+	i := slices.IndexFunc(r[:], func(known []placement.Candidate) bool { return slices.Equal(known, candidates) })
+	if i >= 0 {
+		candidates = r[i]
+	} else {
+		i = len(r) - 1
+	}
+	copy(r[1:], r[:i])
+	r[0] = candidates
+	return candidates
 }
 
 // statusesOf returns the reports on a Service that name an address.

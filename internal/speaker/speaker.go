@@ -5,6 +5,7 @@ package speaker
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -52,8 +53,9 @@ type speaker struct {
 
 	host
 	// cluster is nil until the mirror is complete, and machine until the other speakers can know this one's links.
-	cluster *placement.Cluster
-	machine *election.Machine
+	cluster  *placement.Cluster
+	machine  *election.Machine
+	rankings rankings
 
 	services  map[view.Key]*service
 	addresses map[netip.Addr]*address
@@ -211,10 +213,9 @@ func (s *speaker) keepHouse() {
 	}
 	// Until then a report from before a restart is the best that is known.
 	if s.ready && len(s.pending) == 0 {
-		for key := range s.unchecked {
-			s.changed[key] = struct{}{}
-		}
-		clear(s.unchecked)
+		maps.Copy(s.unchecked, s.changed)
+		// A map that once held every address would stay that large, and that slow to walk.
+		s.changed, s.unchecked, s.pending = s.unchecked, map[view.Key]struct{}{}, map[netip.Addr]struct{}{}
 	}
 	s.reportStanding()
 }
