@@ -116,7 +116,7 @@ func (p *page) reasons(constants []constant) {
 	bySource := map[string][]string{}
 	for _, c := range constants {
 		if c.kind == "reason.Reason" && c.value != "" {
-			source := cmp.Or(sources[strings.Split(c.file, "/")[1]], "[`fairlead doctor` and the other commands](troubleshooting.md)")
+			source := cmp.Or(sources[strings.Split(c.file, "/")[1]], "[`fairlead doctor` and the other commands](cli.md)")
 			bySource[source] = append(bySource[source], c.value)
 		}
 	}

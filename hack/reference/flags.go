@@ -61,16 +61,20 @@ func (p *page) flags() {
 	for _, title := range titles {
 		p.paragraph("### Flags of " + title)
 		p.table("Flag", "Default", "Meaning")
-		var ignored []string
+		var hidden []string
 		for _, o := range byTitle[title] {
 			if o.hidden {
-				ignored = append(ignored, o.name)
+				hidden = append(hidden, o.name)
 			} else {
 				p.row(code(o.name), code(o.fallback), sentence(o.meaning))
 			}
 		}
-		if len(ignored) > 0 {
-			p.row(code(ignored...), "", "MetalLB's; accepted and ignored")
+		switch {
+		case len(hidden) == 0:
+		case strings.Contains(title, "status"):
+			p.row(code(hidden...), "", "As for kubectl")
+		default:
+			p.row(code(hidden...), "", "MetalLB's; accepted and ignored")
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -20,6 +22,11 @@ const (
 	exitMisuse   = 2
 )
 
+const (
+	ownName    = "fairlead"
+	pluginName = "kubectl fairlead"
+)
+
 // errProblems ends a command with exit code 1 after it has printed the problems itself.
 var errProblems = errors.New("problems found")
 
@@ -30,18 +37,50 @@ type misuseError struct{ error }
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return Run(ctx, args, os.Stdin, os.Stdout, os.Stderr)
+	name, args := calledAs(os.Args[0], args)
+	return runAs(ctx, name, args, os.Stdin, os.Stdout, os.Stderr)
+}
+
+// calledAs returns what the user typed to run the program, and the arguments that go with that. kubectl runs
+// kubectl-fairlead as a plugin, and kubectl_complete-fairlead for that plugin's completions.
+func calledAs(program string, args []string) (string, []string) {
+	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
+	case "kubectl-fairlead":
+		return pluginName, args
+	case "kubectl_complete-fairlead":
+		return pluginName, append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	return ownName, args
 }
 
 // Run runs a command line and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	return runAs(ctx, ownName, args, stdin, stdout, stderr)
+}
+
+func rootCommand(name string) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "fairlead",
-		Short:         "A load balancer for bare-metal Kubernetes",
+		Use:   ownName,
+		Short: "A load balancer for bare-metal Kubernetes",
+		Example: `  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -
+  fairlead status --wait
+  fairlead explain default/web
+  fairlead doctor`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: name},
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(commands()...)
+	// kubectl completes its plugins by itself.
+	root.CompletionOptions.DisableDefaultCmd = name == pluginName
+	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
+		cmd.Example = strings.ReplaceAll(cmd.Example, " "+ownName+" ", " "+name+" ")
+	}
+	return root
+}
+
+func runAs(ctx context.Context, name string, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand(name)
 	root.SetArgs(withTwoDashes(root, args))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -63,9 +102,18 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errProblems):
 		return exitProblems
 	case !started || errors.As(err, new(misuseError)):
-		fmt.Fprintf(stderr, "fairlead: %v\nRun '%s --help' for usage.\n", err, cmd.CommandPath())
+		printError(stderr, err)
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitMisuse
 	}
-	fmt.Fprintf(stderr, "fairlead: %v\n", err)
+	printError(stderr, err)
 	return exitProblems
+}
+
+// printError keeps an error's lines and their indents, and nothing else that a terminal would act on: it may quote the
+// cluster.
+func printError(w io.Writer, err error) {
+	for line := range strings.Lines(ownName + ": " + err.Error()) {
+		fmt.Fprintln(w, plain(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")))
+	}
 }

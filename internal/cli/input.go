@@ -109,6 +109,6 @@ func unreadable(name string, err error) error {
 func printProblems(w io.Writer, problems []config.Problem) {
 	for _, p := range problems {
 		parts := []string{p.Place(), string(p.Severity), p.Object.String(), p.Message()}
-		fmt.Fprintln(w, strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+		fmt.Fprintln(w, plain(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")))
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ type manifestsFlags struct {
 	pools, configs   []string
 	image, namespace string
 	replaceMetalLB   bool
+	crds             bool
 }
 
 func manifestsCommand() *cobra.Command {
@@ -31,6 +33,10 @@ The configuration is checked first, and nothing is printed if it has an error.`,
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVarP(&f.namespace, "namespace", "n", install.DefaultNamespace, "namespace to install in")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
+	flags.BoolVar(&f.crds, "crds", false, "print only the CustomResourceDefinitions")
+	for _, other := range []string{"pool", "config", "image", "replace-metallb"} {
+		cmd.MarkFlagsMutuallyExclusive("crds", other)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
 	return cmd
 }
@@ -55,6 +61,13 @@ func newInstall(cmd *cobra.Command, namespace, image string) (*install.Install, 
 }
 
 func (f *manifestsFlags) run(cmd *cobra.Command) error {
+	if f.crds {
+		documents, err := install.CRDs()
+		if err == nil {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", bytes.Join(documents, []byte("\n---\n")))
+		}
+		return err
+	}
 	in, err := newInstall(cmd, f.namespace, f.image)
 	if err != nil {
 		return err

@@ -84,7 +84,7 @@ func (f *migrateFlags) run(cmd *cobra.Command) error {
 
 func (f *migrateFlags) runForText(ctx context.Context, w io.Writer, m *migrate.Migration) error {
 	printProblems(w, m.Problems)
-	announce := func(i int) { fmt.Fprintf(w, "%d/%d %s\n", i+1, len(m.Steps), m.Steps[i].Description) }
+	announce := func(i int) { fmt.Fprintf(w, "%d/%d %s\n", i+1, len(m.Steps), plain(m.Steps[i].Description)) }
 	switch {
 	case config.Failed(m.Problems):
 		fmt.Fprintln(w, "Nothing was changed. Mend the errors, and run this again.")

@@ -16,6 +16,7 @@ import (
 const (
 	Announced         reason.Reason = "Announced"
 	Announcing        reason.Reason = "Announcing"
+	NoCarrier         reason.Reason = "NoCarrier"
 	NoBGPSession      reason.Reason = "NoBGPSession"
 	ProxyARPSuspected reason.Reason = "ProxyARPSuspected"
 	NodeAddress       reason.Reason = "NodeAddress"
@@ -103,6 +104,15 @@ func (c *controller) layer2Lack(key view.Key, addr netip.Addr, verdict placement
 	if len(verdict.Candidates) == 0 || verdict.Carrier != "" {
 		return verdict.Refusal
 	}
+	// While any candidate has carrier the address is about to move there, which is not worth a write.
+	if !slices.ContainsFunc(verdict.Candidates, c.hasCarrier) {
+		first := verdict.Candidates[0]
+		return &reason.Why{
+			Reason: NoCarrier,
+			Detail: fmt.Sprintf("%s of node %q has no carrier, and no other node that may announce %s has", first.Link, first.Node, addr),
+			Fix:    "check its cable and switch port, or let the L2Advertisement use another interface or node",
+		}
+	}
 	provisional := slices.Contains(assignment.Provisional, addr)
 	for _, status := range c.mirror.L2Statuses(key) {
 		// A report that MetalLB left names no addresses, and cannot be about one that we have only just chosen.
@@ -114,6 +124,12 @@ func (c *controller) layer2Lack(key view.Key, addr netip.Addr, verdict placement
 		return waitingFor(host, assignment.Pinned, c.cluster.Config.AnnouncingPool(addr).Name)
 	}
 	return &reason.Why{Reason: Announcing, Detail: fmt.Sprintf("waiting for a speaker to answer for %s", addr)}
+}
+
+func (c *controller) hasCarrier(candidate placement.Candidate) bool {
+	return slices.ContainsFunc(c.cluster.Node(candidate.Node).Speaker.Links, func(link view.Link) bool {
+		return link.Name == candidate.Link && !link.NoCarrier
+	})
 }
 
 // bgpLack returns why no established session carries an address, or nil if one does.

@@ -2,6 +2,7 @@ package ipam
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -86,4 +87,16 @@ func (a *Allocator) whyNotUsed(p *pool, t *tenant) reason.Why {
 		return reason.Why{Detail: "it has a free address, but not all that the Service needs"}
 	}
 	return reason.Why{Detail: "it would do, but a Service keeps the address that it has"}
+}
+
+// Asking returns the Services that ask for an address, in order.
+func (a *Allocator) Asking(addr netip.Addr) []view.Key {
+	var keys []view.Key
+	for key, t := range a.services {
+		if !t.Bystander && slices.Contains(t.request.Addresses, addr) {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, view.Key.Compare)
+	return keys
 }

@@ -102,8 +102,9 @@ func (b *Builtin) events(namespace string) Resource[corev1.Event, corev1.EventLi
 	return Resource[corev1.Event, corev1.EventList]{b.core, "events", namespace}
 }
 
-func (b *Builtin) endpointSlices() Resource[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList] {
-	return Resource[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList]{b.discovery, "endpointslices", ""}
+// EndpointSlices reaches that kind.
+func (b *Builtin) EndpointSlices(namespace string) Resource[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList] {
+	return Resource[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList]{b.discovery, "endpointslices", namespace}
 }
 
 func (b *Builtin) leases(namespace string) Resource[coordinationv1.Lease, coordinationv1.LeaseList] {

@@ -11,7 +11,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
@@ -21,6 +20,9 @@ import (
 
 // clockGrain allows for two times that are each cut to whole seconds, and for a renewal that is on its way.
 const clockGrain = 2 * time.Second
+
+// LeaderLease is the name of the Lease that the leading controller holds.
+const LeaderLease = leaderLease
 
 // reader lists one of a mirror's resources.
 type reader struct {
@@ -41,7 +43,6 @@ func NewInspector(cfg *rest.Config) (*Inspector, error) {
 	in := &Inspector{client: &Client{manager: "fairlead", log: log, troubles: newTroubles(log, cfg.Host)}}
 	cfg = rest.CopyConfig(cfg)
 	cfg.UserAgent, cfg.QPS, cfg.WarningHandler = "fairlead/"+version.String(), -1, rest.NoWarnings{}
-	cfg.ContentType = runtime.ContentTypeProtobuf
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &in.ahead} })
 	if err := in.client.open(cfg); err != nil {
 		return nil, fmt.Errorf("setting up the connection to %s: %w", cfg.Host, err)
@@ -68,8 +69,11 @@ func (c clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
 // Dynamic reaches whatever the roles have no use for.
 func (in *Inspector) Dynamic() dynamic.Interface { return in.client.dynamic }
 
-// Now is the time by the API server's clock.
-func (in *Inspector) Now() time.Time { return time.Now().Add(time.Duration(in.ahead.Load())) }
+// Builtin reaches the kinds of Kubernetes's own that are read in bulk or written.
+func (in *Inspector) Builtin() *Builtin { return in.client.builtin }
+
+// now is the time by the API server's clock.
+func (in *Inspector) now() time.Time { return time.Now().Add(time.Duration(in.ahead.Load())) }
 
 // Reading is one look at all that the controller decides from.
 type Reading struct {
@@ -81,11 +85,11 @@ type Reading struct {
 	Leader string
 }
 
-// Read lists everything once, as the controller of an install would.
+// Read lists everything once, as the controller of an install would. One goroutine at a time may call it.
 func (in *Inspector) Read(ctx context.Context, namespace, lbClass string) Reading {
-	client := *in.client
+	client := in.client
 	client.Namespace = namespace
-	r := Reading{Mirror: NewControllerMirror(&client, lbClass), Unread: map[string]error{}}
+	r := Reading{Mirror: NewControllerMirror(client, lbClass), Unread: map[string]error{}}
 	var mu sync.Mutex
 	var reads sync.WaitGroup
 	var leases []coordinationv1.Lease
@@ -96,7 +100,7 @@ func (in *Inspector) Read(ctx context.Context, namespace, lbClass string) Readin
 		began := time.Now()
 		list, err := client.builtin.leases(namespace).List(ctx, metav1.ListOptions{})
 		if err == nil {
-			leases, listed = list.Items, in.Now().Add(-time.Since(began))
+			leases, listed = list.Items, in.now().Add(-time.Since(began))
 		}
 		return "", err
 	}}

@@ -32,8 +32,12 @@ type ServiceRecord struct {
 	Service *view.Service
 	// Foreign is true for a LoadBalancer of another class.
 	Foreign bool
-	Spec    view.Spec
-	Status  ServiceStatus
+	// Class is its loadBalancerClass, or empty.
+	Class string
+	// Served is true if its status has an address or a host name.
+	Served bool
+	Spec   view.Spec
+	Status ServiceStatus
 	// Rival is the field manager that wrote the addresses in the status, unless that is this install's controller.
 	Rival string
 	// Marked is true if this install's controller wrote the condition.
@@ -112,6 +116,7 @@ func (m *Mirror) Record(key view.Key) *ServiceRecord {
 func (c *Client) recordService(service *corev1.Service, ours *view.Service) *ServiceRecord {
 	record := &ServiceRecord{Key: keyOf(service), Version: service.ResourceVersion, Service: ours}
 	record.Foreign = ours == nil && service.Spec.Type == corev1.ServiceTypeLoadBalancer
+	record.Class, record.Served = ptr.Deref(service.Spec.LoadBalancerClass, ""), len(service.Status.LoadBalancer.Ingress) > 0
 	record.Status = ServiceStatus{
 		Addresses:   viewService(service).Addresses,
 		Provisional: service.Annotations[v1alpha1.ProvisionalAnnotation],

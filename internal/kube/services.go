@@ -95,7 +95,7 @@ func (m *Mirror) watchServices() {
 
 	// A headless Service cannot be a LoadBalancer.
 	selector := discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService
-	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.builtin.endpointSlices()), viewSlice,
+	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.builtin.EndpointSlices("")), viewSlice,
 		m.slices.track(func(s *sliceView) view.Key { return s.service }, func(key view.Key) {
 			if m.services[key] != nil {
 				m.touchService(key)

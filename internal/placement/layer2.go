@@ -76,10 +76,14 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 		return verdict
 	}
 	if best := scored[slices.IndexFunc(scored, func(s scoredNode) bool { return s.live })]; !best.onSubnet {
+		fix := fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it", pool.Name)
+		if link, _ := chooseLink(c.byName[best.node].Speaker.Links, addr, terms{anyLink: true}); onSubnet(link, addr) {
+			fix = fmt.Sprintf("%s of node %q is on its subnet: add that to the interfaces of %s", link.Name, best.node, adNames(ads))
+		}
 		verdict.Warnings = append(verdict.Warnings, reason.Why{
 			Reason: OffSubnet,
 			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, so only hosts that take it for a neighbour can reach it", addr),
-			Fix:    fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it", pool.Name),
+			Fix:    fix,
 		})
 	}
 	return verdict

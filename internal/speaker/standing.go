@@ -43,6 +43,7 @@ func (s *speaker) reportStanding() {
 	}
 
 	status := v1alpha1.SpeakerStatus{Version: version.String(), IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: s.router.Peers()}
+	status.LoadBalancerClass = s.options.LBClass
 	owned := map[string][]netip.Addr{}
 	for addr, a := range s.addresses {
 		if a.link != "" {

@@ -36,6 +36,9 @@ type SpeakerStatus struct {
 	// Version is the version of Fairlead that the speaker runs.
 	// +optional
 	Version string `json:"version,omitempty"`
+	// LoadBalancerClass is the speaker's --lb-class.
+	// +optional
+	LoadBalancerClass string `json:"loadBalancerClass,omitempty"`
 	// IgnoresExcludeLabel is true if the speaker runs with --ignore-exclude-lb.
 	// +optional
 	IgnoresExcludeLabel bool `json:"ignoresExcludeLabel,omitempty"`

@@ -136,6 +136,9 @@ spec:
                   - name
                   type: object
                 type: array
+              loadBalancerClass:
+                description: LoadBalancerClass is the speaker's --lb-class.
+                type: string
               peers:
                 description: Peers are the node's BGP sessions.
                 items:

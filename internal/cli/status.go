@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/diagnose"
+)
+
+const (
+	defaultWait = 2 * time.Minute
+	// Between two looks the API server gets a second's rest, or on a large cluster twice as long as a look takes.
+	leastRest  = time.Second
+	restFactor = 2
+)
+
+type statusFlags struct {
+	*connection
+	format      *outputFormat
+	watch, wait bool
+	limit       time.Duration
+}
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show pools, Services, speakers and BGP sessions",
+		Long: `Show how full each pool is, which node announces each Service, and how the speakers and their sessions fare.
+
+The exit code is 1 if a Service is not ready, a role is not running, a BGP session is down, or the configuration has
+an error.`,
+		Example: `  fairlead status
+  fairlead status -n shop --watch
+  kubectl apply -f app.yaml && fairlead status --wait --timeout 1m
+  fairlead status -o json | jq -r '.services[] | select(.ready | not) | .name'`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	f := statusFlags{connection: addConnectionFlags(cmd, "show only this namespace's Services (default: all)"), format: addOutputFlag(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.watch, "watch", "w", false, "show it again whenever it changes")
+	flags.BoolVar(&f.wait, "wait", false, "wait until there is no problem")
+	flags.DurationVar(&f.limit, "timeout", 0, "when to stop waiting or watching (default: 2m with --wait, else never)")
+	flags.BoolP("all-namespaces", "A", false, "show the Services of every namespace, as it does without -n")
+	cmd.MarkFlagsMutuallyExclusive("all-namespaces", "namespace")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), cmd.OutOrStdout()) }
+	return cmd
+}
+
+func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
+	switch given := f.cmd.Flags().Changed("timeout"); {
+	case given && !f.wait && !f.watch:
+		return misuseError{errors.New("--timeout needs --wait or --watch; --request-timeout limits a single look")}
+	case given && f.limit <= 0:
+		return misuseError{fmt.Errorf("--timeout %s leaves no time: give one such as 2m", f.limit)}
+	case !given && f.wait:
+		f.limit = defaultWait
+	}
+	if err := f.open(); err != nil {
+		return err
+	}
+	if f.wait || f.watch {
+		return f.follow(ctx, w)
+	}
+	status, err := f.read(ctx)
+	if err != nil {
+		return err
+	}
+	return f.conclude(w, status)
+}
+
+func (f *statusFlags) read(ctx context.Context) (status *diagnose.Status, err error) {
+	err = f.look(ctx, func(_ context.Context, s *diagnose.Snapshot) error {
+		// Whoever names Fairlead's own namespace means the install, and must not be told that no Service has a problem.
+		namespace := f.kubectl.Context.Namespace
+		if namespace == s.Namespace {
+			namespace = ""
+		}
+		status = new(s.Status(namespace))
+		return s.Complete()
+	})
+	return status, err
+}
+
+// follow looks again and again. It rides out errors, since the cluster or the install may still be coming up.
+func (f *statusFlags) follow(ctx context.Context, w io.Writer) error {
+	if f.limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.limit)
+		defer cancel()
+	}
+	var last *diagnose.Status
+	trouble := errors.New("the cluster could not be read in that time")
+	for ctx.Err() == nil {
+		began := time.Now()
+		status, err := f.read(ctx)
+		switch {
+		case errors.As(err, new(misuseError)):
+			return err
+		case err != nil && ctx.Err() != nil:
+		case err != nil:
+			if f.watch && fmt.Sprint(trouble) != err.Error() {
+				printError(f.cmd.ErrOrStderr(), err)
+			}
+			last, trouble = nil, err
+		default:
+			if err := f.showChange(w, last, status); err != nil {
+				return err
+			}
+			last, trouble = status, nil
+		}
+		if f.wait && last != nil && last.Healthy {
+			break
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(max(leastRest, restFactor*time.Since(began))):
+		}
+	}
+	return f.finish(ctx, w, last, trouble)
+}
+
+func (f *statusFlags) showChange(w io.Writer, last, status *diagnose.Status) error {
+	if !f.watch || reflect.DeepEqual(last, status) {
+		return nil
+	}
+	if *f.format == formatText && isTerminal(w) {
+		fmt.Fprint(w, clearScreen)
+	} else if *f.format == formatText {
+		fmt.Fprintf(w, "--- %s\n", time.Now().Format(time.DateTime))
+	}
+	return f.print(w, status)
+}
+
+func (f *statusFlags) finish(ctx context.Context, w io.Writer, last *diagnose.Status, trouble error) error {
+	switch {
+	case !f.wait && errors.Is(ctx.Err(), context.Canceled):
+		return nil
+	case last == nil:
+		return fmt.Errorf("stopped waiting: %w", trouble)
+	case !f.watch:
+		if err := f.print(w, last); err != nil {
+			return err
+		}
+	}
+	switch {
+	case last.Healthy:
+		return nil
+	case f.wait:
+		return fmt.Errorf("stopped waiting: %s", last.Problems[0])
+	}
+	return errProblems
+}
+
+func (f *statusFlags) conclude(w io.Writer, status *diagnose.Status) error {
+	if err := f.print(w, status); err != nil || status.Healthy {
+		return err
+	}
+	return errProblems
+}
+
+func (f *statusFlags) print(w io.Writer, status *diagnose.Status) error {
+	if *f.format == formatJSON {
+		return printJSON(w, status)
+	}
+	p := newPage(w)
+	p.status(status)
+	return p.writeTo(w)
+}

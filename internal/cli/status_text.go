@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	barWidth = 10
+	// nearlyFull is the share of a pool from which its bar is a warning.
+	nearlyFull = 0.8
+	// countless is a number of addresses whose digits nobody reads.
+	countless = 1e9
+	// maxShown is how many things of a kind the text spells out. The JSON has them all.
+	maxShown = 5
+)
+
+func (p *page) status(s *diagnose.Status) {
+	controller := span{"the controller is running", green}
+	if s.Controller == "" {
+		controller = span{"no controller is running", red}
+	}
+	p.line(span{"Fairlead in namespace " + s.Namespace, bold}, span{text: ": "}, controller)
+	if len(s.Pools) == 0 {
+		p.line()
+		p.printf("There is no pool yet: create an IPAddressPool and an L2Advertisement in namespace %s.", s.Namespace)
+	} else {
+		p.titledTable("POOL RANGE PROTOCOL USED", poolRows(s.Pools))
+	}
+	if len(s.Services) == 0 {
+		p.line()
+		p.printf("There is no LoadBalancer Service to show.")
+	} else {
+		p.titledTable("SERVICE ADDRESS POOL PROTOCOL NODE LINK STATE", serviceRows(s.Services))
+	}
+	p.titledTable("SPEAKER STATE VERSION LINKS ANSWERS WARNINGS", speakerRows(s.Speakers))
+	if len(s.Sessions) > 0 {
+		p.titledTable("NODE PEER ADDRESS BGP SINCE ROUTES BFD", sessionRows(s.Sessions))
+	}
+	p.line()
+	p.statusVerdict(s)
+}
+
+func (p *page) statusVerdict(s *diagnose.Status) {
+	shown, warned := 0, false
+	for _, service := range s.Services {
+		if warned = warned || len(service.Warnings) > 0; !service.Ready && shown < maxShown {
+			p.line(span{service.Key().String(), red}, span{text: ": " + service.Message})
+			shown++
+		}
+	}
+	for _, speaker := range s.Speakers {
+		warned = warned || len(speaker.Warnings) > 0
+	}
+	switch {
+	case !s.Healthy:
+		p.line(span{"Not healthy", red}, span{text: ": " + strings.Join(s.Problems, ", ") + ". fairlead doctor gives each cause and its fix."})
+	case warned:
+		p.line(span{"Healthy, with warnings", yellow}, span{text: ". fairlead doctor gives each cause and its fix."})
+	default:
+		p.line(span{"Healthy.", green})
+	}
+}
+
+func poolRows(pools []diagnose.Pool) (rows [][]span) {
+	for _, pool := range pools {
+		name, protocols := pool.Name, span{text: strings.Join(pool.Protocols, "+")}
+		if protocols.text == "" {
+			protocols = span{"none", yellow}
+		}
+		for _, usage := range pool.Usage {
+			var ranges []string
+			for _, r := range pool.Ranges {
+				if strings.Contains(r, ":") == (usage.Family == view.IPv6) {
+					ranges = append(ranges, r)
+				}
+			}
+			used := bar(usage)
+			if !pool.AutoAssign {
+				used.text += ", on request only"
+			}
+			rows = append(rows, []span{{text: name}, {text: firstFew(ranges, 1)}, protocols, used})
+			name = ""
+		}
+	}
+	return rows
+}
+
+// bar is empty only if nothing is used, and full only if nothing is left.
+func bar(usage diagnose.Usage) span {
+	size := float64(usage.Assigned) + float64(usage.Available)
+	filled, shade := barWidth, red
+	if usage.Available > 0 {
+		share := float64(usage.Assigned) / size
+		if filled, shade = min(int(math.Ceil(share*barWidth)), barWidth-1), green; share >= nearlyFull {
+			shade = yellow
+		}
+	}
+	of := strconv.FormatFloat(size, 'f', 0, 64)
+	if size > countless {
+		of = "over a billion"
+	}
+	return span{fmt.Sprintf("%s%s %d of %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), usage.Assigned, of), shade}
+}
+
+func serviceRows(services []diagnose.Service) (rows [][]span) {
+	for _, service := range services {
+		name, state := service.Key().String(), span{string(service.Reason), red}
+		if service.Ready {
+			state.colour = green
+		}
+		if len(service.Warnings) > 0 {
+			if state.text += ", but " + reasons(service.Warnings); service.Ready {
+				state.colour = yellow
+			}
+		}
+		if len(service.Addresses) == 0 {
+			rows = append(rows, append(uncoloured(name, "-", "-", "-", "-", "-"), state))
+		}
+		for _, a := range service.Addresses {
+			var protocols, nodes []string
+			if a.Node != "" {
+				protocols, nodes = append(protocols, "layer2"), append(nodes, a.Node)
+			}
+			if len(a.BGPNodes) > 0 {
+				protocols, nodes = append(protocols, "bgp"), append(nodes, firstFew(a.BGPNodes, 2))
+			}
+			rows = append(rows, append(uncoloured(name, a.Address.String(), orDash(a.Pool),
+				orDash(strings.Join(protocols, "+")), orDash(strings.Join(nodes, " + ")), orDash(a.Link)), state))
+			name, state = "", span{}
+		}
+	}
+	return rows
+}
+
+func speakerRows(speakers []diagnose.Speaker) (rows [][]span) {
+	shades := map[string]colour{diagnose.SpeakerRunning: green, diagnose.SpeakerStopping: yellow, diagnose.SpeakerDown: red}
+	for _, s := range speakers {
+		rows = append(rows, []span{
+			{text: s.Node}, {s.State, shades[s.State]}, {text: orDash(s.Version)}, {text: orDash(firstFew(s.Links, maxShown))},
+			{text: strconv.Itoa(int(s.Announced))}, {reasons(s.Warnings), yellow},
+		})
+	}
+	return rows
+}
+
+func sessionRows(sessions []diagnose.Session) (rows [][]span) {
+	for _, s := range sessions {
+		state, bfd, since := span{s.State, red}, span{s.BFD, red}, "-"
+		if s.State == v1alpha1.PeerEstablished {
+			state.colour = green
+		}
+		if s.BFD == "Up" {
+			bfd.colour = green
+		} else if s.BFD == "" {
+			bfd = span{text: "-"}
+		}
+		if !s.Since.IsZero() {
+			since = s.Since.Local().Format(time.DateTime)
+		}
+		rows = append(rows, append(uncoloured(s.Node, s.Name, orDash(s.Address)), state, span{text: since}, span{text: strconv.Itoa(int(s.PrefixesSent))}, bfd))
+	}
+	return rows
+}
+
+func reasons(notes []diagnose.Note) string {
+	var names []string
+	for _, note := range notes {
+		if !slices.Contains(names, string(note.Reason)) {
+			names = append(names, string(note.Reason))
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func firstFew(things []string, few int) string {
+	text := strings.Join(things[:min(len(things), few)], ",")
+	if more := len(things) - few; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
+func orDash(text string) string { return cmp.Or(text, "-") }

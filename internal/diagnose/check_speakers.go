@@ -1,0 +1,101 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/version"
+)
+
+// release matches the version of a release, and not that of a build from a checkout.
+var release = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
+
+// speakerFindings passes on what the running speakers report.
+func (s *Snapshot) speakerFindings() []Finding {
+	var findings []Finding
+	for _, node := range s.review.Cluster.Nodes {
+		if !running(node) {
+			continue
+		}
+		add := func(severity config.Severity, note Note) {
+			note.Fix = cmp.Or(note.Fix, "read the speaker's log: "+s.kubectl("logs -l component=speaker --prefix"))
+			findings = append(findings, Finding{severity, nodeObject(node.Name), note})
+		}
+		if class := s.speakers[node.Name].LoadBalancerClass; class != s.lbClass {
+			add(config.Error, Note{
+				ClassMismatch, fmt.Sprintf("its speaker serves Services with %s, and the controller those with %s", className(class), className(s.lbClass)),
+				"give both the same --lb-class: " + s.kubectl("edit daemonset speaker"),
+			})
+		}
+		for _, warning := range s.speaker(node).Warnings {
+			add(config.Warning, warning)
+		}
+		for _, peer := range s.speakers[node.Name].Peers {
+			about := func(note Note, format string, args ...any) Note {
+				note.Message = strings.TrimSuffix(fmt.Sprintf(format, args...)+": "+note.Message, ": ")
+				return note
+			}
+			switch {
+			case peer.State != v1alpha1.PeerEstablished:
+				note := about(storedNote(string(SessionDown), peer.LastError), "the BGP session with peer %q is %s", peer.Name, peer.State)
+				note.Fix = cmp.Or(note.Fix, fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
+				add(config.Error, note)
+				continue
+			case peer.Message != "":
+				add(config.Warning, about(storedNote(string(SessionDegraded), peer.Message), "the BGP session with peer %q", peer.Name))
+			}
+			if peer.BFD != "" && peer.BFD != "Up" {
+				add(config.Warning, about(storedNote(string(BFDDown), peer.BFDMessage), "BFD with peer %q is %s", peer.Name, peer.BFD))
+			}
+		}
+	}
+	slices.SortStableFunc(findings, bySeverityAndReason)
+	return findings
+}
+
+// checkVersions finds parts of one install that may decide differently.
+func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
+	var findings []Finding
+	nodesAt := map[string][]string{}
+	for _, node := range s.review.Cluster.Nodes {
+		if running(node) {
+			v := s.speakers[node.Name].Version
+			nodesAt[v] = append(nodesAt[v], node.Name)
+		}
+	}
+	versions := slices.Sorted(maps.Keys(nodesAt))
+	if len(versions) > 1 {
+		var parts []string
+		for _, v := range versions {
+			parts = append(parts, fmt.Sprintf("%s on %s", v, some(nodesAt[v])))
+		}
+		findings = append(findings, Finding{config.Warning, "DaemonSet/speaker", Note{
+			VersionSkew, "the speakers run different versions: " + strings.Join(parts, "; "),
+			"let the upgrade finish; " + s.kubectl("rollout status daemonset/speaker") + " says what it waits for",
+		}})
+	}
+	if own := version.String(); len(versions) == 1 && versions[0] != own && release.MatchString(own) && release.MatchString(versions[0]) {
+		findings = append(findings, Finding{config.Warning, "DaemonSet/speaker", Note{
+			VersionSkew, fmt.Sprintf("the speakers run %s and this command is %s, so it may judge differently", versions[0], own),
+			"use the command line of " + versions[0] + ", or upgrade the cluster",
+		}})
+	}
+	controller, speaker := s.controllerPod(), s.speakerPod()
+	if controller == nil || speaker == nil {
+		return findings, s.workloadsUnread
+	}
+	if a, b := roleContainer(controller, "controller"), roleContainer(speaker, "speaker"); a.Image != b.Image {
+		findings = append(findings, Finding{config.Warning, "Deployment/" + s.deployment.Name, Note{
+			VersionSkew, fmt.Sprintf("the controller's image is %s, and the speakers' is %s", a.Image, b.Image),
+			"give both the same, as with " + s.kubectl("set image deployment/%s %s=%s", s.deployment.Name, a.Name, b.Image),
+		}})
+	}
+	return findings, nil
+}

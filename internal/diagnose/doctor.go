@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/controller"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// The reasons that only the command line gives. All others are the roles' own.
+const (
+	NotInstalled      reason.Reason = "NotInstalled"      // the cluster has neither Fairlead's workloads nor its CRDs
+	CannotRead        reason.Reason = "CannotRead"        // something that the verdicts depend on could not be listed
+	MissingCRD        reason.Reason = "MissingCRD"        // a CRD is not installed
+	OutdatedCRD       reason.Reason = "OutdatedCRD"       // a CRD is MetalLB's or another version's
+	MissingPermission reason.Reason = "MissingPermission" // a role may not do all that it needs to
+	PodSecurity       reason.Reason = "PodSecurity"       // Pod Security refuses the speakers' pods
+	NoController      reason.Reason = "NoController"      // no controller holds the Lease
+	SpeakerMissing    reason.Reason = "SpeakerMissing"    // a node that should have a speaker has none running
+	VersionSkew       reason.Reason = "VersionSkew"       // parts of the install run different versions
+	ClassMismatch     reason.Reason = "ClassMismatch"     // the controller and a speaker serve different classes
+	LeftoverWebhook   reason.Reason = "LeftoverWebhook"   // a webhook of MetalLB's is still called
+	OtherLoadBalancer reason.Reason = "OtherLoadBalancer" // another load balancer serves the same Services
+	StrictARPOff      reason.Reason = "StrictARPOff"      // kube-proxy is in IPVS mode without strictARP
+	UnlabelledConfig  reason.Reason = "UnlabelledConfig"  // a ConfigMap holds configuration, but lacks the label
+	WriteRefused      reason.Reason = "WriteRefused"      // an admission policy or a webhook refuses a Service's status
+	SessionDown       reason.Reason = "SessionDown"       // a BGP session is not established
+	SessionDegraded   reason.Reason = "SessionDegraded"   // a BGP session does less than its BGPPeer asks
+	BFDDown           reason.Reason = "BFDDown"           // BFD is not up on an established session
+	OtherClass        reason.Reason = "OtherClass"        // a Service is of a class that Fairlead does not serve
+	NotLoadBalancer   reason.Reason = "NotLoadBalancer"   // a Service is of another type
+	NotWritten        reason.Reason = "NotWritten"        // a running controller has yet to write a Service's addresses
+	PortNotServed     reason.Reason = "PortNotServed"     // no endpoint has the target of a Service's port
+	SourcesLimited    reason.Reason = "SourcesLimited"    // a Service has loadBalancerSourceRanges
+)
+
+// maxNamed is how many things one message names.
+const maxNamed = 4
+
+// Finding is one thing that is wrong, with what mends it.
+type Finding struct {
+	Severity config.Severity `json:"severity"`
+	// Object is as in Service/default/web, Node/birch or IPAddressPool/lan.
+	Object string `json:"object"`
+	Note
+}
+
+// Report is all that doctor has to say.
+type Report struct {
+	Namespace string `json:"namespace"`
+	// Findings come causes first: the install, the rest of the cluster, the configuration, the nodes, the Services.
+	Findings []Finding `json:"findings"`
+	// Unchecked says which checks could not be made, and why.
+	Unchecked []string `json:"unchecked"`
+}
+
+// check looks for one kind of trouble. It returns what it has found even if it could not finish.
+type check struct {
+	what string
+	run  func(context.Context) ([]Finding, error)
+}
+
+// Examine looks for everything that can be wrong.
+func (s *Snapshot) Examine(ctx context.Context) Report {
+	report := s.examineCluster(ctx)
+	if len(s.Unread) > 0 {
+		return report
+	}
+	ports, err := s.checkPorts(ctx)
+	if err != nil {
+		report.Unchecked = append(report.Unchecked, "the Services' ports: "+err.Error())
+	}
+	services := append(s.serviceFindings(report.Findings), ports...)
+	slices.SortStableFunc(services, bySeverityAndReason)
+	report.Findings = append(report.Findings, services...)
+	return report
+}
+
+func (s *Snapshot) examineCluster(ctx context.Context) Report {
+	report := Report{Namespace: s.Namespace, Findings: append([]Finding{}, s.unreadFindings()...), Unchecked: []string{}}
+	checks := []check{
+		{"the CRDs", s.checkCRDs},
+		{"the roles' permissions", s.checkPermissions},
+		{"the roles' pods", s.checkPods},
+		{"versions", s.checkVersions},
+		{"MetalLB's webhooks", s.checkWebhooks},
+		{"other load balancers", s.checkRivals},
+		{"kube-proxy's mode", s.checkKubeProxy},
+		{"ConfigMaps that are not read", s.checkConfigMaps},
+		{"whether Services' statuses can be written", s.checkWrites},
+	}
+	if len(report.Findings) > 0 && report.Findings[0].Reason == NotInstalled {
+		return report
+	}
+	found, errs := make([][]Finding, len(checks)), make([]error, len(checks))
+	var all sync.WaitGroup
+	for i, c := range checks {
+		all.Go(func() { found[i], errs[i] = c.run(ctx) })
+	}
+	all.Wait()
+	for i, c := range checks {
+		if report.Findings = append(report.Findings, found[i]...); errs[i] != nil {
+			first, _, _ := strings.Cut(errs[i].Error(), "\n")
+			report.Unchecked = append(report.Unchecked, c.what+": "+first)
+		}
+	}
+	if len(s.Unread) > 0 {
+		report.Unchecked = append(report.Unchecked, "the configuration, the nodes and the Services: not all that they depend on could be read")
+		return report
+	}
+	report.Findings = slices.Concat(report.Findings, s.configFindings(), s.poolFindings(), s.speakerFindings())
+	return report
+}
+
+// serviceFindings leaves out warnings that a finding on the pool has given already.
+func (s *Snapshot) serviceFindings(earlier []Finding) []Finding {
+	offSubnet := map[string]bool{}
+	for _, finding := range earlier {
+		if finding.Reason == placement.OffSubnet {
+			offSubnet[finding.Object] = true
+		}
+	}
+	var findings []Finding
+	for _, v := range s.review.Services {
+		key := v.Record.Key
+		object := serviceObject(key)
+		if v.Record.Foreign {
+			if !v.Record.Served && v.Record.Status.Ready.Reason == "" {
+				findings = append(findings, Finding{config.Warning, object, s.otherClass(key, v.Record.Class)})
+			}
+			continue
+		}
+		service := s.service(v)
+		if !service.Ready {
+			findings = append(findings, Finding{config.Error, object, service.Note})
+		}
+		for _, warning := range service.Warnings {
+			told := warning.Reason == placement.OffSubnet &&
+				slices.ContainsFunc(service.Addresses, func(a Address) bool { return offSubnet[poolObject(a.Pool)] })
+			// A node's address is given out only to someone who has listed it alone, and so means it.
+			if !told && warning.Reason != controller.NodeAddress {
+				warning.Fix = cmp.Or(warning.Fix, fmt.Sprintf("kubectl -n %s edit service %s", key.Namespace, key.Name))
+				findings = append(findings, Finding{config.Warning, object, warning})
+			}
+		}
+	}
+	return findings
+}
+
+func bySeverityAndReason(a, b Finding) int {
+	return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Reason, b.Reason))
+}
+
+func serviceObject(key view.Key) string { return "Service/" + key.String() }
+
+func nodeObject(name string) string { return "Node/" + name }
+
+func poolObject(name string) string { return config.Ref{Kind: config.KindPool, Name: name}.String() }
+
+// some lists the first few of many things.
+func some(things []string) string {
+	text := strings.Join(things[:min(len(things), maxNamed)], ", ")
+	if more := len(things) - maxNamed; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}

@@ -1,0 +1,188 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// The states of a node's speaker.
+const (
+	SpeakerRunning  = "Running"
+	SpeakerStopping = "Stopping"
+	SpeakerDown     = "Down"
+	SpeakerAbsent   = "Absent"
+)
+
+// Status is the whole install at a glance.
+type Status struct {
+	Namespace string `json:"namespace"`
+	// Controller is the leader's identity, or empty if none runs.
+	Controller string `json:"controller"`
+	// Healthy is true if there are no Problems.
+	Healthy  bool      `json:"healthy"`
+	Problems []string  `json:"problems"`
+	Pools    []Pool    `json:"pools"`
+	Services []Service `json:"services"`
+	Speakers []Speaker `json:"speakers"`
+	Sessions []Session `json:"sessions"`
+}
+
+// Pool is a pool in force, and how full it is.
+type Pool struct {
+	Name       string   `json:"name"`
+	Ranges     []string `json:"ranges"`
+	AutoAssign bool     `json:"autoAssign"`
+	// Protocols are those of its advertisements: layer2, bgp, both or none.
+	Protocols []string `json:"protocols"`
+	// Usage has one entry for each family that the pool has.
+	Usage []Usage `json:"usage"`
+}
+
+// Usage counts a pool's addresses of one family. Available stops at the largest int64.
+type Usage struct {
+	Family    view.Family `json:"family"`
+	Assigned  int64       `json:"assigned"`
+	Available int64       `json:"available"`
+}
+
+// Speaker is a node, and what its speaker last reported.
+type Speaker struct {
+	Node      string   `json:"node"`
+	State     string   `json:"state"`
+	Version   string   `json:"version"`
+	Links     []string `json:"links"`
+	Announced int32    `json:"announced"`
+	Warnings  []Note   `json:"warnings"`
+}
+
+// Session is a BGP session of a running speaker.
+type Session struct {
+	Node string `json:"node"`
+	v1alpha1.Peer
+}
+
+// Status sums up the install, with the Services of one namespace or, if that is empty, of all.
+func (s *Snapshot) Status(namespace string) Status {
+	out := Status{Namespace: s.Namespace, Controller: s.Leader, Pools: s.pools(), Services: []Service{}, Speakers: []Speaker{}, Sessions: []Session{}}
+	for _, v := range s.review.Services {
+		if !v.Record.Foreign && (namespace == "" || v.Record.Key.Namespace == namespace) {
+			out.Services = append(out.Services, s.service(v))
+		}
+	}
+	for _, node := range s.review.Cluster.Nodes {
+		out.Speakers = append(out.Speakers, s.speaker(node))
+		if running(node) {
+			for _, peer := range s.speakers[node.Name].Peers {
+				out.Sessions = append(out.Sessions, Session{node.Name, peer})
+			}
+		}
+	}
+	out.Problems = s.problems(out)
+	out.Healthy = len(out.Problems) == 0
+	return out
+}
+
+func (s *Snapshot) problems(status Status) []string {
+	problems := []string{}
+	tally := func(n int, one, many string) {
+		if n == 1 {
+			problems = append(problems, "1 "+one)
+		} else if n > 1 {
+			problems = append(problems, fmt.Sprintf("%d %s", n, many))
+		}
+	}
+	if s.Leader == "" {
+		problems = append(problems, "no controller is running")
+	}
+	nodes, wanted := s.review.Cluster.Nodes, s.wantsSpeaker()
+	if slices.ContainsFunc(nodes, running) {
+		tally(count(nodes, func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }), "speaker is not running", "speakers are not running")
+	} else {
+		problems = append(problems, "no speaker is running")
+	}
+	tally(count(s.Mirror.Loaded().Problems, func(p config.Problem) bool {
+		return p.Severity == config.Error && !s.ofAnotherInstall(p.Object.Namespace)
+	}),
+		"error in the configuration", "errors in the configuration")
+	tally(count(status.Services, func(s Service) bool { return !s.Ready }), "Service is not ready", "Services are not ready")
+	tally(count(status.Sessions, func(s Session) bool { return s.State != v1alpha1.PeerEstablished }), "BGP session is down", "BGP sessions are down")
+	return problems
+}
+
+func count[T any](items []T, counts func(T) bool) (n int) {
+	for _, item := range items {
+		if counts(item) {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *Snapshot) pools() []Pool {
+	// The allocator also counts what it would give out, were a controller there to write it.
+	unwritten := map[netip.Addr]bool{}
+	for addr := range s.review.Allocator.Held() {
+		unwritten[addr] = true
+	}
+	for _, v := range s.review.Services {
+		for _, addr := range v.Record.Status.Addresses {
+			delete(unwritten, addr)
+		}
+	}
+	cfg, pools := s.review.Cluster.Config, []Pool{}
+	for _, p := range cfg.Pools {
+		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, Protocols: []string{}}
+		var families []view.Family
+		for _, r := range p.Ranges {
+			pool.Ranges, families = append(pool.Ranges, r.String()), append(families, view.FamilyOf(r.From()))
+		}
+		if len(p.L2) > 0 {
+			pool.Protocols = append(pool.Protocols, "layer2")
+		}
+		if len(p.BGP) > 0 {
+			pool.Protocols = append(pool.Protocols, "bgp")
+		}
+		slices.Sort(families)
+		for _, family := range slices.Compact(families) {
+			usage := s.review.Allocator.Usage(p.Name, family)
+			for addr := range unwritten {
+				if view.FamilyOf(addr) == family && cfg.PoolOf(addr) == p {
+					usage.Assigned, usage.Available = usage.Assigned-1, min(usage.Available, math.MaxInt64-1)+1
+				}
+			}
+			pool.Usage = append(pool.Usage, Usage{family, usage.Assigned, usage.Available})
+		}
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+func (s *Snapshot) speaker(node *view.Node) Speaker {
+	report := s.speakers[node.Name]
+	out := Speaker{Node: node.Name, State: SpeakerRunning, Version: report.Version, Links: []string{}, Warnings: []Note{}}
+	switch {
+	case node.Speaker == nil:
+		out.State = SpeakerAbsent
+	case node.Lease == view.LeaseGone:
+		out.State = SpeakerDown
+	case node.Lease == view.LeaseStopping:
+		out.State = SpeakerStopping
+	}
+	if !running(node) {
+		return out
+	}
+	out.Announced = report.AnnouncedCount
+	for _, link := range report.Links {
+		out.Links = append(out.Links, link.Name)
+	}
+	for _, warning := range report.Warnings {
+		out.Warnings = append(out.Warnings, storedNote(warning.Reason, warning.Message))
+	}
+	return out
+}
