@@ -143,7 +143,7 @@ func TestAMistakeHurtsOnlyItself(t *testing.T) {
 		}
 		l.Delete(twoPeers)
 	})
-	story(t, l, "a ConfigMap broken while nothing runs keeps its meaning", func(t *testing.T) {
+	story(t, l, "a ConfigMap broken while nothing runs keeps its meaning", func(*testing.T) {
 		waitStored(l, "10.77.0.230")
 		l.Controller.Stop()
 		node.Speaker.Stop()

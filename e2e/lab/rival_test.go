@@ -64,7 +64,7 @@ func tellOfRivals(t *testing.T, l *lab.Lab) {
 		overwrite(t, l, taken, `[{"ip":"10.77.0.11"}]`)
 		taken.WaitEvent("StatusContested", `"k3s" put 10.77.0.11`)
 	})
-	story(t, l, "the condition goes from a Service that has passed to another class, and no other install's does", func(t *testing.T) {
+	story(t, l, "the condition goes from a Service that has passed to another class, and no other install's does", func(*testing.T) {
 		class := func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }
 		theirs := l.Service("theirs", lab.IPv4Only(), lab.With(class))
 		l.Kubectl("patch", "service", theirs.Name, "--subresource=status", "--field-manager=fairlead-controller.other", "-p",

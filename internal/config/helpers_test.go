@@ -124,11 +124,6 @@ func wantProblems(t *testing.T, problems []config.Problem, patterns ...string) {
 	}
 }
 
-// about keeps the problems of one kind of object.
-func about(kind string, problems []config.Problem) []config.Problem {
-	return slices.DeleteFunc(slices.Clone(problems), func(p config.Problem) bool { return string(p.Object.Kind) != kind })
-}
-
 func verdictOn(t *testing.T, result config.Result, object string) config.Verdict {
 	t.Helper()
 	i := slices.IndexFunc(result.Verdicts, func(v config.Verdict) bool { return v.Object.String() == object })

@@ -26,7 +26,7 @@ type Input struct {
 }
 
 // ConfigMap is a ConfigMap that may hold configuration, in today's format or the old one.
-type ConfigMap struct {
+type ConfigMap struct { //nolint:revive // It is the name of the Kubernetes kind.
 	Namespace, Name string
 	// Labelled is true if it has the label fairlead.io/config.
 	Labelled bool

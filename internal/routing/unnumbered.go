@@ -82,8 +82,8 @@ func (f *finder) close() {
 }
 
 func (f *finder) listen(link *net.Interface, addresses []ownAddress) error {
-	if f.ear != nil && slices.ContainsFunc(addresses, func(a ownAddress) bool {
-		return a.index == link.Index && a.index == f.ear.index && a.addr == f.ear.local
+	if f.ear != nil && f.ear.index == link.Index && slices.ContainsFunc(addresses, func(a ownAddress) bool {
+		return a.index == link.Index && a.addr == f.ear.local
 	}) {
 		return nil
 	}
