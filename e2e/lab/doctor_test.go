@@ -114,7 +114,7 @@ func (d doctorLab) pending(t *testing.T) {
 		addressPool("full", "addresses: [10.77.0.210], autoAssign: false") + l2Advertisement("all", "") +
 		addressPool("closed", "addresses: [10.77.0.220], serviceAllocation: {namespaces: [shop]}") +
 		strings.Replace(addressPool("stray", "addresses: [10.77.0.230]"), "name: stray", "name: stray, namespace: default", 1))
-	v4("b-holder", lab.FromPool("full"))
+	v4("b-holder", lab.Pinned("10.77.0.210"))
 	d.Kubectl("create", "namespace", "shop")
 	sharer := func(name, key string, options ...lab.ServiceOption) *lab.Service {
 		return v4(name, append(options, lab.Pinned("10.77.0.200"), lab.Annotated("metallb.io/allow-shared-ip", key))...)
