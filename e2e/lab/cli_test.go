@@ -47,10 +47,10 @@ func (c commandLab) healthy(t *testing.T) {
 		`^default/web 10.77.0.200 lan layer2 `+owner+` eth0 Announced$`, `^ fd77::200 lan layer2 `+owner+` eth0$`,
 		`^shop/cart 10.77.0.185 spare`, `^elm Running \S+ eth0`, `^Healthy\.$`)
 	waitNoFinding(c.Lab, "")
-	before := c.Kubectl("get", "services,pods,configmaps,ipaddresspools,events", "-A", "-o", "jsonpath={..resourceVersion}")
-	t.Log("\n" + c.Shell("fairlead status; fairlead explain web; fairlead explain shop/cart; fairlead doctor"))
-	if after := c.Kubectl("get", "services,pods,configmaps,ipaddresspools,events", "-A", "-o", "jsonpath={..resourceVersion}"); after != before {
-		t.Errorf("the versions went from %s to %s", before, after)
+	t.Log("\n" + waitPrints(c.Lab, "fairlead status && fairlead explain web && fairlead explain shop/cart && fairlead doctor", 0, `^No findings\.$`))
+	writers := c.Kubectl("get", "services,pods,configmaps", "-A", "--show-managed-fields", "-o", "jsonpath={..manager}")
+	if slices.Contains(strings.Fields(writers), "fairlead") || !strings.Contains(writers, "fairlead-controller") {
+		t.Errorf("the writers are %s", writers)
 	}
 	for namespace, want := range map[string]string{"shop": "[{shop cart true}]", c.Namespace: "[{default web true} {shop cart true}]"} {
 		var status struct {
@@ -60,7 +60,7 @@ func (c commandLab) healthy(t *testing.T) {
 				Ready           bool
 			}
 		}
-		if err := json.Unmarshal([]byte(c.Fairlead("status", "-n", namespace, "-o", "json")), &status); err != nil || !status.Healthy || fmt.Sprint(status.Services) != want {
+		if err := json.Unmarshal([]byte(c.Fairlead("status", "--wait", "-n", namespace, "-o", "json")), &status); err != nil || !status.Healthy || fmt.Sprint(status.Services) != want {
 			t.Errorf("status -n %s gives %v and %v, want %s", namespace, status, err, want)
 		}
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,7 @@ type manifestsFlags struct {
 	pools, configs   []string
 	image, namespace string
 	replaceMetalLB   bool
-	crds             bool
+	crds, rbac       bool
 }
 
 func manifestsCommand() *cobra.Command {
@@ -34,8 +35,9 @@ The configuration is checked first, and nothing is printed if it has an error.`,
 	flags.StringVarP(&f.namespace, "namespace", "n", install.DefaultNamespace, "namespace to install in")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
 	flags.BoolVar(&f.crds, "crds", false, "print only the CustomResourceDefinitions")
+	flags.BoolVar(&f.rbac, "rbac", false, "print only the ServiceAccounts and their permissions")
 	for _, other := range []string{"pool", "config", "image", "replace-metallb"} {
-		cmd.MarkFlagsMutuallyExclusive("crds", other)
+		cmd.MarkFlagsMutuallyExclusive("crds", "rbac", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
 	return cmd
@@ -61,16 +63,12 @@ func newInstall(cmd *cobra.Command, namespace, image string) (*install.Install, 
 }
 
 func (f *manifestsFlags) run(cmd *cobra.Command) error {
-	if f.crds {
-		documents, err := install.CRDs()
-		if err == nil {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", bytes.Join(documents, []byte("\n---\n")))
-		}
-		return err
-	}
 	in, err := newInstall(cmd, f.namespace, f.image)
 	if err != nil {
 		return err
+	}
+	if f.crds || f.rbac {
+		return f.printPart(cmd.OutOrStdout(), in)
 	}
 	for _, pool := range f.pools {
 		if err := in.AddPool(pool); err != nil {
@@ -99,5 +97,18 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	_, err = cmd.OutOrStdout().Write(manifest)
+	return err
+}
+
+// printPart prints what can be applied over any install without changing its image, flags or configuration.
+func (f *manifestsFlags) printPart(w io.Writer, in *install.Install) error {
+	documents, err := install.CRDs()
+	text := bytes.Join(documents, []byte("\n---\n"))
+	if f.rbac {
+		text, err = in.RBAC()
+	}
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s\n", text)
+	}
 	return err
 }

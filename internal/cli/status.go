@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +24,8 @@ type statusFlags struct {
 	format      *outputFormat
 	watch, wait bool
 	limit       time.Duration
+	// shown is what a watch last printed.
+	shown string
 }
 
 func statusCommand() *cobra.Command {
@@ -107,9 +108,9 @@ func (f *statusFlags) follow(ctx context.Context, w io.Writer) error {
 			if f.watch && fmt.Sprint(trouble) != err.Error() {
 				printError(f.cmd.ErrOrStderr(), err)
 			}
-			last, trouble = nil, err
+			last, trouble, f.shown = nil, err, ""
 		default:
-			if err := f.showChange(w, last, status); err != nil {
+			if err := f.showChange(w, status); err != nil {
 				return err
 			}
 			last, trouble = status, nil
@@ -125,16 +126,23 @@ func (f *statusFlags) follow(ctx context.Context, w io.Writer) error {
 	return f.finish(ctx, w, last, trouble)
 }
 
-func (f *statusFlags) showChange(w io.Writer, last, status *diagnose.Status) error {
-	if !f.watch || reflect.DeepEqual(last, status) {
+// showChange prints a status that is being watched, unless it reads as the last one did.
+func (f *statusFlags) showChange(w io.Writer, status *diagnose.Status) error {
+	if !f.watch {
 		return nil
 	}
-	if *f.format == formatText && isTerminal(w) {
-		fmt.Fprint(w, clearScreen)
-	} else if *f.format == formatText {
-		fmt.Fprintf(w, "--- %s\n", time.Now().Format(time.DateTime))
+	text, err := f.render(w, status)
+	if err != nil || text == f.shown {
+		return err
 	}
-	return f.print(w, status)
+	f.shown = text
+	if *f.format == formatText && isTerminal(w) {
+		text = clearScreen + text
+	} else if *f.format == formatText {
+		text = "--- " + time.Now().Format(time.DateTime) + "\n" + text
+	}
+	_, err = io.WriteString(w, text)
+	return err
 }
 
 func (f *statusFlags) finish(ctx context.Context, w io.Writer, last *diagnose.Status, trouble error) error {
@@ -165,10 +173,20 @@ func (f *statusFlags) conclude(w io.Writer, status *diagnose.Status) error {
 }
 
 func (f *statusFlags) print(w io.Writer, status *diagnose.Status) error {
-	if *f.format == formatJSON {
-		return printJSON(w, status)
+	text, err := f.render(w, status)
+	if err == nil {
+		_, err = io.WriteString(w, text)
 	}
+	return err
+}
+
+// render returns what is to be written to w.
+func (f *statusFlags) render(w io.Writer, status *diagnose.Status) (string, error) {
 	p := newPage(w)
+	if *f.format == formatJSON {
+		err := printJSON(&p.text, status)
+		return p.text.String(), err
+	}
 	p.status(status)
-	return p.writeTo(w)
+	return p.text.String(), nil
 }

@@ -60,7 +60,7 @@ func (s *Snapshot) checkPermissions(ctx context.Context) ([]Finding, error) {
 			return findings, err
 		}
 		if len(denied) > 0 {
-			fix := s.manifests() + " | kubectl auth reconcile -f -"
+			fix := s.manifests() + " --rbac | kubectl auth reconcile -f -"
 			if account != role.name {
 				fix = fmt.Sprintf("bind it to the roles that %s binds ServiceAccount %s to", s.manifests(), role.name)
 			}
@@ -105,20 +105,16 @@ func shippedPermissions(namespace string) (map[string][]authorizationv1.Resource
 		return nil, err
 	}
 	in.Namespace = namespace
-	manifest, err := in.Render()
+	manifest, err := in.RBAC()
 	if err != nil {
 		return nil, err
 	}
 	needs, roles := map[string][]authorizationv1.ResourceAttributes{}, map[string]rbacObject{}
 	for text := range bytes.SplitSeq(manifest, []byte("\n---\n")) {
-		if !bytes.Contains(text, []byte("apiVersion: rbac.authorization.k8s.io/")) {
-			continue
-		}
 		var object rbacObject
 		if err := yaml.Unmarshal(text, &object); err != nil {
 			return nil, err
 		}
-		// A role comes before its binding.
 		roles[object.Kind+"/"+object.Metadata.Name] = object
 		for _, subject := range object.Subjects {
 			needs[subject.Name] = append(needs[subject.Name], permissionsOf(roles[object.RoleRef.Kind+"/"+object.RoleRef.Name])...)
