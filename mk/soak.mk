@@ -3,7 +3,7 @@ DURATION ?= 5m
 FUZZTIME ?= 2m
 
 # The packages that start goroutines, or whose state several share.
-CONCURRENT = bfd bgp controller kube layer2 routing speaker
+CONCURRENT = bfd bgp controller diagnose kube layer2 monitor routing speaker
 
 SOAK = go test -count=1 -timeout 0 -run '^TestSoak$$' -v ./e2e/lab -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
 
@@ -16,7 +16,7 @@ soak: ## Run faults and churn in the lab for DURATION (5m); SEED= repeats a run,
 race: ## Run the race detector on the concurrent packages, and on the roles in a short soak (needs a C compiler)
 	CGO_ENABLED=1 go test -race $(addprefix ./internal/,$(CONCURRENT))
 	CGO_ENABLED=1 go build -race -o bin/race/fairlead ./cmd/fairlead
-	GORACE=halt_on_error=1 $(SOAK) -soak.binary='$(CURDIR)/bin/race/fairlead'
+	$(SOAK) -soak.binary='$(CURDIR)/bin/race/fairlead'
 
 # go test runs one fuzzer at a time. By default it would spend up to a minute shortening each input that it keeps.
 fuzz: ## Run each fuzzer for FUZZTIME (2m); ARGS='-parallel 1' spares the other cores

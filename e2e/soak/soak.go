@@ -190,6 +190,11 @@ func (s *soak) settle() {
 	s.churn.pause()
 	s.wait("the cluster to settle", s.settled)
 	s.wait("the roles' goroutines, sockets and memory to be back at their level", s.levelled)
+	for _, r := range s.roles() {
+		if report := firstRace(r.Log()); report != "" {
+			s.t.Fatalf("%s has a data race:%s", r.name, report)
+		}
+	}
 	s.journal.note("settled")
 }
 

@@ -61,3 +61,16 @@ func TestCensusObjects(t *testing.T) {
 		wantObjection(t, "the census", census.journal.violation(), want)
 	}
 }
+
+func TestOnlyTheKnownRaceIsPassedOver(t *testing.T) {
+	report := func(reader string) string {
+		return "WARNING: DATA RACE\nRead at 0x1 by goroutine 1:\n  " + reader + "()\n==================\n"
+	}
+	known := report("github.com/osrg/gobgp/v3/pkg/server.(*BgpServer).toConfig")
+	if got := firstRace(known); got != "" {
+		t.Errorf("got %q", got)
+	}
+	if got := firstRace(known + report("speaker.step")); !strings.Contains(got, "speaker.step") {
+		t.Errorf("got %q", got)
+	}
+}
