@@ -191,7 +191,9 @@ func (c *crowded) floor() {
 	for _, daemon := range c.daemons {
 		daemon.Kill()
 	}
-	c.note("floor, one bare status write each, 16 at a time", "", "%.1f s", c.crowd.TimeStatusWrites().Seconds())
+	c.progress.Stop()
+	patching, replacing := c.crowd.TimeStatusWrites()
+	c.note("floor, a bare status write each, 16 at a time", "", "%.1f s by PATCH, %.1f s by PUT", patching.Seconds(), replacing.Seconds())
 }
 
 const (

@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
@@ -89,22 +90,32 @@ func (c *Crowd) list() *corev1.ServiceList {
 	return list
 }
 
-// TimeStatusWrites writes an address to each Service's status in the cheapest way that the API has, and returns how long
-// that took. No controller may be running.
-func (c *Crowd) TimeStatusWrites() time.Duration {
+// TimeStatusWrites writes an address to each Service's status, and returns how long that took: by patches, as a
+// controller that keeps no whole objects must, and then by replacing the status. No controller may be running.
+func (c *Crowd) TimeStatusWrites() (patching, replacing time.Duration) {
 	c.lab.t.Helper()
-	services := c.list().Items
+	client := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault)
+	services := make([]*corev1.Service, c.Size)
 	began := time.Now()
-	c.each(func(ctx context.Context, i int) error {
-		services[i].Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "10.77.127.1"}}
-		_, err := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault).UpdateStatus(ctx, &services[i], metav1.UpdateOptions{})
+	c.each(func(ctx context.Context, i int) (err error) {
+		patch := []byte(`{"status":{"loadBalancer":{"ingress":[{"ip":"10.77.127.1"}]}}}`)
+		services[i], err = client.Patch(ctx, fmt.Sprint(c.prefix, i), types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 		return err
 	})
-	return time.Since(began)
+	patching = time.Since(began)
+	c.each(func(ctx context.Context, i int) error {
+		services[i].Status.LoadBalancer.Ingress[0].IP = "10.77.127.2"
+		_, err := client.UpdateStatus(ctx, services[i], metav1.UpdateOptions{})
+		return err
+	})
+	return patching, time.Since(began) - patching
 }
 
 // Progress follows a Crowd's statuses.
 type Progress struct {
+	// Stop ends the watch before the story's end does.
+	Stop func()
+
 	crowd *Crowd
 
 	mu        sync.Mutex
@@ -127,7 +138,7 @@ func (c *Crowd) Follow() *Progress {
 	events, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Watch(context.Background(),
 		metav1.ListOptions{LabelSelector: crowdLabel + "=" + c.prefix, ResourceVersion: list.ResourceVersion})
 	l.must(err)
-	l.untilStoryEnds(events.Stop)
+	p.Stop = l.untilStoryEnds(events.Stop)
 	go func() {
 		for event := range events.ResultChan() {
 			if service, ok := event.Object.(*corev1.Service); ok {

@@ -42,6 +42,8 @@ type ServiceRecord struct {
 	Rival string
 	// Marked is true if this install's controller wrote the condition.
 	Marked bool
+	// othersConditions is true if the status has conditions besides ours.
+	othersConditions bool
 }
 
 // ServiceStatus is all that the controller writes on a Service. The zero value leaves no trace.
@@ -124,6 +126,7 @@ func (c *Client) recordService(service *corev1.Service, ours *view.Service) *Ser
 		Renumber:    service.Annotations[v1alpha1.RenumberAnnotation],
 		Ready:       readCondition(service.Status.Conditions, v1alpha1.ReadyCondition),
 	}
+	record.othersConditions = slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Type != v1alpha1.ReadyCondition })
 	for _, entry := range service.ManagedFields {
 		if entry.Subresource != "status" || entry.FieldsV1 == nil {
 			continue
@@ -176,7 +179,8 @@ func viewSpec(service *corev1.Service) view.Spec {
 	return spec
 }
 
-// servicePatch is a strategic merge patch. Conditions merge by type, so those of others stay.
+// servicePatch reads alike as a merge patch and as a strategic one. The second costs the API server a sixth more, but
+// merges conditions by type, so that those of others stay.
 type servicePatch struct {
 	Metadata struct {
 		ResourceVersion string             `json:"resourceVersion"`
@@ -209,8 +213,11 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 			patch.Status.LoadBalancer.Ingress = append(patch.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String()})
 		}
 	}
-	condition := []byte(`{"type":"` + v1alpha1.ReadyCondition + `","$patch":"delete"}`)
+	kind, condition := types.StrategicMergePatchType, []byte(`{"type":"`+v1alpha1.ReadyCondition+`","$patch":"delete"}`)
 	if status.Ready.Reason != "" {
+		if !old.othersConditions {
+			kind = types.MergePatchType
+		}
 		if condition, err = json.Marshal(status.Ready.replacing(old.Status.Ready, v1alpha1.ReadyCondition, 0)); err != nil {
 			return err
 		}
@@ -221,7 +228,7 @@ func (c *Client) WriteService(ctx context.Context, old *ServiceRecord, status Se
 		return err
 	}
 	options := metav1.PatchOptions{FieldManager: c.statusManager()}
-	_, err = c.builtin.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, types.StrategicMergePatchType, body, options, "status")
+	_, err = c.builtin.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, kind, body, options, "status")
 	return c.troubles.note("patch", "services/status", err)
 }
 
