@@ -14,9 +14,13 @@ const steadyInterval = 30 * time.Second
 
 // announcementGaps are the times between the announcements that follow a claim. The first is short, because a client
 // that misses the claim is cut off until the next.
-var announcementGaps = [...]time.Duration{
+var announcementGaps = []time.Duration{
 	100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
 }
+
+// debutGaps are for an address that has just been given out. No client waits for it, and every host on the LAN pays for
+// each broadcast, so it gets one repeat, for a cache that remembers an earlier holder.
+var debutGaps = []time.Duration{time.Second}
 
 const (
 	// An announcement that another's frame provokes waits this long, so that a node about to yield has done so.
@@ -27,8 +31,9 @@ const (
 
 // ownership is what a node knows of an address that it owns.
 type ownership struct {
-	// announced counts the announcements since the claim.
+	// announced counts the announcements since the claim, and debut is true while they follow debutGaps.
 	announced          int
+	debut              bool
 	announcedAt        time.Time
 	announcementQueued bool
 	// unverified is true from when this node may have been given up for dead until it has asked who else answers. It
@@ -61,7 +66,7 @@ func (m *Machine) claim(a *address, why reason.Why) {
 	m.closeInquiry(a)
 	a.owned, a.ownership, a.recheck = true, ownership{}, false
 	a.following = following{defeats: a.defeats}
-	a.announceAt = m.now
+	a.announceAt, a.debut = m.now, why.Reason == Vacant && a.plan.Strangers == DeferToStrangers
 	m.actions.Changes = append(m.actions.Changes, Change{Address: a.ip, Link: a.link.Name, Why: why, Outage: outage})
 	m.reviewOwned(a)
 }
@@ -125,7 +130,7 @@ func (m *Machine) verified(a *address) {
 }
 
 func (a *address) announceAfresh(now time.Time) {
-	a.announced, a.announceAt, a.announcementQueued = 0, now, false
+	a.announced, a.announceAt, a.announcementQueued, a.debut = 0, now, false, false
 }
 
 // announceSoon brings the next announcement forward.
@@ -137,11 +142,15 @@ func (m *Machine) announceSoon(a *address) {
 
 func (m *Machine) sendAnnouncement(a *address) {
 	a.announcementQueued = false
-	steady := a.announced >= len(announcementGaps)
+	gaps := announcementGaps
+	if a.debut {
+		gaps = debutGaps
+	}
+	steady := a.announced >= len(gaps)
 	if steady {
 		a.announceAt = m.now.Add(steadyInterval)
 	} else {
-		a.announceAt = m.now.Add(announcementGaps[a.announced])
+		a.announceAt = m.now.Add(gaps[a.announced])
 	}
 	a.announced++
 	// A node that may have been replaced must not draw traffic back, least of all if it can send but not receive.

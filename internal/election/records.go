@@ -40,7 +40,7 @@ func (m *Machine) reviewRecords(a *address) {
 		m.actions.Displaced = append(m.actions.Displaced, Displacement{Address: a.ip, Record: r})
 		if a.announced > 0 && !a.announcementQueued {
 			// Clients may have heard the other's claim.
-			a.announced = 1
+			a.announced, a.debut = 1, false
 			m.announceSoon(a)
 		}
 	}
