@@ -57,7 +57,7 @@ func newCrowded(b *bench, c *contender, goals scaleGoals, protocol string) *crow
 	c.Widen()
 	c.Apply(lab.WidePool)
 	crowd := c.Crowd("web", corev1.ServiceTypeLoadBalancer, goals.size)
-	return &crowded{c, b, goals, protocol, crowd, crowd.Follow()}
+	return &crowded{c, b, goals, protocol, crowd, nil}
 }
 
 func (c *crowded) note(figure, goal, format string, args ...any) {
@@ -68,9 +68,9 @@ const l2Advertisement = "{apiVersion: metallb.io/v1beta1, kind: L2Advertisement,
 
 func (c *crowded) layer2() {
 	c.Apply(l2Advertisement)
+	c.floor("before")
 	claims := c.LAN.FollowClaims()
-	began := time.Now()
-	c.startAll()
+	began := c.begin()
 	addresses, assigned := c.progress.WaitAssigned()
 	c.crowd.Wait("addresses to be announced", func() int { return claims.Count(nil) })
 	answered := lastClaim(claims)
@@ -80,7 +80,19 @@ func (c *crowded) layer2() {
 
 	c.answers(addresses)
 	c.failover(claims)
-	c.floor()
+	c.controller.Kill()
+	for _, daemon := range c.daemons {
+		daemon.Kill()
+	}
+	c.progress.Stop()
+	c.floor("after")
+}
+
+func (c *crowded) begin() time.Time {
+	c.progress = c.crowd.Follow()
+	began := time.Now()
+	c.startAll()
+	return began
 }
 
 func lastClaim(claims *lab.Claims) (last time.Time) {
@@ -185,15 +197,10 @@ func (c *crowded) failover(claims *lab.Claims) {
 	}
 }
 
-// floor stops the contender, and times the API server alone.
-func (c *crowded) floor() {
-	c.controller.Kill()
-	for _, daemon := range c.daemons {
-		daemon.Kill()
-	}
-	c.progress.Stop()
+// floor times the API server alone. It is quicker once its heap has grown, so it is timed both before and after.
+func (c *crowded) floor(when string) {
 	patching, replacing := c.crowd.TimeStatusWrites()
-	c.note("floor, a bare status write each, 16 at a time", "", "%.1f s by PATCH, %.1f s by PUT", patching.Seconds(), replacing.Seconds())
+	c.note("floor "+when+", a bare status write each, 16 at a time", "", "%.1f s by PATCH, %.1f s by PUT", patching.Seconds(), replacing.Seconds())
 }
 
 const (
@@ -217,8 +224,7 @@ func (c *crowded) bgp() {
 	router := c.Gateway.AddRouter(lab.BIRD)
 	router.Start(birdForThree)
 	c.Apply(bgpEverything)
-	began := time.Now()
-	c.startAll()
+	began := c.begin()
 	_, assigned := c.progress.WaitAssigned()
 	c.crowd.Wait("every node's routes to reach the router", func() int { return router.Paths() / len(c.Nodes) })
 	routed := time.Now()

@@ -90,8 +90,8 @@ func (c *Crowd) list() *corev1.ServiceList {
 	return list
 }
 
-// TimeStatusWrites writes an address to each Service's status, and returns how long that took: by patches, as a
-// controller that keeps no whole objects must, and then by replacing the status. No controller may be running.
+// TimeStatusWrites writes an address to each Service's status, by patches as the controller does, and then takes it
+// off by replacing the status. It returns how long each took. No controller may be running.
 func (c *Crowd) TimeStatusWrites() (patching, replacing time.Duration) {
 	c.lab.t.Helper()
 	client := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault)
@@ -104,7 +104,7 @@ func (c *Crowd) TimeStatusWrites() (patching, replacing time.Duration) {
 	})
 	patching = time.Since(began)
 	c.each(func(ctx context.Context, i int) error {
-		services[i].Status.LoadBalancer.Ingress[0].IP = "10.77.127.2"
+		services[i].Status.LoadBalancer.Ingress = nil
 		_, err := client.UpdateStatus(ctx, services[i], metav1.UpdateOptions{})
 		return err
 	})
