@@ -146,6 +146,12 @@ func (c commandLab) renumbers(t *testing.T) {
 	waitFindings(c.Lab, `warning Stranded Service/default/old: .* => .*fairlead renumber default/old`)
 	waitPrints(c.Lab, "fairlead renumber shop/cart", 1, `shop/cart is pinned`)
 	waitPrints(c.Lab, "fairlead renumber old --dry-run -o json", 0, `"dryRun": true`, `"from": "10.77.0.180"`, `"to": "10.77.0.170"`)
+	c.Controller.Freeze()
+	waitPrints(c.Lab, "fairlead renumber old --timeout 1s", 1, `the request was withdrawn`)
+	c.Controller.Thaw()
+	if request := old.Get().Annotations["fairlead.io/renumber"]; request != "" {
+		t.Errorf("the request for %s still stands", request)
+	}
 	c.Controller.Stop()
 	waitPrints(c.Lab, "fairlead renumber old", 1, `no controller is running`)
 	waitHolds(c.Lab, old, "10.77.0.180")

@@ -113,7 +113,7 @@ func (c *connection) serviceKey(text string) (view.Key, error) {
 	key, given := view.Key{Name: text}, c.kubectl.Context.Namespace
 	if first, name, found := strings.Cut(text, "/"); found {
 		key = view.Key{Namespace: first, Name: name}
-		if slices.Contains([]string{"svc", "service", "services"}, first) {
+		if first == "service" || first == "svc" {
 			key.Namespace = ""
 		} else if len(validation.IsDNS1123Label(first)) > 0 {
 			key.Name = ""

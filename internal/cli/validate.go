@@ -117,7 +117,7 @@ func printReport(w io.Writer, report config.Report) error {
 		if more := len(pool.Ranges) - maxRangesShown; more > 0 {
 			ranges += fmt.Sprintf(" and %d more", more)
 		}
-		fmt.Fprintf(w, "pool %s: size %s: %s\n", pool.Name, pool.Size, ranges)
+		fmt.Fprintf(w, "pool %s: size %s: %s\n", plain(pool.Name), pool.Size, ranges)
 	}
 	printProblems(w, report.Problems)
 	counts := map[config.Severity]int{}

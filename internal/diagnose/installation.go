@@ -117,7 +117,7 @@ func answered(err error) bool {
 
 // refusedByAdmission tells a write that the API server turns down from one that this user may not try.
 func refusedByAdmission(err error) bool {
-	return answered(err) && !(apierrors.IsForbidden(err) && deniedByAuthorizer.MatchString(err.Error()))
+	return answered(err) && (!apierrors.IsForbidden(err) || !deniedByAuthorizer.MatchString(err.Error()))
 }
 
 var deniedByAuthorizer = regexp.MustCompile(`cannot \w+ resource`)
