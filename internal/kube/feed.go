@@ -195,6 +195,9 @@ func (f *feed[O, V]) follow(ctx context.Context, version string) (string, error)
 	if f.kept {
 		seconds = keptSeconds
 	}
+	// A proxy that has stalled the watch may hold back its end too.
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
+	defer cancel()
 	events, err := f.watch(ctx, metav1.ListOptions{
 		LabelSelector: f.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &seconds,
 	})

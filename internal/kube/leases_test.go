@@ -149,3 +149,16 @@ func TestLeaseExpiry(t *testing.T) {
 		t.Run(name, func(t *testing.T) { synctest.Test(t, tell) })
 	}
 }
+
+func TestWatchThatNeverEndsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serveLease(t, 0)
+		s.mu.Lock()
+		stalled := s.watcher
+		s.mu.Unlock()
+		s.mustBeAfter(t, watchSeconds*time.Second+requestTimeout+lastRetry, view.LeaseGone)
+		if !stalled.IsStopped() || s.watcher == stalled {
+			t.Fatal("the feed still waits on its first watch")
+		}
+	})
+}
