@@ -157,11 +157,15 @@ func (s *soak) expireWatches() (mend func()) {
 		case isWatch(r):
 			query := r.URL.Query()
 			query.Set("resourceVersion", "1")
+			query.Set("timeoutSeconds", "1")
 			r.URL.RawQuery = query.Encode()
 			answer := httptest.NewRecorder()
 			pass(answer, r)
-			if bytes.Contains(answer.Body.Bytes(), []byte("too old resource version")) {
-				expired.Add(1)
+			expired.Add(1)
+			if !bytes.Contains(answer.Body.Bytes(), []byte("too old resource version")) {
+				// A server that is as new as its store remembers everything. Expiry has this form too.
+				refuse(w, http.StatusGone, metav1.StatusReasonExpired)
+				return
 			}
 			w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 			w.WriteHeader(answer.Code)
