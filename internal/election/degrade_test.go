@@ -166,3 +166,16 @@ func TestLeasesDecideWhenTheWireCannot(t *testing.T) {
 		s.within(s.options.LeaseDuration+2*time.Second, "failover", func() bool { return s.disagreement() == nil })
 	})
 }
+
+func TestNodeOnAnotherNetworkIsWarnedOfOnlyWhileItIsACandidate(t *testing.T) {
+	s := newSim(t, 1, 3, 1)
+	s.api.onLAN, s.nodes[2].side = false, 1
+	for _, n := range s.nodes {
+		n.startSpeaker()
+	}
+	s.within(time.Minute, "the warning", func() bool { return s.nodes[0].machine != nil && s.nodes[0].warns(election.PeersUnheard) })
+	s.api.setTiers(s.vips[0], func(n *simNode) int { return []int{0, noCandidate}[n.side] })
+	s.within(time.Minute, "its end", func() bool {
+		return !s.nodes[0].warns(election.PeersUnheard) && !s.nodes[1].warns(election.PeersUnheard)
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -14,8 +15,8 @@ type peer struct {
 	node *node
 	// target is the address at which its kernel is probed. It has none if it cannot be probed.
 	target netip.Addr
-	// removed is set once Kubernetes no longer describes it.
-	removed bool
+	// removed is set once Kubernetes no longer describes it, or it is forgotten: never heard, and of no more interest.
+	removed, forgotten bool
 
 	// heard is true once ARP or NDP has come from it. Until then its silence means nothing.
 	heard bool
@@ -78,6 +79,24 @@ func (m *Machine) peerNamed(l *link, nodeName, linkName string) *peer {
 	return m.peerAt(l, n, v.MAC)
 }
 
+// countsOn reports whether a peer still matters on a link. One that was a candidate for a moment, on another network,
+// would otherwise be greeted and warned of for good.
+func (m *Machine) countsOn(l *link, p *peer) bool {
+	if p.node == nil {
+		return true
+	}
+	isPeer := func(c placement.Candidate) bool {
+		v, _ := p.node.link(c.Link)
+		return c.Node == p.node.name && v.MAC == p.MAC
+	}
+	for _, a := range m.addresses {
+		if a.link == l && (a.owner == p || slices.ContainsFunc(a.plan.Candidates, isPeer)) {
+			return true
+		}
+	}
+	return false
+}
+
 // describe updates the peer from its node's links, and reports whether it is still one of them.
 func (p *peer) describe(l *link) bool {
 	found := false
@@ -126,7 +145,7 @@ func (m *Machine) refreshPeers(l *link) {
 		if p.node == nil {
 			p.removed = !slices.Contains(gateways, p.target)
 		} else {
-			p.removed = m.nodes[p.node.name] != p.node || !p.describe(l)
+			p.removed = p.forgotten || m.nodes[p.node.name] != p.node || !p.describe(l)
 		}
 		if !p.removed {
 			l.add(p)

@@ -58,12 +58,17 @@ func (m *Machine) probeRound(l *link) {
 		return
 	}
 	l.round++
-	missing := false
+	missing, forgotten := false, false
 	for _, p := range l.peers {
 		if p.stream.sentIn != 0 && l.round >= p.stream.nextIn {
 			m.judge(l, p)
+			p.forgotten = p.deaf() && p.stream.misses%greetingsBeforeDeaf == 0 && !m.countsOn(l, p)
+			forgotten = forgotten || p.forgotten
 		}
 		missing = missing || (p.closely() && !p.lapsed() && p.stream.misses >= 2 && p.stream.witnessed == 0 && canWitness(l, p))
+	}
+	if forgotten {
+		m.refreshPeers(l)
 	}
 	m.setIsolated(l, missing && (l.isolated || l.round-l.answeredIn > 2))
 
