@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -147,7 +148,7 @@ func TestDeletedSpeakerCountsWhileItsLeaseIsHeld(t *testing.T) {
 	}}
 	m.joinNodes()
 	clear(m.speakers)
-	if m.joinNodes() || m.hasSpeaker(key.Name) {
+	if m.joinNodes() || m.shows(&v1alpha1.Speaker{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}) {
 		t.Fatal("want the node as it was, and its speaker to write the object again")
 	}
 	m.leases[key.Name].expired = true

@@ -83,7 +83,7 @@ func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus) {
 			ObjectMeta: metav1.ObjectMeta{Name: r.node, OwnerReferences: r.mirror.ownedBy(r.node)},
 			Status:     status,
 		}
-		if r.mirror.hasSpeaker(r.node) && reflect.DeepEqual(speaker, r.lastSpeaker) {
+		if reflect.DeepEqual(speaker, r.lastSpeaker) && r.mirror.shows(speaker) {
 			return nil
 		}
 		r.lastSpeaker = nil
@@ -175,10 +175,11 @@ func (m *Mirror) ownedBy(name string) []metav1.OwnerReference {
 	return nil
 }
 
-func (m *Mirror) hasSpeaker(node string) bool {
+// shows reports whether the other speakers see a Speaker as it was written.
+func (m *Mirror) shows(speaker *v1alpha1.Speaker) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.speakers[view.Key{Namespace: m.client.Namespace, Name: node}] != nil
+	return reflect.DeepEqual(m.speakers[view.Key{Namespace: m.client.Namespace, Name: speaker.Name}], m.viewSpeaker(speaker))
 }
 
 // apply creates or updates an object of ours in the install namespace, in one request whichever it is.
