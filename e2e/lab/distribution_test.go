@@ -25,7 +25,7 @@ func shell(t *testing.T, script string) string {
 }
 
 // mustInstallAndServe checks that a binary knows its version, and that its manifest and both its roles work.
-func mustInstallAndServe(t *testing.T, binary, versionPattern string) {
+func mustInstallAndServe(t *testing.T, binary, versionPattern string) *lab.Lab {
 	l := lab.New(t, lab.Nodes(1), lab.NoInstall(), lab.Binary(binary))
 	version := strings.Fields(l.Fairlead("version"))[1]
 	if !regexp.MustCompile(versionPattern).MatchString(version) {
@@ -40,6 +40,7 @@ func mustInstallAndServe(t *testing.T, binary, versionPattern string) {
 	web := l.Service("web", lab.IPv4Only())
 	web.WaitReady()
 	l.Client.Fetch(web)
+	return l
 }
 
 func TestInstalledFromAnArchive(t *testing.T) {
@@ -49,7 +50,14 @@ go run -C "$CHECKOUT" ./hack/release -out "$PWD" -version v1.2.3 -platforms "lin
 sha256sum --check SHA256SUMS
 tar -xzf "fairlead-v1.2.3-linux-$ARCH.tar.gz"
 test -s LICENSE`)
-	mustInstallAndServe(t, filepath.Join(dir, "fairlead"), `^v1\.2\.3$`)
+	l := mustInstallAndServe(t, filepath.Join(dir, "fairlead"), `^v1\.2\.3$`)
+
+	// Only a release can tell that it is not the cluster's.
+	l.Nodes[0].Speaker.Stop()
+	l.Kubectl("-n", l.Namespace, "patch", "speaker/birch", "--type=merge", "-p", "status: {version: v1.3.0}")
+	if out, _ := l.TryFairlead("", "doctor"); !strings.Contains(out, "the speakers run v1.3.0 and this command is v1.2.3") {
+		t.Errorf("doctor says:\n%s", out)
+	}
 }
 
 func TestInstalledByGoInstall(t *testing.T) {

@@ -98,6 +98,10 @@ func (d doctorLab) reports(t *testing.T) {
 			t.Errorf("fairlead %s lets the cluster's text act on the terminal: %q", command, out)
 		}
 	}
+	d.Kubectl("-n", d.Namespace, "patch", "speaker/birch", "--type=merge", "-p",
+		`status: {peers: [{name: router, state: Established, message: "the router declines IPv6; enable it there"}]}`)
+	waitFindings(d.Lab, `warning SessionDegraded Node/birch: .*"router": the router declines IPv6 => enable it there`)
+	d.Kubectl("-n", d.Namespace, "delete", "speaker/birch")
 	d.Kubectl("delete", "node", "cedar")
 	d.speaker("birch", "dev", "")
 	d.Shell(strings.TrimPrefix(waitFindings(d.Lab, `VersionSkew Deployment`).Fix, "give both the same, as with "))
@@ -172,6 +176,10 @@ func (d doctorLab) configuration(*testing.T) {
 }
 
 func (d doctorLab) install(*testing.T) {
+	d.Kubectl("-n", d.Namespace, "delete", "serviceaccount/speaker")
+	waitFindings(d.Lab, `error MissingPermission ServiceAccount/speaker: it does not exist.* => .*create serviceaccount speaker`)
+	d.Kubectl("-n", d.Namespace, "create", "serviceaccount", "speaker")
+
 	d.Kubectl("delete", "clusterrolebinding", "lb:speaker")
 	d.Kubectl("patch", "clusterrole", "lb:controller", "--type=json", "-p", `[{"op":"remove","path":"/rules/1"}]`)
 	waitFindings(d.Lab, `error MissingPermission ServiceAccount/controller: the controller may not patch services/status =>`,
