@@ -8,7 +8,7 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 LABS ?= 4
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-unit test-lab lint demo bench
+.PHONY: help build test test-unit test-lab lint demo bench bench-sim
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,5 +33,8 @@ demo: ## Serve a Service on a private LAN and power off its node; ARGS=--shell s
 
 bench: ## Measure Fairlead, keepalived and MetalLB in the lab; ARGS=--help lists the options
 	@go run ./e2e/bench $(ARGS)
+
+bench-sim: ## Count frames and API writes for up to 200 nodes, in the election's simulator
+	go test -run '^$$' -bench Load -benchtime 1x ./internal/election
 
 include $(wildcard mk/*.mk)
