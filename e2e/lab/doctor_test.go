@@ -110,7 +110,8 @@ func (d doctorLab) reports(t *testing.T) {
 
 func (d doctorLab) pending(t *testing.T) {
 	v4 := func(name string, options ...lab.ServiceOption) *lab.Service {
-		return d.Service(name, append(options, lab.IPv4Only())...)
+		options = append(options, lab.IPv4Only())
+		return d.Service(name, options...)
 	}
 	v4("a-holder", lab.Pinned("10.77.0.200"), lab.Annotated("metallb.io/allow-shared-ip", "key"), lab.Local())
 	waitFindings(d.Lab, `error NoPool Service/default/a-holder`)

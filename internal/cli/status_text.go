@@ -159,9 +159,10 @@ func sessionRows(sessions []diagnose.Session) (rows [][]span) {
 		if s.State == v1alpha1.PeerEstablished {
 			state.colour = green
 		}
-		if s.BFD == "Up" {
+		switch s.BFD {
+		case "Up":
 			bfd.colour = green
-		} else if s.BFD == "" {
+		case "":
 			bfd = span{text: "-"}
 		}
 		if !s.Since.IsZero() {
