@@ -37,7 +37,11 @@ func TestVerdicts(t *testing.T) {
 func TestAVerdictIsShortWhateverItIsGiven(t *testing.T) {
 	long := strings.Repeat("x", 50_000)
 	result := config.Load(inConfigMap(pool(long, "10.0.0.1"), doc(long, "a", ""), pool("a", slices.Repeat([]string{long[:500]}, 100)...)))
-	if got := fmt.Sprint(result.Verdicts, result.MissingPools); len(got) > 5000 || !strings.Contains(got, "fairlead validate lists the rest") {
+	got := fmt.Sprint(result.Verdicts)
+	for _, missing := range result.MissingPools {
+		got += missing.Why.Message()
+	}
+	if len(got) > 5000 || !strings.Contains(got, "fairlead validate lists the rest") {
 		t.Errorf("%d bytes: %.1000s", len(got), got)
 	}
 }
