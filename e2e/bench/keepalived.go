@@ -66,7 +66,11 @@ func keepalived(b *bench, interval time.Duration, tuning string) *contender {
 			"--use-file="+path, "--pid="+filepath.Dir(path)+"/main.pid", "--vrrp_pid="+filepath.Dir(path)+"/vrrp.pid")
 		c.daemons[node].Start()
 	}
-	c.start = func(node *lab.Node) { c.daemons[node].Start() }
+	c.start = func(node *lab.Node) {
+		// A reboot would have taken these, and with them there keepalived believes that it still runs.
+		node.Run("rm", "-f", filepath.Join(l.Dir, node.Name, "main.pid"), filepath.Join(l.Dir, node.Name, "vrrp.pid"))
+		c.daemons[node].Start()
+	}
 	// A node that has just started needs to hear the master before its timer means anything.
 	c.ready = func(*lab.Node) { time.Sleep(time.Second + interval) }
 	return c
