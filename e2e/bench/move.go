@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -60,19 +59,8 @@ func partitionHeals(b *bench) {
 		randomPhase(c.cycle)
 		began := time.Now()
 		mend()
-		var winner *lab.Node
-		c.Wait("the clients' caches to agree", func() error {
-			var cached []*lab.Node
-			for _, addr := range c.web.Addresses() {
-				cached = append(cached, c.Client.CachedNode(addr), neighbour.CachedNode(addr))
-			}
-			if winner = cached[0]; len(slices.Compact(slices.Clone(cached))) > 1 {
-				return fmt.Errorf("they point to %v", cached)
-			}
-			return nil
-		})
-		cachesRight.add(time.Since(began))
-		c.WaitOwner(c.web, winner)
+		winner, since := c.cachesSettle(clients)
+		cachesRight.add(since.Sub(began))
 		c.Keeps(time.Second, c.web, winner)
 		meter.Stop()
 		wire.Stop()
@@ -119,4 +107,28 @@ func addressFollowsPod(b *bench) {
 		b.times("Local policy: the pod "+how+", to the new node's claim", "500 ms", followed)
 		b.times("Unanswered: the pod "+how, "no question missed", unanswered)
 	}
+}
+
+// cachesSettle returns the node that the clients' caches come to stay on, and since when they have. While two owners
+// contest an address, the caches can agree on either for a moment.
+func (c *contender) cachesSettle(clients []*lab.Host) (node *lab.Node, since time.Time) {
+	const stays = 3 * time.Second
+	addresses := c.web.Addresses()
+	for began := time.Now(); node == nil || time.Since(since) < stays; time.Sleep(20 * time.Millisecond) {
+		var cached []*lab.Node
+		for _, addr := range addresses {
+			for _, client := range clients {
+				cached = append(cached, client.CachedNode(addr))
+			}
+		}
+		if cached = slices.Compact(cached); len(cached) > 1 {
+			node = nil
+		} else if cached[0] != node {
+			node, since = cached[0], time.Now()
+		}
+		if time.Since(began) > lab.Patience {
+			break // the caller finds that no node keeps the address
+		}
+	}
+	return node, since
 }
