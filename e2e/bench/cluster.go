@@ -24,7 +24,7 @@ func manySpeakers(b *bench) {
 	total := 0
 	for _, more := range []int{100, 900} {
 		total += more
-		c.Crowd(fmt.Sprintf("upto%d-", total), corev1.ServiceTypeLoadBalancer, more).Follow().WaitReady()
+		c.Crowd(fmt.Sprintf("upto%dweb", total), corev1.ServiceTypeLoadBalancer, more).Follow().WaitReady()
 		atRest(b, c, fmt.Sprintf("%d speakers, %d addresses: ", nodes, total))
 	}
 	victim := c.Nodes[0]
