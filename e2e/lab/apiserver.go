@@ -106,13 +106,6 @@ func (a *APIServer) Start() {
 // Stop kills the API server, so that connections to it are refused. etcd keeps running.
 func (a *APIServer) Stop() { a.process.Kill() }
 
-// Unplug makes the API server unreachable from the LAN without a word, until mend is called or the story ends. The
-// story's own clients and the controller, which are on its host, still reach it.
-func (a *APIServer) Unplug() (mend func()) {
-	a.lab.t.Helper()
-	return a.lab.Control.Block()
-}
-
 // installContext is the kubeconfig context whose namespace is Fairlead's.
 const installContext = "install"
 

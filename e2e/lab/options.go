@@ -6,7 +6,7 @@ type Option func(*options)
 type options struct {
 	nodes                                                     int
 	namespace, binary                                         string
-	speakerFlags, controllerFlags                             []string
+	speakerFlags                                              []string
 	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
 }
 
@@ -28,11 +28,6 @@ func SecondLAN() Option { return func(o *options) { o.secondLAN = true } }
 // SpeakerFlags adds flags to every speaker.
 func SpeakerFlags(flags ...string) Option {
 	return func(o *options) { o.speakerFlags = append(o.speakerFlags, flags...) }
-}
-
-// ControllerFlags adds flags to every controller.
-func ControllerFlags(flags ...string) Option {
-	return func(o *options) { o.controllerFlags = append(o.controllerFlags, flags...) }
 }
 
 // InstalledIn has the roles run in another namespace, which the story must install them in: it implies NoInstall.

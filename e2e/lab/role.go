@@ -55,7 +55,7 @@ func (l *Lab) AddController(name string) *Role {
 	port := uint16(defaultHealthPort + l.nextSerial())
 	return &Role{
 		Process: l.Control.Process(name), account: "controller", capabilities: "-all", healthPort: port,
-		flags: append([]string{fmt.Sprintf("--health-probe-port=%d", port)}, l.options.controllerFlags...),
+		flags: []string{fmt.Sprintf("--health-probe-port=%d", port)},
 	}
 }
 
