@@ -38,7 +38,7 @@ func (s stranger) String() string {
 func (c *controller) readConflicts() {
 	c.strangers = map[netip.Addr]stranger{}
 	for _, node := range c.cluster.Nodes {
-		if !running(node) {
+		if !node.HasRunningSpeaker() {
 			continue
 		}
 		for _, conflict := range node.Speaker.Conflicts {
@@ -48,10 +48,6 @@ func (c *controller) readConflicts() {
 			}
 		}
 	}
-}
-
-func running(node *view.Node) bool {
-	return node != nil && node.Speaker != nil && node.Lease != view.LeaseGone
 }
 
 // shun moves the Services that were given a stranger's address by choice, unless it is in service.

@@ -116,7 +116,7 @@ func (c *controller) layer2Lack(key view.Key, addr netip.Addr, verdict placement
 	provisional := slices.Contains(assignment.Provisional, addr)
 	for _, status := range c.mirror.L2Statuses(key) {
 		// A report that MetalLB left names no addresses, and cannot be about one that we have only just chosen.
-		if running(c.cluster.Node(status.Node)) && (slices.Contains(status.Addresses, addr) || len(status.Addresses) == 0 && !provisional) {
+		if c.cluster.Node(status.Node).HasRunningSpeaker() && (slices.Contains(status.Addresses, addr) || len(status.Addresses) == 0 && !provisional) {
 			return nil
 		}
 	}

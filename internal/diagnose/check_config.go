@@ -55,7 +55,7 @@ func (s *Snapshot) configFindings() []Finding {
 func (s *Snapshot) poolFindings() []Finding {
 	var builder netipx.IPSetBuilder
 	for _, node := range s.review.Cluster.Nodes {
-		if !running(node) {
+		if !node.HasRunningSpeaker() {
 			continue
 		}
 		for _, link := range node.Speaker.Links {

@@ -133,7 +133,7 @@ func (s *Snapshot) podTrouble(pod *corev1.Pod) Note {
 func (s *Snapshot) missingSpeakers(ctx context.Context, pods []corev1.Pod, refusal error) ([]Finding, error) {
 	nodes, wanted := s.review.Cluster.Nodes, s.wantsSpeaker()
 	severity := config.Warning
-	if !slices.ContainsFunc(nodes, running) {
+	if !slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
 		severity = config.Error
 		switch {
 		case s.daemonSet == nil && s.workloadsUnread == nil:

@@ -21,7 +21,7 @@ var release = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 func (s *Snapshot) speakerFindings() []Finding {
 	var findings []Finding
 	for _, node := range s.review.Cluster.Nodes {
-		if !running(node) {
+		if !node.HasRunningSpeaker() {
 			continue
 		}
 		add := func(severity config.Severity, note Note) {
@@ -65,7 +65,7 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 	var findings []Finding
 	nodesAt := map[string][]string{}
 	for _, node := range s.review.Cluster.Nodes {
-		if running(node) {
+		if node.HasRunningSpeaker() {
 			v := s.speakers[node.Name].Version
 			nodesAt[v] = append(nodesAt[v], node.Name)
 		}

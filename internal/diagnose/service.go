@@ -102,7 +102,7 @@ func (s *Snapshot) address(key view.Key, addr netip.Addr) Address {
 	slices.SortStableFunc(statuses, func(a, b view.L2Status) int { return a.Created.Compare(b.Created) })
 	for _, status := range statuses {
 		i := slices.Index(status.Addresses, addr)
-		if running(s.review.Cluster.Node(status.Node)) && (i >= 0 || len(status.Addresses) == 0) {
+		if s.review.Cluster.Node(status.Node).HasRunningSpeaker() && (i >= 0 || len(status.Addresses) == 0) {
 			out.Node, out.Link = status.Node, strings.Join(status.Interfaces, ",")
 			if i >= 0 && len(status.Interfaces) == len(status.Addresses) {
 				out.Link = status.Interfaces[i]
@@ -111,7 +111,7 @@ func (s *Snapshot) address(key view.Key, addr netip.Addr) Address {
 	}
 	for _, status := range s.Mirror.BGPStatuses(key) {
 		node := s.review.Cluster.Node(status.Node)
-		if running(node) && slices.ContainsFunc(node.Speaker.Peers, func(peer view.Peer) bool {
+		if node.HasRunningSpeaker() && slices.ContainsFunc(node.Speaker.Peers, func(peer view.Peer) bool {
 			return peer.Established && slices.Contains(status.Peers, peer.Name) && slices.Contains(peer.Families, view.FamilyOf(addr))
 		}) {
 			out.BGPNodes = append(out.BGPNodes, status.Node)

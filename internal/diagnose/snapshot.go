@@ -132,10 +132,6 @@ func (s *Snapshot) verdict(key view.Key) (controller.Verdict, bool) {
 }
 
 // running reports whether a node's speaker counts as there, which a stopping one does until its Lease runs out.
-func running(node *view.Node) bool {
-	return node != nil && node.Speaker != nil && node.Lease != view.LeaseGone
-}
-
 func list[O any](ctx context.Context, api *kube.Inspector, resource schema.GroupVersionResource, namespace, selector string) ([]O, error) {
 	raw, err := api.Dynamic().Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {

@@ -77,7 +77,7 @@ func (s *Snapshot) Status(namespace string) Status {
 	}
 	for _, node := range s.review.Cluster.Nodes {
 		out.Speakers = append(out.Speakers, s.speaker(node))
-		if running(node) {
+		if node.HasRunningSpeaker() {
 			for _, peer := range s.speakers[node.Name].Peers {
 				out.Sessions = append(out.Sessions, Session{node.Name, peer})
 			}
@@ -101,7 +101,7 @@ func (s *Snapshot) problems(status Status) []string {
 		problems = append(problems, "no controller is running")
 	}
 	nodes, wanted := s.review.Cluster.Nodes, s.wantsSpeaker()
-	if slices.ContainsFunc(nodes, running) {
+	if slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
 		tally(count(nodes, func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }), "speaker is not running", "speakers are not running")
 	} else {
 		problems = append(problems, "no speaker is running")
@@ -174,7 +174,7 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 	case node.Lease == view.LeaseStopping:
 		out.State = SpeakerStopping
 	}
-	if !running(node) {
+	if !node.HasRunningSpeaker() {
 		return out
 	}
 	out.Announced = report.AnnouncedCount

@@ -47,7 +47,7 @@ func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
 	verdict := BGP{Advertised: true}
 	var furthest offer
 	for _, node := range c.Nodes {
-		if !hasSpeaker(node) {
+		if !node.HasRunningSpeaker() {
 			continue
 		}
 		o := c.offer(node, addr, ads, holders)

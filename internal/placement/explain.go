@@ -40,7 +40,7 @@ func (c *Cluster) AccountForLayer2(addr netip.Addr, holders []Holder) Account {
 		case verdict.Carrier == node.Name:
 		case verdict.Carrier != "":
 			account.Out[node.Name] = fmt.Sprintf("the address is node %q's own", verdict.Carrier)
-		case !hasSpeaker(node):
+		case !node.HasRunningSpeaker():
 			account.Out[node.Name] = speakerless(node)
 		case verdict.Refusal != nil && verdict.Refusal.Reason == ReservedAddress:
 			account.Out[node.Name] = verdict.Refusal.Detail
@@ -74,7 +74,7 @@ func (c *Cluster) AccountForBGP(addr netip.Addr, holders []Holder) Account {
 		return account
 	}
 	for _, node := range c.Nodes {
-		if !hasSpeaker(node) {
+		if !node.HasRunningSpeaker() {
 			account.Out[node.Name] = speakerless(node)
 		} else if o := c.offer(node, addr, ads, holders); len(o.routes) == 0 {
 			account.Out[node.Name] = outOfBGP(node, o, addr, ads, holders)

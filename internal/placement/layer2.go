@@ -145,7 +145,7 @@ func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders [
 		}
 		if s, fell := c.scoreNode(node, addr, ads, holders); fell == hurdleCleared {
 			scored = append(scored, s)
-		} else if hasSpeaker(node) {
+		} else if node.HasRunningSpeaker() {
 			furthest = max(furthest, fell)
 		}
 	}
@@ -168,7 +168,7 @@ func (c *Cluster) scoreNode(node *view.Node, addr netip.Addr, ads []config.L2Adv
 	case health == view.NoEndpoint:
 		return scoredNode{}, hurdleEndpoint
 	}
-	return scoredNode{node.Name, link.Name, hasSpeaker(node), node.Ready, health, onSubnet(link, addr), terms.weight}, hurdleCleared
+	return scoredNode{node.Name, link.Name, node.HasRunningSpeaker(), node.Ready, health, onSubnet(link, addr), terms.weight}, hurdleCleared
 }
 
 func compareTier(a, b scoredNode) int {

@@ -53,7 +53,7 @@ func NewCluster(cfg *config.Config, nodes map[string]*view.Node) *Cluster {
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		c.Nodes = append(c.Nodes, node)
-		if _, excluded := node.Labels[ExcludeLabel]; !excluded && hasSpeaker(node) {
+		if _, excluded := node.Labels[ExcludeLabel]; !excluded && node.HasRunningSpeaker() {
 			c.ignoreExclude = false
 		}
 	}
@@ -69,8 +69,6 @@ func (c *Cluster) Eligible(node *view.Node) bool {
 	_, excluded := node.Labels[ExcludeLabel]
 	return !node.NetworkUnavailable && (!excluded || c.ignoreExclude || node.Speaker != nil && node.Speaker.IgnoresExcludeLabel)
 }
-
-func hasSpeaker(node *view.Node) bool { return node.Speaker != nil && node.Lease != view.LeaseGone }
 
 // PoolFor returns the pool whose advertisements apply to an address, or says why there is none.
 func (c *Cluster) PoolFor(addr netip.Addr) (*config.Pool, *reason.Why) {

@@ -20,6 +20,9 @@ type Node struct {
 	Lease   LeaseState
 }
 
+// HasRunningSpeaker reports whether the node has a Speaker whose Lease has not run out. A nil node has none.
+func (n *Node) HasRunningSpeaker() bool { return n != nil && n.Speaker != nil && n.Lease != LeaseGone }
+
 // LeaseState is what a speaker's Lease says of it.
 type LeaseState uint8
 
