@@ -35,6 +35,6 @@ bench: ## Measure Fairlead, keepalived and MetalLB in the lab; ARGS=--help lists
 	@go run ./e2e/bench $(ARGS)
 
 bench-sim: ## Count frames and API writes for up to 200 nodes, in the election's simulator
-	go test -run '^$$' -bench Load -benchtime 1x ./internal/election
+	go test -run '^$$' -bench Load -benchtime 1x ./internal/layer2/election
 
 include $(wildcard mk/*.mk)

@@ -1,5 +1,5 @@
 // Package manifests embeds the sources of every way to install Fairlead. The Helm chart's templates are the one
-// description of the workloads and their permissions; internal/install renders them without Helm.
+// description of the workloads and their permissions; internal/cli/install renders them without Helm.
 package manifests
 
 import "embed"

@@ -3,7 +3,7 @@ DURATION ?= 5m
 FUZZTIME ?= 2m
 
 # The packages that start goroutines, or whose state several share.
-CONCURRENT = bfd bgp controller diagnose kube layer2 monitor routing speaker
+CONCURRENT = bgp bgp/bfd bgp/gobgp cli/diagnose controller kube layer2 monitor speaker
 
 SOAK = go test -count=1 -timeout 0 -run '^TestSoak$$' -v ./e2e/lab -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
-	"github.com/fairlead-lb/fairlead/internal/metrics"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 )
 
 // monitoredLab has one Service, on layer 2 and by BGP, and remembers which metrics it has seen.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/fairlead-lb/fairlead/internal/install"
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/version"
 )
 

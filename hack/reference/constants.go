@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"io/fs"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -99,6 +100,8 @@ func (p *page) annotations(constants []constant) error {
 // sources says, by package, what its reasons are about and where to read on. Any other package's are a command's.
 var sources = map[string]string{
 	"config":     "[Configuration](configuration.md#mistakes), and [a Service's requests](troubleshooting.md)",
+	"document":   "[Configuration](configuration.md#mistakes), and [a Service's requests](troubleshooting.md)",
+	"convert":    "[Configuration](configuration.md#mistakes), and [a Service's requests](troubleshooting.md)",
 	"controller": "[A Service's condition and Events](troubleshooting.md)",
 	"ipam":       "[A Service's condition and Events](troubleshooting.md)",
 	"placement":  "[A Service's condition and Events](troubleshooting.md)",
@@ -116,7 +119,7 @@ func (p *page) reasons(constants []constant) {
 	bySource := map[string][]string{}
 	for _, c := range constants {
 		if c.kind == "reason.Reason" && c.value != "" {
-			source := cmp.Or(sources[strings.Split(c.file, "/")[1]], "[`fairlead doctor` and the other commands](cli.md)")
+			source := cmp.Or(sources[path.Base(path.Dir(c.file))], "[`fairlead doctor` and the other commands](cli.md)")
 			bySource[source] = append(bySource[source], c.value)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/fairlead-lb/fairlead/internal/install"
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
 type definition struct {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/fairlead-lb/fairlead/internal/metrics"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 )
 
 const target = "docs/reference.md"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fairlead-lb/fairlead/internal/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 

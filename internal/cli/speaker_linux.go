@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 
-	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/speaker"
 )
 

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
 
 func runSpeaker(context.Context, role, election.Options, bool) error {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/internal/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/metrics"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 

@@ -1,6 +1,6 @@
 package kube
 
-import "github.com/fairlead-lb/fairlead/internal/metrics"
+import "github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 
 // Measure adds the metrics of the connection. Any goroutine may call it.
 func (c *Client) Measure(page *metrics.Page) {

@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fairlead-lb/fairlead/internal/election"
+	"github.com/fairlead-lb/fairlead/internal/bgp"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/placement"
-	"github.com/fairlead-lb/fairlead/internal/routing"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -49,7 +49,7 @@ type speaker struct {
 	events  *kube.Events
 	state   *kube.StateKeeper
 	wire    *layer2.Wire
-	router  *routing.Router
+	router  *bgp.Router
 
 	host
 	// cluster is nil until the mirror is complete, and machine until the other speakers can know this one's links.
@@ -78,7 +78,7 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 		options: options, node: node, log: log,
 		mirror: mirror, reports: reports, events: kube.NewEvents(mirror, node, reports.Backlogged),
 		state: kube.NewSpeakerState(mirror, node), failovers: newFailovers(),
-		wire: layer2.NewWire(log), router: routing.New(node, log),
+		wire: layer2.NewWire(log), router: bgp.New(node, log),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
 	}

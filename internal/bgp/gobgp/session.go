@@ -1,0 +1,210 @@
+// Package gobgp speaks BGP to one router at a time, through an embedded GoBGP v3 server. It is the only package that
+// imports GoBGP, and none of GoBGP's types leave it, so that a move to another version touches nothing else.
+//
+// Each session has a server to itself. The router ID and every route's attributes are then per peer without a policy
+// engine, and nothing that happens to one session can reach another.
+package gobgp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v3/pkg/server"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+)
+
+const (
+	// DefaultHoldTime is what GoBGP offers in place of 0: it cannot run a session without keepalives.
+	DefaultHoldTime = 90 * time.Second
+	// RestartTime is how long a router keeps the routes of a speaker that is restarting. It allows for pulling an image.
+	RestartTime = 120 * time.Second
+	// After a restart GoBGP sends nothing until the router has sent its own routes. We want none, so this is the least
+	// wait that it accepts.
+	deferralTime = time.Second
+)
+
+// Identity is who a session says it is.
+type Identity struct {
+	ASN      uint32
+	RouterID netip.Addr
+}
+
+// Peer says how to reach a router, and what to agree with it.
+type Peer struct {
+	// Local and Router have no zone: a link-local pair needs a Device. Given a zone, GoBGP would file the password
+	// under the wrong address, and connect unsigned.
+	Local, Router netip.Addr
+	Port          uint16
+	// Device, unless empty, is the interface or VRF to which the socket is bound.
+	Device string
+	// ASN is the router's, or 0 for any but our own.
+	ASN             uint32
+	MultiHop        bool
+	Password        config.Password
+	Families        Families
+	HoldTime        time.Duration
+	KeepaliveTime   time.Duration
+	ConnectTime     time.Duration
+	GracefulRestart bool
+}
+
+// Families is a set of address families.
+type Families struct{ IPv4, IPv6 bool }
+
+// Pool hands out sessions, and reuses those given back: a GoBGP v3 server's goroutine never ends. The zero value is
+// ready to use.
+type Pool struct {
+	mu   sync.Mutex
+	idle []*Session
+}
+
+// Get returns a session that is not dialling. It logs GoBGP's remarks to log, at debug level.
+func (p *Pool) Get(log *slog.Logger) *Session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		s := p.idle[last]
+		p.idle = p.idle[:last]
+		s.journal.log.Store(log)
+		s.earlier = Counts{}
+		return s
+	}
+	j := newJournal(log)
+	s := &Session{journal: j, server: server.NewBgpServer(server.LoggerOption(j))}
+	go s.server.Serve()
+	return s
+}
+
+// Put hangs up a session, frees its routes and keeps it for the next Get.
+func (p *Pool) Put(s *Session) error {
+	if err := s.clear(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, s)
+	return nil
+}
+
+// Session is a table of routes, and a connection over which they go to one router. It only dials out, and drops every
+// route that it receives. Its methods may block briefly, and are for one goroutine.
+type Session struct {
+	server  *server.BgpServer
+	journal *journal
+
+	identity Identity
+	// peer is nil unless the session is dialling or connected.
+	peer *Peer
+	// earlier counts the messages before the last HangUp.
+	earlier Counts
+}
+
+// Changed signals that Status may have something new.
+func (s *Session) Changed() <-chan struct{} { return s.journal.changed }
+
+// Identity returns what the last Reset set.
+func (s *Session) Identity() Identity { return s.identity }
+
+// Reset hangs up, empties the table and takes on an identity. It comes before all else.
+func (s *Session) Reset(identity Identity) error {
+	if err := s.clear(); err != nil {
+		return err
+	}
+	err := s.server.StartBgp(context.Background(), &api.StartBgpRequest{Global: &api.Global{
+		Asn:        identity.ASN,
+		RouterId:   identity.RouterID.String(),
+		ListenPort: -1,
+		// GoBGP's numbers for IPv4 and IPv6 unicast. Left empty, it would make a table for every family it knows.
+		Families: []uint32{0, 1},
+	}})
+	if err != nil {
+		return fmt.Errorf("starting BGP as AS %d with router ID %s: %w", identity.ASN, identity.RouterID, err)
+	}
+	s.identity = identity
+	return nil
+}
+
+func (s *Session) clear() error {
+	if s.identity == (Identity{}) {
+		return nil
+	}
+	s.identity = Identity{}
+	// A DeletePath that names no path deletes them all.
+	return errors.Join(
+		s.HangUp(),
+		s.server.DeletePath(context.Background(), &api.DeletePathRequest{}),
+		s.server.StopBgp(context.Background(), &api.StopBgpRequest{}),
+	)
+}
+
+// Dial starts connecting, and keeps trying until HangUp. Under graceful restart the table must be complete first: the
+// router drops whatever it has kept and does not hear again.
+func (s *Session) Dial(peer Peer) error {
+	if err := s.setPolicies(peer.ASN == 0); err != nil {
+		return fmt.Errorf("setting route filters: %w", err)
+	}
+	if err := s.server.AddPeer(context.Background(), &api.AddPeerRequest{Peer: peer.toAPI()}); err != nil {
+		return fmt.Errorf("adding peer %s: %w", peer.Router, err)
+	}
+	s.peer = &peer
+	return nil
+}
+
+// HangUp ends the connection with a Cease, at which the router drops the routes even under graceful restart. To have
+// it keep them, exit without hanging up. The table stays.
+func (s *Session) HangUp() error {
+	if s.peer == nil {
+		return nil
+	}
+	s.earlier = s.Counts()
+	s.earlier.Prefixes = 0
+	err := s.server.DeletePeer(context.Background(), &api.DeletePeerRequest{Address: s.peer.Router.String()})
+	s.peer = nil
+	s.journal.forget()
+	return err
+}
+
+func (p Peer) toAPI() *api.Peer {
+	peer := &api.Peer{
+		Conf: &api.PeerConf{NeighborAddress: p.Router.String(), PeerAsn: p.ASN, AuthPassword: string(p.Password)},
+		Transport: &api.Transport{
+			LocalAddress:  p.Local.String(),
+			RemotePort:    uint32(p.Port),
+			BindInterface: p.Device,
+		},
+		Timers: &api.Timers{Config: &api.TimersConfig{
+			HoldTime:          uint64(p.HoldTime / time.Second),
+			KeepaliveInterval: uint64(p.KeepaliveTime / time.Second),
+			// GoBGP's own default is two minutes.
+			ConnectRetry: uint64(max(p.ConnectTime/time.Second, 1)),
+		}},
+		EbgpMultihop: &api.EbgpMultihop{Enabled: p.MultiHop},
+		GracefulRestart: &api.GracefulRestart{
+			Enabled:      p.GracefulRestart,
+			RestartTime:  uint32(RestartTime / time.Second),
+			DeferralTime: uint32(deferralTime / time.Second),
+			// This says that forwarding went on while the session was down, which always holds: kube-proxy does it.
+			LocalRestarting: p.GracefulRestart,
+		},
+	}
+	add := func(family *api.Family) {
+		peer.AfiSafis = append(peer.AfiSafis, &api.AfiSafi{
+			Config:            &api.AfiSafiConfig{Family: family, Enabled: true},
+			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: p.GracefulRestart}},
+		})
+	}
+	if p.Families.IPv4 {
+		add(ipv4Unicast)
+	}
+	if p.Families.IPv6 {
+		add(ipv6Unicast)
+	}
+	return peer
+}

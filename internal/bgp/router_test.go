@@ -1,0 +1,168 @@
+package bgp
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"go4.org/netipx"
+	"pgregory.net/rapid"
+
+	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+var (
+	web     = view.Key{Namespace: "shop", Name: "web"}
+	holders = []placement.Holder{{Service: &view.Service{Key: web}, Endpoints: view.Endpoints{Best: view.Ready}}}
+)
+
+func peerAt(name string, last byte) config.Peer {
+	return config.Peer{Name: name, Address: netip.AddrFrom4([4]byte{10, 77, 0, last})}
+}
+
+func serviceAddress(i int) netip.Addr { return netip.AddrFrom4([4]byte{10, 77, 8, byte(i)}) }
+
+func clusterWith(peers []config.Peer, ads ...config.BGPAdvertisement) *placement.Cluster {
+	pool := &config.Pool{Ranges: []netipx.IPRange{netipx.MustParseIPRange("10.77.8.0-10.77.8.255")}, BGP: ads}
+	return placement.NewCluster(&config.Config{Pools: []*config.Pool{pool}, Peers: peers}, map[string]*view.Node{"birch": {Name: "birch"}})
+}
+
+// newRouter is never run, so its tables can be read at leisure.
+func newRouter(cluster *placement.Cluster) *Router {
+	r := New("birch", slog.New(slog.DiscardHandler))
+	r.SetCluster(cluster)
+	return r
+}
+
+func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
+	cluster := clusterWith([]config.Peer{peerAt("tor", 1)}, config.BGPAdvertisement{AggregationLength: 32}, config.BGPAdvertisement{AggregationLength: 24})
+	r := newRouter(cluster)
+	setAll := func() {
+		for i := range 200 {
+			if got := r.SetAddress(serviceAddress(i), holders); !slices.Equal(got[web], []string{"tor"}) {
+				t.Fatalf("%s is advertised to %v", serviceAddress(i), got)
+			}
+		}
+	}
+	setAll()
+	table := r.peers["tor"].table
+	if touched := table.drain(); len(touched) != 201 {
+		t.Fatalf("%d prefixes were touched, want 200 and their aggregate", len(touched))
+	}
+
+	r.SetCluster(cluster)
+	setAll()
+	if got := r.SetAddress(serviceAddress(7), nil); got != nil {
+		t.Errorf("a withdrawn address is advertised to %v", got)
+	}
+	if touched := slices.Collect(maps.Keys(table.drain())); fmt.Sprint(touched) != "[10.77.8.7/32]" {
+		t.Errorf("the prefixes touched are %v", touched)
+	}
+}
+
+func TestAdvertisementsOfOnePrefixMerge(t *testing.T) {
+	r := newRouter(clusterWith([]config.Peer{peerAt("tor", 1)},
+		config.BGPAdvertisement{AggregationLength: 32, LocalPref: 50, Communities: []uint32{2, 3}, LargeCommunities: [][3]uint32{{1, 1, 2}}},
+		config.BGPAdvertisement{AggregationLength: 32, Communities: []uint32{1, 2}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}}},
+	))
+	r.SetAddress(serviceAddress(1), holders)
+	want := gobgp.Attributes{LocalPref: 50, Communities: []uint32{1, 2, 3}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}}}
+	if got, _ := r.peers["tor"].table.route(netip.PrefixFrom(serviceAddress(1), 32)); !got.Equal(want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestOnlyOnePeerConnectsToARouter(t *testing.T) {
+	otherPort := peerAt("d", 1)
+	otherPort.Port = 1179
+	r := newRouter(clusterWith(nil))
+	for _, step := range []struct {
+		peers []config.Peer
+		want  string
+	}{
+		{[]config.Peer{peerAt("b", 1), peerAt("c", 1), otherPort}, "map[b: c:b d:]"},
+		{[]config.Peer{peerAt("a", 1), peerAt("b", 1), peerAt("c", 1)}, "map[a:b b: c:b]"},
+		{[]config.Peer{peerAt("a", 1), peerAt("b", 2), peerAt("c", 1)}, "map[a: b: c:a]"},
+	} {
+		r.SetCluster(clusterWith(step.peers))
+		rivals := map[string]string{}
+		for _, report := range r.Peers() {
+			rivals[report.Name] = r.peers[report.Name].orders().rival
+		}
+		if fmt.Sprint(rivals) != step.want {
+			t.Errorf("the rivals are %v, want %s", rivals, step.want)
+		}
+	}
+}
+
+func clusters(t *rapid.T) *placement.Cluster {
+	var peers []config.Peer
+	for i, name := range []string{"a", "b"} {
+		if rapid.Bool().Draw(t, "peer "+name) {
+			peers = append(peers, peerAt(name, byte(i+1)))
+		}
+	}
+	return clusterWith(peers, rapid.SliceOfN(rapid.Custom(func(t *rapid.T) config.BGPAdvertisement {
+		return config.BGPAdvertisement{
+			AggregationLength: rapid.IntRange(29, 32).Draw(t, "length"),
+			Communities:       []uint32{rapid.Uint32Range(1, 3).Draw(t, "community")},
+			Peers:             rapid.SampledFrom([][]string{nil, {"a"}, {"b"}}).Draw(t, "peers"),
+		}
+	}), 0, 3).Draw(t, "advertisements")...)
+}
+
+// follower knows of a table only what its drains have pointed at, as an exporter does.
+type follower map[netip.Prefix]gobgp.Attributes
+
+func (f follower) follow(from *table) follower {
+	for prefix := range from.drain() {
+		delete(f, prefix)
+		if route, claimed := from.route(prefix); claimed {
+			f[prefix] = route
+		}
+	}
+	return f
+}
+
+func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		cluster := clusters(t)
+		r, held, followers := newRouter(cluster), map[netip.Addr][]placement.Holder{}, map[*table]follower{}
+		setAll := func(r *Router) {
+			for addr, holders := range held {
+				r.SetAddress(addr, holders)
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"configure": func(t *rapid.T) {
+				cluster = clusters(t)
+				r.SetCluster(cluster)
+				setAll(r)
+			},
+			"hold or release": func(t *rapid.T) {
+				addr := serviceAddress(rapid.IntRange(0, 9).Draw(t, "address"))
+				held[addr] = holders[:rapid.IntRange(0, 1).Draw(t, "holders")]
+				r.SetAddress(addr, held[addr])
+			},
+			"compare": func(t *rapid.T) {
+				fresh := newRouter(cluster)
+				setAll(fresh)
+				for name, p := range r.peers {
+					if followers[p.table] == nil {
+						followers[p.table] = follower{}
+					}
+					got, want := followers[p.table].follow(p.table), follower{}.follow(fresh.peers[name].table)
+					if !maps.EqualFunc(got, want, gobgp.Attributes.Equal) {
+						t.Fatalf("peer %s has %v, want %v", name, got, want)
+					}
+				}
+			},
+		})
+	})
+}

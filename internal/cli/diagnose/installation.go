@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+)
+
+const (
+	nameLabel = "app.kubernetes.io/name"
+	ourLabel  = nameLabel + "=fairlead"
+	// firstAnswer is how long a server gets to show that it is there at all.
+	firstAnswer = 10 * time.Second
+)
+
+var (
+	deployments = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	daemonSets  = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}
+)
+
+// workload is a Deployment or a DaemonSet. This package spells out the few fields that it reads of such kinds, because
+// each API group that the binary links costs every role memory.
+type workload struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Replicas *int32                 `json:"replicas"`
+		Template corev1.PodTemplateSpec `json:"template"`
+	} `json:"spec"`
+}
+
+// ErrSeveralInstalls means that the user must say which install is meant.
+var ErrSeveralInstalls = errors.New("there is more than one install")
+
+// installation is where Fairlead runs, and as what. Roles that run as plain processes have no workloads.
+type installation struct {
+	Namespace  string
+	deployment *workload
+	daemonSet  *workload
+	// installs are the namespaces of all installs.
+	installs []string
+	// workloadsUnread says why the workloads are not known.
+	workloadsUnread error
+}
+
+func findInstall(ctx context.Context, api *kube.Inspector, target Target) (installation, error) {
+	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
+	defer cancel()
+	found := installation{Namespace: target.Namespace}
+	controllers, err := list[workload](ctx, api, deployments, metav1.NamespaceAll, ourLabel+",component=controller")
+	if err := unreachable(err); err != nil {
+		return found, err
+	}
+	speakers, speakersErr := list[workload](ctx, api, daemonSets, metav1.NamespaceAll, ourLabel+",component=speaker")
+	found.workloadsUnread = errors.Join(err, speakersErr)
+	for _, d := range controllers {
+		found.installs = append(found.installs, d.Namespace)
+	}
+	for _, d := range speakers {
+		found.installs = append(found.installs, d.Namespace)
+	}
+	if len(found.installs) == 0 {
+		found.installs = leaderNamespaces(ctx, api)
+	}
+	slices.Sort(found.installs)
+	found.installs = slices.Compact(found.installs)
+	switch {
+	case found.Namespace != "":
+	case slices.Contains(found.installs, target.Hint):
+		found.Namespace = target.Hint
+	case len(found.installs) > 1:
+		return found, fmt.Errorf("%w, in namespaces %s: choose one with --fairlead-namespace", ErrSeveralInstalls, strings.Join(found.installs, " and "))
+	case len(found.installs) == 1:
+		found.Namespace = found.installs[0]
+	default:
+		found.Namespace = install.DefaultNamespace
+	}
+	if i := slices.IndexFunc(controllers, func(d workload) bool { return d.Namespace == found.Namespace }); i >= 0 {
+		found.deployment = &controllers[i]
+	}
+	if i := slices.IndexFunc(speakers, func(d workload) bool { return d.Namespace == found.Namespace }); i >= 0 {
+		found.daemonSet = &speakers[i]
+	}
+	return found, nil
+}
+
+// leaderNamespaces finds controllers that have no Deployment. A user who may not look gets the default namespace.
+func leaderNamespaces(ctx context.Context, api *kube.Inspector) []string {
+	leases, err := api.Dynamic().Resource(coordinationv1.SchemeGroupVersion.WithResource("leases")).
+		List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + kube.LeaderLease})
+	if err != nil {
+		return nil
+	}
+	var namespaces []string
+	for _, lease := range leases.Items {
+		namespaces = append(namespaces, lease.GetNamespace())
+	}
+	return namespaces
+}
+
+func answered(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status)
+}
+
+// refusedByAdmission tells a write that the API server turns down from one that this user may not try.
+func refusedByAdmission(err error) bool {
+	return answered(err) && (!apierrors.IsForbidden(err) || !deniedByAuthorizer.MatchString(err.Error()))
+}
+
+var deniedByAuthorizer = regexp.MustCompile(`cannot \w+ resource`)
+
+func (in installation) controllerPod() *corev1.PodTemplateSpec {
+	if in.deployment == nil {
+		return nil
+	}
+	return &in.deployment.Spec.Template
+}
+
+func (in installation) speakerPod() *corev1.PodTemplateSpec {
+	if in.daemonSet == nil {
+		return nil
+	}
+	return &in.daemonSet.Spec.Template
+}
+
+// flagValue returns what a pod's command line last gives for a flag.
+func flagValue(pod *corev1.PodTemplateSpec, name string) (value string, set bool) {
+	if pod == nil {
+		return "", false
+	}
+	for _, container := range pod.Spec.Containers {
+		words := slices.Concat(container.Command, container.Args)
+		for i, word := range words {
+			flag, attached, joined := strings.Cut(word, "=")
+			if flag != "--"+name && flag != "-"+name {
+				continue
+			}
+			if value, set = attached, true; !joined && i+1 < len(words) {
+				value = words[i+1]
+			}
+		}
+	}
+	return value, set
+}
+
+func classOf(pod *corev1.PodTemplateSpec) string {
+	class, _ := flagValue(pod, "lb-class")
+	return class
+}
+
+// kubectl is a command about an object of the install.
+func (in installation) kubectl(format string, args ...any) string {
+	return "kubectl -n " + in.Namespace + " " + fmt.Sprintf(format, args...)
+}
+
+// manifests is the command that prints this install's manifest.
+func (in installation) manifests() string {
+	if in.Namespace == install.DefaultNamespace {
+		return "fairlead manifests"
+	}
+	return "fairlead manifests --namespace " + in.Namespace
+}

@@ -1,0 +1,134 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
+)
+
+// recordName is the ConfigMap that exists while a migration is under way. It holds the values of the installation,
+// which a second run could not work out again once MetalLB's workloads are gone.
+const recordName = "fairlead-migration"
+
+const ignoreExclude = "ignore-exclude-lb"
+
+// carryOver gives Fairlead what decides which Services MetalLB serves, and from which nodes.
+func carryOver(values *install.Values, s *survey) error {
+	for _, workload := range s.workloads() {
+		var spec corev1.PodSpec
+		fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template", "spec")
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec); err != nil {
+			return fmt.Errorf("reading %s: %w", describe(workload), err)
+		}
+		pod := &values.Controller.Pod
+		if role(workload.GetLabels()) == "speaker" {
+			// More tolerations than MetalLB had would bring in nodes that never announced.
+			pod, values.Speaker.Tolerations = &values.Speaker, nil
+		}
+		carryPlacement(pod, &spec)
+		for _, secret := range spec.ImagePullSecrets {
+			if !slices.Contains(values.ImagePullSecrets, secret) {
+				values.ImagePullSecrets = append(values.ImagePullSecrets, secret)
+			}
+		}
+		for _, container := range spec.Containers {
+			args := slices.Concat(container.Command, container.Args)
+			if class := flagValue(args, "lb-class"); class != "" {
+				values.LoadBalancerClass = class
+			}
+			if switchedOn(args, ignoreExclude) && !switchedOn(pod.ExtraArgs, ignoreExclude) {
+				pod.ExtraArgs = append(pod.ExtraArgs, "--"+ignoreExclude)
+			}
+		}
+	}
+	return nil
+}
+
+func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
+	maps.Copy(pod.NodeSelector, spec.NodeSelector)
+	// Rules about other pods name MetalLB's labels, so only those about nodes still hold.
+	if spec.Affinity != nil {
+		pod.Affinity.NodeAffinity = spec.Affinity.NodeAffinity
+	}
+	for _, toleration := range spec.Tolerations {
+		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			pod.Tolerations = append(pod.Tolerations, toleration)
+		}
+	}
+}
+
+// flagValue reads a flag as Go's flag package does: one dash or two, the value attached or next, the last one winning.
+func flagValue(args []string, flag string) string {
+	var found string
+	for i, arg := range args {
+		name, value, attached := strings.Cut(arg, "=")
+		switch {
+		case name != "-"+flag && name != "--"+flag:
+		case attached:
+			found = value
+		case i+1 < len(args):
+			found = args[i+1]
+		}
+	}
+	return found
+}
+
+// switchedOn is flagValue for a boolean flag, which takes only an attached value.
+func switchedOn(args []string, flag string) (on bool) {
+	for _, arg := range args {
+		if name, value, attached := strings.Cut(arg, "="); name == "-"+flag || name == "--"+flag {
+			on, _ = strconv.ParseBool(value)
+			on = on || !attached
+		}
+	}
+	return on
+}
+
+// resume takes the values of an interrupted migration, and reports whether there was one.
+func (m *Migration) resume(ctx context.Context) (bool, error) {
+	record, err := m.cluster.get(ctx, configMapKind, m.install.Namespace, recordName)
+	if record == nil {
+		return false, err
+	}
+	text, _, _ := unstructured.NestedString(record.Object, "data", "values.json")
+	var values install.Values
+	if err := json.Unmarshal([]byte(text), &values); err != nil {
+		return false, fmt.Errorf("%s is damaged (%w): delete it, and if MetalLB's pods are gone, apply the backup's metallb.yaml", describe(record), err)
+	}
+	m.install.Values = values
+	return true, nil
+}
+
+func (m *Migration) writeRecord(ctx context.Context) error {
+	text, err := json.Marshal(m.install.Values)
+	if err != nil {
+		return err
+	}
+	record, err := newObject(configMapKind, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: recordName, Namespace: m.install.Namespace},
+		Data:       map[string]string{"values.json": string(text)},
+	})
+	if err != nil {
+		return err
+	}
+	return m.cluster.put(ctx, record)
+}
+
+func (m *Migration) removeRecord(ctx context.Context) error {
+	record, err := m.cluster.get(ctx, configMapKind, m.install.Namespace, recordName)
+	if record == nil {
+		return err
+	}
+	return m.cluster.remove(ctx, record)
+}

@@ -1,0 +1,84 @@
+package election_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+)
+
+// load is what a cluster costs. Rates are for a second.
+type load struct {
+	// sent is by the average node at rest, and busiest by the one that sends most. heard is by the average node.
+	sent, busiest, heard float64
+	// restWrites and failoverWrites count the records written and deleted, at rest and when a node dies with its share.
+	restWrites, failoverWrites, share int
+}
+
+// loadOf gives a running cluster its addresses, lets it rest, and then powers off the owner of the first.
+func loadOf(t testing.TB, nodes, addresses int) load {
+	const period = 30 * time.Second // of the steady announcements
+	s := settled(t, 1, nodes, 0)
+	for range addresses {
+		s.addAddress(election.DeferToStrangers)
+	}
+	s.run(25 * time.Second)
+	s.mustAgree()
+
+	for _, n := range s.nodes {
+		n.sent, n.heard = 0, 0
+	}
+	s.api.writes = 0
+	s.run(period)
+	l := load{restWrites: s.api.writes}
+	for _, n := range s.nodes {
+		l.sent += float64(n.sent) / period.Seconds() / float64(nodes)
+		l.heard += float64(n.heard) / period.Seconds() / float64(nodes)
+		l.busiest = max(l.busiest, float64(n.sent)/period.Seconds())
+	}
+
+	victim := s.owner(s.vips[0])
+	l.share = len(victim.owned)
+	victim.powerOff()
+	s.run(2 * time.Second)
+	s.mustAgree()
+	l.failoverWrites = s.api.writes - l.restWrites
+	return l
+}
+
+func TestLoadDoesNotGrowWithNodesTimesAddresses(t *testing.T) {
+	t.Parallel()
+	for _, size := range [][2]int{{5, 40}, {5, 160}, {20, 40}, {20, 160}} {
+		nodes, addresses := size[0], size[1]
+		l := loadOf(t, nodes, addresses)
+		// A node probes two owners and its own successor, and asks two of them a question a second. An address is
+		// announced and asked for once in 30 s.
+		const probes = 3*20 + 2 + 1
+		steady := 2 * float64(addresses) / 30
+		if l.sent > probes+steady/float64(nodes) || l.heard > probes+2+steady {
+			t.Errorf("%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f", nodes, addresses, l.sent, l.heard)
+		}
+		if l.restWrites > 0 || l.failoverWrites > 2*l.share {
+			t.Errorf("%d nodes, %d addresses: %d writes at rest, and %d to move %d addresses", nodes, addresses, l.restWrites, l.failoverWrites, l.share)
+		}
+	}
+}
+
+// BenchmarkLoad reports counts on the simulator's clock, which do not depend on the machine.
+func BenchmarkLoad(b *testing.B) {
+	for _, size := range [][2]int{{20, 1000}, {200, 200}, {200, 1000}} {
+		b.Run(fmt.Sprintf("%d-nodes/%d-addresses", size[0], size[1]), func(b *testing.B) {
+			var l load
+			for b.Loop() {
+				l = loadOf(b, size[0], size[1])
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(l.sent, "sent/s")
+			b.ReportMetric(l.busiest, "busiest-sent/s")
+			b.ReportMetric(l.heard, "heard/s")
+			b.ReportMetric(float64(l.restWrites), "writes-at-rest")
+			b.ReportMetric(float64(l.failoverWrites)/float64(l.share), "writes/moved-address")
+		})
+	}
+}

@@ -1,0 +1,186 @@
+package election_test
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// simNode is a kernel, and the speaker that it may run.
+type simNode struct {
+	sim  *sim
+	name string
+	mac  view.MAC
+	ip   netip.Addr
+
+	off, unplugged, blocked bool
+	// mute and deaf lose frames one way.
+	mute, deaf, dropsICMP bool
+	side                  int
+	// lag is how far behind its view of the API is; cutFromAPI freezes the view.
+	lag        time.Duration
+	cutFromAPI bool
+	// speakerless keeps it from ever having a Speaker.
+	speakerless bool
+
+	machine *election.Machine
+	stalled bool
+	inbox   []frame.Frame
+	wake    time.Time
+	table   map[netip.Addr]view.MAC
+	owned   map[netip.Addr]bool
+	// seen is its view of the API, and displaced are the deletions that it has yet to make.
+	seen      *snapshot
+	displaced []election.Displacement
+
+	// sent counts its speaker's frames, and peak is the most in any second.
+	sent, peak, sentThisSecond int
+	second                     int64
+	// heard counts the frames that have reached its speaker.
+	heard int
+}
+
+// socketBuffer is the number of frames that wait for a stalled speaker.
+const socketBuffer = 256
+
+func (n *simNode) String() string { return n.name }
+
+func (n *simNode) plugged() bool { return !n.off && !n.unplugged && !n.blocked }
+
+func (n *simNode) link() view.Link {
+	return view.Link{
+		Name: simLink, MAC: n.mac, NoCarrier: n.unplugged,
+		Addresses: []netip.Prefix{netip.PrefixFrom(n.ip, 16)}, Gateways: []netip.Addr{gatewayIP},
+	}
+}
+
+// startSpeaker starts a process, which can do nothing until it has heard from the API server.
+func (n *simNode) startSpeaker() {
+	if n.table == nil && !n.off && !n.speakerless {
+		n.sim.trace("%v starts its speaker", n)
+		n.table, n.owned = map[netip.Addr]view.MAC{}, map[netip.Addr]bool{}
+	}
+}
+
+func (n *simNode) killSpeaker() {
+	n.machine, n.table, n.owned, n.seen, n.inbox, n.displaced, n.stalled = nil, nil, nil, nil, nil, nil, false
+}
+
+// stopSpeaker is SIGTERM: the speaker marks its Lease, and answers for half a second more.
+func (n *simNode) stopSpeaker() {
+	n.sim.api.markStopping(n)
+	n.machine = nil
+	table := n.table
+	n.killSpeaker()
+	n.table = table
+	n.sim.after(500*time.Millisecond, func() {
+		if n.owned == nil {
+			n.table = nil
+		}
+	})
+}
+
+func (n *simNode) powerOff() {
+	n.off = true
+	n.killSpeaker()
+}
+
+func (n *simNode) powerOn() {
+	n.off = false
+	n.sim.after(time.Second+n.sim.upTo(3*time.Second), n.startSpeaker)
+}
+
+func (n *simNode) setUnplugged(unplugged bool) {
+	n.unplugged = unplugged
+	n.showNodes()
+}
+
+func (n *simNode) thaw() {
+	n.stalled = false
+	inbox := n.inbox
+	n.inbox = nil
+	for _, f := range inbox {
+		n.receive(f)
+	}
+	n.showNodes()
+}
+
+func (n *simNode) showNodes() {
+	if n.machine != nil && !n.stalled {
+		n.machine.SetNodes(n.sim.now, n.seen.nodesFor(n))
+		n.tick()
+	}
+}
+
+func (n *simNode) receive(f frame.Frame) {
+	if f.Kind == frame.Question && f.Address == n.ip {
+		n.sim.transmit(n, f.Reply(n.mac, n.mac))
+		return
+	}
+	if mac := n.table[f.Address]; f.Kind == frame.Question && mac != (view.MAC{}) && !n.stalled {
+		n.sim.transmit(n, f.Reply(n.mac, mac))
+	}
+	n.hear(f)
+}
+
+func (n *simNode) hear(f frame.Frame) {
+	switch {
+	case n.machine == nil:
+	case !n.stalled:
+		n.heard++
+		n.machine.Hear(n.sim.now, simLink, f)
+		n.tick()
+	case len(n.inbox) < socketBuffer:
+		n.inbox = append(n.inbox, f)
+	}
+}
+
+func (n *simNode) tick() {
+	s := n.sim
+	actions := n.machine.Tick(s.now)
+	for _, e := range actions.Entries {
+		n.table[e.Address] = e.MAC
+	}
+	for _, t := range actions.Send {
+		n.count()
+		s.transmit(n, t.Frame)
+	}
+	for _, c := range actions.Changes {
+		s.trace("%v: %s on %q: %s", n, c.Address, c.Link, c.Why.Detail)
+		n.owned[c.Address] = c.Link != ""
+		if c.Why.Reason != election.Resumed {
+			s.moves = append(s.moves, move{s.now, n, c})
+		}
+	}
+	n.displaced = append(n.displaced, actions.Displaced...)
+
+	if wake := n.machine.Wake(); !wake.IsZero() && !wake.Equal(n.wake) {
+		if !wake.After(s.now) {
+			s.failf("%v wants to wake at once, and would spin", n)
+		}
+		n.wake = wake
+		s.after(wake.Sub(s.now), func() {
+			if n.machine != nil && !n.stalled && n.wake.Equal(wake) {
+				n.tick()
+			}
+		})
+	}
+}
+
+func (n *simNode) count() {
+	if second := n.sim.now.Unix(); second != n.second {
+		n.second, n.sentThisSecond = second, 0
+	}
+	n.sent++
+	n.sentThisSecond++
+	n.peak = max(n.peak, n.sentThisSecond)
+}
+
+func (n *simNode) warns(r reason.Reason) bool {
+	return slices.ContainsFunc(n.machine.Warnings(), func(w reason.Why) bool { return w.Reason == r })
+}
