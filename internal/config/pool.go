@@ -62,14 +62,14 @@ func (p *Pool) Size() *big.Int {
 	for _, run := range newIndex(claimsOf([]*Pool{p})) {
 		size.Add(size, RangeSize(run.span))
 		if p.AvoidBuggyIPs && run.span.From().Is4() {
-			size.Sub(size, big.NewInt(countBuggy(run.span)))
+			size.Sub(size, big.NewInt(CountBuggy(run.span)))
 		}
 	}
 	return size
 }
 
-// countBuggy counts the addresses of an IPv4 range that end in .0 or .255.
-func countBuggy(r netipx.IPRange) int64 {
+// CountBuggy counts the addresses of an IPv4 range that avoidBuggyIPs leaves out: those that end in .0 or .255.
+func CountBuggy(r netipx.IPRange) int64 {
 	from := new(big.Int).SetBytes(r.From().AsSlice()).Int64()
 	end := from + RangeSize(r).Int64()
 	below := func(n int64) int64 { return (n+255)/256 + n/256 }
