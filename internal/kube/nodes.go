@@ -61,7 +61,7 @@ func (m *Mirror) joinNodes() bool {
 }
 
 func viewNode(node *corev1.Node) *view.Node {
-	v := &view.Node{Name: node.Name, UID: string(node.UID), Labels: node.Labels}
+	v := &view.Node{Name: node.Name, UID: string(node.UID), Labels: node.Labels, Cordoned: node.Spec.Unschedulable}
 	for _, condition := range node.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue
 		switch condition.Type {

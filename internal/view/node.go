@@ -12,6 +12,8 @@ type Node struct {
 	Labels             map[string]string
 	Ready              bool
 	NetworkUnavailable bool
+	// Cordoned is the Node's spec.unschedulable, which kubectl cordon and drain set.
+	Cordoned bool
 	// Addresses are the internal and external addresses in the Node's status.
 	Addresses []netip.Addr
 
