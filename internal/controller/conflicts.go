@@ -66,7 +66,7 @@ func (c *controller) shun(now time.Time) {
 			}
 		}
 		if movable && !inService && !suspected {
-			c.allocator.Shun(addr, host.MAC)
+			c.allocator.MarkConflict(addr, host.MAC)
 			c.shunnedUntil[addr] = now.Add(shunFor)
 		}
 	}
@@ -87,7 +87,7 @@ func (c *controller) pardon(now time.Time) {
 	for addr, until := range c.shunnedUntil {
 		if now.After(until) {
 			delete(c.shunnedUntil, addr)
-			c.allocator.Pardon(addr)
+			c.allocator.ClearConflict(addr)
 		}
 	}
 }

@@ -190,9 +190,9 @@ func (c *controller) decide(changes kube.Changes, now time.Time) (decided []view
 		c.observe(key)
 	}
 	c.pardon(now)
-	decided = c.allocator.Settle()
+	decided = c.allocator.Decide()
 	c.shun(now)
-	return append(decided, c.allocator.Settle()...), touched
+	return append(decided, c.allocator.Decide()...), touched
 }
 
 func (c *controller) servicesIn(namespaces []string) []view.Key {
@@ -227,7 +227,7 @@ func (c *controller) observe(key view.Key) {
 	if record.Service != nil && s.known {
 		observed.Service = *record.Service
 	} else {
-		observed.Service, observed.Bystander = view.Service{Key: key, Addresses: record.Status.Addresses}, true
+		observed.Service, observed.Unmanaged = view.Service{Key: key, Addresses: record.Status.Addresses}, true
 	}
 	c.allocator.Observe(observed)
 	// An address that was announced while no controller ran is in service too, and must not be renumbered.

@@ -48,7 +48,8 @@ func (s addrSet) without(addr netip.Addr) addrSet {
 	return slices.Replace(s, i, i+1, rest...)
 }
 
-// nextAbsent returns the first address from this one on that is not in the set, or the zero Addr if its family has none.
+// nextAbsent returns the first address from this one on that is not in the set, or the zero Addr if its family has
+// none.
 func (s addrSet) nextAbsent(addr netip.Addr) netip.Addr {
 	if i, present := s.search(addr); present {
 		return s[i].To().Next()

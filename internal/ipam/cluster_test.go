@@ -32,7 +32,10 @@ func newCluster(pools ...*config.Pool) *cluster {
 }
 
 func (c *cluster) setPools(pools ...*config.Pool) {
-	c.setting.Config = &config.Config{Pools: slices.SortedFunc(slices.Values(pools), func(a, b *config.Pool) int { return strings.Compare(a.Name, b.Name) })}
+	c.setting.Config = &config.Config{
+		Pools: slices.SortedFunc(slices.Values(pools),
+			func(a, b *config.Pool) int { return strings.Compare(a.Name, b.Name) }),
+	}
 	c.Configure(c.setting)
 }
 
@@ -40,7 +43,8 @@ func (c *cluster) setPools(pools ...*config.Pool) {
 func (c *cluster) apply(services ...Service) {
 	for _, s := range services {
 		if old, exists := c.stored[s.Key.Name]; exists {
-			s.Key, s.UID, s.Created, s.Addresses, s.Provisional, s.Pool = old.Key, old.UID, old.Created, old.Addresses, old.Provisional, old.Pool
+			s.Key, s.UID, s.Created = old.Key, old.UID, old.Created
+			s.Addresses, s.Provisional, s.Pool = old.Addresses, old.Provisional, old.Pool
 		} else {
 			s.UID, s.Created = strconv.Itoa(c.clock), time.Unix(int64(c.clock), 0)
 		}
@@ -62,7 +66,7 @@ func (c *cluster) remove(name string) {
 }
 
 func (c *cluster) decide() {
-	for _, key := range c.Settle() {
+	for _, key := range c.Decide() {
 		c.unwritten[key.Name] = true
 	}
 }
@@ -70,7 +74,9 @@ func (c *cluster) decide() {
 func (c *cluster) write(name string) {
 	delete(c.unwritten, name)
 	s, next := c.stored[name], c.of(name)
-	if !s.Bystander && (!slices.Equal(s.Addresses, next.Addresses) || !slices.Equal(s.Provisional, next.Provisional) || s.Pool != next.Pool) {
+	if !s.Unmanaged &&
+		(!slices.Equal(s.Addresses, next.Addresses) || !slices.Equal(s.Provisional, next.Provisional) ||
+			s.Pool != next.Pool) {
 		s.Addresses, s.Provisional, s.Pool = next.Addresses, next.Provisional, next.Pool
 		c.store(s)
 	}
@@ -169,7 +175,8 @@ func inNamespace(name string) option     { return func(s *Service) { s.Key.Names
 
 func sharing(key, protocol string, port int32) option {
 	return func(s *Service) {
-		s.Spec.Annotations[config.SharingAnnotation], s.Spec.Ports = key, []view.Port{{Protocol: protocol, Number: port}}
+		s.Spec.Annotations[config.SharingAnnotation] = key
+		s.Spec.Ports = []view.Port{{Protocol: protocol, Number: port}}
 	}
 }
 
@@ -185,7 +192,7 @@ func holding(pool string, addresses ...string) option {
 func selecting(app string) option { return func(s *Service) { s.Spec.Selector["app"] = app } }
 
 func local(s *Service)     { s.Local = true }
-func bystander(s *Service) { s.Bystander = true }
+func unmanaged(s *Service) { s.Unmanaged = true }
 func ipv6Only(s *Service)  { s.Spec.Families = []view.Family{view.IPv6} }
 
 func requireDual(s *Service) {

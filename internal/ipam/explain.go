@@ -22,21 +22,21 @@ type PoolVerdict struct {
 // Pools says why a Service has an address from each pool or not, in the order in which pools are tried. Those that are
 // not in force come last.
 func (a *Allocator) Pools(key view.Key) []PoolVerdict {
-	t := a.services[key]
-	if t == nil || t.Bystander {
+	s := a.services[key]
+	if s == nil || s.Unmanaged {
 		return nil
 	}
 	var used []*pool
-	for _, addr := range t.decided.Addresses {
+	for _, addr := range s.decided.Addresses {
 		used = append(used, a.poolOf(addr))
 	}
 	var verdicts []PoolVerdict
 	for _, p := range a.pools {
 		v := PoolVerdict{Pool: p.Name, Used: slices.Contains(used, p)}
 		if v.Used {
-			v.Why.Detail = whyUsed(p, t)
+			v.Why.Detail = whyUsed(p, s)
 		} else {
-			v.Why = a.whyNotUsed(p, t)
+			v.Why = a.whyNotUsed(p, s)
 		}
 		verdicts = append(verdicts, v)
 	}
@@ -46,44 +46,47 @@ func (a *Allocator) Pools(key view.Key) []PoolVerdict {
 	return verdicts
 }
 
-func whyUsed(p *pool, t *tenant) string {
+func whyUsed(p *pool, s *serviceState) string {
 	switch {
-	case len(t.request.Addresses) > 0:
+	case len(s.request.Addresses) > 0:
 		return "it holds the address that the Service asks for"
-	case t.request.Pool == p.Name:
+	case s.request.Pool == p.Name:
 		return "the Service asks for this pool"
-	case t.request.Pool == "" && p.AutoAssign && p.turnsAway(t) == nil:
+	case s.request.Pool == "" && p.AutoAssign && p.admissionRefusal(s) == nil:
 		return "it admits the Service, and assigns addresses by itself"
 	}
 	return "it holds the address that the Service already had"
 }
 
-func (a *Allocator) whyNotUsed(p *pool, t *tenant) reason.Why {
-	for _, addr := range t.request.Addresses {
-		if a.poolOf(addr) == p && t.decided.Refusal != nil {
-			return *t.decided.Refusal
+func (a *Allocator) whyNotUsed(p *pool, s *serviceState) reason.Why {
+	for _, addr := range s.request.Addresses {
+		if a.poolOf(addr) == p && s.decided.Refusal != nil {
+			return *s.decided.Refusal
 		}
 	}
-	switch wanted := t.request.Pool; {
-	case t.request.Invalid != nil:
-		return *t.request.Invalid
-	case len(t.Spec.Families) == 0:
-		return *tooFewClusterIPs(t)
-	case len(t.request.Addresses) > 0:
-		return reason.Why{Detail: fmt.Sprintf("the Service asks for %s, which is not this pool's", List(t.request.Addresses))}
+	switch wanted := s.request.Pool; {
+	case s.request.Invalid != nil:
+		return *s.request.Invalid
+	case len(s.Spec.Families) == 0:
+		return *tooFewClusterIPs(s)
+	case len(s.request.Addresses) > 0:
+		return reason.Why{
+			Detail: fmt.Sprintf("the Service asks for %s, which is not this pool's", List(s.request.Addresses)),
+		}
 	case wanted != "" && wanted != p.Name:
 		return reason.Why{Detail: fmt.Sprintf("the Service asks for pool %q", wanted)}
 	}
 	var nearest reason.Why
-	for i, family := range t.Spec.Families {
-		if why := a.obstacle(p, t, family); i == 0 || slices.Index(nearness, why.Reason) < slices.Index(nearness, nearest.Reason) {
+	for i, family := range s.Spec.Families {
+		why := a.whyNothingFrom(p, s, family)
+		if i == 0 || slices.Index(causeOrder, why.Reason) < slices.Index(causeOrder, nearest.Reason) {
 			nearest = why
 		}
 	}
 	switch {
-	case nearest.Reason != AutoAssignOff || !p.AutoAssign && t.request.Pool == "":
+	case nearest.Reason != AutoAssignOff || !p.AutoAssign && s.request.Pool == "":
 		return nearest
-	case t.decided.Refusal != nil:
+	case s.decided.Refusal != nil:
 		return reason.Why{Detail: "it has a free address, but not all that the Service needs"}
 	}
 	return reason.Why{Detail: "it would do, but a Service keeps the address that it has"}
@@ -92,8 +95,8 @@ func (a *Allocator) whyNotUsed(p *pool, t *tenant) reason.Why {
 // Asking returns the Services that ask for an address, in order.
 func (a *Allocator) Asking(addr netip.Addr) []view.Key {
 	var keys []view.Key
-	for key, t := range a.services {
-		if !t.Bystander && slices.Contains(t.request.Addresses, addr) {
+	for key, s := range a.services {
+		if !s.Unmanaged && slices.Contains(s.request.Addresses, addr) {
 			keys = append(keys, key)
 		}
 	}

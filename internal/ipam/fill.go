@@ -10,76 +10,82 @@ import (
 )
 
 // fill completes a Service's Assignment with an address for each family that it lacks.
-func (a *Allocator) fill(t *tenant) {
-	var added, wishes []netip.Addr
+func (a *Allocator) fill(s *serviceState) {
+	var added, awaited []netip.Addr
 	var refusal *reason.Why
-	a.renumber(t)
-	lacking := slices.DeleteFunc(slices.Clone(t.Spec.Families), func(f view.Family) bool { return holds(t.decided.Addresses, f) })
+	a.renumber(s)
+	lacking := slices.DeleteFunc(slices.Clone(s.Spec.Families), func(f view.Family) bool {
+		return holds(s.decided.Addresses, f)
+	})
 	switch {
-	case t.Bystander:
-	case len(t.Spec.Families) == 0 || t.Spec.RequireDualStack && len(t.Spec.Families) < 2:
-		refusal = tooFewClusterIPs(t)
-	case t.request.Invalid != nil:
-		refusal = t.request.Invalid
-	case t.decided.Pinned:
-		added, wishes, refusal = a.grant(t)
+	case s.Unmanaged:
+	case len(s.Spec.Families) == 0 || s.Spec.RequireDualStack && len(s.Spec.Families) < 2:
+		refusal = tooFewClusterIPs(s)
+	case s.request.Invalid != nil:
+		refusal = s.request.Invalid
+	case s.decided.Pinned:
+		added, awaited, refusal = a.grant(s)
 	case len(lacking) > 0:
-		added, refusal = a.choose(t, lacking)
+		added, refusal = a.choose(s, lacking)
 	}
-	if a.setWishes(t, wishes) {
+	if a.setAwaited(s, awaited) {
 		a.retry = true
 	}
 
-	next := &t.decided
-	a.claim(t, added)
+	next := &s.decided
+	a.claim(s, added)
 	slices.SortFunc(added, netip.Addr.Compare)
 	next.Addresses = append(next.Addresses, added...)
 	next.Provisional = append(next.Provisional, added...)
 	if len(added) > 0 && len(next.Released) > 0 {
 		slices.SortFunc(next.Addresses, netip.Addr.Compare)
 	}
-	next.Pool = a.poolName(t)
+	next.Pool = a.poolName(s)
 
-	delete(a.waiting, t)
+	delete(a.waiting, s)
 	if refusal == nil {
 		return
 	}
-	a.waiting[t] = struct{}{}
+	a.waiting[s] = struct{}{}
 	switch {
 	case len(next.Addresses) == 0:
 		next.Refusal = refusal
-	case refusal == t.request.Invalid || len(lacking) == 0:
-		next.Warnings = append(next.Warnings, reason.Why{Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix})
+	case refusal == s.request.Invalid || len(lacking) == 0:
+		next.Warnings = append(next.Warnings, reason.Why{
+			Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix,
+		})
 	default:
-		next.Warnings = append(next.Warnings, reason.Why{Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix})
+		next.Warnings = append(next.Warnings, reason.Why{
+			Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix,
+		})
 	}
 }
 
 // grant gives a Service all of the addresses that it asks for and lacks, or none. If only other holders are in the
-// way, it returns them as wishes, so that they do not go to a Service that could have any.
-func (a *Allocator) grant(t *tenant) (granted, wishes []netip.Addr, refusal *reason.Why) {
-	if why := familiesDiffer(t); why != nil {
+// way, it returns the addresses as awaited, so that they do not go to a Service that could have any.
+func (a *Allocator) grant(s *serviceState) (granted, awaited []netip.Addr, refusal *reason.Why) {
+	if why := familiesDiffer(s); why != nil {
 		return nil, nil, why
 	}
-	lacking := slices.DeleteFunc(slices.Clone(t.request.Addresses), func(addr netip.Addr) bool {
-		return slices.Contains(t.decided.Addresses, addr)
+	lacking := slices.DeleteFunc(slices.Clone(s.request.Addresses), func(addr netip.Addr) bool {
+		return slices.Contains(s.decided.Addresses, addr)
 	})
 	for _, addr := range lacking {
-		if why := a.forbidden(t, addr); why != nil {
+		if why := a.poolRefusal(s, addr); why != nil {
 			return nil, nil, why
 		}
 	}
 	for _, addr := range lacking {
-		if why := a.rival(t, addr, anyone); why != nil {
+		if why := a.sharingRefusal(s, addr, everyHolder); why != nil {
 			return nil, lacking, why
 		}
 	}
 	return lacking, nil, nil
 }
 
-// forbidden returns why the pools do not let a Service have an address that it asks for, or nil.
-func (a *Allocator) forbidden(t *tenant, addr netip.Addr) *reason.Why {
-	p, wanted := a.poolOf(addr), t.request.Pool
+// poolRefusal returns why the pools do not let a Service have an address that it asks for, or nil.
+func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
+	p, wanted := a.poolOf(addr), s.request.Pool
 	switch {
 	case wanted != "" && a.byName[wanted] == nil:
 		return a.poolNotFound(wanted)
@@ -101,22 +107,24 @@ func (a *Allocator) forbidden(t *tenant, addr netip.Addr) *reason.Why {
 	if use, reserved := a.reservedFor(p, addr); reserved && !a.inService(addr) {
 		return reservedAddress(p, addr, use)
 	}
-	return p.turnsAway(t)
+	return p.admissionRefusal(s)
 }
 
 // choose picks addresses for a Service that asks for none in particular. It may return a refusal beside an address, if
 // the Service can do with one family.
-func (a *Allocator) choose(t *tenant, lacking []view.Family) ([]netip.Addr, *reason.Why) {
-	pools := a.eligible(t)
+func (a *Allocator) choose(s *serviceState, lacking []view.Family) ([]netip.Addr, *reason.Why) {
+	pools := a.eligible(s)
 	if len(lacking) == 2 {
 		// A pool with a serviceAllocation is meant for the Service, so one family from there beats two from elsewhere.
 		tried := pools
-		if meant := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return p.Allocation == nil }); t.Spec.PreferDualStack &&
-			(a.findIn(meant, lacking[0], t).IsValid() || a.findIn(meant, lacking[1], t).IsValid()) {
+		meant := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return p.Allocation == nil })
+		if s.Spec.PreferDualStack &&
+			(a.findIn(meant, lacking[0], s).IsValid() || a.findIn(meant, lacking[1], s).IsValid()) {
 			tried = meant
 		}
 		for _, p := range tried {
-			if first, second := a.find(p, lacking[0], t), a.find(p, lacking[1], t); first.IsValid() && second.IsValid() {
+			first, second := a.find(p, lacking[0], s), a.find(p, lacking[1], s)
+			if first.IsValid() && second.IsValid() {
 				return []netip.Addr{first, second}, nil
 			}
 		}
@@ -124,13 +132,13 @@ func (a *Allocator) choose(t *tenant, lacking []view.Family) ([]netip.Addr, *rea
 	var chosen []netip.Addr
 	var refusal *reason.Why
 	for _, family := range lacking {
-		if addr := a.findIn(pools, family, t); addr.IsValid() {
+		if addr := a.findIn(pools, family, s); addr.IsValid() {
 			chosen = append(chosen, addr)
 		} else if refusal == nil {
-			refusal = a.nothingToChoose(t, family)
+			refusal = a.whyNoPool(s, family)
 		}
 	}
-	if refusal != nil && !t.Spec.PreferDualStack {
+	if refusal != nil && !s.Spec.PreferDualStack {
 		return nil, refusal
 	}
 	return chosen, refusal
@@ -138,21 +146,21 @@ func (a *Allocator) choose(t *tenant, lacking []view.Family) ([]netip.Addr, *rea
 
 // eligible returns the pools to choose from, best first. A Service's second address comes from the pool of its first
 // if it can.
-func (a *Allocator) eligible(t *tenant) []*pool {
-	if wanted := t.request.Pool; wanted != "" {
-		if p := a.byName[wanted]; p != nil && p.turnsAway(t) == nil {
+func (a *Allocator) eligible(s *serviceState) []*pool {
+	if wanted := s.request.Pool; wanted != "" {
+		if p := a.byName[wanted]; p != nil && p.admissionRefusal(s) == nil {
 			return []*pool{p}
 		}
 		return nil
 	}
 	var home *pool
-	if held := t.decided.Addresses; len(held) > 0 {
+	if held := s.decided.Addresses; len(held) > 0 {
 		home = a.poolOf(held[0])
 	}
 	var pools []*pool
 	for _, p := range a.pools {
 		switch {
-		case !p.AutoAssign || p.turnsAway(t) != nil:
+		case !p.AutoAssign || p.admissionRefusal(s) != nil:
 		case p == home:
 			pools = slices.Insert(pools, 0, p)
 		default:
@@ -162,9 +170,9 @@ func (a *Allocator) eligible(t *tenant) []*pool {
 	return pools
 }
 
-func (a *Allocator) findIn(pools []*pool, family view.Family, t *tenant) netip.Addr {
+func (a *Allocator) findIn(pools []*pool, family view.Family, s *serviceState) netip.Addr {
 	for _, p := range pools {
-		if addr := a.find(p, family, t); addr.IsValid() {
+		if addr := a.find(p, family, s); addr.IsValid() {
 			return addr
 		}
 	}

@@ -29,8 +29,8 @@ type Service struct {
 	Pool string
 	// Renumber are addresses to exchange for others, if they are stranded and a pool has others.
 	Renumber []netip.Addr
-	// Bystander is true for a Service that is not ours to give addresses to. Those in its status are merely left alone.
-	Bystander bool
+	// Unmanaged is true for a Service that is not ours to give addresses to. Those in its status are merely left alone.
+	Unmanaged bool
 }
 
 // Assignment is what a Service should hold.
@@ -63,35 +63,36 @@ type Allocator struct {
 	setting Setting
 	pools   []*pool // in the order in which they are tried
 	byName  map[string]*pool
-	shunned map[netip.Addr]view.MAC
+	// conflicts are the addresses for which a host outside the cluster answers, with its MAC.
+	conflicts map[netip.Addr]view.MAC
 
-	services map[view.Key]*tenant
-	ledger
-	// due are the Services that the next Settle decides on. waiting are those that lack an address, which it also
-	// decides on if retry says that they may fare better now.
-	due, waiting map[*tenant]struct{}
+	services map[view.Key]*serviceState
+	claimIndex
+	// due are the Services that the next Decide looks at. waiting are those that lack an address. Decide looks at them
+	// too if retry is set, which means that an address may have become available.
+	due, waiting map[*serviceState]struct{}
 	retry        bool
 }
 
-// tenant is a Service, with what has been decided for it.
-type tenant struct {
+// serviceState is a Service, with what has been decided for it.
+type serviceState struct {
 	Service
 	request config.Request
 	terms   terms
 	decided Assignment
 	// claims are the addresses that are or may come to be in its status. Nobody else gets them until they are not.
 	claims []netip.Addr
-	// vetted is true if its addresses were found shareable with those of the other vetted Services, on its present terms.
-	vetted bool
-	// wishes are the addresses that it asks for, may have and is waiting for.
-	wishes []netip.Addr
+	// sharingChecked is true if its present terms have been checked against the other holders of its addresses.
+	sharingChecked bool
+	// awaited are the addresses that it asks for, may have and is waiting for.
+	awaited []netip.Addr
 }
 
-// New makes an Allocator. Configure it before the first Settle.
+// New makes an Allocator. Configure it before the first Decide.
 func New() *Allocator {
 	return &Allocator{
-		shunned: map[netip.Addr]view.MAC{}, services: map[view.Key]*tenant{}, ledger: newLedger(),
-		due: map[*tenant]struct{}{}, waiting: map[*tenant]struct{}{},
+		conflicts: map[netip.Addr]view.MAC{}, services: map[view.Key]*serviceState{}, claimIndex: newClaimIndex(),
+		due: map[*serviceState]struct{}{}, waiting: map[*serviceState]struct{}{},
 	}
 }
 
@@ -101,98 +102,99 @@ func (a *Allocator) Configure(setting Setting) {
 		a.pools, a.byName = rankPools(setting.Config)
 	}
 	a.setting = setting
-	for _, t := range a.services {
-		a.due[t] = struct{}{}
+	for _, s := range a.services {
+		a.due[s] = struct{}{}
 	}
 }
 
 // Observe records a Service as it is now stored.
 func (a *Allocator) Observe(service Service) {
-	t := a.services[service.Key]
-	if t != nil && t.UID != service.UID {
+	s := a.services[service.Key]
+	if s != nil && s.UID != service.UID {
 		a.Forget(service.Key)
-		t = nil
+		s = nil
 	}
-	if t == nil {
-		t = &tenant{}
-		a.services[service.Key] = t
-	} else if t.Version == service.Version {
-		t.NamespaceLabels = service.NamespaceLabels
-		a.due[t] = struct{}{}
+	if s == nil {
+		s = &serviceState{}
+		a.services[service.Key] = s
+	} else if s.Version == service.Version {
+		s.NamespaceLabels = service.NamespaceLabels
+		a.due[s] = struct{}{}
 		return
 	}
 	request := config.ParseRequest(service.Spec.Annotations, service.Spec.LoadBalancerIP)
 	terms := termsOf(service, request)
-	sameTerms := reflect.DeepEqual(terms, t.terms)
-	if !subset(t.claims, service.Addresses) || !sameTerms && len(t.claims) > 0 {
+	sameTerms := reflect.DeepEqual(terms, s.terms)
+	if !subset(s.claims, service.Addresses) || !sameTerms && len(s.claims) > 0 {
 		a.retry = true
 	}
-	t.vetted = t.vetted && sameTerms && subset(service.Addresses, t.decided.Addresses) && !service.Bystander
-	a.dropClaims(t)
-	t.Service, t.request, t.terms = service, request, terms
-	t.decided = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
-	a.claim(t, service.Addresses)
-	a.due[t] = struct{}{}
+	s.sharingChecked = s.sharingChecked && sameTerms && subset(service.Addresses, s.decided.Addresses) &&
+		!service.Unmanaged
+	a.dropClaims(s)
+	s.Service, s.request, s.terms = service, request, terms
+	s.decided = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
+	a.claim(s, service.Addresses)
+	a.due[s] = struct{}{}
 }
 
 // Forget frees the addresses of a Service that has gone.
 func (a *Allocator) Forget(key view.Key) {
-	t := a.services[key]
-	if t == nil {
+	s := a.services[key]
+	if s == nil {
 		return
 	}
-	a.retry = a.retry || len(t.claims)+len(t.wishes) > 0
-	a.dropClaims(t)
-	a.setWishes(t, nil)
+	a.retry = a.retry || len(s.claims)+len(s.awaited) > 0
+	a.dropClaims(s)
+	a.setAwaited(s, nil)
 	delete(a.services, key)
-	delete(a.due, t)
-	delete(a.waiting, t)
+	delete(a.due, s)
+	delete(a.waiting, s)
 }
 
 // Announced records that one of the addresses in a Service's status is provisional no longer.
 func (a *Allocator) Announced(key view.Key, addr netip.Addr) {
-	if t := a.services[key]; t != nil && slices.Contains(t.Addresses, addr) && slices.Contains(t.decided.Provisional, addr) {
-		t.decided.Provisional = slices.DeleteFunc(slices.Clone(t.decided.Provisional), func(p netip.Addr) bool { return p == addr })
+	if s := a.services[key]; s != nil && slices.Contains(s.Addresses, addr) {
+		s.decided.Provisional = without(s.decided.Provisional, addr)
 	}
 }
 
-// Shun keeps an address for which another host answers from being chosen, and moves the Services that were given it
-// by choice, unless it has been announced.
-func (a *Allocator) Shun(addr netip.Addr, host view.MAC) {
-	a.shunned[addr] = host
-	for _, t := range a.holders[addr] {
-		a.due[t] = struct{}{}
+// MarkConflict keeps an address for which another host answers from being chosen, and moves the Services that were
+// given it by choice, unless it has been announced.
+func (a *Allocator) MarkConflict(addr netip.Addr, host view.MAC) {
+	a.conflicts[addr] = host
+	for _, s := range a.holders[addr] {
+		a.due[s] = struct{}{}
 	}
 }
 
-// Pardon lets an address be chosen again.
-func (a *Allocator) Pardon(addr netip.Addr) {
-	delete(a.shunned, addr)
+// ClearConflict lets an address be chosen again.
+func (a *Allocator) ClearConflict(addr netip.Addr) {
+	delete(a.conflicts, addr)
 	a.retry = true
 }
 
-// Settle decides on every Service that is due, and returns their keys in the order of deciding: first what is held is
-// kept, then requests for addresses are met, then the rest, each oldest first.
-func (a *Allocator) Settle() []view.Key {
+// Decide assigns addresses to every Service that is due, and returns their keys in the order of deciding: first what is
+// held is kept, then requests for addresses are met, then the rest, each oldest first.
+func (a *Allocator) Decide() []view.Key {
 	var keys []view.Key
-	seen := map[*tenant]bool{}
+	seen := map[*serviceState]bool{}
 	for len(a.due) > 0 || a.retry {
 		if a.retry {
 			maps.Copy(a.due, a.waiting)
 		}
 		due := slices.SortedFunc(maps.Keys(a.due), oldestFirst)
-		a.due, a.retry = map[*tenant]struct{}{}, false
-		for _, t := range due {
-			a.keep(t)
+		a.due, a.retry = map[*serviceState]struct{}{}, false
+		for _, s := range due {
+			a.keep(s)
 		}
 		for _, pinned := range []bool{true, false} {
-			for _, t := range due {
-				if t.decided.Pinned != pinned {
+			for _, s := range due {
+				if s.decided.Pinned != pinned {
 					continue
 				}
-				a.fill(t)
-				if !seen[t] {
-					seen[t], keys = true, append(keys, t.Key)
+				a.fill(s)
+				if !seen[s] {
+					seen[s], keys = true, append(keys, s.Key)
 				}
 			}
 		}
@@ -200,14 +202,14 @@ func (a *Allocator) Settle() []view.Key {
 	return keys
 }
 
-func oldestFirst(a, b *tenant) int {
+func oldestFirst(a, b *serviceState) int {
 	return cmp.Or(a.Created.Compare(b.Created), a.Key.Compare(b.Key))
 }
 
-// Assignment returns what Settle has decided for a Service.
+// Assignment returns what Decide has decided for a Service.
 func (a *Allocator) Assignment(key view.Key) Assignment {
-	if t := a.services[key]; t != nil {
-		return t.decided
+	if s := a.services[key]; s != nil {
+		return s.decided
 	}
 	return Assignment{}
 }
@@ -215,9 +217,9 @@ func (a *Allocator) Assignment(key view.Key) Assignment {
 // Holders returns the Services to which an address is assigned, oldest first.
 func (a *Allocator) Holders(addr netip.Addr) []view.Key {
 	var keys []view.Key
-	for _, t := range a.holders[addr] {
-		if slices.Contains(t.decided.Addresses, addr) {
-			keys = append(keys, t.Key)
+	for _, s := range a.holders[addr] {
+		if slices.Contains(s.decided.Addresses, addr) {
+			keys = append(keys, s.Key)
 		}
 	}
 	return keys
@@ -228,4 +230,12 @@ func (a *Allocator) Held() iter.Seq[netip.Addr] { return maps.Keys(a.holders) }
 
 func subset(part, whole []netip.Addr) bool {
 	return !slices.ContainsFunc(part, func(addr netip.Addr) bool { return !slices.Contains(whole, addr) })
+}
+
+// without returns the addresses less one. It never changes its argument, which a stored Service may share.
+func without(addrs []netip.Addr, addr netip.Addr) []netip.Addr {
+	if !slices.Contains(addrs, addr) {
+		return addrs
+	}
+	return slices.DeleteFunc(slices.Clone(addrs), func(other netip.Addr) bool { return other == addr })
 }

@@ -32,7 +32,9 @@ func rankPools(cfg *config.Config) ([]*pool, map[string]*pool) {
 		}
 		pools, byName[p.Name] = append(pools, p), p
 	}
-	slices.SortFunc(pools, func(a, b *pool) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(pools, func(a, b *pool) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name))
+	})
 	return pools, byName
 }
 
@@ -60,22 +62,23 @@ func (p *pool) avoids(addr netip.Addr) bool {
 	return p.AvoidBuggyIPs && addr.Is4() && (addr.As4()[3] == 0 || addr.As4()[3] == math.MaxUint8)
 }
 
-// turnsAway returns why a pool does not admit a Service, or nil if it does.
-func (p *pool) turnsAway(t *tenant) *reason.Why {
+// admissionRefusal returns why a pool does not admit a Service, or nil if it does.
+func (p *pool) admissionRefusal(s *serviceState) *reason.Why {
 	rules := p.Allocation
 	if rules == nil {
 		return nil
 	}
-	named := slices.Contains(rules.Namespaces, t.Key.Namespace)
-	selected := len(rules.NamespaceSelectors) > 0 && rules.NamespaceSelectors.Matches(t.NamespaceLabels)
+	named := slices.Contains(rules.Namespaces, s.Key.Namespace)
+	selected := len(rules.NamespaceSelectors) > 0 && rules.NamespaceSelectors.Matches(s.NamespaceLabels)
 	switch {
 	case len(rules.Namespaces)+len(rules.NamespaceSelectors) > 0 && !named && !selected:
 		return &reason.Why{
 			Reason: NotAdmitted,
-			Detail: fmt.Sprintf("pool %q does not admit namespace %q", p.Name, t.Key.Namespace),
-			Fix:    "add the namespace to the pool's serviceAllocation.namespaces, or label it to match its namespaceSelectors",
+			Detail: fmt.Sprintf("pool %q does not admit namespace %q", p.Name, s.Key.Namespace),
+			Fix: "add the namespace to the pool's serviceAllocation.namespaces, " +
+				"or label it to match its namespaceSelectors",
 		}
-	case !rules.ServiceSelectors.Matches(t.Labels):
+	case !rules.ServiceSelectors.Matches(s.Labels):
 		return &reason.Why{
 			Reason: NotAdmitted,
 			Detail: fmt.Sprintf("the serviceSelectors of pool %q do not match the Service", p.Name),
@@ -98,21 +101,22 @@ func (a *Allocator) reservedFor(p *pool, addr netip.Addr) (string, bool) {
 	return use.What, reserved && (use.Node != "" || len(p.L2) > 0) && !p.ListsAlone(addr)
 }
 
-func (a *Allocator) shuns(p *pool, addr netip.Addr) bool {
-	_, shunned := a.shunned[addr]
-	return shunned && !p.SkipConflictCheck
+func (a *Allocator) inConflict(p *pool, addr netip.Addr) bool {
+	_, marked := a.conflicts[addr]
+	return marked && !p.SkipConflictCheck
 }
 
 // find returns the first address of a pool that a Service could be given by choice, or the zero Addr.
-func (a *Allocator) find(p *pool, family view.Family, t *tenant) netip.Addr {
+func (a *Allocator) find(p *pool, family view.Family, s *serviceState) netip.Addr {
 	for _, span := range p.spans[family] {
 		for from := span.From(); span.Contains(from); {
-			addr := a.nextOpen(span, from, t.terms)
+			addr := a.nextOpen(span, from, s.terms)
 			if !addr.IsValid() {
 				break
 			}
 			_, reserved := a.reservedFor(p, addr)
-			if !reserved && !p.avoids(addr) && !a.shuns(p, addr) && a.wished[addr] == 0 && a.rival(t, addr, anyone) == nil {
+			if !reserved && !p.avoids(addr) && !a.inConflict(p, addr) && a.waiters[addr] == 0 &&
+				a.sharingRefusal(s, addr, everyHolder) == nil {
 				return addr
 			}
 			from = addr.Next()
@@ -141,7 +145,7 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 	for _, span := range p.spans[family] {
 		size.Add(size, config.RangeSize(span))
 		if p.AvoidBuggyIPs && family == view.IPv4 {
-			size.Sub(size, big.NewInt(countBuggy(span)))
+			size.Sub(size, big.NewInt(config.CountBuggy(span)))
 		}
 		a.held.within(span, func(addr netip.Addr) {
 			if !p.avoids(addr) {
@@ -174,11 +178,4 @@ func (a *Allocator) Withheld(name string) []netip.Addr {
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	return addrs
-}
-
-// countBuggy counts the addresses of an IPv4 range that end in .0 or .255.
-func countBuggy(span netipx.IPRange) int64 {
-	from, to := new(big.Int).SetBytes(span.From().AsSlice()).Int64(), new(big.Int).SetBytes(span.To().AsSlice()).Int64()
-	below := func(n int64) int64 { return (n+255)/256 + n/256 }
-	return below(to+1) - below(from)
 }

@@ -35,8 +35,11 @@ func drawPools(t *rapid.T) []*config.Pool {
 		to := from + rapid.IntRange(0, 2).Draw(t, "more")
 		v4, v6 := fmt.Sprintf("10.0.0.%d-10.0.0.%d", from, to), fmt.Sprintf("fd00::%d-fd00::%d", from, to)
 		if entries := rapid.SampledFrom([]string{v4 + " " + v6, v4, v6, ""}).Draw(t, "entries"); entries != "" {
-			changes := []func(*config.Pool){manual, avoidBuggy, allocation(config.Allocation{Priority: 1, Namespaces: []string{"other"}})}
-			drawn = append(drawn, newPool(name, entries, rapid.SliceOfN(rapid.SampledFrom(changes), 0, 1).Draw(t, "changes")...))
+			changes := []func(*config.Pool){
+				manual, avoidBuggy, allocation(config.Allocation{Priority: 1, Namespaces: []string{"other"}}),
+			}
+			drawn = append(drawn,
+				newPool(name, entries, rapid.SliceOfN(rapid.SampledFrom(changes), 0, 1).Draw(t, "changes")...))
 		}
 	}
 	return drawn
@@ -44,13 +47,16 @@ func drawPools(t *rapid.T) []*config.Pool {
 
 func drawService(t *rapid.T) Service {
 	n := rapid.IntRange(0, 5).Draw(t, "n")
-	key := sharing(rapid.SampledFrom([]string{"k", "k", "l"}).Draw(t, "key"), "TCP", rapid.Int32Range(1, 3).Draw(t, "port"))
+	key := sharing(rapid.SampledFrom([]string{"k", "k", "l"}).Draw(t, "key"), "TCP",
+		rapid.Int32Range(1, 3).Draw(t, "port"))
 	options := []option{
-		key, key, key, local, selecting("same"), inNamespace("other"), ipv6Only, fromPool(rapid.SampledFrom(poolNames).Draw(t, "pool")),
+		key, key, key, local, selecting("same"), inNamespace("other"), ipv6Only,
+		fromPool(rapid.SampledFrom(poolNames).Draw(t, "pool")),
 		pinned(fmt.Sprint("10.0.0.", n)), pinned(fmt.Sprintf("10.0.0.%d,fd00::%d", n, n)), pinned("nonsense"),
 	}
 	chosen := rapid.SliceOfN(rapid.SampledFrom(options), 0, 4).Draw(t, "options")
-	chosen = append(chosen, rapid.SliceOfN(rapid.SampledFrom([]option{requireDual, preferDual}), 0, 1).Draw(t, "stack")...)
+	chosen = append(chosen,
+		rapid.SliceOfN(rapid.SampledFrom([]option{requireDual, preferDual}), 0, 1).Draw(t, "stack")...)
 	return newService(rapid.SampledFrom(serviceNames).Draw(t, "name"), chosen...)
 }
 
@@ -73,7 +79,8 @@ func (c *cluster) change(t *rapid.T) string {
 // mayShare restates the sharing rules, apart from the code under test.
 func mayShare(a, b Service) bool {
 	key := a.Spec.Annotations[config.SharingAnnotation]
-	return key != "" && key == b.Spec.Annotations[config.SharingAnnotation] && a.Spec.Ports[0] != b.Spec.Ports[0] && a.Local == b.Local &&
+	return key != "" && key == b.Spec.Annotations[config.SharingAnnotation] && a.Spec.Ports[0] != b.Spec.Ports[0] &&
+		a.Local == b.Local &&
 		(!a.Local || a.Key.Namespace == b.Key.Namespace || maps.Equal(a.Spec.Selector, b.Spec.Selector))
 }
 
@@ -90,7 +97,8 @@ func TestNoAddressIsEverHeldTwiceUnlessShareable(t *testing.T) {
 		c := newCluster(drawPools(t)...)
 		c.setting.RenumberStranded = rapid.Bool().Draw(t, "renumber")
 		c.Configure(c.setting)
-		// Writes land late and in any order. Only a user's edit can make two holders incompatible, until it is dealt with.
+		// Writes land late and in any order. Only a user's edit can make two holders incompatible, until it is dealt
+		// with.
 		t.Repeat(map[string]func(*rapid.T){
 			"change":  func(t *rapid.T) { c.change(t); c.decide() },
 			"restart": func(*rapid.T) { c.restart(); c.decide() },
@@ -100,7 +108,8 @@ func TestNoAddressIsEverHeldTwiceUnlessShareable(t *testing.T) {
 					c.write(name)
 					for _, addr := range c.stored[name].Addresses {
 						edited := func(key view.Key) bool { return !slices.Contains(c.of(key.Name).Addresses, addr) }
-						if !slices.Contains(before.Addresses, addr) && !slices.ContainsFunc(c.storedHolders(addr), edited) {
+						if !slices.Contains(before.Addresses, addr) &&
+							!slices.ContainsFunc(c.storedHolders(addr), edited) {
 							c.mustShareRightly(t, name, addr)
 						}
 					}
@@ -168,7 +177,9 @@ func TestAddrSetAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var set addrSet
 		model := map[netip.Addr]bool{}
-		addrs := rapid.Map(rapid.ByteRange(0, 9), func(n byte) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, n}) })
+		addrs := rapid.Map(rapid.ByteRange(0, 9), func(n byte) netip.Addr {
+			return netip.AddrFrom4([4]byte{10, 0, 0, n})
+		})
 		for range 40 {
 			addr := addrs.Draw(t, "addr")
 			if model[addr] = rapid.Bool().Draw(t, "present"); model[addr] {

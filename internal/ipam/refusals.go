@@ -43,26 +43,28 @@ const (
 	AddressConflict reason.Reason = "AddressConflict"
 )
 
-// maxCauses is how many pools or hosts one message speaks of.
+// maxCauses is how many pools or hosts one message names.
 const maxCauses = 4
 
-// nearness orders the causes for which a pool gives a Service nothing. The pool that came nearest is most likely the
+// causeOrder orders the causes for which a pool gives a Service nothing. The pool that came nearest is most likely the
 // one that the user had in mind.
-var nearness = []reason.Reason{PoolExhausted, AutoAssignOff, PoolBroken, PoolInOtherNamespace, NotAdmitted, WrongFamily}
+var causeOrder = []reason.Reason{
+	PoolExhausted, AutoAssignOff, PoolBroken, PoolInOtherNamespace, NotAdmitted, WrongFamily,
+}
 
-// nothingToChoose says why no pool has an address of a family for a Service. No message counts addresses, or every
+// whyNoPool says why no pool has an address of a family for a Service. No message counts addresses, or every
 // allocation would rewrite every waiting Service.
-func (a *Allocator) nothingToChoose(t *tenant, family view.Family) *reason.Why {
-	if wanted := t.request.Pool; wanted != "" {
+func (a *Allocator) whyNoPool(s *serviceState, family view.Family) *reason.Why {
+	if wanted := s.request.Pool; wanted != "" {
 		if a.byName[wanted] == nil {
 			return a.poolNotFound(wanted)
 		}
-		return new(a.obstacle(a.byName[wanted], t, family))
+		return new(a.whyNothingFrom(a.byName[wanted], s, family))
 	}
 	causes := a.missingPools()
 	var remote []reason.Why
 	for _, p := range a.pools {
-		if why := a.obstacle(p, t, family); p.AutoAssign || why.Reason != PoolExhausted {
+		if why := a.whyNothingFrom(p, s, family); p.AutoAssign || why.Reason != PoolExhausted {
 			causes = append(causes, why)
 		} else {
 			remote = append(remote, reason.Why{
@@ -73,7 +75,7 @@ func (a *Allocator) nothingToChoose(t *tenant, family view.Family) *reason.Why {
 		}
 	}
 	slices.SortStableFunc(causes, func(a, b reason.Why) int {
-		return cmp.Compare(slices.Index(nearness, a.Reason), slices.Index(nearness, b.Reason))
+		return cmp.Compare(slices.Index(causeOrder, a.Reason), slices.Index(causeOrder, b.Reason))
 	})
 	if len(causes) == 0 || causes[0].Reason == WrongFamily {
 		causes = append(remote, causes...)
@@ -91,19 +93,20 @@ func (a *Allocator) nothingToChoose(t *tenant, family view.Family) *reason.Why {
 	return &why
 }
 
-// obstacle says why one pool has nothing for a Service.
-func (a *Allocator) obstacle(p *pool, t *tenant, family view.Family) reason.Why {
+// whyNothingFrom says why one pool has nothing for a Service.
+func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family) reason.Why {
 	if !p.listsFamily(family) {
 		return reason.Why{
 			Reason: WrongFamily,
 			Detail: fmt.Sprintf("the Service needs an %s address, and pool %q has none", family, p.Name),
-			Fix:    fmt.Sprintf("add %s addresses to a pool, or change the Service's ipFamilies and ipFamilyPolicy", family),
+			Fix: fmt.Sprintf("add %s addresses to a pool, or change the Service's ipFamilies and ipFamilyPolicy",
+				family),
 		}
 	}
-	if why := p.turnsAway(t); why != nil {
+	if why := p.admissionRefusal(s); why != nil {
 		return *why
 	}
-	if a.find(p, family, t).IsValid() {
+	if a.find(p, family, s).IsValid() {
 		return reason.Why{
 			Reason: AutoAssignOff,
 			Detail: fmt.Sprintf("pool %q has free addresses, but autoAssign is false", p.Name),
@@ -116,34 +119,40 @@ func (a *Allocator) obstacle(p *pool, t *tenant, family view.Family) reason.Why 
 		Fix:    "add addresses to it, or delete a Service that holds one",
 	}
 	if len(p.spans[family]) == 0 {
-		why.Detail = fmt.Sprintf("pool %q has no %s address of its own: all belong to pools that overlap it", p.Name, family)
+		why.Detail = fmt.Sprintf("pool %q has no %s address of its own: all belong to pools that overlap it",
+			p.Name, family)
 		why.Fix = "remove the overlap"
-	} else if unusable, strangers := a.unusable(p, family); unusable != "" {
+	} else if unusable, conflicts := a.unusable(p, family); unusable != "" {
 		why.Detail += " (" + unusable + ")"
-		if strangers {
-			why.Fix += fmt.Sprintf(", or if a router answers for all of them by proxy ARP, annotate the pool with %s: \"false\"", v1alpha1.ConflictCheckAnnotation)
+		if conflicts {
+			why.Fix += fmt.Sprintf(
+				", or if a router answers for all of them by proxy ARP, annotate the pool with %s: \"false\"",
+				v1alpha1.ConflictCheckAnnotation)
 		}
 	}
 	return why
 }
 
-// unusable words the addresses of a pool that no Service holds and yet none can have.
-func (a *Allocator) unusable(p *pool, family view.Family) (text string, strangers bool) {
+// unusable describes the addresses of a pool that no Service holds and yet none can have, and reports whether other
+// hosts answer for any.
+func (a *Allocator) unusable(p *pool, family view.Family) (text string, conflicts bool) {
 	var parts []string
 	for _, span := range p.spans[family] {
-		for addr := a.held.nextAbsent(span.From()); span.Contains(addr) && len(parts) < maxCauses; addr = a.held.nextAbsent(addr.Next()) {
+		addr := a.held.nextAbsent(span.From())
+		for ; span.Contains(addr) && len(parts) < maxCauses; addr = a.held.nextAbsent(addr.Next()) {
 			switch use, reserved := a.reservedFor(p, addr); {
 			case p.avoids(addr):
 			case reserved:
 				parts = append(parts, fmt.Sprintf("%s is %s", addr, use))
-			case a.shuns(p, addr):
-				parts, strangers = append(parts, fmt.Sprintf("%s is in use by the host with MAC %s", addr, a.shunned[addr])), true
-			case a.wished[addr] > 0:
+			case a.inConflict(p, addr):
+				parts = append(parts, fmt.Sprintf("%s is in use by the host with MAC %s", addr, a.conflicts[addr]))
+				conflicts = true
+			case a.waiters[addr] > 0:
 				parts = append(parts, fmt.Sprintf("%s is kept for a Service that asks for it", addr))
 			}
 		}
 	}
-	return strings.Join(parts, ", "), strangers
+	return strings.Join(parts, ", "), conflicts
 }
 
 func (a *Allocator) missingPools() []reason.Why {
@@ -174,8 +183,10 @@ func noPool() *reason.Why {
 }
 
 func (a *Allocator) poolNotFound(name string) *reason.Why {
-	if i := slices.IndexFunc(a.setting.Missing, func(m config.MissingPool) bool { return m.Name == name }); i >= 0 {
-		return new(missingPool(a.setting.Missing[i]))
+	for _, missing := range a.setting.Missing {
+		if missing.Name == name {
+			return new(missingPool(missing))
+		}
 	}
 	why := &reason.Why{
 		Reason: PoolNotFound,
@@ -219,9 +230,9 @@ func reservedAddress(p *pool, addr netip.Addr, use string) *reason.Why {
 	}
 }
 
-func familiesDiffer(t *tenant) *reason.Why {
-	for _, addr := range t.request.Addresses {
-		if family := view.FamilyOf(addr); !slices.Contains(t.Spec.Families, family) {
+func familiesDiffer(s *serviceState) *reason.Why {
+	for _, addr := range s.request.Addresses {
+		if family := view.FamilyOf(addr); !slices.Contains(s.Spec.Families, family) {
 			return &reason.Why{
 				Reason: WrongFamily,
 				Detail: fmt.Sprintf("the Service asks for %s, but has no %s cluster IP", addr, family),
@@ -229,19 +240,23 @@ func familiesDiffer(t *tenant) *reason.Why {
 			}
 		}
 	}
-	if len(t.request.Addresses) < len(t.Spec.Families) {
+	if len(s.request.Addresses) < len(s.Spec.Families) {
 		return &reason.Why{
 			Reason: WrongFamily,
-			Detail: fmt.Sprintf("the Service is dual-stack, but asks only for %s", List(t.request.Addresses)),
-			Fix:    fmt.Sprintf("ask for one address of each family in %s, or make it SingleStack", config.AddressesAnnotation),
+			Detail: fmt.Sprintf("the Service is dual-stack, but asks only for %s", List(s.request.Addresses)),
+			Fix: fmt.Sprintf("ask for one address of each family in %s, or make it SingleStack",
+				config.AddressesAnnotation),
 		}
 	}
 	return nil
 }
 
-func tooFewClusterIPs(t *tenant) *reason.Why {
-	if len(t.Spec.Families) == 0 {
-		return &reason.Why{Reason: TooFewClusterIPs, Detail: "the Service has no cluster IP", Fix: "create it again without clusterIP: None"}
+func tooFewClusterIPs(s *serviceState) *reason.Why {
+	if len(s.Spec.Families) == 0 {
+		return &reason.Why{
+			Reason: TooFewClusterIPs, Detail: "the Service has no cluster IP",
+			Fix: "create it again without clusterIP: None",
+		}
 	}
 	return &reason.Why{
 		Reason: TooFewClusterIPs,

@@ -16,12 +16,16 @@ func TestRenumberingMovesOnlyWhatItCanReplace(t *testing.T) {
 	}{
 		"stranded":                   {nil, "10.0.5.1/32", "[{10.0.0.1 10.0.5.1}]", "a=10.0.5.1"},
 		"stranded in its named pool": {[]option{fromPool("lan")}, "10.0.5.1/32", "[{10.0.0.1 10.0.5.1}]", "a=10.0.5.1"},
-		"one family of two":          {[]option{requireDual}, "10.0.0.1/32 fd05::1/128", "[{fd00::1 fd05::1}]", "a=10.0.0.1+fd05::1"},
-		"both needed, one to be had": {[]option{requireDual}, "10.0.5.1/32", "needs an IPv6 address", "a=10.0.0.1+fd00::1!Stranded!Stranded"},
-		"one will do":                {[]option{preferDual}, "10.0.5.1/32", "[{10.0.0.1 10.0.5.1}]", "a=10.0.5.1+fd00::1!Stranded"},
-		"nowhere to go":              {nil, "fd05::1/128", "keeps 10.0.0.1", "a=10.0.0.1!Stranded"},
-		"not stranded":               {nil, before, "is not stranded", "a=10.0.0.1"},
-		"pinned":                     {[]option{pinned("10.0.0.1")}, "10.0.5.1/32", "is pinned", "a=10.0.0.1!Stranded"},
+		"one family of two": {
+			[]option{requireDual}, "10.0.0.1/32 fd05::1/128", "[{fd00::1 fd05::1}]", "a=10.0.0.1+fd05::1",
+		},
+		"both needed, one to be had": {
+			[]option{requireDual}, "10.0.5.1/32", "needs an IPv6 address", "a=10.0.0.1+fd00::1!Stranded!Stranded",
+		},
+		"one will do":   {[]option{preferDual}, "10.0.5.1/32", "[{10.0.0.1 10.0.5.1}]", "a=10.0.5.1+fd00::1!Stranded"},
+		"nowhere to go": {nil, "fd05::1/128", "keeps 10.0.0.1", "a=10.0.0.1!Stranded"},
+		"not stranded":  {nil, before, "is not stranded", "a=10.0.0.1"},
+		"pinned":        {[]option{pinned("10.0.0.1")}, "10.0.5.1/32", "is pinned", "a=10.0.0.1!Stranded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(newPool("lan", before))
@@ -55,14 +59,20 @@ func TestRenumberingLosesNothingToARaceForTheLastAddress(t *testing.T) {
 }
 
 func TestEveryPoolSaysWhyItIsUsedOrNot(t *testing.T) {
-	c := newCluster(newPool("a", "10.0.1.1/32"), newPool("b", "10.0.2.0/24"), newPool("c", "10.0.3.0/24"), newPool("d", "10.0.4.0/24", manual),
-		newPool("e", "fd00::/64"), newPool("f", "10.0.6.0/24", allocation(config.Allocation{Namespaces: []string{"shop"}})))
-	c.apply(newService("first"), newService("auto"), newService("named", fromPool("d")), newService("pinned", pinned("10.0.3.7")))
+	c := newCluster(newPool("a", "10.0.1.1/32"), newPool("b", "10.0.2.0/24"), newPool("c", "10.0.3.0/24"),
+		newPool("d", "10.0.4.0/24", manual),
+		newPool("e", "fd00::/64"), newPool("f", "10.0.6.0/24",
+			allocation(config.Allocation{Namespaces: []string{"shop"}})))
+	c.apply(newService("first"), newService("auto"), newService("named", fromPool("d")),
+		newService("pinned", pinned("10.0.3.7")))
 	c.converge()
 	c.apply(newService("late", pinned("10.0.3.7")))
 	c.converge()
 	for name, want := range map[string][]string{
-		"auto":   {"f false NotAdmitted", "a false PoolExhausted", "b true  it admits", "c false  it would do", "d false AutoAssignOff", "e false WrongFamily"},
+		"auto": {
+			"f false NotAdmitted", "a false PoolExhausted", "b true  it admits", "c false  it would do",
+			"d false AutoAssignOff", "e false WrongFamily",
+		},
 		"named":  {`b false  the Service asks for pool "d"`, "d true  the Service asks for this pool"},
 		"pinned": {"b false  the Service asks for 10.0.3.7", "c true  it holds the address"},
 		"late":   {"c false AddressHeld"},

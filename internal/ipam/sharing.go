@@ -21,7 +21,7 @@ type terms struct {
 }
 
 func termsOf(service Service, request config.Request) terms {
-	if request.SharingKey == "" || service.Bystander {
+	if request.SharingKey == "" || service.Unmanaged {
 		return terms{}
 	}
 	t := terms{key: request.SharingKey, ports: service.Spec.Ports, local: service.Local}
@@ -31,11 +31,12 @@ func termsOf(service Service, request config.Request) terms {
 	return t
 }
 
-// rival returns why a Service cannot have an address beside those of its holders that count, or nil.
-func (l *ledger) rival(t *tenant, addr netip.Addr, counts func(*tenant) bool) *reason.Why {
-	for _, other := range l.holders[addr] {
-		if other != t && counts(other) {
-			if why := cannotShare(t, other, addr); why != nil {
+// sharingRefusal returns why a Service cannot have an address beside its other holders, or nil. It considers only
+// the holders for which counts is true.
+func (x *claimIndex) sharingRefusal(s *serviceState, addr netip.Addr, counts func(*serviceState) bool) *reason.Why {
+	for _, other := range x.holders[addr] {
+		if other != s && counts(other) {
+			if why := cannotShare(s, other, addr); why != nil {
 				return why
 			}
 		}
@@ -43,17 +44,21 @@ func (l *ledger) rival(t *tenant, addr netip.Addr, counts func(*tenant) bool) *r
 	return nil
 }
 
-func anyone(*tenant) bool { return true }
+func everyHolder(*serviceState) bool { return true }
 
-// cannotShare never quotes the other Service's key: that is all that it takes to join it.
-func cannotShare(t, other *tenant, addr netip.Addr) *reason.Why {
+// cannotShare returns why two Services cannot share an address, or nil. It never quotes the other Service's sharing
+// key, since knowing the key is enough to join the address.
+func cannotShare(s, other *serviceState, addr netip.Addr) *reason.Why {
 	held := func(cause reason.Reason, but, fix string) *reason.Why {
-		return &reason.Why{Reason: cause, Detail: fmt.Sprintf("%s is held by Service %s%s", addr, other.Key, but), Fix: fix}
+		return &reason.Why{
+			Reason: cause, Detail: fmt.Sprintf("%s is held by Service %s%s", addr, other.Key, but), Fix: fix,
+		}
 	}
-	ours, theirs := t.terms, other.terms
-	const sameKey = "ask for another address or, to share it, give both the same " + config.SharingAnnotation + " annotation"
+	ours, theirs := s.terms, other.terms
+	const sameKey = "ask for another address or, to share it, give both the same " + config.SharingAnnotation +
+		" annotation"
 	switch {
-	case other.Bystander:
+	case other.Unmanaged:
 		return held(AddressHeld, ", which Fairlead does not serve", "ask for another address")
 	case ours.key == "" && theirs.key == "":
 		return held(AddressHeld, "", sameKey)
@@ -66,14 +71,17 @@ func cannotShare(t, other *tenant, addr netip.Addr) *reason.Why {
 	}
 	for _, port := range ours.ports {
 		if slices.Contains(theirs.ports, port) {
-			return held(SharingPortClash, fmt.Sprintf(", which also uses port %s/%d", port.Protocol, port.Number), "use another port or another address")
+			return held(SharingPortClash, fmt.Sprintf(", which also uses port %s/%d", port.Protocol, port.Number),
+				"use another port or another address")
 		}
 	}
 	switch {
 	case ours.local != theirs.local:
-		return held(SharingPolicyDiffers, ", which has another externalTrafficPolicy", "give both the same policy, or use another address")
-	case ours.local && t.Key.Namespace != other.Key.Namespace && !maps.Equal(ours.selector, theirs.selector):
-		return held(SharingSelectorDiffers, ", which has the Local policy too, with another selector and in another namespace",
+		return held(SharingPolicyDiffers, ", which has another externalTrafficPolicy",
+			"give both the same policy, or use another address")
+	case ours.local && s.Key.Namespace != other.Key.Namespace && !maps.Equal(ours.selector, theirs.selector):
+		return held(SharingSelectorDiffers,
+			", which has the Local policy too, with another selector and in another namespace",
 			"use the Cluster policy for both, or move them into one namespace")
 	}
 	return nil

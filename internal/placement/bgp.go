@@ -52,7 +52,7 @@ func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
 		}
 		o := c.offer(node, addr, ads, holders)
 		if len(o.routes) == 0 {
-			if o.fellAt > furthest.fellAt {
+			if o.unmet > furthest.unmet {
 				furthest = o
 			}
 			continue
@@ -84,7 +84,9 @@ func (c *Cluster) Sessions(name string) []config.Peer {
 	if node == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(c.Config.Peers), func(p config.Peer) bool { return !p.NodeSelectors.Matches(node.Labels) })
+	return slices.DeleteFunc(slices.Clone(c.Config.Peers), func(p config.Peer) bool {
+		return !p.NodeSelectors.Matches(node.Labels)
+	})
 }
 
 // PeersOf names the peers that hear any of the routes, sorted.
@@ -113,49 +115,40 @@ func bgpAdvertisements(pool *config.Pool, holders []Holder) []*config.BGPAdverti
 	return ads
 }
 
-// bgpHurdle is one of the conditions that an advertiser must meet, in the order in which they are checked.
-type bgpHurdle int
-
-const (
-	bgpSpeaker bgpHurdle = iota
-	bgpSelected
-	bgpEligible
-	bgpPeer
-	bgpFamily
-	bgpEndpoint
-	bgpLocalPref
-)
-
-// offer is one node's routes for an address or, if it has none, the hurdle at which it fell.
+// offer is one node's routes for an address or, if it has none, the first requirement that it fails.
 type offer struct {
 	routes []Route
-	fellAt bgpHurdle
+	unmet  requirement
 	// clash is set if two of the advertisements disagree on localPref.
 	clash *reason.Why
 }
 
 func (c *Cluster) offer(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) offer {
-	ads = slices.DeleteFunc(slices.Clone(ads), func(ad *config.BGPAdvertisement) bool { return !ad.NodeSelectors.Matches(node.Labels) })
+	ads = slices.DeleteFunc(slices.Clone(ads), func(ad *config.BGPAdvertisement) bool {
+		return !ad.NodeSelectors.Matches(node.Labels)
+	})
 	if len(ads) == 0 {
-		return offer{fellAt: bgpSelected}
+		return offer{unmet: needSelected}
 	}
 	if !c.Eligible(node) {
-		return offer{fellAt: bgpEligible}
+		return offer{unmet: needEligible}
 	}
 	routes, peered := c.routesToPeers(node, addr, ads)
 	switch {
 	case !peered:
-		return offer{fellAt: bgpPeer}
+		return offer{unmet: needPeer}
 	case len(routes) == 0:
-		return offer{fellAt: bgpFamily}
+		return offer{unmet: needFamily}
 	case HealthOn(node.Name, holders) == view.NoEndpoint:
-		return offer{fellAt: bgpEndpoint}
+		return offer{unmet: needEndpoint}
 	}
-	return settleLocalPref(routes, holders)
+	return checkLocalPref(routes, holders)
 }
 
 // routesToPeers also reports whether the advertisements mean any of the node's peers, of whatever family.
-func (c *Cluster) routesToPeers(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement) (routes []Route, peered bool) {
+func (c *Cluster) routesToPeers(
+	node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement,
+) (routes []Route, peered bool) {
 	for i := range c.Config.Peers {
 		peer := &c.Config.Peers[i]
 		if !peer.NodeSelectors.Matches(node.Labels) {
@@ -181,13 +174,13 @@ func aggregate(addr netip.Addr, ad *config.BGPAdvertisement) netip.Prefix {
 	return netip.PrefixFrom(addr, ad.AggregationLengthV6).Masked()
 }
 
-// settleLocalPref looks for two routes that tell one peer of one prefix with different localPrefs. If a Service's own
+// checkLocalPref looks for two routes that tell one peer of one prefix with different localPrefs. If a Service's own
 // labels bring that about, it is not announced, as under MetalLB. Any other such pair only warns, and the higher
 // value is sent: refusing would let one new advertisement silence a whole pool, or one Service those it shares with.
-func settleLocalPref(routes []Route, holders []Holder) offer {
+func checkLocalPref(routes []Route, holders []Holder) offer {
 	result := offer{routes: routes}
 	var refusal *reason.Why
-	sound := holders
+	unaffected := holders
 	for i, a := range routes {
 		for _, b := range routes[:i] {
 			if a.Peer != b.Peer || a.Prefix != b.Prefix || a.Advertisement.LocalPref == b.Advertisement.LocalPref {
@@ -198,14 +191,16 @@ func settleLocalPref(routes []Route, holders []Holder) offer {
 				continue
 			}
 			refusal = result.clash
-			sound = slices.DeleteFunc(slices.Clone(sound), func(h Holder) bool { return a.selects(h) && b.selects(h) })
+			unaffected = slices.DeleteFunc(slices.Clone(unaffected), func(h Holder) bool {
+				return a.selects(h) && b.selects(h)
+			})
 		}
 	}
 	if refusal == nil {
 		return result
 	}
-	result.routes = slices.DeleteFunc(routes, func(r Route) bool { return !slices.ContainsFunc(sound, r.selects) })
-	result.fellAt, result.clash = bgpLocalPref, refusal
+	result.routes = slices.DeleteFunc(routes, func(r Route) bool { return !slices.ContainsFunc(unaffected, r.selects) })
+	result.unmet, result.clash = needOneLocalPref, refusal
 	return result
 }
 

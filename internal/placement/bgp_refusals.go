@@ -25,31 +25,25 @@ func noBGPAdvertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
 	}
 	return &reason.Why{
 		Reason: NoAdvertisement,
-		Detail: fmt.Sprintf("nothing announces %s: the serviceSelectors of BGPAdvertisement %s do not match the Service", addr, quoted(names)),
-		Fix:    "label the Service to match, or widen the selectors",
+		Detail: fmt.Sprintf(
+			"nothing announces %s: the serviceSelectors of BGPAdvertisement %s do not match the Service", addr,
+			quoted(names)),
+		Fix: "label the Service to match, or widen the selectors",
 	}
 }
 
-func (c *Cluster) noAdvertiser(furthest offer, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) *reason.Why {
-	switch furthest.fellAt {
-	case bgpSpeaker:
-		return NoSpeakerRuns(addr)
-	case bgpSelected:
-		return &reason.Why{
-			Reason: NoEligibleNode,
-			Detail: fmt.Sprintf("the nodeSelectors of %s match no node with a running speaker", bgpAdNames(ads)),
-			Fix:    "label a node to match, or widen the selectors",
-		}
-	case bgpEligible:
-		return AllExcluded(addr)
-	case bgpPeer:
+func (c *Cluster) noAdvertiser(
+	furthest offer, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder,
+) *reason.Why {
+	switch furthest.unmet {
+	case needPeer:
 		return c.noPeer(addr, ads)
-	case bgpFamily:
+	case needFamily:
 		return noPeerOfFamily(addr)
-	case bgpEndpoint:
-		return NoEndpointFor(addr, holders)
-	default:
+	case needOneLocalPref:
 		return furthest.clash
+	default:
+		return noNode(furthest.unmet, addr, bgpAdNames(ads), holders)
 	}
 }
 
@@ -58,7 +52,7 @@ func (c *Cluster) noPeer(addr netip.Addr, ads []*config.BGPAdvertisement) *reaso
 		return &reason.Why{
 			Reason: NoPeer,
 			Detail: fmt.Sprintf("%s covers %s, but no BGPPeer is in force", bgpAdNames(ads), addr),
-			Fix:    "create a BGPPeer for your router, or mend the one whose Ready condition is False",
+			Fix:    "create a BGPPeer for your router, or fix the one whose Ready condition is False",
 		}
 	}
 	var listed, meant []string
@@ -73,8 +67,9 @@ func (c *Cluster) noPeer(addr netip.Addr, ads []*config.BGPAdvertisement) *reaso
 	if len(meant) == 0 {
 		return &reason.Why{
 			Reason: NoPeer,
-			Detail: fmt.Sprintf("%s sends %s only to %s, and no BGPPeer of such a name is in force", bgpAdNames(ads), addr, quoted(listed)),
-			Fix:    "list the names of BGPPeer objects under peers, or leave it out to mean all",
+			Detail: fmt.Sprintf("%s sends %s only to %s, and no BGPPeer of such a name is in force",
+				bgpAdNames(ads), addr, quoted(listed)),
+			Fix: "list the names of BGPPeer objects under peers, or leave it out to mean all",
 		}
 	}
 	return &reason.Why{
@@ -91,8 +86,9 @@ func noPeerOfFamily(addr netip.Addr) *reason.Why {
 	}
 	return &reason.Why{
 		Reason: NoPeer,
-		Detail: fmt.Sprintf("every BGPPeer that could hear of %s has an %s address, and so takes only %s routes", addr, other, other),
-		Fix:    fmt.Sprintf("set dualStackAddressFamily on one, or add a BGPPeer with the router's %s address", family),
+		Detail: fmt.Sprintf("every BGPPeer that could hear of %s has an %s address, and so takes only %s routes",
+			addr, other, other),
+		Fix: fmt.Sprintf("set dualStackAddressFamily on one, or add a BGPPeer with the router's %s address", family),
 	}
 }
 
@@ -100,7 +96,8 @@ func localPrefClash(a, b Route) *reason.Why {
 	return &reason.Why{
 		Reason: LocalPrefConflict,
 		Detail: fmt.Sprintf("BGPAdvertisements %q and %q both send %s to BGPPeer %q, with localPref %d and %d",
-			a.Advertisement.Name, b.Advertisement.Name, a.Prefix, a.Peer, a.Advertisement.LocalPref, b.Advertisement.LocalPref),
+			a.Advertisement.Name, b.Advertisement.Name, a.Prefix, a.Peer, a.Advertisement.LocalPref,
+			b.Advertisement.LocalPref),
 		Fix: "give them one localPref, or selectors or peers that do not overlap",
 	}
 }

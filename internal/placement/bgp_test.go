@@ -33,13 +33,17 @@ func newBGPWorld() *bgpWorld {
 		holders: []placement.Holder{holderNamed("web")},
 	}
 	for _, name := range []string{"birch", "cedar"} {
-		w.nodes[name] = &view.Node{Name: name, Labels: map[string]string{"name": name}, Speaker: &view.Speaker{}, Lease: view.LeaseHeld}
+		w.nodes[name] = &view.Node{
+			Name: name, Labels: map[string]string{"name": name}, Speaker: &view.Speaker{}, Lease: view.LeaseHeld,
+		}
 	}
 	return w
 }
 
 func bgpAd(name string, localPref uint32, services config.Selectors) config.BGPAdvertisement {
-	return config.BGPAdvertisement{Name: name, AggregationLength: 32, AggregationLengthV6: 128, LocalPref: localPref, ServiceSelectors: services}
+	return config.BGPAdvertisement{
+		Name: name, AggregationLength: 32, AggregationLengthV6: 128, LocalPref: localPref, ServiceSelectors: services,
+	}
 }
 
 func holderNamed(name string) placement.Holder {
@@ -69,16 +73,30 @@ func TestBGPAdvertisers(t *testing.T) {
 		warns  bool
 	}{
 		"every node under the Cluster policy": {change: func(*bgpWorld) {}, want: both},
-		"the endpoint's node under Local":     {change: func(w *bgpWorld) { w.holders[0].Service.Local = true }, want: "[{cedar [tor]}]"},
+		"the endpoint's node under Local": {
+			change: func(w *bgpWorld) { w.holders[0].Service.Local = true }, want: "[{cedar [tor]}]",
+		},
 		"a draining endpoint keeps its route": {want: both, change: func(w *bgpWorld) {
 			w.holders[0].Service.Local, w.holders[0].Endpoints.ByNode["birch"] = true, view.Terminating
 		}},
-		"the advertisement's nodes":  {change: func(w *bgpWorld) { w.ads[0].NodeSelectors = nameIs("birch") }, want: "[{birch [tor]}]"},
-		"the peer's nodes":           {change: func(w *bgpWorld) { w.peers[0].NodeSelectors = nameIs("cedar") }, want: "[{cedar [tor]}]"},
-		"not an excluded node":       {change: func(w *bgpWorld) { w.nodes["birch"].Labels[placement.ExcludeLabel] = "" }, want: "[{cedar [tor]}]"},
-		"not a dead speaker":         {change: func(w *bgpWorld) { w.nodes["cedar"].Lease = view.LeaseGone }, want: "[{birch [tor]}]"},
-		"IPv6 on a dual-stack peer":  {change: func(w *bgpWorld) { w.addr, w.peers[0].DualStack = v6, true }, want: both},
-		"IPv4 on an unnumbered peer": {change: func(w *bgpWorld) { w.peers[0] = config.Peer{Name: "tor", Interface: "eth1"} }, want: both},
+		"the advertisement's nodes": {
+			change: func(w *bgpWorld) { w.ads[0].NodeSelectors = nameIs("birch") }, want: "[{birch [tor]}]",
+		},
+		"the peer's nodes": {
+			change: func(w *bgpWorld) { w.peers[0].NodeSelectors = nameIs("cedar") }, want: "[{cedar [tor]}]",
+		},
+		"not an excluded node": {
+			change: func(w *bgpWorld) { w.nodes["birch"].Labels[placement.ExcludeLabel] = "" }, want: "[{cedar [tor]}]",
+		},
+		"not a dead speaker": {
+			change: func(w *bgpWorld) { w.nodes["cedar"].Lease = view.LeaseGone }, want: "[{birch [tor]}]",
+		},
+		"IPv6 on a dual-stack peer": {
+			change: func(w *bgpWorld) { w.addr, w.peers[0].DualStack = v6, true }, want: both,
+		},
+		"IPv4 on an unnumbered peer": {
+			change: func(w *bgpWorld) { w.peers[0] = config.Peer{Name: "tor", Interface: "eth1"} }, want: both,
+		},
 		"only the peers named": {want: both, change: func(w *bgpWorld) {
 			w.peers = append(w.peers, config.Peer{Name: "wan", DualStack: true})
 			w.ads[0].Peers = []string{"tor", "unknown"}
@@ -100,7 +118,8 @@ func TestBGPAdvertisers(t *testing.T) {
 			w := newBGPWorld()
 			test.change(w)
 			got := w.cluster().BGP(w.addr, w.holders)
-			if !got.Advertised || got.Refusal != nil || fmt.Sprint(got.Nodes) != test.want || (len(got.Warnings) > 0) != test.warns {
+			if !got.Advertised || got.Refusal != nil || fmt.Sprint(got.Nodes) != test.want ||
+				(len(got.Warnings) > 0) != test.warns {
 				t.Errorf("got %+v, want nodes %s and warnings: %v", got, test.want, test.warns)
 			}
 		})
@@ -113,16 +132,33 @@ func TestBGPRefusals(t *testing.T) {
 		reason reason.Reason
 		says   string
 	}{
-		"outside every pool": {func(w *bgpWorld) { w.addr = netip.MustParseAddr("10.77.9.1") }, placement.NotInPool, "10.77.9.1"},
-		"no advertisement":   {func(w *bgpWorld) { w.ads = nil }, placement.NoAdvertisement, `pool "routed"`},
-		"another Service's":  {func(w *bgpWorld) { w.ads[0].ServiceSelectors = nameIs("mail") }, placement.NoAdvertisement, `serviceSelectors of BGPAdvertisement "all"`},
-		"no speaker":         {func(w *bgpWorld) { clear(w.nodes) }, placement.NoSpeaker, "DaemonSet"},
-		"no node selected":   {func(w *bgpWorld) { w.ads[0].NodeSelectors = nameIs("oak") }, placement.NoEligibleNode, `nodeSelectors of BGPAdvertisement "all"`},
-		"no peer":            {func(w *bgpWorld) { w.peers = nil }, placement.NoPeer, "create a BGPPeer"},
-		"unknown peer":       {func(w *bgpWorld) { w.ads[0].Peers = []string{"10.77.0.1"} }, placement.NoPeer, `only to "10.77.0.1"`},
-		"peer of no node":    {func(w *bgpWorld) { w.peers[0].NodeSelectors = nameIs("oak") }, placement.NoPeer, `nodeSelectors of BGPPeer "tor"`},
-		"other family":       {func(w *bgpWorld) { w.addr = netip.MustParseAddr("fd77:8::5") }, placement.NoPeer, "dualStackAddressFamily"},
-		"no endpoint":        {func(w *bgpWorld) { w.holders[0].Endpoints = view.Endpoints{} }, placement.NoEndpoints, "no ready endpoint"},
+		"outside every pool": {
+			func(w *bgpWorld) { w.addr = netip.MustParseAddr("10.77.9.1") }, placement.NotInPool, "10.77.9.1",
+		},
+		"no advertisement": {func(w *bgpWorld) { w.ads = nil }, placement.NoAdvertisement, `pool "routed"`},
+		"another Service's": {
+			func(w *bgpWorld) { w.ads[0].ServiceSelectors = nameIs("mail") }, placement.NoAdvertisement,
+			`serviceSelectors of BGPAdvertisement "all"`,
+		},
+		"no speaker": {func(w *bgpWorld) { clear(w.nodes) }, placement.NoSpeaker, "DaemonSet"},
+		"no node selected": {
+			func(w *bgpWorld) { w.ads[0].NodeSelectors = nameIs("oak") }, placement.NoEligibleNode,
+			`nodeSelectors of BGPAdvertisement "all"`,
+		},
+		"no peer": {func(w *bgpWorld) { w.peers = nil }, placement.NoPeer, "create a BGPPeer"},
+		"unknown peer": {
+			func(w *bgpWorld) { w.ads[0].Peers = []string{"10.77.0.1"} }, placement.NoPeer, `only to "10.77.0.1"`,
+		},
+		"peer of no node": {
+			func(w *bgpWorld) { w.peers[0].NodeSelectors = nameIs("oak") }, placement.NoPeer,
+			`nodeSelectors of BGPPeer "tor"`,
+		},
+		"other family": {
+			func(w *bgpWorld) { w.addr = netip.MustParseAddr("fd77:8::5") }, placement.NoPeer, "dualStackAddressFamily",
+		},
+		"no endpoint": {
+			func(w *bgpWorld) { w.holders[0].Endpoints = view.Endpoints{} }, placement.NoEndpoints, "no ready endpoint",
+		},
 		"network unavailable": {func(w *bgpWorld) {
 			w.ads[0].NodeSelectors, w.nodes["birch"].NetworkUnavailable = nameIs("birch"), true
 		}, placement.NoEligibleNode, "NetworkUnavailable"},
@@ -131,7 +167,8 @@ func TestBGPRefusals(t *testing.T) {
 		}, placement.NoLocalEndpoint, "shop/web"},
 		"labels that bring two localPrefs": {func(w *bgpWorld) {
 			w.ads = append(w.ads, bgpAd("web", 200, nameIs("web")))
-		}, placement.LocalPrefConflict, `"all" and "web" both send 10.77.8.5/32 to BGPPeer "tor", with localPref 0 and 200`},
+		}, placement.LocalPrefConflict,
+			`"all" and "web" both send 10.77.8.5/32 to BGPPeer "tor", with localPref 0 and 200`},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -141,10 +178,12 @@ func TestBGPRefusals(t *testing.T) {
 			if len(got.Nodes) > 0 || got.Refusal == nil {
 				t.Fatalf("got %+v, want a refusal", got)
 			}
-			if got.Refusal.Reason != test.reason || !strings.Contains(got.Refusal.Message(), test.says) || got.Refusal.Fix == "" {
+			if got.Refusal.Reason != test.reason || !strings.Contains(got.Refusal.Message(), test.says) ||
+				got.Refusal.Fix == "" {
 				t.Errorf("got %+v, want %s with a fix, saying %q", got.Refusal, test.reason, test.says)
 			}
-			if want := test.reason != placement.NotInPool && test.reason != placement.NoAdvertisement; got.Advertised != want {
+			want := test.reason != placement.NotInPool && test.reason != placement.NoAdvertisement
+			if got.Advertised != want {
 				t.Errorf("Advertised is %v, want %v", got.Advertised, want)
 			}
 			for node := range w.nodes {

@@ -9,8 +9,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// Account spells out, node by node, a verdict of Layer2 or of BGP.
-type Account struct {
+// Explanation gives the reasons, node by node, for a result of Layer2 or of BGP.
+type Explanation struct {
 	// Advertisements cover the address and one of its holders. PassedOver cover it, but select none of its holders.
 	Advertisements, PassedOver []string
 	// Out says why a node may not announce the address.
@@ -19,86 +19,87 @@ type Account struct {
 	Behind map[string]string
 }
 
-// AccountForLayer2 says what Layer2 makes of each advertisement and each node.
-func (c *Cluster) AccountForLayer2(addr netip.Addr, holders []Holder) Account {
-	account := Account{Out: map[string]string{}, Behind: map[string]string{}}
+// ExplainLayer2 says what Layer2 makes of each advertisement and each node.
+func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
+	explanation := Explanation{Out: map[string]string{}, Behind: map[string]string{}}
 	pool := c.Config.AnnouncingPool(addr)
 	if pool == nil {
-		return account
+		return explanation
 	}
 	ads := l2Advertisements(pool, holders)
 	for _, ad := range pool.L2 {
-		account.note(ad.Name, slices.ContainsFunc(ads, func(used config.L2Advertisement) bool { return used.Name == ad.Name }))
+		explanation.note(ad.Name,
+			slices.ContainsFunc(ads, func(used config.L2Advertisement) bool { return used.Name == ad.Name }))
 	}
 	verdict := c.Layer2(addr, holders)
 	if !verdict.Advertised {
-		return account
+		return explanation
 	}
 	scores := map[string]scoredNode{}
 	for _, node := range c.Nodes {
 		switch {
 		case verdict.Carrier == node.Name:
 		case verdict.Carrier != "":
-			account.Out[node.Name] = fmt.Sprintf("the address is node %q's own", verdict.Carrier)
+			explanation.Out[node.Name] = fmt.Sprintf("the address is node %q's own", verdict.Carrier)
 		case !node.HasRunningSpeaker():
-			account.Out[node.Name] = speakerless(node)
+			explanation.Out[node.Name] = whyNoSpeaker(node)
 		case verdict.Refusal != nil && verdict.Refusal.Reason == ReservedAddress:
-			account.Out[node.Name] = verdict.Refusal.Detail
+			explanation.Out[node.Name] = verdict.Refusal.Detail
 		default:
-			var fell hurdle
-			if scores[node.Name], fell = c.scoreNode(node, addr, ads, holders); fell != hurdleCleared {
-				account.Out[node.Name] = outOfLayer2(node, fell, ads, holders)
+			var unmet requirement
+			if scores[node.Name], unmet = c.scoreNode(node, addr, ads, holders); unmet != allMet {
+				explanation.Out[node.Name] = outOfLayer2(node, unmet, ads, holders)
 			}
 		}
 	}
 	for _, candidate := range verdict.Candidates {
 		if best := verdict.Candidates[0]; candidate.Tier > best.Tier {
-			account.Behind[candidate.Node] = behind(scores[candidate.Node], scores[best.Node])
+			explanation.Behind[candidate.Node] = behind(scores[candidate.Node], scores[best.Node])
 		}
 	}
-	return account
+	return explanation
 }
 
-// AccountForBGP says what BGP makes of each advertisement and each node.
-func (c *Cluster) AccountForBGP(addr netip.Addr, holders []Holder) Account {
-	account := Account{Out: map[string]string{}}
+// ExplainBGP says what BGP makes of each advertisement and each node.
+func (c *Cluster) ExplainBGP(addr netip.Addr, holders []Holder) Explanation {
+	explanation := Explanation{Out: map[string]string{}}
 	pool := c.Config.AnnouncingPool(addr)
 	if pool == nil {
-		return account
+		return explanation
 	}
 	ads := bgpAdvertisements(pool, holders)
 	for i := range pool.BGP {
-		account.note(pool.BGP[i].Name, slices.Contains(ads, &pool.BGP[i]))
+		explanation.note(pool.BGP[i].Name, slices.Contains(ads, &pool.BGP[i]))
 	}
 	if len(ads) == 0 {
-		return account
+		return explanation
 	}
 	for _, node := range c.Nodes {
 		if !node.HasRunningSpeaker() {
-			account.Out[node.Name] = speakerless(node)
+			explanation.Out[node.Name] = whyNoSpeaker(node)
 		} else if o := c.offer(node, addr, ads, holders); len(o.routes) == 0 {
-			account.Out[node.Name] = outOfBGP(node, o, addr, ads, holders)
+			explanation.Out[node.Name] = outOfBGP(node, o, addr, ads, holders)
 		}
 	}
-	return account
+	return explanation
 }
 
-func (a *Account) note(advertisement string, applies bool) {
+func (e *Explanation) note(advertisement string, applies bool) {
 	if applies {
-		a.Advertisements = append(a.Advertisements, advertisement)
+		e.Advertisements = append(e.Advertisements, advertisement)
 	} else {
-		a.PassedOver = append(a.PassedOver, advertisement)
+		e.PassedOver = append(e.PassedOver, advertisement)
 	}
 }
 
-func outOfLayer2(node *view.Node, fell hurdle, ads []config.L2Advertisement, holders []Holder) string {
-	switch fell {
-	case hurdleSelected:
+func outOfLayer2(node *view.Node, unmet requirement, ads []config.L2Advertisement, holders []Holder) string {
+	switch unmet {
+	case needSelected:
 		return fmt.Sprintf("the nodeSelectors of %s do not match it", adNames(ads))
-	case hurdleEligible:
-		return ineligible(node)
-	case hurdleEndpoint:
-		return endpointless(holders)
+	case needEligible:
+		return whyIneligible(node)
+	case needEndpoint:
+		return whyNoEndpoint(holders)
 	}
 	var has []string
 	for _, link := range node.Speaker.Links {
@@ -112,36 +113,36 @@ func outOfLayer2(node *view.Node, fell hurdle, ads []config.L2Advertisement, hol
 }
 
 func outOfBGP(node *view.Node, o offer, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) string {
-	switch o.fellAt {
-	case bgpSelected:
+	switch o.unmet {
+	case needSelected:
 		return fmt.Sprintf("the nodeSelectors of %s do not match it", bgpAdNames(ads))
-	case bgpEligible:
-		return ineligible(node)
-	case bgpPeer:
+	case needEligible:
+		return whyIneligible(node)
+	case needPeer:
 		return fmt.Sprintf("no BGPPeer that %s sends to selects it", bgpAdNames(ads))
-	case bgpFamily:
+	case needFamily:
 		return fmt.Sprintf("none of its sessions takes %s routes", view.FamilyOf(addr))
-	case bgpEndpoint:
-		return endpointless(holders)
+	case needEndpoint:
+		return whyNoEndpoint(holders)
 	}
 	return o.clash.Detail
 }
 
-func speakerless(node *view.Node) string {
+func whyNoSpeaker(node *view.Node) string {
 	if node.Speaker == nil {
 		return "no speaker has run on it"
 	}
 	return "its speaker is not running"
 }
 
-func ineligible(node *view.Node) string {
+func whyIneligible(node *view.Node) string {
 	if node.NetworkUnavailable {
 		return "it has the condition NetworkUnavailable"
 	}
 	return "it has the label " + ExcludeLabel
 }
 
-func endpointless(holders []Holder) string {
+func whyNoEndpoint(holders []Holder) string {
 	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Endpoints.Best != view.NoEndpoint }) {
 		return "externalTrafficPolicy is Local, and it has no ready endpoint"
 	}

@@ -51,8 +51,12 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	if len(ads) == 0 {
 		return Layer2{Refusal: noL2Advertisement(addr, pool)}
 	}
-	provisional := !slices.ContainsFunc(holders, func(h Holder) bool { return !slices.Contains(h.Service.Provisional, addr) })
-	verdict := Layer2{Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck, IgnoreConflict: pool.SkipConflictCheck}
+	provisional := !slices.ContainsFunc(holders, func(h Holder) bool {
+		return !slices.Contains(h.Service.Provisional, addr)
+	})
+	verdict := Layer2{
+		Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck, IgnoreConflict: pool.SkipConflictCheck,
+	}
 
 	reservation, reserved := c.reserved[addr]
 	if reserved && provisional && !pool.ListsAlone(addr) {
@@ -76,14 +80,17 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 		return verdict
 	}
 	if best := scored[slices.IndexFunc(scored, func(s scoredNode) bool { return s.live })]; !best.onSubnet {
-		fix := fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it", pool.Name)
+		fix := fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it",
+			pool.Name)
 		if link, _ := chooseLink(c.byName[best.node].Speaker.Links, addr, terms{anyLink: true}); onSubnet(link, addr) {
-			fix = fmt.Sprintf("%s of node %q is on its subnet: add that to the interfaces of %s", link.Name, best.node, adNames(ads))
+			fix = fmt.Sprintf("%s of node %q is on its subnet: add that to the interfaces of %s",
+				link.Name, best.node, adNames(ads))
 		}
 		verdict.Warnings = append(verdict.Warnings, reason.Why{
 			Reason: OffSubnet,
-			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, so only hosts that take it for a neighbour can reach it", addr),
-			Fix:    fix,
+			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, "+
+				"so only hosts that take it for a neighbour can reach it", addr),
+			Fix: fix,
 		})
 	}
 	return verdict
@@ -122,53 +129,45 @@ type scoredNode struct {
 	weight     int
 }
 
-// hurdle is one of the conditions that a candidate must meet, in the order in which they are checked. The furthest
-// that any node got is the most useful thing to tell the user.
-type hurdle int
-
-const (
-	hurdleSpeaker hurdle = iota
-	hurdleSelected
-	hurdleEligible
-	hurdleLink
-	hurdleEndpoint
-	hurdleCleared
-)
-
-// score returns the candidates, best first, and the furthest hurdle at which a node fell.
-func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders []Holder) ([]scoredNode, hurdle) {
+// score returns the candidates, best first, and the last requirement that any node failed.
+func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders []Holder) ([]scoredNode, requirement) {
 	var scored []scoredNode
-	furthest := hurdleSpeaker
+	furthest := needSpeaker
 	for _, node := range c.Nodes {
 		if node.Speaker == nil {
 			continue
 		}
-		if s, fell := c.scoreNode(node, addr, ads, holders); fell == hurdleCleared {
+		if s, unmet := c.scoreNode(node, addr, ads, holders); unmet == allMet {
 			scored = append(scored, s)
 		} else if node.HasRunningSpeaker() {
-			furthest = max(furthest, fell)
+			furthest = max(furthest, unmet)
 		}
 	}
 	slices.SortStableFunc(scored, compareTier)
 	return scored, furthest
 }
 
-// scoreNode grades a node that has a Speaker object, or returns the hurdle at which it falls.
-func (c *Cluster) scoreNode(node *view.Node, addr netip.Addr, ads []config.L2Advertisement, holders []Holder) (scoredNode, hurdle) {
+// scoreNode grades a node that has a Speaker object, or returns the first requirement that it fails.
+func (c *Cluster) scoreNode(
+	node *view.Node, addr netip.Addr, ads []config.L2Advertisement, holders []Holder,
+) (scoredNode, requirement) {
 	terms, selected := termsFor(node, ads)
 	link, linked := chooseLink(node.Speaker.Links, addr, terms)
 	health := HealthOn(node.Name, holders)
 	switch {
 	case !selected:
-		return scoredNode{}, hurdleSelected
+		return scoredNode{}, needSelected
 	case !c.Eligible(node):
-		return scoredNode{}, hurdleEligible
+		return scoredNode{}, needEligible
 	case !linked:
-		return scoredNode{}, hurdleLink
+		return scoredNode{}, needLink
 	case health == view.NoEndpoint:
-		return scoredNode{}, hurdleEndpoint
+		return scoredNode{}, needEndpoint
 	}
-	return scoredNode{node.Name, link.Name, node.HasRunningSpeaker(), node.Ready, health, onSubnet(link, addr), terms.weight}, hurdleCleared
+	return scoredNode{
+		node: node.Name, link: link.Name, live: node.HasRunningSpeaker(), ready: node.Ready, health: health,
+		onSubnet: onSubnet(link, addr), weight: terms.weight,
+	}, allMet
 }
 
 func compareTier(a, b scoredNode) int {

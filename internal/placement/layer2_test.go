@@ -30,12 +30,16 @@ func newLANWorld() *lanWorld {
 		link := lanLink("eth0", prefix)
 		link.Default, link.Gateways = true, []netip.Addr{netip.MustParseAddr("10.77.0.1")}
 		return &view.Node{
-			Name: name, Labels: map[string]string{"name": name}, Ready: true, Lease: view.LeaseHeld, Speaker: &view.Speaker{Links: []view.Link{link}},
+			Name: name, Labels: map[string]string{"name": name}, Ready: true, Lease: view.LeaseHeld,
+			Speaker: &view.Speaker{Links: []view.Link{link}},
 		}
 	}
 	return &lanWorld{
-		addr:    netip.MustParseAddr("10.77.0.240"),
-		pool:    &config.Pool{Name: "lan", Ranges: []netipx.IPRange{netipx.MustParseIPRange("10.77.0.0-10.78.0.255")}, L2: []config.L2Advertisement{{Name: "wire"}}},
+		addr: netip.MustParseAddr("10.77.0.240"),
+		pool: &config.Pool{
+			Name: "lan", Ranges: []netipx.IPRange{netipx.MustParseIPRange("10.77.0.0-10.78.0.255")},
+			L2: []config.L2Advertisement{{Name: "wire"}},
+		},
 		birch:   node("birch", "10.77.0.11/24"),
 		cedar:   node("cedar", "10.77.0.12/24"),
 		holders: []placement.Holder{holderNamed("web")},
@@ -50,11 +54,15 @@ func (w *lanWorld) fresh(addr string) {
 
 func (w *lanWorld) local(holder int, birch, cedar view.Health) {
 	w.holders[holder].Service.Local = true
-	w.holders[holder].Endpoints = view.Endpoints{Best: max(birch, cedar), ByNode: map[string]view.Health{"birch": birch, "cedar": cedar}}
+	w.holders[holder].Endpoints = view.Endpoints{
+		Best: max(birch, cedar), ByNode: map[string]view.Health{"birch": birch, "cedar": cedar},
+	}
 }
 
 func (w *lanWorld) verdict() string {
-	cluster := placement.NewCluster(&config.Config{Pools: []*config.Pool{w.pool}}, map[string]*view.Node{"birch": w.birch, "cedar": w.cedar})
+	cluster := placement.NewCluster(&config.Config{Pools: []*config.Pool{w.pool}}, map[string]*view.Node{
+		"birch": w.birch, "cedar": w.cedar,
+	})
 	v := cluster.Layer2(w.addr, w.holders)
 	if v.Refusal != nil {
 		return fmt.Sprintf("%s: %s", v.Refusal.Reason, v.Refusal.Detail)
@@ -86,15 +94,17 @@ func TestLayer2Candidates(t *testing.T) {
 		change func(w *lanWorld)
 		want   string
 	}{
-		"plain":             {func(*lanWorld) {}, both},
-		"not ready":         {func(w *lanWorld) { w.birch.Ready = false }, cedarFirst},
-		"stopping":          {func(w *lanWorld) { w.birch.Lease = view.LeaseStopping }, both},
-		"lapsed":            {func(w *lanWorld) { w.birch.Lease = view.LeaseGone }, cedarAlone + " lapsed [{birch eth0 0}]"},
-		"no network":        {func(w *lanWorld) { w.birch.NetworkUnavailable = true }, cedarAlone},
-		"excluded":          {func(w *lanWorld) { w.birch.Labels[placement.ExcludeLabel] = "" }, cedarAlone},
-		"only one excluded": {func(w *lanWorld) { w.birch.Speaker, w.cedar.Labels[placement.ExcludeLabel] = nil, "" }, cedarAlone},
-		"selected":          {func(w *lanWorld) { w.pool.L2[0].NodeSelectors = nameIs("cedar") }, cedarAlone},
-		"preferred":         {func(w *lanWorld) { w.pool.L2[0].Preferred = preferBirch }, "[{birch eth0 0} {cedar eth0 1}]"},
+		"plain":      {func(*lanWorld) {}, both},
+		"not ready":  {func(w *lanWorld) { w.birch.Ready = false }, cedarFirst},
+		"stopping":   {func(w *lanWorld) { w.birch.Lease = view.LeaseStopping }, both},
+		"lapsed":     {func(w *lanWorld) { w.birch.Lease = view.LeaseGone }, cedarAlone + " lapsed [{birch eth0 0}]"},
+		"no network": {func(w *lanWorld) { w.birch.NetworkUnavailable = true }, cedarAlone},
+		"excluded":   {func(w *lanWorld) { w.birch.Labels[placement.ExcludeLabel] = "" }, cedarAlone},
+		"only one excluded": {
+			func(w *lanWorld) { w.birch.Speaker, w.cedar.Labels[placement.ExcludeLabel] = nil, "" }, cedarAlone,
+		},
+		"selected":  {func(w *lanWorld) { w.pool.L2[0].NodeSelectors = nameIs("cedar") }, cedarAlone},
+		"preferred": {func(w *lanWorld) { w.pool.L2[0].Preferred = preferBirch }, "[{birch eth0 0} {cedar eth0 1}]"},
 		"subnet beats preference": {func(w *lanWorld) {
 			w.pool.L2[0].Preferred, w.birch.Speaker.Links[0] = preferBirch, lanLink("eth0", "10.79.0.11/24")
 		}, cedarFirst},
@@ -120,7 +130,8 @@ func TestLayer2Candidates(t *testing.T) {
 			w.birch.Speaker.Links = append(w.birch.Speaker.Links, lanLink("eth1", "10.77.0.21/24"))
 		}, "[{birch eth1 0} {cedar eth0 0}]"},
 		"a named link": {func(w *lanWorld) {
-			w.pool.L2[0].Interfaces, w.birch.Speaker.Links = []string{"vlan40"}, append(w.birch.Speaker.Links, view.Link{Name: "vlan40"})
+			w.pool.L2[0].Interfaces = []string{"vlan40"}
+			w.birch.Speaker.Links = append(w.birch.Speaker.Links, view.Link{Name: "vlan40"})
 		}, "[{birch vlan40 0}] OffSubnet"},
 		"off every subnet":   {func(w *lanWorld) { w.addr = netip.MustParseAddr("10.78.0.240") }, both + " OffSubnet"},
 		"new":                {func(w *lanWorld) { w.fresh("10.77.0.240") }, both + " checked"},
@@ -145,10 +156,18 @@ func TestLayer2Candidates(t *testing.T) {
 
 func TestLayer2Refusals(t *testing.T) {
 	tests := map[string]func(w *lanWorld){
-		"NotInPool: 10.99.0.1 is in no pool":                                                 func(w *lanWorld) { w.addr = netip.MustParseAddr("10.99.0.1") },
-		`NoAdvertisement: nothing announces 10.77.0.240: no advertisement covers pool "lan"`: func(w *lanWorld) { w.pool.L2 = nil },
-		`the serviceSelectors of L2Advertisement "wire" do not match`:                        func(w *lanWorld) { w.pool.L2[0].ServiceSelectors = nameIs("mail") },
-		`NoEligibleNode: the nodeSelectors of L2Advertisement "wire"`:                        func(w *lanWorld) { w.pool.L2[0].NodeSelectors = nameIs("oak") },
+		"NotInPool: 10.99.0.1 is in no pool": func(w *lanWorld) {
+			w.addr = netip.MustParseAddr("10.99.0.1")
+		},
+		`NoAdvertisement: nothing announces 10.77.0.240: no advertisement covers pool "lan"`: func(w *lanWorld) {
+			w.pool.L2 = nil
+		},
+		`the serviceSelectors of L2Advertisement "wire" do not match`: func(w *lanWorld) {
+			w.pool.L2[0].ServiceSelectors = nameIs("mail")
+		},
+		`NoEligibleNode: the nodeSelectors of L2Advertisement "wire"`: func(w *lanWorld) {
+			w.pool.L2[0].NodeSelectors = nameIs("oak")
+		},
 		"NoEligibleNode: every node selected": func(w *lanWorld) {
 			w.pool.L2[0].NodeSelectors, w.birch.Labels[placement.ExcludeLabel] = nameIs("birch"), ""
 		},

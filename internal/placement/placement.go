@@ -67,7 +67,8 @@ func (c *Cluster) Node(name string) *view.Node { return c.byName[name] }
 // Eligible reports whether a node may announce anything at all, by layer 2 or by BGP.
 func (c *Cluster) Eligible(node *view.Node) bool {
 	_, excluded := node.Labels[ExcludeLabel]
-	return !node.NetworkUnavailable && (!excluded || c.ignoreExclude || node.Speaker != nil && node.Speaker.IgnoresExcludeLabel)
+	return !node.NetworkUnavailable &&
+		(!excluded || c.ignoreExclude || node.Speaker != nil && node.Speaker.IgnoresExcludeLabel)
 }
 
 // PoolFor returns the pool whose advertisements apply to an address, or says why there is none.
@@ -82,9 +83,9 @@ func (c *Cluster) PoolFor(addr netip.Addr) (*config.Pool, *reason.Why) {
 	}
 }
 
-// HealthOn says how fit a node is to take the traffic of an address. Under the Local policy kube-proxy drops what it
-// cannot deliver on the node itself, so the node is only as fit as its worst holder's endpoints there. A holder with
-// no endpoint anywhere has no say, or it could silence the Services that it shares with.
+// HealthOn grades the endpoints that a node can deliver an address's traffic to. Under the Local policy kube-proxy
+// drops what it cannot deliver on the node itself, so the holder with the worst endpoints there sets the grade. A
+// holder with no endpoint anywhere is ignored, or it would withdraw the address from the Services that it shares with.
 func HealthOn(node string, holders []Holder) view.Health {
 	health, served := view.Ready, false
 	for _, h := range holders {

@@ -16,8 +16,9 @@ func noL2Advertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
 	if len(pool.L2) > 0 {
 		return &reason.Why{
 			Reason: NoAdvertisement,
-			Detail: fmt.Sprintf("nothing announces %s: the serviceSelectors of %s do not match the Service", addr, adNames(pool.L2)),
-			Fix:    "label the Service to match, or widen the selectors",
+			Detail: fmt.Sprintf("nothing announces %s: the serviceSelectors of %s do not match the Service",
+				addr, adNames(pool.L2)),
+			Fix: "label the Service to match, or widen the selectors",
 		}
 	}
 	return &reason.Why{
@@ -27,45 +28,58 @@ func noL2Advertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
 	}
 }
 
-func noCandidate(furthest hurdle, addr netip.Addr, ads []config.L2Advertisement, holders []Holder) *reason.Why {
-	switch furthest {
-	case hurdleSpeaker:
-		return NoSpeakerRuns(addr)
-	case hurdleSelected:
+// requirement is something that a node must meet to announce an address. Layer 2 and BGP each check theirs in this
+// order. When no node meets them all, the one that the best node failed is the most useful to tell the user.
+type requirement int
+
+const (
+	needSpeaker requirement = iota
+	needSelected
+	needEligible
+	needLink   // layer 2 only
+	needPeer   // BGP only
+	needFamily // BGP only
+	needEndpoint
+	needOneLocalPref // BGP only
+	allMet
+)
+
+func noCandidate(unmet requirement, addr netip.Addr, ads []config.L2Advertisement, holders []Holder) *reason.Why {
+	if unmet == needLink {
+		return noUsableLink(addr, ads)
+	}
+	return noNode(unmet, addr, adNames(ads), holders)
+}
+
+// noNode is the refusal for a requirement that layer 2 and BGP have in common.
+func noNode(unmet requirement, addr netip.Addr, advertisements string, holders []Holder) *reason.Why {
+	switch unmet {
+	case needSpeaker:
+		return &reason.Why{
+			Reason: NoSpeaker,
+			Detail: fmt.Sprintf("no speaker is running to announce %s", addr),
+			Fix:    "check the pods of DaemonSet speaker",
+		}
+	case needSelected:
 		return &reason.Why{
 			Reason: NoEligibleNode,
-			Detail: fmt.Sprintf("the nodeSelectors of %s match no node with a running speaker", adNames(ads)),
+			Detail: fmt.Sprintf("the nodeSelectors of %s match no node with a running speaker", advertisements),
 			Fix:    "label a node to match, or widen the selectors",
 		}
-	case hurdleEligible:
-		return AllExcluded(addr)
-	case hurdleLink:
-		return noUsableLink(addr, ads)
+	case needEligible:
+		return &reason.Why{
+			Reason: NoEligibleNode,
+			Detail: fmt.Sprintf("every node selected for %s has the label %s or the condition NetworkUnavailable",
+				addr, ExcludeLabel),
+			Fix: "remove the label from one, or select other nodes",
+		}
 	default:
-		return NoEndpointFor(addr, holders)
+		return noEndpointFor(addr, holders)
 	}
 }
 
-// NoSpeakerRuns is the refusal for a cluster without a live speaker.
-func NoSpeakerRuns(addr netip.Addr) *reason.Why {
-	return &reason.Why{
-		Reason: NoSpeaker,
-		Detail: fmt.Sprintf("no speaker is running to announce %s", addr),
-		Fix:    "check the pods of DaemonSet speaker",
-	}
-}
-
-// AllExcluded is the refusal for an address whose advertisements select only nodes that are not eligible.
-func AllExcluded(addr netip.Addr) *reason.Why {
-	return &reason.Why{
-		Reason: NoEligibleNode,
-		Detail: fmt.Sprintf("every node selected for %s has the label %s or the condition NetworkUnavailable", addr, ExcludeLabel),
-		Fix:    "remove the label from one, or select other nodes",
-	}
-}
-
-// NoEndpointFor is the refusal for an address that some node could announce but for its holders' endpoints.
-func NoEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
+// noEndpointFor is the refusal for an address that some node could announce but for its holders' endpoints.
+func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 	var local []string
 	for _, h := range holders {
 		if h.Service.Local && h.Endpoints.Best != view.NoEndpoint {
@@ -82,15 +96,19 @@ func NoEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 	case 1:
 		return &reason.Why{
 			Reason: NoLocalEndpoint,
-			Detail: fmt.Sprintf("externalTrafficPolicy is Local, and no node that may announce %s has a ready endpoint of %s", addr, local[0]),
-			Fix:    "run a pod on such a node, or use the Cluster policy",
+			Detail: fmt.Sprintf(
+				"externalTrafficPolicy is Local, and no node that may announce %s has a ready endpoint of %s", addr,
+				local[0]),
+			Fix: "run a pod on such a node, or use the Cluster policy",
 		}
 	}
 	slices.Sort(local)
 	return &reason.Why{
 		Reason: NoLocalEndpoint,
-		Detail: fmt.Sprintf("%s share %s under the Local policy, and no node that may announce it has a ready endpoint of each", strings.Join(local, ", "), addr),
-		Fix:    "run their pods on one node, with pod affinity, or give them separate addresses",
+		Detail: fmt.Sprintf(
+			"%s share %s under the Local policy, and no node that may announce it has a ready endpoint of each",
+			strings.Join(local, ", "), addr),
+		Fix: "run their pods on one node, with pod affinity, or give them separate addresses",
 	}
 }
 
@@ -105,7 +123,8 @@ func noUsableLink(addr netip.Addr, ads []config.L2Advertisement) *reason.Why {
 		Fix:    "kubectl get speakers lists the usable ones; for a port of a bridge or bond, name the bridge or bond",
 	}
 	if len(wanted) > 0 {
-		why.Detail = fmt.Sprintf("no node selected for %s has a usable interface named %s, as %s asks", addr, quoted(wanted), adNames(ads))
+		why.Detail = fmt.Sprintf("no node selected for %s has a usable interface named %s, as %s asks",
+			addr, quoted(wanted), adNames(ads))
 	}
 	return why
 }

@@ -34,7 +34,9 @@ func reservations(nodes []*view.Node) map[netip.Addr]Reservation {
 		for _, link := range node.Speaker.Links {
 			for addr, use := range linkAddresses(link) {
 				if _, taken := reserved[addr]; !taken {
-					reserved[addr] = Reservation{What: fmt.Sprintf("the %s of %s on node %q", use, link.Name, node.Name)}
+					reserved[addr] = Reservation{
+						What: fmt.Sprintf("the %s of %s on node %q", use, link.Name, node.Name),
+					}
 				}
 			}
 			for _, prefix := range link.Addresses {

@@ -10,7 +10,7 @@ type Reason string
 type Why struct {
 	Reason Reason
 	Detail string // what is so, with the names and values: pool "lan" has 9 free addresses, but autoAssign is false
-	Fix    string // what would mend it, if anything: annotate the Service with metallb.io/address-pool: lan
+	Fix    string // what would fix it, if anything: annotate the Service with metallb.io/address-pool: lan
 }
 
 // Message is the text for a condition, an Event or a log line.

@@ -186,7 +186,7 @@ func (s *Snapshot) announcements(v controller.Verdict, address Address) []Announ
 		return nil
 	}
 	var all []Announcement
-	add := func(protocol string, account placement.Account, in []NodeChoice) {
+	add := func(protocol string, account placement.Explanation, in []NodeChoice) {
 		if len(account.Advertisements)+len(account.PassedOver) == 0 {
 			return
 		}
@@ -206,13 +206,13 @@ func (s *Snapshot) announcements(v controller.Verdict, address Address) []Announ
 		}
 		all = append(all, a)
 	}
-	account := cluster.AccountForLayer2(addr, holders)
+	account := cluster.ExplainLayer2(addr, holders)
 	add("layer2", account, s.lineup(address, holders, account))
-	add("bgp", cluster.AccountForBGP(addr, holders), s.advertisers(address, holders))
+	add("bgp", cluster.ExplainBGP(addr, holders), s.advertisers(address, holders))
 	return all
 }
 
-func (s *Snapshot) lineup(address Address, holders []placement.Holder, account placement.Account) []NodeChoice {
+func (s *Snapshot) lineup(address Address, holders []placement.Holder, account placement.Explanation) []NodeChoice {
 	var nodes []NodeChoice
 	candidates := s.review.Cluster.Layer2(address.Address, holders).Candidates
 	for i, c := range election.Lineup(candidates, address.Node, holders[0].Service.Addresses[0]) {
