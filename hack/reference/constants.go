@@ -107,7 +107,7 @@ var sources = map[string]string{
 	"placement":  "[A Service's condition and Events](troubleshooting.md)",
 	"election":   "[A speaker's log](monitoring.md#logs) and [warnings](layer2.md#where-it-degrades)",
 	"speaker":    "[A speaker's log](monitoring.md#logs) and [warnings](layer2.md#where-it-degrades)",
-	"kube":       "[ConfigurationState](monitoring.md#configurationstate)",
+	"publish":    "[ConfigurationState](monitoring.md#configurationstate)",
 	"install":    "[`fairlead manifests`](install.md)",
 	"migrate":    "[`fairlead migrate`](migration.md#fairlead-migrate)",
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/placement"
@@ -65,9 +67,9 @@ type controller struct {
 	Options
 	client *kube.Client
 	term   kube.Term
-	mirror *kube.Mirror
-	events *kube.Events
-	state  *kube.StateKeeper
+	mirror *mirror.Mirror
+	events *publish.Events
+	state  *publish.State
 	// assignments are the writes that change a Service's addresses. conditions, the others, give way to them.
 	assignments, conditions *kube.Queue[view.Key]
 	// chores are the writes that no traffic waits for.
@@ -87,11 +89,11 @@ type controller struct {
 }
 
 type service struct {
-	record *kube.ServiceRecord
+	record *mirror.ServiceRecord
 	// known is false until the mirror has the Service's Namespace, whose labels may decide on its pool.
 	known bool
 	// intent is what the record's status will be once the queued write, if any, is done.
-	intent kube.ServiceStatus
+	intent mirror.ServiceStatus
 	// tries are the addresses that the Service has had to give up, by the host that answered for them.
 	tries map[view.MAC][]netip.Addr
 	fight fight
@@ -100,13 +102,13 @@ type service struct {
 // newController starts from nothing, and from lists made after the Lease was won, so that no stale view of who holds
 // what can give an address out twice.
 func newController(client *kube.Client, term kube.Term, options Options) *controller {
-	mirror := kube.NewControllerMirror(client, options.LBClass)
+	m := mirror.ForController(client, options.LBClass)
 	assignments, conditions := kube.NewQueue[view.Key](serviceWorkers), kube.NewQueue[view.Key](serviceWorkers)
 	return &controller{
 		Options: options, client: client, term: term,
-		mirror:      mirror,
-		state:       kube.NewControllerState(mirror, term),
-		events:      kube.NewEvents(mirror, "", func() bool { return assignments.Backlogged() || conditions.Backlogged() }),
+		mirror:      m,
+		state:       publish.NewControllerState(m, term),
+		events:      publish.NewEvents(m, "", func() bool { return assignments.Backlogged() || conditions.Backlogged() }),
 		assignments: assignments, conditions: conditions.Behind(assignments.Backlogged),
 		chores:    kube.NewQueue[config.Ref](choreWorkers),
 		allocator: ipam.New(),
@@ -140,18 +142,18 @@ func (c *controller) run(ctx context.Context) {
 			scrape <- c.measure()
 		case now := <-ticker.C:
 			c.Monitor.Beat()
-			if c.mirror.Surging() {
+			if c.mirror.ReportsBacklogged() {
 				c.surgedAt = now
 			}
 			if c.cluster != nil {
-				c.converge(kube.Changes{Services: append(c.doubtsDue(now), c.yieldsDue(now)...)}, now)
+				c.converge(mirror.Changes{Services: append(c.doubtsDue(now), c.yieldsDue(now)...)}, now)
 			}
 		}
 	}
 }
 
 // converge takes in what has changed, and queues whatever writes that calls for.
-func (c *controller) converge(changes kube.Changes, now time.Time) {
+func (c *controller) converge(changes mirror.Changes, now time.Time) {
 	decided, touched := c.decide(changes, now)
 	reported := changes.Services
 	if changes.Config || changes.Nodes {
@@ -172,7 +174,7 @@ func (c *controller) converge(changes kube.Changes, now time.Time) {
 
 // decide brings the allocation up to date, and writes nothing. It returns the Services that it decided on, and the
 // addresses that the changed ones had.
-func (c *controller) decide(changes kube.Changes, now time.Time) (decided []view.Key, touched map[netip.Addr]bool) {
+func (c *controller) decide(changes mirror.Changes, now time.Time) (decided []view.Key, touched map[netip.Addr]bool) {
 	if changes.Config || changes.Nodes {
 		c.cluster = placement.NewCluster(c.mirror.Config(), c.mirror.Nodes())
 		c.allocator.Configure(ipam.Setting{
@@ -248,14 +250,14 @@ func (c *controller) sweep(key view.Key) {
 	for _, status := range c.mirror.L2Statuses(key) {
 		if abandoned(status.Node) {
 			c.chore(config.Ref{Kind: "ServiceL2Status", Name: status.Name}, func(ctx context.Context) error {
-				return c.client.DeleteL2Status(ctx, status.Name)
+				return publish.DeleteL2Status(ctx, c.client, status)
 			})
 		}
 	}
 	for _, status := range c.mirror.BGPStatuses(key) {
 		if abandoned(status.Node) {
 			c.chore(config.Ref{Kind: "ServiceBGPStatus", Name: status.Name}, func(ctx context.Context) error {
-				return c.client.DeleteBGPStatus(ctx, status.Name)
+				return publish.DeleteBGPStatus(ctx, c.client, status)
 			})
 		}
 	}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
@@ -36,8 +37,8 @@ type event struct {
 }
 
 // tell logs and records what a write has changed. It runs on a writer's goroutine.
-func (c *controller) tell(old *kube.ServiceRecord, v verdict) {
-	about := kube.ServiceRef(old.Service)
+func (c *controller) tell(old *mirror.ServiceRecord, v verdict) {
+	about := publish.ServiceRef(old.Service)
 	for _, e := range slices.Concat(allocationEvents(old, v), troubleEvents(old, v)) {
 		log, record := c.Log.Info, c.events.Normal
 		if e.warning {
@@ -48,7 +49,7 @@ func (c *controller) tell(old *kube.ServiceRecord, v verdict) {
 	}
 }
 
-func allocationEvents(old *kube.ServiceRecord, v verdict) []event {
+func allocationEvents(old *mirror.ServiceRecord, v verdict) []event {
 	var events []event
 	if held := old.Status.Addresses; len(v.Released) > 0 && (len(held) > 2 || len(held) == 2 && held[0].Is4() == held[1].Is4()) {
 		events = append(events, event{true, reason.Why{Reason: noStatusFamily, Detail: "the status had more than one address of a family: " + ipam.List(held)}})
@@ -80,7 +81,7 @@ func allocationEvents(old *kube.ServiceRecord, v verdict) []event {
 }
 
 // troubleEvents tells of what the condition did not say before, so a restart repeats nothing.
-func troubleEvents(old *kube.ServiceRecord, v verdict) []event {
+func troubleEvents(old *mirror.ServiceRecord, v verdict) []event {
 	troubles := v.warnings
 	if !v.ready {
 		troubles = append([]reason.Why{v.why}, troubles...)

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
@@ -30,13 +30,13 @@ func TestEventsTellOnlyWhatIsNew(t *testing.T) {
 		"[NoSpeaker! Stranded!]":                         {why: why(placement.NoSpeaker), warnings: []reason.Why{why(ipam.Stranded)}},
 	} {
 		var got []string
-		for _, e := range append(allocationEvents(&kube.ServiceRecord{}, v), troubleEvents(&kube.ServiceRecord{}, v)...) {
+		for _, e := range append(allocationEvents(&mirror.ServiceRecord{}, v), troubleEvents(&mirror.ServiceRecord{}, v)...) {
 			got = append(got, string(e.Reason)+map[bool]string{true: "!"}[e.warning])
 		}
 		if fmt.Sprint(got) != want {
 			t.Errorf("got %v, want %s", got, want)
 		}
-		if again := troubleEvents(&kube.ServiceRecord{Status: v.status()}, v); len(again) > 0 {
+		if again := troubleEvents(&mirror.ServiceRecord{Status: v.status()}, v); len(again) > 0 {
 			t.Errorf("once it is written, %s is told again: %v", want, again)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -45,7 +45,7 @@ type fight struct {
 }
 
 // wrote notes a write that has landed. It runs on a writer's goroutine.
-func (f *fight) wrote(over *kube.ServiceRecord, status kube.ServiceStatus, now time.Time) {
+func (f *fight) wrote(over *mirror.ServiceRecord, status mirror.ServiceStatus, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if status.Ready.Reason == string(StatusContested) {
@@ -56,7 +56,7 @@ func (f *fight) wrote(over *kube.ServiceRecord, status kube.ServiceStatus, now t
 }
 
 // pause looks at a Service as it is now stored, and returns until when its addresses are to be left alone.
-func (f *fight) pause(record *kube.ServiceRecord, now time.Time) (until time.Time, told bool) {
+func (f *fight) pause(record *mirror.ServiceRecord, now time.Time) (until time.Time, told bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.at.IsZero() && record.Version != f.over && !slices.Equal(record.Status.Addresses, f.addresses) {
@@ -100,7 +100,7 @@ func (c *controller) yieldsDue(now time.Time) []view.Key {
 	return due
 }
 
-func fightingRival(record *kube.ServiceRecord) reason.Why {
+func fightingRival(record *mirror.ServiceRecord) reason.Why {
 	// No manager owns a field that was removed.
 	what := "another program keeps removing"
 	if record.Rival != "" {
@@ -112,7 +112,7 @@ func fightingRival(record *kube.ServiceRecord) reason.Why {
 func outsidePools(lack reason.Why) bool { return lack.Reason == placement.NotInPool }
 
 // writtenByRival names the writer of an address that the controller keeps, and so never fights over.
-func writtenByRival(record *kube.ServiceRecord) reason.Why {
+func writtenByRival(record *mirror.ServiceRecord) reason.Why {
 	return reason.Why{
 		Reason: StatusContested,
 		Detail: fmt.Sprintf("the field manager %s put %s in the status", document.Quote(record.Rival), ipam.List(record.Status.Addresses)),

@@ -11,7 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -54,13 +55,13 @@ func (c *controller) publish(now time.Time) {
 	c.told = told
 }
 
-func (c *controller) publishStatus(verdict config.Verdict, object kube.ConfigObject) {
+func (c *controller) publishStatus(verdict config.Verdict, object mirror.ConfigObject) {
 	ref := verdict.Object
 	elsewhere := ref.Namespace != c.client.Namespace
-	status := kube.ConfigStatus{Generation: verdict.Generation}
+	status := mirror.ConfigStatus{Generation: verdict.Generation}
 	if ref.Kind == config.KindPool && !elsewhere {
 		v4, v6 := c.allocator.Usage(ref.Name, view.IPv4), c.allocator.Usage(ref.Name, view.IPv6)
-		status.Counts = kube.PoolCounts{AssignedIPv4: v4.Assigned, AssignedIPv6: v6.Assigned, AvailableIPv4: v4.Available, AvailableIPv6: v6.Available}
+		status.Counts = mirror.PoolCounts{AssignedIPv4: v4.Assigned, AssignedIPv6: v6.Assigned, AvailableIPv4: v4.Available, AvailableIPv6: v6.Available}
 		if warning := c.withheld(ref.Name); warning != nil && verdict.Ready {
 			verdict.Why.Detail, verdict.Why.Fix = withWarnings(verdict.Why.Message(), []reason.Why{*warning}), ""
 			if !verdict.Warned {
@@ -68,7 +69,7 @@ func (c *controller) publishStatus(verdict config.Verdict, object kube.ConfigObj
 			}
 		}
 	}
-	status.Ready = kube.Condition{True: verdict.Ready, Reason: string(verdict.Why.Reason), Message: verdict.Why.Message()}
+	status.Ready = mirror.Condition{True: verdict.Ready, Reason: string(verdict.Why.Reason), Message: verdict.Why.Message()}
 
 	c.chore(ref, func(ctx context.Context) error {
 		now, found := c.mirror.ConfigObject(ref)
@@ -77,7 +78,7 @@ func (c *controller) publishStatus(verdict config.Verdict, object kube.ConfigObj
 		if !found || now.Ref != object.Ref || now.Status.Equal(status) || elsewhere && judged {
 			return nil
 		}
-		err := c.client.WriteConfigStatus(ctx, now, status)
+		err := publish.ConfigStatus(ctx, c.client, now, status)
 		if err == nil && (!verdict.Ready || verdict.Warned) && !now.Status.Ready.Equal(status.Ready) {
 			c.events.Warning(now.Ref, verdict.Why)
 		}
@@ -126,7 +127,7 @@ func (c *controller) storeMemory() bool {
 		if maps.Equal(data, c.mirror.StoredMemory()) {
 			return nil
 		}
-		return c.client.WriteMemory(ctx, data)
+		return publish.Memory(ctx, c.client, data)
 	})
 	return changed
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -26,7 +26,7 @@ type Review struct {
 
 // Verdict is how a Service stands. For one of another class, it has only the Record.
 type Verdict struct {
-	Record *kube.ServiceRecord
+	Record *mirror.ServiceRecord
 	// Assignment differs from the Record's status if a write is due.
 	Assignment ipam.Assignment
 	Ready      bool
@@ -35,12 +35,12 @@ type Verdict struct {
 }
 
 // NewReview decides on a mirror that has been read once, and not yet drained.
-func NewReview(mirror *kube.Mirror, renumberStranded bool) *Review {
+func NewReview(m *mirror.Mirror, renumberStranded bool) *Review {
 	c := &controller{
-		Options: Options{RenumberStranded: renumberStranded}, mirror: mirror, allocator: ipam.New(),
+		Options: Options{RenumberStranded: renumberStranded}, mirror: m, allocator: ipam.New(),
 		services: map[view.Key]*service{}, conflicts: conflicts{shunnedUntil: map[netip.Addr]time.Time{}},
 	}
-	c.decide(mirror.Drain(), time.Now())
+	c.decide(m.Drain(), time.Now())
 	r := &Review{Cluster: c.cluster, Allocator: c.allocator, controller: c}
 	places := map[netip.Addr]placed{}
 	for _, key := range slices.SortedFunc(maps.Keys(c.services), view.Key.Compare) {

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -68,7 +69,7 @@ func (c *controller) report(decided []view.Key, touched map[netip.Addr]bool, now
 // may be its new load balancer's by now.
 func (c *controller) disown(s *service) {
 	if s.record.Marked {
-		c.write(s, kube.ServiceStatus{Addresses: s.record.Status.Addresses, Pool: s.record.Status.Pool}, verdict{})
+		c.write(s, mirror.ServiceStatus{Addresses: s.record.Status.Addresses, Pool: s.record.Status.Pool}, verdict{})
 	}
 }
 
@@ -113,14 +114,14 @@ func (c *controller) judge(key view.Key, places map[netip.Addr]placed) verdict {
 	return v
 }
 
-func (v verdict) status() kube.ServiceStatus {
+func (v verdict) status() mirror.ServiceStatus {
 	provisional := make([]string, len(v.Provisional))
 	for i, addr := range v.Provisional {
 		provisional[i] = addr.String()
 	}
-	return kube.ServiceStatus{
+	return mirror.ServiceStatus{
 		Addresses: v.Addresses, Provisional: strings.Join(provisional, ","), Pool: v.Pool,
-		Ready: kube.Condition{True: v.ready, Reason: string(v.why.Reason), Message: withWarnings(v.why.Message(), v.warnings)},
+		Ready: mirror.Condition{True: v.ready, Reason: string(v.why.Reason), Message: withWarnings(v.why.Message(), v.warnings)},
 	}
 }
 
@@ -168,7 +169,7 @@ func (c *controller) doubtsDue(now time.Time) []view.Key {
 
 // write queues the one write that makes a Service's status say a verdict. Its Events follow only if it lands, so that
 // none tells of an address that the Service never had.
-func (c *controller) write(s *service, status kube.ServiceStatus, v verdict) {
+func (c *controller) write(s *service, status mirror.ServiceStatus, v verdict) {
 	record := s.record
 	if status.Equal(s.intent) {
 		return
@@ -186,7 +187,7 @@ func (c *controller) write(s *service, status kube.ServiceStatus, v verdict) {
 		if now := c.mirror.Record(record.Key); now == nil || now.Version != record.Version {
 			return nil
 		}
-		err := c.client.WriteService(ctx, record, status)
+		err := publish.ServiceStatus(ctx, c.client, record, status)
 		if err == nil && record.Service != nil {
 			s.fight.wrote(record, status, time.Now())
 			c.tell(record, v)

@@ -94,11 +94,13 @@ func (b *Builtin) tokenReviews() Resource[authenticationv1.TokenReview, struct{}
 	return Resource[authenticationv1.TokenReview, struct{}]{b.authentication, "tokenreviews", ""}
 }
 
-func (b *Builtin) secrets(namespace string) Resource[corev1.Secret, corev1.SecretList] {
+// Secrets reaches that kind.
+func (b *Builtin) Secrets(namespace string) Resource[corev1.Secret, corev1.SecretList] {
 	return Resource[corev1.Secret, corev1.SecretList]{b.core, "secrets", namespace}
 }
 
-func (b *Builtin) events(namespace string) Resource[corev1.Event, corev1.EventList] {
+// Events reaches that kind.
+func (b *Builtin) Events(namespace string) Resource[corev1.Event, corev1.EventList] {
 	return Resource[corev1.Event, corev1.EventList]{b.core, "events", namespace}
 }
 
@@ -107,7 +109,8 @@ func (b *Builtin) EndpointSlices(namespace string) Resource[discoveryv1.Endpoint
 	return Resource[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList]{b.discovery, "endpointslices", namespace}
 }
 
-func (b *Builtin) leases(namespace string) Resource[coordinationv1.Lease, coordinationv1.LeaseList] {
+// Leases reaches that kind.
+func (b *Builtin) Leases(namespace string) Resource[coordinationv1.Lease, coordinationv1.LeaseList] {
 	return Resource[coordinationv1.Lease, coordinationv1.LeaseList]{b.coordination, "leases", namespace}
 }
 

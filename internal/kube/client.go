@@ -1,6 +1,6 @@
-// Package kube is the roles' side of the Kubernetes API: a mirror of the objects that they decide from, and writers
-// for what they report. It never gives up and never forgets: while the API server is away, refuses a token or lacks
-// a CRD, the mirror keeps what it last saw and writes wait.
+// Package kube connects to the Kubernetes API: clients, write queues and leader election. Package mirror reads through
+// it, and package publish writes. None of them gives up: while the API server is away, refuses a token or lacks a CRD,
+// the mirror keeps what it last saw and writes wait.
 package kube
 
 import (
@@ -18,12 +18,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/version"
 )
 
 const (
-	// defaultNamespace is the one that MetalLB users' files name.
-	defaultNamespace = "metallb-system"
 	podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 	// A silently dead connection is given up after 8 s, where client-go takes 45 s.
@@ -31,23 +31,23 @@ const (
 	pingTimeout      = 5 * time.Second
 	// Dialling afresh finds a returning server sooner than TCP's doubling waits would.
 	dialTimeout = 3 * time.Second
-	// requestTimeout bounds every request but a watch, so that one that hangs is tried again.
-	requestTimeout = 30 * time.Second
+	// RequestTimeout bounds every request but a watch, so that one that hangs is tried again.
+	RequestTimeout = 30 * time.Second
 )
 
 // Client is one role's connection to the API server.
 type Client struct {
 	// Namespace is where Fairlead is installed.
 	Namespace string
-
-	manager  string // the field manager, and the source of Events
-	log      *slog.Logger
-	troubles *troubles
-	builtin  *Builtin
-	dynamic  dynamic.Interface
-
-	// updates counts the changes that the feeds have seen.
-	updates atomic.Uint64
+	// Manager is the field manager of writes, and the source of Events.
+	Manager string
+	Log     *slog.Logger
+	// Errors is to be told how each request ended.
+	Errors  *ErrorLog
+	Builtin *Builtin
+	Dynamic dynamic.Interface
+	// Updates counts the changes that watches have seen.
+	Updates atomic.Uint64
 }
 
 // Connect prepares a client for a role, without asking the API server anything. An empty kubeconfig means KUBECONFIG,
@@ -65,8 +65,8 @@ func Connect(role, kubeconfig, namespace string, log *slog.Logger) (*Client, err
 	if namespace == "" {
 		namespace = ownNamespace(cfg)
 	}
-	c := &Client{Namespace: namespace, manager: "fairlead-" + role, log: log, troubles: newTroubles(log, cfg.Host)}
-	cfg.UserAgent = c.manager + "/" + version.String()
+	c := &Client{Namespace: namespace, Manager: "fairlead-" + role, Log: log, Errors: NewErrorLog(log, cfg.Host)}
+	cfg.UserAgent = c.Manager + "/" + version.String()
 	// The write queues bound how much is in flight, and the server's own fairness rules do the rest.
 	cfg.QPS = -1
 	cfg.WarningHandler = rest.NoWarnings{}
@@ -81,7 +81,7 @@ func ownNamespace(cfg *rest.Config) string {
 	if text, err := os.ReadFile(podNamespaceFile); err == nil && inPod {
 		return strings.TrimSpace(string(text))
 	}
-	return defaultNamespace
+	return config.DefaultNamespace
 }
 
 func (c *Client) open(cfg *rest.Config) error {
@@ -89,10 +89,10 @@ func (c *Client) open(cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if c.builtin, err = newBuiltin(cfg, web); err != nil {
+	if c.Builtin, err = newBuiltin(cfg, web); err != nil {
 		return err
 	}
-	c.dynamic, err = dynamic.NewForConfigAndClient(cfg, web)
+	c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, web)
 	return err
 }
 
@@ -125,4 +125,19 @@ func httpClient(cfg *rest.Config) (*http.Client, error) {
 	}
 	wrapped, err := transport.HTTPWrappersForConfig(settings, base)
 	return &http.Client{Transport: wrapped}, err
+}
+
+// StatusManager is the field manager of a Service's status. It tells two installs in one cluster apart.
+func (c *Client) StatusManager() string {
+	if c.Namespace == config.DefaultNamespace {
+		return "fairlead-controller"
+	}
+	return "fairlead-controller." + c.Namespace
+}
+
+// Measure adds the metrics of the connection. Any goroutine may call it.
+func (c *Client) Measure(page *metrics.Page) {
+	page.Add(metrics.APIReachable, metrics.Bool(!c.Errors.has(connection)))
+	page.Add(metrics.Updates, float64(c.Updates.Load()))
+	page.Add(metrics.UpdateErrors, float64(c.Errors.failures.Load()))
 }

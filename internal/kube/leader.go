@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	leaderLease = "fairlead-controller"
+	// LeaderLease is the name of the Lease that the leading controller holds.
+	LeaderLease = "fairlead-controller"
 	// A replica takes over from a leader that has not renewed for this long.
 	leaderDuration = 12 * time.Second
 	// A leader stops writing this long after it last renewed, which leaves its last writes 3 s to land.
@@ -88,7 +89,7 @@ func (e *elector) holder() string { return ptr.Deref(e.lease.Spec.HolderIdentity
 func (e *elector) win(ctx context.Context, standBy func(leader string)) bool {
 	var rival, version string
 	var since time.Time
-	for wait := time.Duration(0); sleep(ctx, wait); wait = leaderPoll {
+	for wait := time.Duration(0); Sleep(ctx, wait); wait = leaderPoll {
 		if e.read(ctx) != nil {
 			continue
 		}
@@ -111,7 +112,7 @@ func (e *elector) win(ctx context.Context, standBy func(leader string)) bool {
 
 // keep renews the Lease until the context ends, or until another replica may lead.
 func (e *elector) keep(ctx context.Context) {
-	for wait := leaderRenewal; sleep(ctx, wait) && e.term.Check() == nil; {
+	for wait := leaderRenewal; Sleep(ctx, wait) && e.term.Check() == nil; {
 		wait = leaderRenewal
 		if e.write(ctx, e.identity) == nil {
 			continue
@@ -132,11 +133,11 @@ func (e *elector) release(ctx context.Context) {
 func (e *elector) read(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaderRenewal)
 	defer cancel()
-	lease, err := e.client.builtin.leases(e.client.Namespace).Get(ctx, leaderLease, metav1.GetOptions{})
-	if e.client.troubles.note("get", leasesResource, err) != nil && !apierrors.IsNotFound(err) {
+	lease, err := e.client.Builtin.Leases(e.client.Namespace).Get(ctx, LeaderLease, metav1.GetOptions{})
+	if e.client.Errors.Note("get", LeasesResource, err) != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	lease.Name, e.lease = leaderLease, lease
+	lease.Name, e.lease = LeaderLease, lease
 	return nil
 }
 
@@ -150,14 +151,14 @@ func (e *elector) write(ctx context.Context, holder string) (err error) {
 	if holder != e.holder() {
 		spec.AcquireTime = spec.RenewTime
 	}
-	leases, verb := e.client.builtin.leases(e.client.Namespace), "update"
+	leases, verb := e.client.Builtin.Leases(e.client.Namespace), "update"
 	if lease.ResourceVersion == "" {
 		verb = "create"
 		lease, err = leases.Create(ctx, lease, metav1.CreateOptions{})
 	} else {
-		lease, err = leases.update(ctx, leaderLease, lease)
+		lease, err = leases.update(ctx, LeaderLease, lease)
 	}
-	if e.client.troubles.note(verb, leasesResource, err) == nil {
+	if e.client.Errors.Note(verb, LeasesResource, err) == nil {
 		e.lease = lease
 		e.term.renewed.Store(&began)
 	}
@@ -172,7 +173,7 @@ func takeSeat(ctx context.Context) (identity string, leave func()) {
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	network, networkErr := os.Readlink("/proc/self/ns/net")
 	for seat := 0; seat < maxSeats && bootErr == nil && networkErr == nil; seat++ {
-		if socket, err := new(net.ListenConfig).ListenPacket(ctx, "unixgram", fmt.Sprintf("@%s-%d", leaderLease, seat)); err == nil {
+		if socket, err := new(net.ListenConfig).ListenPacket(ctx, "unixgram", fmt.Sprintf("@%s-%d", LeaderLease, seat)); err == nil {
 			place := sha256.Sum256(append(boot, network...))
 			return fmt.Sprintf("%s_%x-%d", host, place[:8], seat), func() { _ = socket.Close() }
 		}

@@ -85,7 +85,7 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 	}
 	defer q.keys.Done(key)
 	for began := time.Now(); q.givesWay != nil && q.givesWay() && time.Since(began) < longestYield; {
-		if !sleep(ctx, yieldPoll) {
+		if !Sleep(ctx, yieldPoll) {
 			return false
 		}
 	}
@@ -97,7 +97,7 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 		return true
 	}
 
-	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+	attempt, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	err := write(attempt)
 	if err == nil {
@@ -111,5 +111,22 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 	q.mu.Unlock()
 	q.keys.AddRateLimited(key)
 	// Losing a race says nothing about the server's health.
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || sleep(ctx, failurePause)
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || Sleep(ctx, failurePause)
+}
+
+// Sleep reports whether the time passed before the context ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// Depth returns the number of writes that wait.
+func (q *Queue[K]) Depth() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting)
 }

@@ -12,8 +12,8 @@ import (
 // good.
 func (c *Client) Review(ctx context.Context, token, path string) (user string, allowed bool, err error) {
 	who := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	who, err = c.builtin.tokenReviews().Create(ctx, who, metav1.CreateOptions{})
-	if c.troubles.note("create", "tokenreviews.authentication.k8s.io", err) != nil || !who.Status.Authenticated {
+	who, err = c.Builtin.tokenReviews().Create(ctx, who, metav1.CreateOptions{})
+	if c.Errors.Note("create", "tokenreviews.authentication.k8s.io", err) != nil || !who.Status.Authenticated {
 		return "", false, err
 	}
 	holder := who.Status.User
@@ -24,8 +24,8 @@ func (c *Client) Review(ctx context.Context, token, path string) (user string, a
 	for key, values := range holder.Extra {
 		access.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	access, err = c.builtin.SubjectAccessReviews().Create(ctx, access, metav1.CreateOptions{})
-	if c.troubles.note("create", "subjectaccessreviews.authorization.k8s.io", err) != nil {
+	access, err = c.Builtin.SubjectAccessReviews().Create(ctx, access, metav1.CreateOptions{})
+	if c.Errors.Note("create", "subjectaccessreviews.authorization.k8s.io", err) != nil {
 		return "", false, err
 	}
 	return holder.Username, access.Status.Allowed, nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -118,5 +118,5 @@ func (s *speaker) reportedBGP(key view.Key) bool {
 
 func (s *speaker) announced(svc *service, protocol, what string) {
 	detail := fmt.Sprintf("announcing from node %q with protocol %q: %s", s.node, protocol, what)
-	s.events.Normal(kube.ServiceRef(svc.Service), reason.Why{Reason: nodeAssigned, Detail: detail})
+	s.events.Normal(publish.ServiceRef(svc.Service), reason.Why{Reason: nodeAssigned, Detail: detail})
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/bgp"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
@@ -44,10 +46,10 @@ type speaker struct {
 	node    string
 	log     *slog.Logger
 
-	mirror  *kube.Mirror
-	reports *kube.Reports
-	events  *kube.Events
-	state   *kube.StateKeeper
+	mirror  *mirror.Mirror
+	reports *publish.Reports
+	events  *publish.Events
+	state   *publish.State
 	wire    *layer2.Wire
 	router  *bgp.Router
 
@@ -72,23 +74,23 @@ type speaker struct {
 // Run is a speaker's whole life. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
-	mirror := kube.NewSpeakerMirror(client, options.LBClass, node)
-	reports := kube.NewReports(mirror, node)
+	m := mirror.ForSpeaker(client, options.LBClass, node)
+	reports := publish.NewReports(m, node)
 	s := &speaker{
 		options: options, node: node, log: log,
-		mirror: mirror, reports: reports, events: kube.NewEvents(mirror, node, reports.Backlogged),
-		state: kube.NewSpeakerState(mirror, node), failovers: newFailovers(),
+		mirror: m, reports: reports, events: publish.NewEvents(m, node, reports.Backlogged),
+		state: publish.NewSpeakerState(m, node), failovers: newFailovers(),
 		wire: layer2.NewWire(log), router: bgp.New(node, log),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
 	}
 	defer s.wire.Close()
 	options.Monitor.Register(s.failovers.outages)
-	lease := kube.NewLeaseKeeper(mirror, node, options.Election.LeaseDuration)
+	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
 	interfaces := make(chan []layer2.Interface)
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){mirror.Run, s.reports.Run, s.events.Run, s.state.Run} {
+	for _, task := range []func(context.Context){m.Run, s.reports.Run, s.events.Run, s.state.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
 	group.Go(func() error { return s.router.Run(ctx) })

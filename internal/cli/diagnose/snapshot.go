@@ -18,6 +18,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/controller"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -36,7 +37,7 @@ type Target struct {
 // Snapshot is one look at a cluster.
 type Snapshot struct {
 	installation
-	kube.Reading
+	mirror.Reading
 	api      *kube.Inspector
 	lbClass  string
 	review   *controller.Review
@@ -76,7 +77,7 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 }
 
 func (s *Snapshot) decide(ctx context.Context) {
-	s.Reading = s.api.Read(ctx, s.Namespace, s.lbClass)
+	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
 	renumber, set := flagValue(s.controllerPod(), "renumber-stranded")
 	s.review = controller.NewReview(s.Mirror, set && renumber != "false")
 }

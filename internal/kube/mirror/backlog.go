@@ -1,6 +1,8 @@
-package kube
+package mirror
 
-import "time"
+import (
+	"time"
+)
 
 const (
 	// This many changes within a second are a surge: more than people cause, and fewer than any API server can store.
@@ -39,18 +41,18 @@ func (s *surges) serviceChanged(old, now *serviceEntry) {
 	}
 }
 
-// Assigning reports whether addresses are being given out in a surge, with many Services still to go. Traffic waits for
+// AssignmentsBacklogged reports whether addresses are being given out in a surge, with many Services still to go. Traffic waits for
 // those writes and for no other.
-func (m *Mirror) Assigning() bool {
+func (m *Mirror) AssignmentsBacklogged() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.surges.unassigned > backlogSize && m.surges.assignments.on(time.Now())
 }
 
-// Surging reports whether speakers' reports are held up: behind addresses, or behind each other.
-func (m *Mirror) Surging() bool {
+// ReportsBacklogged reports whether speakers' reports are held up: behind addresses, or behind each other.
+func (m *Mirror) ReportsBacklogged() bool {
 	m.mu.Lock()
 	reporting := m.surges.reports.on(time.Now())
 	m.mu.Unlock()
-	return reporting || m.Assigning()
+	return reporting || m.AssignmentsBacklogged()
 }

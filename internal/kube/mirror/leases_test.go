@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -32,8 +33,8 @@ type leaseServer struct {
 
 func serveLease(t *testing.T, renewedAgo time.Duration) *leaseServer {
 	log := slog.New(slog.DiscardHandler)
-	s := &leaseServer{mirror: &Mirror{client: &Client{log: log, troubles: newTroubles(log, "")}, wake: make(chan struct{}, 1)}}
-	s.lease.Name = leaseName("birch")
+	s := &leaseServer{mirror: &Mirror{client: &kube.Client{Log: log, Errors: kube.NewErrorLog(log, "")}, wake: make(chan struct{}, 1)}}
+	s.lease.Name = kube.LeaseName("birch")
 	s.lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: new("birch"), LeaseDurationSeconds: new(int32(testLease.Seconds())),
 		RenewTime: new(metav1.NewMicroTime(time.Now().Add(-renewedAgo))),
@@ -108,7 +109,7 @@ var leaseStories = map[string]func(*testing.T){
 	},
 	"one that was long dead gets the time for one renewal": func(t *testing.T) {
 		s := serveLease(t, time.Hour)
-		s.mustBeAfter(t, longestRenewal+time.Second, view.LeaseHeld)
+		s.mustBeAfter(t, kube.LongestRenewal+time.Second, view.LeaseHeld)
 		s.mustBeAfter(t, 2*time.Second, view.LeaseGone)
 	},
 	"a stopping speaker's lasts as long as it says": func(t *testing.T) {
@@ -139,7 +140,7 @@ var leaseStories = map[string]func(*testing.T){
 		s := serveLease(t, 0)
 		for range 20 {
 			s.renew(false)
-			s.mustBeAfter(t, longestRenewal, view.LeaseHeld)
+			s.mustBeAfter(t, kube.LongestRenewal, view.LeaseHeld)
 		}
 	},
 }
@@ -156,7 +157,7 @@ func TestWatchThatNeverEndsIsGivenUp(t *testing.T) {
 		s.mu.Lock()
 		stalled := s.watcher
 		s.mu.Unlock()
-		s.mustBeAfter(t, watchSeconds*time.Second+requestTimeout+lastRetry, view.LeaseGone)
+		s.mustBeAfter(t, watchSeconds*time.Second+kube.RequestTimeout+lastRetry, view.LeaseGone)
 		if !stalled.IsStopped() || s.watcher == stalled {
 			t.Fatal("the feed still waits on its first watch")
 		}

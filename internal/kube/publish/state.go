@@ -1,4 +1,4 @@
-package kube
+package publish
 
 import (
 	"context"
@@ -7,16 +7,14 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/reason"
-	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // The reasons of a ConfigurationState's condition, which are MetalLB's.
@@ -32,28 +30,28 @@ const (
 	maxErrorSummary = 4096
 )
 
-var configurationStates = v1beta1.GroupVersion.WithResource("configurationstates")
-
-// StateKeeper keeps a role's ConfigurationState, and watches no other. Nothing waits for it, so a role works without
+// State keeps a role's ConfigurationState, and watches no other. Nothing waits for it, so a role works without
 // the CRD.
-type StateKeeper struct {
-	mirror              *Mirror
+type State struct {
+	mirror              *mirror.Mirror
 	name, conditionType string
 	labels              map[string]string
 	// node is empty for the controller, and fence nil for a speaker.
 	node   string
 	fence  func() error
-	writes *Queue[struct{}]
+	writes *kube.Queue[struct{}]
 
-	// These are guarded by the mirror's lock. wanted is nil until the configuration has been loaded.
-	stored     *feed[*unstructured.Unstructured, stateView]
+	stored *mirror.StateWatch
+
+	mu sync.Mutex
+	// wanted is nil until the configuration has been loaded.
 	wanted     *stateView
 	errorCount int
 }
 
 type stateView struct {
 	result, summary string
-	condition       Condition
+	condition       mirror.Condition
 	labelled        bool
 	// owner is the Node's UID.
 	owner types.UID
@@ -65,45 +63,36 @@ func (s *stateView) equal(other *stateView) bool {
 }
 
 // NewControllerState makes the keeper for one term as the leader.
-func NewControllerState(mirror *Mirror, term Term) *StateKeeper {
-	k := &StateKeeper{
-		mirror: mirror, name: "controller", conditionType: "poolReconcilerValid", fence: term.Check,
+func NewControllerState(m *mirror.Mirror, term kube.Term) *State {
+	k := &State{
+		mirror: m, name: "controller", conditionType: "poolReconcilerValid", fence: term.Check,
 		labels: map[string]string{v1beta1.ComponentTypeLabel: "controller"},
 	}
 	return k.watching()
 }
 
 // NewSpeakerState makes the keeper for a node's speaker.
-func NewSpeakerState(mirror *Mirror, node string) *StateKeeper {
-	k := &StateKeeper{
-		mirror: mirror, name: nodeObjectName("speaker-", node), conditionType: "configReconcilerValid", node: node,
-		labels: map[string]string{v1beta1.ComponentTypeLabel: "speaker", v1beta1.NodeNameLabel: namePrefix(node)},
+func NewSpeakerState(m *mirror.Mirror, node string) *State {
+	k := &State{
+		mirror: m, name: kube.NodeObjectName("speaker-", node), conditionType: "configReconcilerValid", node: node,
+		labels: map[string]string{v1beta1.ComponentTypeLabel: "speaker", v1beta1.NodeNameLabel: kube.NamePrefix(node)},
 	}
 	return k.watching()
 }
 
-func (k *StateKeeper) watching() *StateKeeper {
-	c := k.mirror.client
-	all, own := c.custom(configurationStates, c.Namespace), fields.OneTermEqualSelector("metadata.name", k.name).String()
-	from := source{resource: all.resource}
-	from.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		opts.FieldSelector = own
-		return all.list(ctx, opts)
-	}
-	from.watch = func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		opts.FieldSelector = own
-		return all.watch(ctx, opts)
-	}
-	k.writes = NewQueue[struct{}](1)
-	k.stored = newFeed(k.mirror, from, decoded(k.view), func(view.Key, *stateView, *stateView) { k.recheck() })
-	k.stored.relisted = k.recheck
+func (k *State) watching() *State {
+	k.writes = kube.NewQueue[struct{}](1)
+	k.stored = mirror.NewStateWatch(k.mirror.Client(), k.name, k.recheck)
 	return k
 }
 
-func (k *StateKeeper) view(state *v1beta1.ConfigurationState) *stateView {
+func (k *State) view(state *v1beta1.ConfigurationState) *stateView {
+	if state == nil {
+		return nil
+	}
 	v := &stateView{
 		result: state.Status.Result, summary: state.Status.ErrorSummary,
-		condition: readCondition(state.Status.Conditions, k.conditionType), labelled: true,
+		condition: mirror.ReadCondition(state.Status.Conditions, k.conditionType), labelled: true,
 	}
 	for key, value := range k.labels {
 		v.labelled = v.labelled && state.Labels[key] == value
@@ -117,52 +106,52 @@ func (k *StateKeeper) view(state *v1beta1.ConfigurationState) *stateView {
 }
 
 // Run keeps the object until the context ends.
-func (k *StateKeeper) Run(ctx context.Context) {
+func (k *State) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
-	tasks.Go(func() { k.stored.run(ctx) })
+	tasks.Go(func() { k.stored.Run(ctx) })
 	k.writes.Run(ctx)
 	tasks.Wait()
 }
 
 // Update takes in what a Drain returned. Only the goroutine that drains may call it.
-func (k *StateKeeper) Update(changes Changes) {
+func (k *State) Update(changes mirror.Changes) {
 	if !changes.Config && !changes.ConfigStatus && !changes.Nodes {
 		return
 	}
 	// Another namespace's objects are not this installation's configuration, and may be another's.
 	elsewhere := func(p config.Problem) bool {
-		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != k.mirror.client.Namespace
+		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != k.mirror.Client().Namespace
 	}
 	var messages []string
-	for _, problem := range k.mirror.loaded.Problems {
+	for _, problem := range k.mirror.Loaded().Problems {
 		if problem.Severity == config.Error && !elsewhere(problem) {
 			messages = append(messages, "configuration error: "+problem.String())
 		}
 	}
-	wanted := &stateView{result: v1beta1.ResultValid, condition: Condition{True: true, Reason: string(reconciled)}, labelled: true}
+	wanted := &stateView{result: v1beta1.ResultValid, condition: mirror.Condition{True: true, Reason: string(reconciled)}, labelled: true}
 	if len(messages) > 0 {
-		wanted.result, wanted.summary = v1beta1.ResultInvalid, clip(strings.Join(messages, "\n"), maxErrorSummary)
-		wanted.condition = Condition{Reason: string(configurationError), Message: wanted.summary}
+		wanted.result, wanted.summary = v1beta1.ResultInvalid, kube.Clip(strings.Join(messages, "\n"), maxErrorSummary)
+		wanted.condition = mirror.Condition{Reason: string(configurationError), Message: wanted.summary}
 	}
-	if owners := k.mirror.ownedBy(k.node); owners != nil {
+	if owners := k.mirror.OwnedBy(k.node); owners != nil {
 		wanted.owner = owners[0].UID
 	}
-	k.mirror.mu.Lock()
-	defer k.mirror.mu.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	if k.errorCount = len(messages); !wanted.equal(k.wanted) {
 		k.wanted = wanted
 		k.recheck()
 	}
 }
 
-func (k *StateKeeper) recheck() { k.writes.Put(struct{}{}, k.write) }
+func (k *State) recheck() { k.writes.Put(struct{}{}, k.write) }
 
-func (k *StateKeeper) write(ctx context.Context) error {
-	m := k.mirror
-	m.mu.Lock()
-	wanted, stored, listed := k.wanted, k.stored.items[view.Key{Namespace: m.client.Namespace, Name: k.name}], k.stored.listed
-	m.mu.Unlock()
-	owners := m.ownedBy(k.node)
+func (k *State) write(ctx context.Context) error {
+	k.mu.Lock()
+	wanted := k.wanted
+	k.mu.Unlock()
+	object, listed := k.stored.Get()
+	stored, owners := k.view(object), k.mirror.OwnedBy(k.node)
 	// A speaker whose Node has gone must not bring back what the garbage collector deletes.
 	if !listed || wanted == nil || wanted.equal(stored) || k.node != "" && owners == nil {
 		return nil
@@ -172,18 +161,28 @@ func (k *StateKeeper) write(ctx context.Context) error {
 			return err
 		}
 	}
-	var before Condition
+	var before mirror.Condition
 	if stored != nil {
 		before = stored.condition
 	}
-	err := m.client.apply(ctx, configurationStates, &v1beta1.ConfigurationState{
+	err := k.mirror.Client().Apply(ctx, kube.ConfigurationStates, &v1beta1.ConfigurationState{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1beta1.GroupVersion.String(), Kind: "ConfigurationState"},
 		ObjectMeta: metav1.ObjectMeta{Name: k.name, Labels: k.labels, OwnerReferences: owners},
 		Status: v1beta1.ConfigurationResult{
 			Result: wanted.result, ErrorSummary: wanted.summary,
-			Conditions: []metav1.Condition{wanted.condition.replacing(before, k.conditionType, 0)},
+			Conditions: []metav1.Condition{wanted.condition.Replacing(before, k.conditionType, 0)},
 		},
 	})
-	sleep(ctx, statePause)
+	kube.Sleep(ctx, statePause)
 	return err
+}
+
+// Measure adds the metrics of the configuration. Any goroutine may call it.
+func (k *State) Measure(page *metrics.Page) {
+	k.mu.Lock()
+	loaded, count := k.wanted != nil, k.errorCount
+	k.mu.Unlock()
+	page.Add(metrics.ConfigLoaded, metrics.Bool(loaded))
+	page.Add(metrics.ConfigStale, metrics.Bool(count > 0))
+	page.Add(metrics.ConfigErrors, float64(count))
 }

@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 // restoreTime is how long, after a CRD is back, the objects that went with it stay in force. No tool can apply a CRD
@@ -17,7 +19,7 @@ const restoreTime = time.Minute
 // crdWatch tells an object that a user deleted from one that went with its CRD, though nobody meant to withdraw it:
 // `helm uninstall` of MetalLB does that. It belongs to one feed's goroutine.
 type crdWatch struct {
-	client   *Client
+	client   *kube.Client
 	resource schema.GroupVersionResource
 	// uid is the CRD's, and seen is when it was first read.
 	uid  types.UID
@@ -26,10 +28,10 @@ type crdWatch struct {
 
 // wentWithCRD returns a test of whether an object that has gone is to stay in force.
 func (w *crdWatch) wentWithCRD(ctx context.Context) (func(*configObject) bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	crd, err := w.client.dynamic.Resource(crds).Get(ctx, w.resource.GroupResource().String(), metav1.GetOptions{})
-	switch err := w.client.troubles.note("get", crds.GroupResource().String(), err); {
+	crd, err := w.client.Dynamic.Resource(crds).Get(ctx, w.resource.GroupResource().String(), metav1.GetOptions{})
+	switch err := w.client.Errors.Note("get", crds.GroupResource().String(), err); {
 	case apierrors.IsNotFound(err), err == nil && crd.GetDeletionTimestamp() != nil:
 		return func(*configObject) bool { return true }, nil
 	case apierrors.IsForbidden(err):

@@ -1,19 +1,21 @@
-package kube
+// Package publish writes what the roles report: statuses, conditions, Events and the speakers' Leases.
+package publish
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -24,11 +26,11 @@ const reportWorkers = 4
 // leads to a write only if the mirror shows something else. Calling again for whatever Drain names therefore mends any
 // object that was deleted or changed behind the speaker's back.
 type Reports struct {
-	mirror   *Mirror
+	mirror   *mirror.Mirror
 	node     string
-	statuses *Queue[reportKey]
+	statuses *kube.Queue[reportKey]
 	// The Speaker object has a queue to itself, so that a conflict is not reported behind thousands of statuses.
-	speaker     *Queue[struct{}]
+	speaker     *kube.Queue[struct{}]
 	lastSpeaker *v1alpha1.Speaker // belongs to that queue's one worker
 }
 
@@ -38,9 +40,9 @@ type reportKey struct {
 }
 
 // NewReports makes the writer for a node's reports.
-func NewReports(mirror *Mirror, node string) *Reports {
-	statuses := NewQueue[reportKey](reportWorkers).Behind(mirror.Assigning)
-	return &Reports{mirror: mirror, node: node, statuses: statuses, speaker: NewQueue[struct{}](1)}
+func NewReports(m *mirror.Mirror, node string) *Reports {
+	statuses := kube.NewQueue[reportKey](reportWorkers).Behind(m.AssignmentsBacklogged)
+	return &Reports{mirror: m, node: node, statuses: statuses, speaker: kube.NewQueue[struct{}](1)}
 }
 
 // Backlogged reports whether reports on Services are waiting their turn.
@@ -48,7 +50,7 @@ func (r *Reports) Backlogged() bool { return r.statuses.Backlogged() }
 
 // mend queues a write unless there is nothing to mend, as for most Services on most nodes. One that is in flight
 // will show in the mirror, and so be looked at again.
-func (r *Reports) mend(key reportKey, check func() (current bool, surplus []string), write Write) {
+func (r *Reports) mend(key reportKey, check func() (current bool, surplus []string), write kube.Write) {
 	if current, surplus := check(); current && len(surplus) == 0 {
 		r.statuses.Drop(key)
 		return
@@ -60,7 +62,7 @@ func (r *Reports) mend(key reportKey, check func() (current bool, surplus []stri
 				return err
 			}
 		}
-		return r.mirror.client.delete(ctx, *key.resource, surplus...)
+		return r.mirror.Client().Delete(ctx, *key.resource, surplus...)
 	})
 }
 
@@ -80,14 +82,14 @@ func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus) {
 	r.speaker.Put(struct{}{}, func(ctx context.Context) error {
 		speaker := &v1alpha1.Speaker{
 			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Speaker"},
-			ObjectMeta: metav1.ObjectMeta{Name: r.node, OwnerReferences: r.mirror.ownedBy(r.node)},
+			ObjectMeta: metav1.ObjectMeta{Name: r.node, OwnerReferences: r.mirror.OwnedBy(r.node)},
 			Status:     status,
 		}
-		if reflect.DeepEqual(speaker, r.lastSpeaker) && r.mirror.shows(speaker) {
+		if reflect.DeepEqual(speaker, r.lastSpeaker) && r.mirror.Shows(speaker) {
 			return nil
 		}
 		r.lastSpeaker = nil
-		if err := r.mirror.client.apply(ctx, speakers, speaker); err != nil {
+		if err := r.mirror.Client().Apply(ctx, kube.Speakers, speaker); err != nil {
 			return err
 		}
 		r.lastSpeaker = speaker
@@ -109,7 +111,7 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 		}
 		return current, surplus
 	}
-	r.mend(reportKey{&l2Statuses, name}, check, func(ctx context.Context) error {
+	r.mend(reportKey{&kube.L2Statuses, name}, check, func(ctx context.Context) error {
 		object := &v1beta1.ServiceL2Status{}
 		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceL2Status", name, service)
 		for _, addr := range addrs {
@@ -118,17 +120,17 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 		for _, link := range interfaces {
 			object.Status.Interfaces = append(object.Status.Interfaces, v1beta1.Interface{Name: link})
 		}
-		return r.mirror.client.apply(ctx, l2Statuses, object)
+		return r.mirror.Client().Apply(ctx, kube.L2Statuses, object)
 	})
 }
 
 // DeleteL2Status deletes the report of a node that this one has displaced.
 func (r *Reports) DeleteL2Status(status view.L2Status) {
-	r.statuses.Put(reportKey{&l2Statuses, status.Name}, func(ctx context.Context) error {
+	r.statuses.Put(reportKey{&kube.L2Statuses, status.Name}, func(ctx context.Context) error {
 		if !slices.ContainsFunc(r.mirror.L2Statuses(status.Service), func(s view.L2Status) bool { return reflect.DeepEqual(s, status) }) {
 			return nil
 		}
-		return r.mirror.client.delete(ctx, l2Statuses, status.Name)
+		return r.mirror.Client().Delete(ctx, kube.L2Statuses, status.Name)
 	})
 }
 
@@ -146,59 +148,40 @@ func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 		}
 		return current, surplus
 	}
-	r.mend(reportKey{&bgpStatuses, name}, check, func(ctx context.Context) error {
+	r.mend(reportKey{&kube.BGPStatuses, name}, check, func(ctx context.Context) error {
 		object := &v1beta1.ServiceBGPStatus{Status: v1beta1.BGPAnnouncement{Peers: peers}}
 		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceBGPStatus", name, service)
-		return r.mirror.client.apply(ctx, bgpStatuses, object)
+		return r.mirror.Client().Apply(ctx, kube.BGPStatuses, object)
 	})
 }
 
 // heading is what both kinds of status begin with.
 func (r *Reports) heading(kind, name string, service view.Key) (metav1.TypeMeta, metav1.ObjectMeta, v1beta1.Announcement) {
 	labels := map[string]string{
-		v1beta1.NodeLabel:             namePrefix(r.node),
+		v1beta1.NodeLabel:             kube.NamePrefix(r.node),
 		v1beta1.ServiceNameLabel:      service.Name,
 		v1beta1.ServiceNamespaceLabel: service.Namespace,
 	}
 	return metav1.TypeMeta{APIVersion: v1beta1.GroupVersion.String(), Kind: kind},
-		metav1.ObjectMeta{Name: name, Labels: labels, OwnerReferences: r.mirror.ownedBy(r.node)},
+		metav1.ObjectMeta{Name: name, Labels: labels, OwnerReferences: r.mirror.OwnedBy(r.node)},
 		v1beta1.Announcement{Node: r.node, ServiceName: service.Name, ServiceNamespace: service.Namespace}
 }
 
-// ownedBy has an object deleted together with its node.
-func (m *Mirror) ownedBy(name string) []metav1.OwnerReference {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if node := m.nodes[view.Key{Name: name}]; node != nil {
-		return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(node.UID)}}
-	}
-	return nil
+// DeleteL2Status deletes a ServiceL2Status that its speaker cannot.
+func DeleteL2Status(ctx context.Context, c *kube.Client, status view.L2Status) error {
+	return c.Delete(ctx, kube.L2Statuses, status.Name)
 }
 
-// shows reports whether the other speakers see a Speaker as it was written.
-func (m *Mirror) shows(speaker *v1alpha1.Speaker) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return reflect.DeepEqual(m.speakers[view.Key{Namespace: m.client.Namespace, Name: speaker.Name}], m.viewSpeaker(speaker))
+// DeleteBGPStatus deletes a ServiceBGPStatus that its speaker cannot.
+func DeleteBGPStatus(ctx context.Context, c *kube.Client, status view.BGPStatus) error {
+	return c.Delete(ctx, kube.BGPStatuses, status.Name)
 }
 
-// apply creates or updates an object of ours in the install namespace, in one request whichever it is.
-func (c *Client) apply(ctx context.Context, resource schema.GroupVersionResource, object metav1.Object) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	options := metav1.PatchOptions{FieldManager: c.manager, Force: new(true)}
-	_, err = c.dynamic.Resource(resource).Namespace(c.Namespace).Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
-	return c.troubles.note("create and patch", resource.GroupResource().String(), err)
-}
+// Depth returns the number of reports on Services that wait.
+func (r *Reports) Depth() int { return r.statuses.Depth() }
 
-func (c *Client) delete(ctx context.Context, resource schema.GroupVersionResource, names ...string) error {
-	for _, name := range names {
-		err := c.dynamic.Resource(resource).Namespace(c.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
-		if c.troubles.note("delete", resource.GroupResource().String(), err) != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-	}
-	return nil
+// statusName is the name of a node's report on a Service. The digest keeps it unique where a joined name would not be.
+func statusName(protocol string, service view.Key, node string) string {
+	digest := sha256.Sum256([]byte(service.String() + "/" + node))
+	return fmt.Sprintf("%s-%s-%x", protocol, service.Name, digest[:8])
 }

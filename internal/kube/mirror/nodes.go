@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"maps"
@@ -6,12 +6,13 @@ import (
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
-
-var speakers = v1alpha1.GroupVersion.WithResource("speakers")
 
 // nodeMirror is the part of a Mirror that is kept by node.
 type nodeMirror struct {
@@ -26,11 +27,11 @@ type nodeMirror struct {
 
 func (m *Mirror) watchNodes() {
 	c := m.client
-	m.nodes = addFeed(m, sourceOf("nodes", "", c.builtin.Nodes()), viewNode,
+	m.nodes = addFeed(m, sourceOf("nodes", "", c.Builtin.Nodes()), viewNode,
 		func(view.Key, *view.Node, *view.Node) { m.touchNodes() }).items
-	m.speakers = addFeed(m, c.custom(speakers, c.Namespace), decoded(m.viewSpeaker),
+	m.speakers = addFeed(m, custom(c, kube.Speakers, c.Namespace), decoded(m.viewSpeaker),
 		func(view.Key, *view.Speaker, *view.Speaker) { m.touchNodes() }).items
-	m.watchLeases(sourceOf(leasesResource, v1alpha1.SpeakerLeaseLabel, c.builtin.leases(c.Namespace)))
+	m.watchLeases(sourceOf(kube.LeasesResource, v1alpha1.SpeakerLeaseLabel, c.Builtin.Leases(c.Namespace)))
 }
 
 // Nodes returns the nodes as of the last Drain, by name. Only the controller's have their speakers' Peers.
@@ -121,4 +122,21 @@ func viewPeer(peer v1alpha1.Peer) view.Peer {
 		v.Families = append(v.Families, view.Family(family))
 	}
 	return v
+}
+
+// OwnedBy has an object deleted together with its node.
+func (m *Mirror) OwnedBy(name string) []metav1.OwnerReference {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if node := m.nodes[view.Key{Name: name}]; node != nil {
+		return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(node.UID)}}
+	}
+	return nil
+}
+
+// Shows reports whether the other speakers see a Speaker as it was written.
+func (m *Mirror) Shows(speaker *v1alpha1.Speaker) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return reflect.DeepEqual(m.speakers[view.Key{Namespace: m.client.Namespace, Name: speaker.Name}], m.viewSpeaker(speaker))
 }

@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -91,23 +92,13 @@ func (f *feed[O, V]) run(ctx context.Context) {
 		f.mirror.mu.Lock()
 		f.stale = true
 		f.mirror.mu.Unlock()
-		if time.Since(began) > requestTimeout {
+		if time.Since(began) > kube.RequestTimeout {
 			delay = firstRetry
 		}
-		if !sleep(ctx, wait.Jitter(delay/2, 1)) {
+		if !kube.Sleep(ctx, wait.Jitter(delay/2, 1)) {
 			return
 		}
 		delay = min(2*delay, lastRetry)
-	}
-}
-
-// sleep reports whether the time passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -116,7 +107,7 @@ func (f *feed[O, V]) fetch(ctx context.Context) (items map[view.Key]*V, version 
 	items = map[view.Key]*V{}
 	opts := metav1.ListOptions{LabelSelector: f.selector, Limit: pageSize}
 	for {
-		pageCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+		pageCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 		page, err := f.list(pageCtx, opts)
 		cancel()
 		if err != nil {
@@ -145,7 +136,7 @@ func (f *feed[O, V]) fetch(ctx context.Context) (items map[view.Key]*V, version 
 
 func (f *feed[O, V]) relist(ctx context.Context) (string, error) {
 	items, version, err := f.fetch(ctx)
-	if f.mirror.client.troubles.note("list", f.resource, err) != nil {
+	if f.mirror.client.Errors.Note("list", f.resource, err) != nil {
 		return "", err
 	}
 	keep, err := f.keepsMissing(ctx, items)
@@ -196,13 +187,13 @@ func (f *feed[O, V]) follow(ctx context.Context, version string) (string, error)
 		seconds = keptSeconds
 	}
 	// A proxy that has stalled the watch may hold back its end too.
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+kube.RequestTimeout)
 	defer cancel()
 	events, err := f.watch(ctx, metav1.ListOptions{
 		LabelSelector: f.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &seconds,
 	})
 	if err != nil {
-		return "", f.mirror.client.troubles.note("watch", f.resource, err)
+		return "", f.mirror.client.Errors.Note("watch", f.resource, err)
 	}
 	defer events.Stop()
 	began := time.Now()
@@ -258,6 +249,6 @@ func (f *feed[O, V]) set(key view.Key, v *V) {
 	} else {
 		f.items[key] = v
 	}
-	f.mirror.client.updates.Add(1)
+	f.mirror.client.Updates.Add(1)
 	f.changed(key, old, v)
 }

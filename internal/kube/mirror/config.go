@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"bytes"
@@ -22,6 +22,7 @@ import (
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta2"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -32,8 +33,9 @@ const legacyPoll = 30 * time.Second
 const advertisementWait = 5 * time.Second
 
 var (
-	crds            = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-	configResources = map[config.Kind]schema.GroupVersionResource{
+	crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	// ConfigResources has the resource of each kind of configuration that has a status.
+	ConfigResources = map[config.Kind]schema.GroupVersionResource{
 		config.KindPool:             v1beta1.GroupVersion.WithResource("ipaddresspools"),
 		config.KindL2Advertisement:  v1beta1.GroupVersion.WithResource("l2advertisements"),
 		config.KindBGPAdvertisement: v1beta1.GroupVersion.WithResource("bgpadvertisements"),
@@ -77,17 +79,17 @@ func (m *Mirror) watchConfig() {
 		namespace = metav1.NamespaceAll
 		m.pollLegacyPools()
 	}
-	for kind, resource := range configResources {
-		objects := addFeed(m, c.custom(resource, namespace), viewConfigObject, m.configObjectChanged)
+	for kind, resource := range ConfigResources {
+		objects := addFeed(m, custom(c, resource, namespace), viewConfigObject, m.configObjectChanged)
 		objects.keep = (&crdWatch{client: c, resource: resource}).wentWithCRD
 		m.objects[kind] = objects.items
 	}
-	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.builtin.ConfigMaps(c.Namespace)), viewConfigMap,
+	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.Builtin.ConfigMaps(c.Namespace)), viewConfigMap,
 		func(key view.Key, _, _ *configMap) {
 			// The controller's own memory is newer than what it has stored.
 			m.touchConfig(!m.forController || key.Name != config.MemoryName)
 		}).items
-	m.passwords = addFeed(m, sourceOf("secrets", "", c.builtin.secrets(c.Namespace)),
+	m.passwords = addFeed(m, sourceOf("secrets", "", c.Builtin.Secrets(c.Namespace)),
 		func(secret *corev1.Secret) *config.Password {
 			return new(config.Password(secret.Data[corev1.BasicAuthPasswordKey]))
 		},
@@ -110,7 +112,7 @@ func (m *Mirror) pollLegacyPools() {
 	from.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		for _, version := range []string{"v1beta1", "v1alpha1"} {
 			pools := schema.GroupVersionResource{Group: v1beta1.GroupVersion.Group, Version: version, Resource: resource}
-			list, err := m.client.dynamic.Resource(pools).List(ctx, opts)
+			list, err := m.client.Dynamic.Resource(pools).List(ctx, opts)
 			// A version that needs MetalLB's conversion webhook fails with 500 once that has gone.
 			if !apierrors.IsNotFound(err) && !apierrors.IsInternalError(err) {
 				return list, err
@@ -121,7 +123,7 @@ func (m *Mirror) pollLegacyPools() {
 	pools := newFeed(m, from, viewConfigObject, m.configObjectChanged)
 	m.objects[config.KindLegacyPool] = pools.items
 	m.tasks = append(m.tasks, func(ctx context.Context) {
-		for wait := time.Duration(0); sleep(ctx, wait); {
+		for wait := time.Duration(0); kube.Sleep(ctx, wait); {
 			wait = legacyPoll
 			if _, err := pools.relist(ctx); err != nil {
 				wait = lastRetry
@@ -194,7 +196,7 @@ func (m *Mirror) loadConfig() bool {
 		if err == nil {
 			input.Memory = input.Memory.Merge(stored)
 		} else if before.Config == nil || !errors.Is(err, config.ErrNewerMemory) {
-			m.client.log.Warn("cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known", "error", err)
+			m.client.Log.Warn("cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known", "error", err)
 		}
 	}
 	m.loaded = config.Load(input)
@@ -206,7 +208,7 @@ func (m *Mirror) loadConfig() bool {
 		m.loaded.Config = old
 		return m.forController && !reflect.DeepEqual(before.MissingPools, m.loaded.MissingPools)
 	}
-	m.client.log.Info("configuration in force", "pools", len(now.Pools), "peers", len(now.Peers))
+	m.client.Log.Info("configuration in force", "pools", len(now.Pools), "peers", len(now.Peers))
 	return true
 }
 
@@ -249,7 +251,7 @@ func (m *Mirror) logProblems() {
 		}
 		timer, known := m.logged[text]
 		warn := func() {
-			m.client.log.Warn("configuration "+string(problem.Severity), "reason", problem.Why.Reason, "problem", text)
+			m.client.Log.Warn("configuration "+string(problem.Severity), "reason", problem.Why.Reason, "problem", text)
 		}
 		switch {
 		case known:

@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -9,18 +9,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
-	leasesResource = "leases.coordination.k8s.io"
-	// speakerLeasePrefix, with the node's name, names a speaker's Lease.
-	speakerLeasePrefix = "fairlead-speaker-"
-	// longestRenewal is the longest that a running speaker waits between renewals.
-	longestRenewal = 5 * time.Second
 	// A Lease that looks expired when first seen may only be from a node whose clock is behind, or from before an
 	// outage. It gets the time for one renewal to prove that.
-	benefitOfDoubt = longestRenewal + 2*time.Second
+	benefitOfDoubt = kube.LongestRenewal + 2*time.Second
 	// expiryCheck is how late after its time a Lease may be found to have run out.
 	expiryCheck = 250 * time.Millisecond
 	// A server that takes longer than this to list Leases may have kept their holders from renewing, too.
@@ -81,7 +77,7 @@ func (clocks leaseClocks) overdue(now time.Time) []*leaseClock {
 
 func viewLease(lease *coordinationv1.Lease) *leaseView {
 	node := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if node == "" || lease.Spec.RenewTime == nil || !strings.HasPrefix(lease.Name, speakerLeasePrefix) {
+	if node == "" || lease.Spec.RenewTime == nil || !strings.HasPrefix(lease.Name, kube.SpeakerLeasePrefix) {
 		return nil
 	}
 	_, stopping := lease.Annotations[v1alpha1.StoppingAnnotation]
@@ -113,7 +109,7 @@ func (m *Mirror) watchLeases(from source) {
 		}
 	}
 	m.tasks = append(m.tasks, func(ctx context.Context) {
-		for sleep(ctx, expiryCheck) {
+		for kube.Sleep(ctx, expiryCheck) {
 			m.expireLeases(ctx)
 		}
 	})
@@ -147,7 +143,7 @@ func (m *Mirror) expireLeases(ctx context.Context) {
 		return
 	}
 	for _, clock := range due {
-		lease := stored[view.Key{Namespace: m.client.Namespace, Name: leaseName(clock.node)}]
+		lease := stored[view.Key{Namespace: m.client.Namespace, Name: kube.LeaseName(clock.node)}]
 		switch {
 		case m.leases[clock.node] != clock || time.Now().Before(clock.deadline):
 		case lease != nil && !lease.renewed.Equal(clock.renewed):
@@ -158,4 +154,11 @@ func (m *Mirror) expireLeases(ctx context.Context) {
 			m.touchNodes()
 		}
 	}
+}
+
+// SetRenewalFails records whether a speaker's last renewal of its own Lease failed.
+func (m *Mirror) SetRenewalFails(fails bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.renewalFails = fails
 }

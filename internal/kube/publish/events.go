@@ -1,4 +1,4 @@
-package kube
+package publish
 
 import (
 	"context"
@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -28,9 +30,9 @@ const (
 // Events writes Events in the background. Unlike client-go's recorder it keeps them through a refused token, and needs
 // only the permission to create.
 type Events struct {
-	client *Client
+	client *kube.Client
 	source corev1.EventSource
-	queue  *Queue[eventKey]
+	queue  *kube.Queue[eventKey]
 }
 
 type eventKey struct {
@@ -40,9 +42,9 @@ type eventKey struct {
 
 // NewEvents makes a recorder, which writes last: after addresses, after reports, and after whatever else is busy. The
 // node is empty for the controller.
-func NewEvents(mirror *Mirror, node string, busy func() bool) *Events {
-	queue := NewQueue[eventKey](eventWorkers).Behind(func() bool { return busy() || mirror.Surging() })
-	return &Events{mirror.client, corev1.EventSource{Component: mirror.client.manager, Host: node}, queue}
+func NewEvents(m *mirror.Mirror, node string, busy func() bool) *Events {
+	queue := kube.NewQueue[eventKey](eventWorkers).Behind(func() bool { return busy() || m.ReportsBacklogged() })
+	return &Events{m.Client(), corev1.EventSource{Component: m.Client().Manager, Host: node}, queue}
 }
 
 // ServiceRef names a Service as the subject of an Event.
@@ -67,13 +69,13 @@ func (e *Events) Warning(about corev1.ObjectReference, why reason.Why) {
 
 func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Why) {
 	now := metav1.Now()
-	key := eventKey{about, string(why.Reason), clip(why.Message(), maxEventMessage)}
+	key := eventKey{about, string(why.Reason), kube.Clip(why.Message(), maxEventMessage)}
 	e.queue.Put(key, func(ctx context.Context) error {
 		if time.Since(now.Time) > eventPatience {
 			return nil
 		}
-		_, err := e.client.builtin.events(about.Namespace).Create(ctx, &corev1.Event{
-			ObjectMeta:          metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", namePrefix(about.Name), now.UnixNano())},
+		_, err := e.client.Builtin.Events(about.Namespace).Create(ctx, &corev1.Event{
+			ObjectMeta:          metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", kube.NamePrefix(about.Name), now.UnixNano())},
 			InvolvedObject:      about,
 			Type:                kind,
 			Reason:              key.reason,
@@ -88,7 +90,7 @@ func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Wh
 		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return nil
 		}
-		if refused(e.client.troubles.note("create", "events", err)) {
+		if refused(e.client.Errors.Note("create", "events", err)) {
 			return nil
 		}
 		return err
@@ -104,3 +106,6 @@ func refused(err error) bool {
 	code := status.Status().Code
 	return code < http.StatusInternalServerError && code != http.StatusUnauthorized && code != http.StatusTooManyRequests
 }
+
+// Depth returns the number of Events that wait.
+func (e *Events) Depth() int { return e.queue.Depth() }

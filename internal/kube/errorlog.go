@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// troubles logs each thing that goes wrong with the API server once, and once more when it has passed, however often
+// ErrorLog logs each thing that goes wrong with the API server once, and once more when it has passed, however often
 // it is tried in between.
-type troubles struct {
+type ErrorLog struct {
 	log      *slog.Logger
 	server   string
 	failures atomic.Uint64
@@ -23,15 +23,16 @@ type troubles struct {
 	open map[string]string // the message last logged, by subject
 }
 
-// connection is the subject of the troubles that all requests share.
+// connection is the subject of the errors that all requests share.
 const connection = "connection"
 
-func newTroubles(log *slog.Logger, server string) *troubles {
-	return &troubles{log: log, server: server, open: map[string]string{}}
+// NewErrorLog makes the log for one API server.
+func NewErrorLog(log *slog.Logger, server string) *ErrorLog {
+	return &ErrorLog{log: log, server: server, open: map[string]string{}}
 }
 
-// note records how a request ended, and returns its error. The resource is spelt as in an RBAC rule, with its group.
-func (t *troubles) note(verb, resource string, err error) error {
+// Note records how a request ended, and returns its error. The resource is spelt as in an RBAC rule, with its group.
+func (t *ErrorLog) Note(verb, resource string, err error) error {
 	request := verb + " " + resource
 	var status apierrors.APIStatus
 	switch {
@@ -57,13 +58,13 @@ func (t *troubles) note(verb, resource string, err error) error {
 	return err
 }
 
-func (t *troubles) has(subject string) bool {
+func (t *ErrorLog) has(subject string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.open[subject] != ""
 }
 
-func (t *troubles) raise(subject, message string, err error) {
+func (t *ErrorLog) raise(subject, message string, err error) {
 	t.failures.Add(1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -73,7 +74,7 @@ func (t *troubles) raise(subject, message string, err error) {
 	}
 }
 
-func (t *troubles) clear(subject, message string) {
+func (t *ErrorLog) clear(subject, message string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, open := t.open[subject]; open {

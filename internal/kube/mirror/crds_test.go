@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -42,7 +43,7 @@ func createdNow() *unstructured.Unstructured {
 func serveCRD(t *testing.T) *crdServer {
 	log := slog.New(slog.DiscardHandler)
 	s := &crdServer{crd: createdNow(), object: createdNow()}
-	client := &Client{log: log, troubles: newTroubles(log, ""), dynamic: s}
+	client := &kube.Client{Log: log, Errors: kube.NewErrorLog(log, ""), Dynamic: s}
 	s.feed = newFeed(&Mirror{client: client}, source{list: s.list, watch: s.watch}, viewConfigObject, func(view.Key, *configObject, *configObject) {})
 	s.feed.keep = (&crdWatch{client: client}).wentWithCRD
 	go s.feed.run(t.Context())
@@ -143,12 +144,12 @@ func TestObjectThatGoes(t *testing.T) {
 
 func TestDeletedSpeakerCountsWhileItsLeaseIsHeld(t *testing.T) {
 	key := view.Key{Name: "birch"}
-	m := &Mirror{client: &Client{}, nodeMirror: nodeMirror{
+	m := &Mirror{client: &kube.Client{}, nodeMirror: nodeMirror{
 		nodes: map[view.Key]*view.Node{key: {Name: key.Name}}, speakers: map[view.Key]*view.Speaker{key: {}}, leases: leaseClocks{key.Name: {}},
 	}}
 	m.joinNodes()
 	clear(m.speakers)
-	if m.joinNodes() || m.shows(&v1alpha1.Speaker{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}) {
+	if m.joinNodes() || m.Shows(&v1alpha1.Speaker{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}) {
 		t.Fatal("want the node as it was, and its speaker to write the object again")
 	}
 	m.leases[key.Name].expired = true

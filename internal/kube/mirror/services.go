@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"cmp"
@@ -18,12 +18,8 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
-)
-
-var (
-	l2Statuses  = v1beta1.GroupVersion.WithResource("servicel2statuses")
-	bgpStatuses = v1beta1.GroupVersion.WithResource("servicebgpstatuses")
 )
 
 // serviceMirror is the part of a Mirror that is kept by Service.
@@ -87,7 +83,7 @@ func (index byService[V]) sorted(key view.Key, name func(V) string) []V {
 func (m *Mirror) watchServices() {
 	c := m.client
 	m.slices, m.l2Statuses, m.bgpStatuses = byService[sliceView]{}, byService[view.L2Status]{}, byService[view.BGPStatus]{}
-	m.services = addFeed(m, sourceOf("services", "", c.builtin.Services("")), m.serviceEntry,
+	m.services = addFeed(m, sourceOf("services", "", c.Builtin.Services("")), m.serviceEntry,
 		func(key view.Key, old, now *serviceEntry) {
 			m.surges.serviceChanged(old, now)
 			m.touchService(key)
@@ -95,7 +91,7 @@ func (m *Mirror) watchServices() {
 
 	// A headless Service cannot be a LoadBalancer.
 	selector := discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService
-	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.builtin.EndpointSlices("")), viewSlice,
+	addFeed(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.Builtin.EndpointSlices("")), viewSlice,
 		m.slices.track(func(s *sliceView) view.Key { return s.service }, func(key view.Key) {
 			if m.services[key] != nil {
 				m.touchService(key)
@@ -107,18 +103,18 @@ func (m *Mirror) watchServices() {
 		}
 		m.touchService(key)
 	}
-	addFeed(m, c.custom(l2Statuses, c.Namespace), decoded(viewL2Status),
+	addFeed(m, custom(c, kube.L2Statuses, c.Namespace), decoded(viewL2Status),
 		m.l2Statuses.track(func(s *view.L2Status) view.Key { return s.Service }, reported))
 	// There is one of these for each Service and node, and a speaker has no use for the others'.
-	advertised := c.custom(bgpStatuses, c.Namespace)
+	advertised := custom(c, kube.BGPStatuses, c.Namespace)
 	if !m.forController {
-		advertised.selector = v1beta1.NodeLabel + "=" + namePrefix(m.node)
+		advertised.selector = v1beta1.NodeLabel + "=" + kube.NamePrefix(m.node)
 	}
 	addFeed(m, advertised, decoded(viewBGPStatus),
 		m.bgpStatuses.track(func(s *view.BGPStatus) view.Key { return s.Service }, reported))
 
 	if m.forController {
-		m.namespaces = addFeed(m, sourceOf("namespaces", "", c.builtin.Namespaces()),
+		m.namespaces = addFeed(m, sourceOf("namespaces", "", c.Builtin.Namespaces()),
 			func(ns *corev1.Namespace) *map[string]string { return new(ns.Labels) },
 			func(key view.Key, _, _ *map[string]string) {
 				m.dirty.namespaces[key.Name] = struct{}{}
@@ -127,8 +123,8 @@ func (m *Mirror) watchServices() {
 	}
 }
 
-func (c *Client) custom(resource schema.GroupVersionResource, namespace string) source {
-	return sourceOf(resource.GroupResource().String(), "", c.dynamic.Resource(resource).Namespace(namespace))
+func custom(c *kube.Client, resource schema.GroupVersionResource, namespace string) source {
+	return sourceOf(resource.GroupResource().String(), "", c.Dynamic.Resource(resource).Namespace(namespace))
 }
 
 // decoded adapts a view function to the dynamic client. An object that does not decode is left out, alone.
@@ -208,7 +204,7 @@ func (m *Mirror) serviceEntry(service *corev1.Service) *serviceEntry {
 		entry.ours = viewService(service)
 	}
 	if m.forController {
-		entry.record = m.client.recordService(service, entry.ours)
+		entry.record = m.recordService(service, entry.ours)
 	}
 	if entry == (serviceEntry{}) {
 		return nil

@@ -1,4 +1,4 @@
-package kube
+package mirror
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
@@ -27,7 +28,7 @@ func (r records) Handle(_ context.Context, record slog.Record) error {
 func TestAPoolIsGivenTimeForItsAdvertisement(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := records{lines: make(chan slog.Record, 10)}
-		m := &Mirror{client: &Client{log: slog.New(log)}}
+		m := &Mirror{client: &kube.Client{Log: slog.New(log)}}
 		load := func(what string, wait time.Duration, lines int, reasons ...reason.Reason) {
 			t.Helper()
 			m.loaded.Problems = nil

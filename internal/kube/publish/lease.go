@@ -1,4 +1,4 @@
-package kube
+package publish
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 )
 
 const (
@@ -18,31 +20,29 @@ const (
 	renewalRetry = 500 * time.Millisecond
 )
 
-// LeaseKeeper keeps a speaker's Lease.
-type LeaseKeeper struct {
-	mirror   *Mirror
+// Lease keeps a speaker's Lease.
+type Lease struct {
+	mirror   *mirror.Mirror
 	node     string
 	duration time.Duration
 }
 
-// NewLeaseKeeper makes a keeper for a node's Lease.
-func NewLeaseKeeper(mirror *Mirror, node string, duration time.Duration) *LeaseKeeper {
-	return &LeaseKeeper{mirror, node, duration}
+// NewLease makes a keeper for a node's Lease.
+func NewLease(m *mirror.Mirror, node string, duration time.Duration) *Lease {
+	return &Lease{m, node, duration}
 }
 
 // Run renews the Lease until the context ends.
-func (k *LeaseKeeper) Run(ctx context.Context) {
-	interval := min(k.duration/3, longestRenewal)
+func (k *Lease) Run(ctx context.Context) {
+	interval := min(k.duration/3, kube.LongestRenewal)
 	for {
 		wait := interval
-		failed := k.renew(ctx, longestRenewal, k.duration, nil) != nil
+		failed := k.renew(ctx, kube.LongestRenewal, k.duration, nil) != nil
 		if failed {
 			wait = min(interval, renewalRetry)
 		}
-		k.mirror.mu.Lock()
-		k.mirror.renewalFails = failed
-		k.mirror.mu.Unlock()
-		if !sleep(ctx, wait) {
+		k.mirror.SetRenewalFails(failed)
+		if !kube.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -50,22 +50,22 @@ func (k *LeaseKeeper) Run(ctx context.Context) {
 
 // Stop marks the Lease as that of a speaker that is expected back, and extends it. Call it after Run has returned. It
 // takes at most a second, and works even if the context has ended.
-func (k *LeaseKeeper) Stop(ctx context.Context) error {
+func (k *Lease) Stop(ctx context.Context) error {
 	mark := map[string]string{v1alpha1.StoppingAnnotation: "true"}
 	return k.renew(context.WithoutCancel(ctx), stopTimeout, max(stoppingDuration, k.duration), mark)
 }
 
-func (k *LeaseKeeper) renew(ctx context.Context, timeout, duration time.Duration, annotations map[string]string) error {
+func (k *Lease) renew(ctx context.Context, timeout, duration time.Duration, annotations map[string]string) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	resource := coordinationv1.SchemeGroupVersion.WithResource("leases")
-	return k.mirror.client.apply(ctx, resource, &coordinationv1.Lease{
+	return k.mirror.Client().Apply(ctx, resource, &coordinationv1.Lease{
 		TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: "Lease"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            leaseName(k.node),
+			Name:            kube.LeaseName(k.node),
 			Labels:          map[string]string{v1alpha1.SpeakerLeaseLabel: "true"},
 			Annotations:     annotations,
-			OwnerReferences: k.mirror.ownedBy(k.node),
+			OwnerReferences: k.mirror.OwnedBy(k.node),
 		},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &k.node,

@@ -1,4 +1,5 @@
-package kube
+// Package mirror watches the objects that a role decides from, and keeps a small view of each.
+package mirror
 
 import (
 	"context"
@@ -8,13 +9,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // Mirror holds small views of the objects that a role decides from. Its watches only record what has changed; the
 // role's one loop waits on Changed, calls Drain and reads the views. Nothing that it returns may be changed.
 type Mirror struct {
-	client  *Client
+	client  *kube.Client
 	lbClass string
 	// forController is true if the mirror also keeps what only the controller needs.
 	forController bool
@@ -56,17 +58,17 @@ type Changes struct {
 	Namespaces []string
 }
 
-// NewSpeakerMirror makes a mirror for a node's speaker.
-func NewSpeakerMirror(client *Client, lbClass, node string) *Mirror {
+// ForSpeaker makes a mirror for a node's speaker.
+func ForSpeaker(client *kube.Client, lbClass, node string) *Mirror {
 	return newMirror(client, lbClass, node)
 }
 
-// NewControllerMirror makes a mirror for the controller.
-func NewControllerMirror(client *Client, lbClass string) *Mirror {
+// ForController makes a mirror for the controller.
+func ForController(client *kube.Client, lbClass string) *Mirror {
 	return newMirror(client, lbClass, "")
 }
 
-func newMirror(client *Client, lbClass, node string) *Mirror {
+func newMirror(client *kube.Client, lbClass, node string) *Mirror {
 	m := &Mirror{client: client, lbClass: lbClass, forController: node == "", node: node, wake: make(chan struct{}, 1)}
 	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true}
 	m.watchServices()
@@ -142,3 +144,6 @@ func (m *Mirror) touchNodes() {
 	m.dirty.nodes = true
 	m.signal()
 }
+
+// Client returns the connection through which the mirror reads.
+func (m *Mirror) Client() *kube.Client { return m.client }
