@@ -16,7 +16,8 @@ func convertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert FILE|DIR|- ...",
 		Short: "Turn the configuration of MetalLB 0.12 and earlier into today's kinds",
-		Long: `Turn the ConfigMap of MetalLB 0.12 and earlier, the text inside it, or AddressPool objects into today's kinds.
+		Long: `Turn the configuration of MetalLB 0.12 and earlier into today's kinds. It reads the old ConfigMap,
+the text inside it, Helm values with configInline, and AddressPool objects.
 
 The objects go to standard output, and problems to standard error. After an error there is no output.`,
 		Example: `  kubectl get configmap config -n metallb-system -o yaml | fairlead convert - | kubectl apply -f -
@@ -24,7 +25,8 @@ The objects go to standard output, and problems to standard error. After an erro
 		Args: needFiles,
 	}
 	format := cmd.Flags().StringP("output", "o", "yaml", "output format: yaml or json")
-	namespace := addFilesNamespaceFlag(cmd, "", "the namespace of the new objects (default: that of the old ones, or "+config.DefaultNamespace+")")
+	namespace := addFilesNamespaceFlag(cmd, "",
+		"the namespace of the new objects (default: that of the old ones, or "+config.DefaultNamespace+")")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *format != "yaml" && *format != string(formatJSON) {
 			return misuseError{fmt.Errorf("invalid argument %q for --output: use yaml or json", *format)}

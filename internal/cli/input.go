@@ -40,7 +40,8 @@ func readFiles(paths []string, stdin io.Reader) ([]config.File, error) {
 			return nil, err
 		}
 		if total += len(file.Data); total > maxInput {
-			return nil, fmt.Errorf("the files up to %q are larger than the limit of %d MiB in all; name fewer", name, maxInput>>20)
+			return nil, fmt.Errorf("the files up to %q are larger than the limit of %d MiB in all; name fewer", name,
+				maxInput>>20)
 		}
 		files = append(files, file)
 	}
@@ -105,10 +106,8 @@ func unreadable(name string, err error) error {
 	return fmt.Errorf("cannot read %q: %w", name, err)
 }
 
-// printProblems writes one line for each problem, in the form that editors can jump from.
 func printProblems(w io.Writer, problems []config.Problem) {
 	for _, p := range problems {
-		parts := []string{p.Place(), string(p.Severity), p.Object.String(), p.Message()}
-		fmt.Fprintln(w, plain(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")))
+		fmt.Fprintln(w, plain(p.Diagnostic()))
 	}
 }

@@ -106,7 +106,8 @@ func validationOf(report config.Report) validationJSON {
 		out.Pools = append(out.Pools, p)
 	}
 	for _, p := range report.Problems {
-		out.Problems = append(out.Problems, problemJSON{p.Severity, cmp.Or(p.Object.String(), p.File), p.Message(), string(p.Why.Reason), p.File, p.Line})
+		out.Problems = append(out.Problems, problemJSON{p.Severity, cmp.Or(p.Object.String(), p.File), p.Message(),
+			string(p.Why.Reason), p.File, p.Line})
 	}
 	return out
 }
@@ -125,7 +126,8 @@ func printReport(w io.Writer, report config.Report) error {
 		counts[p.Severity]++
 	}
 	_, err := fmt.Fprintf(w, "%s checked: %s, %s\n",
-		counted(report.Objects, "object"), counted(counts[config.Error], "error"), counted(counts[config.Warning], "warning"))
+		counted(report.Objects, "object"), counted(counts[config.Error], "error"),
+		counted(counts[config.Warning], "warning"))
 	return err
 }
 

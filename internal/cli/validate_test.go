@@ -24,14 +24,19 @@ func TestValidateAsJSON(t *testing.T) {
 		code int
 		want string
 	}{
-		{"range-short-form.yaml", 0, `{"pools":[{"name":"attic","size":"11","ranges":["10.77.0.240-10.77.0.250"]}],"problems":[]}`},
-		{"pool-without-advertisement.yaml", 0, `"problems":[{"severity":"warning","object":"IPAddressPool/attic","message":"no advertisement`},
-		{"range-reversed.yaml", 1, `{"pools":[],"problems":[{"severity":"error","object":"IPAddressPool/attic","message":"spec.addresses[0]: `},
-		{"missing-document-separator.yaml", 1, `"reason":"DuplicateKey","file":"` + samplesDir + `missing-document-separator.yaml","line":11}]}`},
+		{"range-short-form.yaml", 0,
+			`{"pools":[{"name":"attic","size":"11","ranges":["10.77.0.240-10.77.0.250"]}],"problems":[]}`},
+		{"pool-without-advertisement.yaml", 0,
+			`"problems":[{"severity":"warning","object":"IPAddressPool/attic","message":"no advertisement`},
+		{"range-reversed.yaml", 1,
+			`{"pools":[],"problems":[{"severity":"error","object":"IPAddressPool/attic","message":"spec.addr`},
+		{"missing-document-separator.yaml", 1,
+			`"reason":"DuplicateKey","file":"` + samplesDir + `missing-document-separator.yaml","line":11}]}`},
 	} {
 		code, out, errs := runLine(t, "", "validate", "-o", "json", samplesDir+c.file)
 		var compact bytes.Buffer
-		if err := json.Compact(&compact, []byte(out)); err != nil || code != c.code || errs != "" || !strings.Contains(compact.String(), c.want) {
+		err := json.Compact(&compact, []byte(out))
+		if err != nil || code != c.code || errs != "" || !strings.Contains(compact.String(), c.want) {
 			t.Errorf("%s: exit code %d, %v, with\n%s%s", c.file, code, err, out, errs)
 		}
 	}
@@ -40,8 +45,9 @@ func TestValidateAsJSON(t *testing.T) {
 func TestValidateTakesADirectoryAsOneConfiguration(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"pool.YML":        poolDocument("lan", "lb", "10.0.0.1-9"),
-		"more/wire.json":  `{"apiVersion": "metallb.io/v1beta1", "kind": "L2Advertisement", "metadata": {"name": "wire", "namespace": "lb"}}`,
+		"pool.YML": poolDocument("lan", "lb", "10.0.0.1-9"),
+		"more/wire.json": `{"apiVersion": "metallb.io/v1beta1", "kind": "L2Advertisement",
+			"metadata": {"name": "wire", "namespace": "lb"}}`,
 		"more/bad.yaml":   poolDocument("bad", "lb", "10.0.0.256"),
 		"README.md":       "[",
 		".git/other.yaml": "[",
@@ -57,10 +63,12 @@ func TestValidateTakesADirectoryAsOneConfiguration(t *testing.T) {
 	t.Chdir(dir)
 	const want = `pool lan: size 9: 10.0.0.1-10.0.0.9
 pool piped: size 1: 10.0.1.1-10.0.1.1
-more/bad.yaml:5: error: IPAddressPool/bad: spec.addresses[0]: "10.0.0.256" has the octet "256"; use a number from 0 to 255
+more/bad.yaml:5: error: IPAddressPool/bad: spec.addresses[0]: ` +
+		`"10.0.0.256" has the octet "256"; use a number from 0 to 255
 4 objects checked: 1 error, 0 warnings
 `
-	if code, out, errs := runLine(t, poolDocument("piped", "lb", "10.0.1.1"), "validate", "-n", "lb", ".", "pool.YML", "-"); code != 1 || out != want {
+	code, out, errs := runLine(t, poolDocument("piped", "lb", "10.0.1.1"), "validate", "-n", "lb", ".", "pool.YML", "-")
+	if code != 1 || out != want {
 		t.Errorf("exit code %d, with\n%s%s", code, out, errs)
 	}
 }
@@ -74,7 +82,8 @@ func TestValidateAndConvertRefuseMisuse(t *testing.T) {
 			"or json":                   {"-o", "xml", "-"},
 			"lower-case":                {"-n", "My Namespace", "-"},
 		} {
-			if code, out, errs := runLine(t, "", append([]string{command}, args...)...); code != 2 || out != "" || !strings.Contains(errs, want) {
+			code, out, errs := runLine(t, "", append([]string{command}, args...)...)
+			if code != 2 || out != "" || !strings.Contains(errs, want) {
 				t.Errorf("%s %v: exit code %d, with\n%s%s", command, args, code, out, errs)
 			}
 		}
@@ -87,11 +96,13 @@ func TestWhatConvertPrintsValidates(t *testing.T) {
 		if code != 0 || errs != "" || json.Valid([]byte(converted)) != (format == "json") {
 			t.Fatalf("exit code %d, with\n%s%s", code, converted, errs)
 		}
-		if _, out, _ := runLine(t, converted, "validate", "-"); !strings.HasSuffix(out, "3 objects checked: 0 errors, 0 warnings\n") {
+		_, out, _ := runLine(t, converted, "validate", "-")
+		if !strings.HasSuffix(out, "3 objects checked: 0 errors, 0 warnings\n") {
 			t.Errorf("%s gives\n%s", format, out)
 		}
 	}
-	if code, out, errs := runLine(t, "address-pool: []\npeers: []", "convert", "-"); code != 1 || out != "" || !strings.HasPrefix(errs, "<stdin>:1: error: unknown field") {
+	code, out, errs := runLine(t, "address-pool: []\npeers: []", "convert", "-")
+	if code != 1 || out != "" || !strings.HasPrefix(errs, "<stdin>:1: error: unknown field") {
 		t.Errorf("exit code %d, with\n%s%s", code, out, errs)
 	}
 }
@@ -103,7 +114,8 @@ func TestTheConfigurationPagesExamplesValidate(t *testing.T) {
 		t.Fatalf("no examples: %v", err)
 	}
 	for _, example := range examples {
-		if _, out, _ := runLine(t, string(example[1]), "validate", "-"); !strings.HasSuffix(out, "2 objects checked: 0 errors, 0 warnings\n") {
+		_, out, _ := runLine(t, string(example[1]), "validate", "-")
+		if !strings.HasSuffix(out, "2 objects checked: 0 errors, 0 warnings\n") {
 			t.Errorf("%s\ngives\n%s", example[1], out)
 		}
 	}

@@ -33,32 +33,34 @@ func (m *mistake) why(cause reason.Reason, text string) *reason.Why {
 // ParseRange reads one entry of a pool as people type it. It returns invalid if the text has no sure meaning, and a
 // warning if the meaning may not be the one intended.
 func ParseRange(text string) (r netipx.IPRange, warning, invalid *reason.Why) {
-	e, wrong := parseEntry(text)
-	if wrong != nil {
-		return r, nil, wrong.why(InvalidAddress, text)
+	e, unclear := parseEntry(text)
+	if unclear != nil {
+		return r, nil, unclear.why(InvalidAddress, text)
 	}
-	var doubt *mistake
+	var odd *mistake
 	switch {
 	case e.prefix.IsValid() && e.prefix != e.prefix.Masked():
-		doubt = &mistake{
+		odd = &mistake{
 			fmt.Sprintf("has host bits set, and means all of %s (%s)", e.prefix.Masked(), e.span),
-			fmt.Sprintf("write %s if you mean that, or else a range such as %s-%s", e.prefix.Masked(), e.prefix.Addr(), e.span.To()),
+			fmt.Sprintf("write %s if you mean that, or else a range such as %s-%s", e.prefix.Masked(), e.prefix.Addr(),
+				e.span.To()),
 		}
 	case e.maskedEnds:
-		doubt = &mistake{"has a mask on a range, which is ignored", "write " + e.span.String()}
+		odd = &mistake{"has a mask on a range, which is ignored", "write " + e.span.String()}
 	}
-	return e.span, doubt.why(DoubtfulAddress, text), nil
+	return e.span, odd.why(DoubtfulAddress, text), nil
 }
 
-// parseOneAddress reads text that should name a single address. A mask after a host's address is ignored, with a doubt.
-func parseOneAddress(text string) (addr netip.Addr, doubt, wrong *mistake) {
-	e, wrong := parseEntry(text)
+// parseOneAddress reads text that should name a single address. A mask after a host's address is ignored, with a
+// warning.
+func parseOneAddress(text string) (addr netip.Addr, warning, invalid *mistake) {
+	e, invalid := parseEntry(text)
 	switch {
-	case wrong != nil:
-		if wrong.fix == addressForms {
-			wrong.fix = "write one address, such as 192.0.2.10 or 2001:db8::10"
+	case invalid != nil:
+		if invalid.fix == addressForms {
+			invalid.fix = "write one address, such as 192.0.2.10 or 2001:db8::10"
 		}
-		return addr, nil, wrong
+		return addr, nil, invalid
 	case e.span.From() == e.span.To():
 		return e.span.From(), nil, nil
 	case e.prefix.IsValid() && e.prefix != e.prefix.Masked():
@@ -67,7 +69,7 @@ func parseOneAddress(text string) (addr netip.Addr, doubt, wrong *mistake) {
 	return addr, nil, &mistake{fmt.Sprintf("is %s addresses", RangeSize(e.span)), "write just one"}
 }
 
-// entry is what a text says.
+// entry is a parsed address, CIDR or range.
 type entry struct {
 	span netipx.IPRange
 	// prefix is valid for a CIDR, and keeps its host bits.
@@ -106,7 +108,8 @@ func parseEntry(text string) (entry, *mistake) {
 	}
 	text = tidy(text)
 	if variable.MatchString(text) {
-		return entry{}, &mistake{"looks like an unexpanded variable", "have your template tool fill it in, or write the address"}
+		return entry{},
+			&mistake{"looks like an unexpanded variable", "have your template tool fill it in, or write the address"}
 	}
 	text = padding.ReplaceAllString(text, "$1$2")
 	switch {
@@ -115,33 +118,34 @@ func parseEntry(text string) (entry, *mistake) {
 	case strings.ContainsAny(text, ",;"):
 		return entry{}, &mistake{"has a comma or a semicolon", "give each address, CIDR or range an entry of its own"}
 	case strings.Contains(text, " "):
-		return entry{}, &mistake{"has a space within it", "join a range's ends with a dash, and give each range an entry of its own"}
+		return entry{}, &mistake{"has a space within it",
+			"join a range's ends with a dash, and give each range an entry of its own"}
 	case strings.Count(text, "-") > 1:
 		return entry{}, &mistake{"has more than one dash", addressForms}
 	}
 	if first, last, isRange := strings.Cut(text, "-"); isRange {
 		return parseEnds(first, last)
 	}
-	prefix, masked, wrong := parseMasked(text)
+	prefix, masked, invalid := parseMasked(text)
 	e := entry{span: netipx.RangeOfPrefix(prefix)}
 	if masked {
 		e.prefix = prefix
 	}
-	return e, wrong
+	return e, invalid
 }
 
 func parseEnds(first, last string) (entry, *mistake) {
 	if first == "" || last == "" {
 		return entry{}, &mistake{"lacks one end of the range", addressForms}
 	}
-	from, fromMasked, wrong := parseMasked(first)
-	if wrong != nil {
-		return entry{}, wrong
+	from, fromMasked, invalid := parseMasked(first)
+	if invalid != nil {
+		return entry{}, invalid
 	}
-	to, toMasked, wrong := parseMasked(completeEnd(from.Addr(), last))
+	to, toMasked, invalid := parseMasked(completeEnd(from.Addr(), last))
 	switch {
-	case wrong != nil:
-		return entry{}, wrong
+	case invalid != nil:
+		return entry{}, invalid
 	case from.Addr().Is4() != to.Addr().Is4():
 		return entry{}, &mistake{"mixes IPv4 and IPv6", "give each family an entry of its own"}
 	case to.Addr().Less(from.Addr()):
@@ -167,7 +171,7 @@ func completeEnd(start netip.Addr, end string) string {
 }
 
 // parseMasked reads an address with or without a prefix length. IPv4 in IPv6 spelling comes out as IPv4.
-func parseMasked(text string) (prefix netip.Prefix, masked bool, wrong *mistake) {
+func parseMasked(text string) (prefix netip.Prefix, masked bool, invalid *mistake) {
 	text, mask, masked := strings.Cut(text, "/")
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
@@ -181,14 +185,15 @@ func parseMasked(text string) (prefix netip.Prefix, masked bool, wrong *mistake)
 	}
 	bits := addr.BitLen()
 	if masked {
-		if bits, wrong = parseLength(mask, addr.BitLen()); wrong != nil {
-			return prefix, false, wrong
+		if bits, invalid = parseLength(mask, addr.BitLen()); invalid != nil {
+			return prefix, false, invalid
 		}
 	}
 	if addr.Is4In6() {
 		const mappedBits = 96
 		if bits < mappedBits {
-			return prefix, false, &mistake{"is IPv4 in IPv6 spelling, with a prefix that reaches beyond IPv4", "write it as IPv4"}
+			return prefix, false, &mistake{"is IPv4 in IPv6 spelling, with a prefix that reaches beyond IPv4",
+				"write it as IPv4"}
 		}
 		addr, bits = addr.Unmap(), bits-mappedBits
 	}
@@ -204,7 +209,8 @@ func parseLength(mask string, longest int) (int, *mistake) {
 			return 0, &mistake{"has a netmask in place of a prefix length", fmt.Sprintf("write /%d", ones)}
 		}
 	}
-	return 0, &mistake{"has the prefix length " + document.Quote(mask), fmt.Sprintf("use a number from 0 to %d", longest)}
+	return 0, &mistake{"has the prefix length " + document.Quote(mask),
+		fmt.Sprintf("use a number from 0 to %d", longest)}
 }
 
 // diagnose finds the reason that a text is not an address.
@@ -225,7 +231,8 @@ func diagnose(text string) *mistake {
 	octets := strings.Split(text, ".")
 	for _, octet := range octets {
 		if len(octet) > 1 && octet[0] == '0' {
-			return &mistake{"has the octet " + document.Quote(octet) + ", whose leading zero some tools read as octal", "remove the zero"}
+			return &mistake{"has the octet " + document.Quote(octet) + ", whose leading zero some tools read as octal",
+				"remove the zero"}
 		}
 		if _, err := strconv.ParseUint(octet, 10, 8); err != nil && len(octets) == net.IPv4len {
 			return &mistake{"has the octet " + document.Quote(octet), "use a number from 0 to 255"}

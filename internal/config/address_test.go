@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"go4.org/netipx"
+
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -34,7 +36,8 @@ var typedRanges = []struct{ text, want, warning string }{
 func TestRangesAsPeopleTypeThem(t *testing.T) {
 	for _, c := range typedRanges {
 		r, warning, invalid := config.ParseRange(c.text)
-		if invalid != nil || r.String() != c.want || (warning == nil) != (c.warning == "") || warning != nil && !fits(warning.Message(), c.warning) {
+		if invalid != nil || r.String() != c.want || (warning == nil) != (c.warning == "") ||
+			warning != nil && !fits(warning.Message(), c.warning) {
 			t.Errorf("%q gives %v, warning %v, invalid %v", c.text, r, warning, invalid)
 		}
 	}
@@ -74,13 +77,14 @@ func TestAnUnclearRangeIsRefusedWithItsCause(t *testing.T) {
 		"<first-ip>-<last-ip>":      "unexpanded variable",
 		"10.77.${SUBNET}.0/24":      "unexpanded variable",
 	} {
-		if _, _, invalid := config.ParseRange(text); invalid == nil || !fits(invalid.Message(), fmt.Sprintf("%q ~ %s", text, cause)) || invalid.Fix == "" {
+		_, _, invalid := config.ParseRange(text)
+		if invalid == nil || !fits(invalid.Message(), fmt.Sprintf("%q ~ %s", text, cause)) || invalid.Fix == "" {
 			t.Errorf("%q gives %v, want %q", text, invalid, cause)
 		}
 	}
 }
 
-// What is accepted is a proper range, which reads back as itself.
+// What is accepted is a proper range, which reads back as itself. What is refused gets a fix, and is not a plain range.
 func FuzzParseRange(f *testing.F) {
 	for _, c := range typedRanges {
 		f.Add(c.text)
@@ -88,9 +92,14 @@ func FuzzParseRange(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		r, _, invalid := config.ParseRange(text)
 		if invalid != nil {
+			plain, err := netipx.ParseIPRange(text)
+			if invalid.Fix == "" || err == nil && plain.String() == text && !strings.Contains(text, "::ffff:") {
+				t.Errorf("%q is refused with %+v", text, invalid)
+			}
 			return
 		}
-		if again, warning, invalid := config.ParseRange(r.String()); !r.IsValid() || r.From().Is4In6() || again != r || warning != nil || invalid != nil {
+		again, warning, invalid := config.ParseRange(r.String())
+		if !r.IsValid() || r.From().Is4In6() || again != r || warning != nil || invalid != nil {
 			t.Errorf("%q gives %v, and that gives %v, %v, %v", text, r, again, warning, invalid)
 		}
 	})
@@ -111,19 +120,26 @@ func TestWhatAServiceAsksFor(t *testing.T) {
 		{annotations: notes{ips: "[fd77::5],10.77.0.5"}, want: "[10.77.0.5 fd77::5]"},
 		{annotations: notes{oldIPs: "10.77.0.5-5"}, want: "[10.77.0.5]"},
 		{annotations: notes{ips: "10.77.0.5/24"}, want: "[10.77.0.5]", warning: ips + " ~ mask, which is ignored"},
-		{annotations: notes{ips: "10.77.0.5", oldIPs: "10.77.0.6"}, want: "[10.77.0.5]", warning: oldIPs + ` "10.77.0.6" is ignored`},
+		{annotations: notes{ips: "10.77.0.5", oldIPs: "10.77.0.6"}, want: "[10.77.0.5]",
+			warning: oldIPs + ` "10.77.0.6" is ignored`},
 		{annotations: notes{ips: "", oldIPs: "10.77.0.6"}, want: "[]", warning: "is ignored"},
-		{annotations: notes{ips: "10.77.0.5"}, spec: "10.77.0.6", want: "[]", invalid: `"10.77.0.6" ~ "10.77.0.5" disagree`},
-		{annotations: notes{ips: "10.77.0.5"}, spec: "nonsense", want: "[]", invalid: `spec.loadBalancerIP: "nonsense" is not an IP address`},
-		{annotations: notes{oldIPs: "10.77.0.5,10.77.0.6"}, want: "[]", invalid: oldIPs + " ~ two addresses of one family"},
+		{annotations: notes{ips: "10.77.0.5"}, spec: "10.77.0.6", want: "[]",
+			invalid: `"10.77.0.6" ~ "10.77.0.5" disagree`},
+		{annotations: notes{ips: "10.77.0.5"}, spec: "nonsense", want: "[]",
+			invalid: `spec.loadBalancerIP: "nonsense" is not an IP address`},
+		{annotations: notes{oldIPs: "10.77.0.5,10.77.0.6"}, want: "[]",
+			invalid: oldIPs + " ~ two addresses of one family"},
 		{annotations: notes{ips: "10.77.0.5 fd77::5"}, want: "[]", invalid: "with a comma between"},
 		{annotations: notes{ips: "10.77.0.0/24"}, want: "[]", invalid: "is 256 addresses"},
 		{annotations: notes{ips: "${IP}"}, spec: "10.77.0.5", want: "[]", invalid: "unexpanded variable"},
 		{annotations: notes{"metallb.io/loadBalancerIP": "10.77.0.5"}, want: "[]", warning: `did you mean "` + ips},
-		{annotations: notes{"metallb.universe.io/loadbalancerips": "10.77.0.5"}, want: "[]", warning: `did you mean "` + ips},
-		{annotations: notes{"metalb.io/address_pool": "lan"}, want: "[]", warning: `did you mean "metallb.io/address-pool"`},
+		{annotations: notes{"metallb.universe.io/loadbalancerips": "10.77.0.5"}, want: "[]",
+			warning: `did you mean "` + ips},
+		{annotations: notes{"metalb.io/address_pool": "lan"}, want: "[]",
+			warning: `did you mean "metallb.io/address-pool"`},
 		{annotations: notes{"metallb.io/colour": "red"}, want: "[]", warning: "those that Fairlead reads"},
-		{annotations: notes{"metal.equinix.com/address-pool": "a", "metallb.universe.tf/ip-allocated-from-pool": "a"}, want: "[]"},
+		{annotations: notes{"metal.equinix.com/address-pool": "a", "metallb.universe.tf/ip-allocated-from-pool": "a"},
+			want: "[]"},
 	} {
 		r := config.ParseRequest(c.annotations, c.spec)
 		var invalid, warnings string
@@ -133,12 +149,14 @@ func TestWhatAServiceAsksFor(t *testing.T) {
 		for _, w := range r.Warnings {
 			warnings += w.Message()
 		}
-		if fmt.Sprint(r.Addresses) != c.want || (invalid == "") != (c.invalid == "") || (warnings == "") != (c.warning == "") ||
+		if fmt.Sprint(r.Addresses) != c.want || (invalid == "") != (c.invalid == "") ||
+			(warnings == "") != (c.warning == "") ||
 			!fits(invalid, c.invalid) || !fits(warnings, c.warning) {
 			t.Errorf("%v with %q gives %+v, invalid %q", c.annotations, c.spec, r, invalid)
 		}
 	}
-	r := config.ParseRequest(notes{"metallb.universe.tf/address-pool": " 'lan' ", "metallb.io/allow-shared-ip": "a b "}, "")
+	r := config.ParseRequest(notes{"metallb.universe.tf/address-pool": " 'lan' ", "metallb.io/allow-shared-ip": "a b "},
+		"")
 	if r.Pool != "lan" || r.SharingKey != "a b " {
 		t.Errorf("got %+v", r)
 	}
@@ -149,7 +167,8 @@ func FuzzParseRequest(f *testing.F) {
 	f.Add("metalb.io/loadBalancerIP", "[10.77.0.5/24]", "")
 	f.Fuzz(func(t *testing.T, key, value, spec string) {
 		r := config.ParseRequest(map[string]string{key: value}, spec)
-		if n := len(r.Addresses); n > 2 || n == 2 && (!r.Addresses[0].Is4() || r.Addresses[1].Is4()) || n > 0 && r.Invalid != nil {
+		n := len(r.Addresses)
+		if n > 2 || n == 2 && (!r.Addresses[0].Is4() || r.Addresses[1].Is4()) || n > 0 && r.Invalid != nil {
 			t.Errorf("got %+v", r)
 		}
 		if r.Invalid != nil && strings.ContainsAny(r.Invalid.Message(), "\n\x1b") {

@@ -52,11 +52,13 @@ func (l *loader) cover(o *object, c coverage, pools *poolSet) []*Pool {
 			}
 		}
 		if !matched {
-			o.warn("spec.ipAddressPoolSelectors", MissingReference, "they match no pool", "label a pool to match, or change the selectors")
+			o.warn("spec.ipAddressPoolSelectors", MissingReference, "they match no pool",
+				"label a pool to match, or change the selectors")
 		}
 	}
 	if pools.covered+len(covered) > maxCovered {
-		o.fail("", document.TooLarge, fmt.Sprintf("advertisements cover pools more than %d times in all, which is the limit", maxCovered),
+		o.fail("", document.TooLarge,
+			fmt.Sprintf("advertisements cover pools more than %d times in all, which is the limit", maxCovered),
 			"name the pools that each is for")
 		return nil
 	}
@@ -64,14 +66,14 @@ func (l *loader) cover(o *object, c coverage, pools *poolSet) []*Pool {
 	return covered
 }
 
-// warnOfMissing reports a name that leads to nothing in force. Order never matters, so it may yet appear.
+// warnOfMissing reports a reference to an object that is not in force. It is no error: the object may be applied later.
 func (l *loader) warnOfMissing(o *object, field string, kind Kind, name string, known []string, effect string) {
 	if o.full(Warning) {
 		return
 	}
 	named := fmt.Sprintf("%s %s", kind, document.Quote(name))
-	if l.chosen[formKey{kind, name}] != nil {
-		o.warn(field, MissingReference, named+" is not in force"+effect, "mend its errors")
+	if l.chosen[objectKey{kind, name}] != nil {
+		o.warn(field, MissingReference, named+" is not in force"+effect, "fix its errors")
 		return
 	}
 	o.warn(field, MissingReference, named+" "+l.absence()+effect, didYouMean(name, known, "create it"))
@@ -90,7 +92,7 @@ type l2Advertisement struct {
 }
 
 func (l *loader) loadL2Advertisements(pools *poolSet) {
-	for _, ad := range settle(l, KindL2Advertisement, parseL2Advertisement) {
+	for _, ad := range parseAll(l, KindL2Advertisement, parseL2Advertisement) {
 		for _, pool := range l.cover(ad.object, ad.value.coverage, pools) {
 			pool.L2 = append(pool.L2, ad.value.L2Advertisement)
 		}
@@ -115,10 +117,11 @@ func parseL2Advertisement(o *object, spec *v1beta1.L2AdvertisementSpec) l2Advert
 	return l2Advertisement{ad, parseCoverage(o, spec.Coverage)}
 }
 
-// checkInterface only warns, because MetalLB takes any name.
+// checkInterface warns of a name that no interface can have. It is no error, because MetalLB takes any name.
 func (o *object) checkInterface(field, name string) {
 	odd := func(r rune) bool { return r <= ' ' || strings.ContainsRune(`/:,*^$?[]|"'`, r) }
 	if name == "" || len(name) > maxInterfaceName || slices.ContainsFunc([]rune(name), odd) {
-		o.warn(field, DoubtfulValue, document.Quote(name)+" does not look like an interface's name", "give one exact name, as ip link shows it; patterns match nothing")
+		o.warn(field, DoubtfulValue, document.Quote(name)+" does not look like an interface's name",
+			"give one exact name, as ip link shows it; patterns match nothing")
 	}
 }

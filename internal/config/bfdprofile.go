@@ -36,7 +36,9 @@ func parseBFDProfile(o *object, spec *v1beta1.BFDProfileSpec) *BFDProfile {
 	}
 	interval("spec.echoInterval", spec.EchoInterval, defaultEchoInterval)
 	if profile.EchoMode {
-		o.warn("spec.echoMode", NoEffect, "echo mode is ignored: Fairlead sends no echo packets, and they do not apply to multihop BFD; BFD itself still runs",
+		o.warn("spec.echoMode", NoEffect,
+			"echo mode is ignored: Fairlead sends no echo packets, and they do not apply to multihop BFD; BFD "+
+				"itself still runs",
 			"remove it, and set receiveInterval and transmitInterval for the speed that you need")
 	}
 	return profile

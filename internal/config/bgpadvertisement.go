@@ -11,9 +11,9 @@ import (
 const (
 	hostBitsV4 = 32
 	hostBitsV6 = 128
-	// maxRivals is how many advertisements of a pool each later one is compared with. Speakers settle any conflict that
-	// this misses, so it bounds only the warnings.
-	maxRivals = 50
+	// maxCompared is how many advertisements of a pool each later one is compared with. Speakers resolve any conflict
+	// that this misses, so it bounds only the warnings.
+	maxCompared = 50
 )
 
 type bgpAdvertisement struct {
@@ -29,23 +29,24 @@ func (l *loader) loadBGPAdvertisements(pools *poolSet, aliases aliasSet) {
 	}
 	objects := map[string]*object{}
 	parse := func(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdvertisement {
-		parsed := parseBGPAdvertisement(o, spec)
-		l.resolveCommunities(o, spec.Communities, aliases, &parsed.BGPAdvertisement)
-		return parsed
+		ad := parseBGPAdvertisement(o, spec)
+		l.resolveCommunities(o, spec.Communities, aliases, &ad.BGPAdvertisement)
+		return ad
 	}
-	for _, ad := range settle(l, KindBGPAdvertisement, parse) {
+	for _, ad := range parseAll(l, KindBGPAdvertisement, parse) {
 		objects[ad.Name] = ad.object
 		l.checkPeers(ad.object, ad.value.Peers, peers)
 		compared := map[string]bool{}
 		for _, pool := range l.cover(ad.object, ad.value.coverage, pools) {
 			fitted := fitAggregation(ad.object, ad.value.BGPAdvertisement, pool.Name, shapes[pool])
-			for _, rival := range pool.BGP[:min(len(pool.BGP), maxRivals)] {
-				if fitted.LocalPref == rival.LocalPref || compared[rival.Name] || !sameRoutes(fitted, rival, shapes[pool]) {
+			for _, other := range pool.BGP[:min(len(pool.BGP), maxCompared)] {
+				if fitted.LocalPref == other.LocalPref || compared[other.Name] ||
+					!sameRoutes(fitted, other, shapes[pool]) {
 					continue
 				}
-				if compared[rival.Name] = true; sameSessions(fitted, rival) {
-					warnOfClash(ad.object, fitted, rival, pool.Name)
-					warnOfClash(objects[rival.Name], rival, fitted, pool.Name)
+				if compared[other.Name] = true; sameSessions(fitted, other) {
+					warnOfLocalPref(ad.object, fitted, other, pool.Name)
+					warnOfLocalPref(objects[other.Name], other, fitted, pool.Name)
 				}
 			}
 			pool.BGP = append(pool.BGP, fitted)
@@ -71,7 +72,8 @@ func parseBGPAdvertisement(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdv
 			return int(host)
 		}
 		if o.inRange(field, *value, least, host) && *value != host && len(spec.ServiceSelectors) > 0 {
-			o.fail(field, InvalidAggregation, fmt.Sprintf("%d would also draw traffic for Services that serviceSelectors leaves out", *value),
+			o.fail(field, InvalidAggregation,
+				fmt.Sprintf("%d would also draw traffic for Services that serviceSelectors leaves out", *value),
 				fmt.Sprintf("use %d, or remove serviceSelectors", host))
 		}
 		return int(*value)
@@ -91,7 +93,7 @@ func parseBGPAdvertisement(o *object, spec *v1beta1.BGPAdvertisementSpec) bgpAdv
 
 func (l *loader) checkPeers(o *object, named, peers []string) {
 	if len(named) == 0 && len(peers) == 0 {
-		o.warn("", MissingReference, "no BGPPeer is in force, so no router hears of it", "create or mend one")
+		o.warn("", MissingReference, "no BGPPeer is in force, so no router hears of it", "create or fix one")
 	}
 	for i, name := range named {
 		if _, found := slices.BinarySearch(peers, name); !found {
@@ -125,7 +127,9 @@ func shapeOf(pool *Pool) poolShape {
 func fitAggregation(o *object, ad BGPAdvertisement, pool string, shape poolShape) BGPAdvertisement {
 	fit := func(field string, length *int, shortest, host int) {
 		if *length < shortest {
-			o.fail(field, InvalidAggregation, fmt.Sprintf("a /%d is wider than an entry of pool %q, which gets /%d routes instead", *length, pool, host),
+			o.fail(field, InvalidAggregation,
+				fmt.Sprintf("a /%d is wider than an entry of pool %q, which gets /%d routes instead",
+					*length, pool, host),
 				fmt.Sprintf("use %d or more, or leave that pool out", shortest))
 			*length = host
 		}
@@ -136,15 +140,18 @@ func fitAggregation(o *object, ad BGPAdvertisement, pool string, shape poolShape
 }
 
 func sameRoutes(a, b BGPAdvertisement, shape poolShape) bool {
-	return shape.v4 >= 0 && a.AggregationLength == b.AggregationLength || shape.v6 >= 0 && a.AggregationLengthV6 == b.AggregationLengthV6
+	return shape.v4 >= 0 && a.AggregationLength == b.AggregationLength ||
+		shape.v6 >= 0 && a.AggregationLengthV6 == b.AggregationLengthV6
 }
 
 func sameSessions(a, b BGPAdvertisement) bool {
-	return meet(a.Peers, b.Peers) && surelyMeet(a.NodeSelectors, b.NodeSelectors) && surelyMeet(a.ServiceSelectors, b.ServiceSelectors)
+	return intersect(a.Peers, b.Peers) && alwaysOverlap(a.NodeSelectors, b.NodeSelectors) &&
+		alwaysOverlap(a.ServiceSelectors, b.ServiceSelectors)
 }
 
-func warnOfClash(o *object, ad, rival BGPAdvertisement, pool string) {
+func warnOfLocalPref(o *object, ad, other BGPAdvertisement, pool string) {
 	o.warn("spec.localPref", LocalPrefConflict,
-		fmt.Sprintf("localPref %d conflicts with %d of BGPAdvertisement %q, which sends the same routes of pool %q to the same peers", ad.LocalPref, rival.LocalPref, rival.Name, pool),
+		fmt.Sprintf("localPref %d conflicts with %d of BGPAdvertisement %q, which sends the same routes of pool %q "+
+			"to the same peers", ad.LocalPref, other.LocalPref, other.Name, pool),
 		"make them equal, or give the two different peers or nodes")
 }

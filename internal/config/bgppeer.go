@@ -32,7 +32,7 @@ type peer struct {
 
 func (l *loader) loadPeers() []Peer {
 	profiles := map[string]*BFDProfile{}
-	for _, profile := range settle(l, KindBFDProfile, parseBFDProfile) {
+	for _, profile := range parseAll(l, KindBFDProfile, parseBFDProfile) {
 		profiles[profile.Name] = profile.value
 	}
 	profileNames := l.inForce(KindBFDProfile)
@@ -42,23 +42,27 @@ func (l *loader) loadPeers() []Peer {
 		link, vrf       string
 		port            uint16
 	}
-	sessions := map[session][]settled[peer]{}
+	sessions := map[session][]parsed[peer]{}
 	var peers []Peer
-	for _, s := range settle(l, KindPeer, l.parsePeer) {
+	for _, s := range parseAll(l, KindPeer, l.parsePeer) {
 		p := s.value.Peer
 		if p.Password, s.inForce = l.password(s); !s.inForce {
 			continue
 		}
 		if p.BFD = profiles[s.value.profile]; p.BFD == nil && s.value.profile != "" {
-			l.warnOfMissing(s.object, "spec.bfdProfile", KindBFDProfile, s.value.profile, profileNames, ", so the session runs without BFD")
+			l.warnOfMissing(s.object, "spec.bfdProfile", KindBFDProfile, s.value.profile, profileNames,
+				", so the session runs without BFD")
 		}
 		key := session{p.Address, p.SourceAddress, p.Interface, p.VRF, p.Port}
-		rivals := sessions[key]
-		if i := slices.IndexFunc(rivals, func(r settled[peer]) bool { return surelyMeet(r.value.NodeSelectors, p.NodeSelectors) }); i >= 0 {
-			s.warn("spec", Duplicate, fmt.Sprintf("BGPPeer %q has the same nodes dial the same router, which takes one session from each", rivals[i].Name),
+		others := sessions[key]
+		sameNodes := func(other parsed[peer]) bool { return alwaysOverlap(other.value.NodeSelectors, p.NodeSelectors) }
+		if i := slices.IndexFunc(others, sameNodes); i >= 0 {
+			s.warn("spec", Duplicate,
+				fmt.Sprintf("BGPPeer %q has the same nodes dial the same router, which takes one session from each",
+					others[i].Name),
 				"remove one, or give them nodeSelectors that differ")
-		} else if len(rivals) < maxRivals {
-			sessions[key] = append(rivals, s)
+		} else if len(others) < maxCompared {
+			sessions[key] = append(others, s)
 		}
 		peers = append(peers, p)
 	}
@@ -83,10 +87,11 @@ func (l *loader) parsePeer(o *object, spec *v1beta2.BGPPeerSpec) peer {
 	parseEndpoints(o, spec, &p)
 	parseTimers(o, spec, &p)
 	if spec.DisableMP {
-		o.warn("spec.disableMP", NoEffect, "it has no effect: a session carries only its own family unless dualStackAddressFamily is set", "remove it")
+		o.warn("spec.disableMP", NoEffect,
+			"it has no effect: a session carries only its own family unless dualStackAddressFamily is set", "remove it")
 	}
 	l.checkPasswordFields(o, spec)
-	// The spec is about to be remembered.
+	// The spec is stored in a ConfigMap as this function leaves it, so the password must go.
 	spec.Password = ""
 	return peer{p, spec.PasswordSecret.Name, spec.BFDProfile}
 }
@@ -98,7 +103,9 @@ func parseASNs(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 		}
 		return uint32(value)
 	}
-	p.MyASN, p.PeerASN, p.LocalASN = asn("spec.myASN", spec.MyASN), asn("spec.peerASN", spec.PeerASN), asn("spec.localASN", spec.LocalASN)
+	p.MyASN = asn("spec.myASN", spec.MyASN)
+	p.PeerASN = asn("spec.peerASN", spec.PeerASN)
+	p.LocalASN = asn("spec.localASN", spec.LocalASN)
 	p.DynamicASN = DynamicASN(spec.DynamicASN)
 	if spec.MyASN == 0 {
 		o.fail("spec.myASN", InvalidValue, "it is missing or 0", "give the nodes' AS number, such as 64512")
@@ -107,11 +114,14 @@ func parseASNs(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	case spec.PeerASN == 0 && p.DynamicASN == "":
 		o.fail("spec.peerASN", InvalidValue, "it is missing or 0", "give the router's AS number, or set dynamicASN")
 	case spec.PeerASN != 0 && p.DynamicASN != "":
-		o.fail("spec.dynamicASN", InvalidValue, fmt.Sprintf("%s is set as well as peerASN %d", document.Quote(spec.DynamicASN), spec.PeerASN), "remove one")
+		o.fail("spec.dynamicASN", InvalidValue,
+			fmt.Sprintf("%s is set as well as peerASN %d", document.Quote(spec.DynamicASN), spec.PeerASN), "remove one")
 	case p.DynamicASN != "" && p.DynamicASN != Internal && p.DynamicASN != External:
-		o.fail("spec.dynamicASN", InvalidValue, "unknown value "+document.Quote(spec.DynamicASN), `write "internal" or "external"`)
+		o.fail("spec.dynamicASN", InvalidValue, "unknown value "+document.Quote(spec.DynamicASN),
+			`write "internal" or "external"`)
 	case p.MultiHop && spec.PeerASN == spec.MyASN && spec.LocalASN == 0:
-		o.fail("spec.ebgpMultiHop", InvalidValue, fmt.Sprintf("it is set, but myASN and peerASN are both %d, which makes the session iBGP", spec.MyASN),
+		o.fail("spec.ebgpMultiHop", InvalidValue,
+			fmt.Sprintf("it is set, but myASN and peerASN are both %d, which makes the session iBGP", spec.MyASN),
 			"remove it: iBGP may cross several hops anyway")
 	}
 }
@@ -120,16 +130,20 @@ func parseEndpoints(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	p.Address = o.address("spec.peerAddress", spec.PeerAddress)
 	switch {
 	case spec.PeerAddress == "" && spec.Interface == "":
-		o.fail("spec.peerAddress", InvalidValue, "it is missing", "give the router's address, or set interface for an unnumbered session")
+		o.fail("spec.peerAddress", InvalidValue, "it is missing",
+			"give the router's address, or set interface for an unnumbered session")
 	case spec.PeerAddress != "" && spec.Interface != "":
 		o.fail("spec.interface", InvalidValue,
-			fmt.Sprintf("%s is set as well as peerAddress %s", document.Quote(spec.Interface), document.Quote(spec.PeerAddress)), "remove one")
+			fmt.Sprintf("%s is set as well as peerAddress %s", document.Quote(spec.Interface),
+				document.Quote(spec.PeerAddress)), "remove one")
 	case spec.Interface != "":
 		o.checkInterface("spec.interface", spec.Interface)
 	case p.Address.IsUnspecified() || p.Address.IsMulticast():
-		o.fail("spec.peerAddress", InvalidAddress, document.Quote(spec.PeerAddress)+" cannot be dialled", "give the router's own address")
+		o.fail("spec.peerAddress", InvalidAddress, document.Quote(spec.PeerAddress)+" cannot be dialled",
+			"give the router's own address")
 	case p.Address.Is6() && p.Address.IsLinkLocalUnicast() && spec.VRF == "":
-		o.warn("spec.peerAddress", DoubtfulAddress, document.Quote(spec.PeerAddress)+" is link-local, and names no link", "set interface in its place")
+		o.warn("spec.peerAddress", DoubtfulAddress,
+			document.Quote(spec.PeerAddress)+" is link-local, and names no link", "set interface in its place")
 	}
 	if spec.VRF != "" {
 		o.checkInterface("spec.vrf", spec.VRF)
@@ -138,12 +152,14 @@ func parseEndpoints(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 		p.SourceAddress = source
 	}
 	if p.SourceAddress.IsValid() && p.Address.IsValid() && p.SourceAddress.Is4() != p.Address.Is4() {
-		o.fail("spec.sourceAddress", InvalidAddress, fmt.Sprintf("%s and peerAddress %s are of different families", document.Quote(spec.SourceAddress), p.Address),
+		o.fail("spec.sourceAddress", InvalidAddress, fmt.Sprintf("%s and peerAddress %s are of different families",
+			document.Quote(spec.SourceAddress), p.Address),
 			"use one family for both, or remove sourceAddress")
 	}
 	switch id := o.address("spec.routerID", spec.RouterID); {
 	case id.Is6():
-		o.warn("spec.routerID", NoEffect, document.Quote(spec.RouterID)+" is ignored, since a router ID has four bytes", "write it as an IPv4 address, or remove it")
+		o.warn("spec.routerID", NoEffect, document.Quote(spec.RouterID)+" is ignored, since a router ID has four bytes",
+			"write it as an IPv4 address, or remove it")
 	case !id.IsUnspecified():
 		p.RouterID = id
 	}
@@ -154,12 +170,12 @@ func (o *object) address(field, text string) netip.Addr {
 	if text == "" {
 		return netip.Addr{}
 	}
-	addr, doubt, wrong := parseOneAddress(text)
-	if wrong != nil {
-		o.report(Error, field, *wrong.why(InvalidAddress, text))
+	addr, warning, invalid := parseOneAddress(text)
+	if invalid != nil {
+		o.report(Error, field, *invalid.why(InvalidAddress, text))
 	}
-	if doubt != nil {
-		o.report(Warning, field, *doubt.why(DoubtfulAddress, text))
+	if warning != nil {
+		o.report(Warning, field, *warning.why(DoubtfulAddress, text))
 	}
 	return addr
 }
@@ -170,7 +186,8 @@ func parseTimers(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	p.ConnectTime = o.duration("spec.connectTime", spec.ConnectTime, time.Second)
 	// Exports from older versions of MetalLB spell out both unset timers as 0s. Only a lone zero is somebody's choice.
 	if hold == 0 && spec.HoldTime != "" && spec.KeepaliveTime == "" && !o.failed() {
-		o.warn("spec.holdTime", DoubtfulValue, document.Quote(spec.HoldTime)+" turns keepalives off, so without BFD a dead node's routes stay for ever",
+		o.warn("spec.holdTime", DoubtfulValue,
+			document.Quote(spec.HoldTime)+" turns keepalives off, so without BFD a dead node's routes stay for ever",
 			"remove it, unless you mean that")
 		return
 	}
@@ -178,7 +195,8 @@ func parseTimers(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	p.KeepaliveTime = cmp.Or(keepalive, (p.HoldTime / keepalivesPerHold).Truncate(time.Second))
 	if p.KeepaliveTime > p.HoldTime {
 		o.fail("spec.keepaliveTime", InvalidValue,
-			fmt.Sprintf("%s is longer than holdTime %s", document.Quote(spec.KeepaliveTime), document.Quote(spec.HoldTime)), "use a third of the hold time, or remove it")
+			fmt.Sprintf("%s is longer than holdTime %s", document.Quote(spec.KeepaliveTime),
+				document.Quote(spec.HoldTime)), "use a third of the hold time, or remove it")
 	}
 }
 
@@ -191,14 +209,17 @@ func (o *object) duration(field, text string, least time.Duration) time.Duration
 	seconds, err := strconv.ParseUint(spelt, 10, 32)
 	if err == nil && seconds > 0 {
 		spelt += "s"
-		o.warn(field, DoubtfulValue, fmt.Sprintf("%s has no unit, and is read as %d seconds", document.Quote(text), seconds), "write "+spelt)
+		o.warn(field, DoubtfulValue,
+			fmt.Sprintf("%s has no unit, and is read as %d seconds", document.Quote(text), seconds), "write "+spelt)
 	}
 	d, err := time.ParseDuration(spelt)
 	switch {
 	case err != nil:
-		o.fail(field, InvalidValue, document.Quote(text)+" is not a duration", "write a number and a unit, such as 90s or 1m30s")
+		o.fail(field, InvalidValue, document.Quote(text)+" is not a duration",
+			"write a number and a unit, such as 90s or 1m30s")
 	case d != 0 && (d < least || d > longestTime):
-		o.fail(field, InvalidValue, document.Quote(text)+" is out of range", fmt.Sprintf("use %s to %.0fs", least, longestTime.Seconds()))
+		o.fail(field, InvalidValue, document.Quote(text)+" is out of range",
+			fmt.Sprintf("use %s to %.0fs", least, longestTime.Seconds()))
 	default:
 		return d.Truncate(time.Second)
 	}

@@ -54,7 +54,7 @@ func Check(namespace string, files []File) Report {
 
 // addFile takes in a file's configuration, and returns its LoadBalancer Services.
 func (l *loader) addFile(file File) (services []*object) {
-	whole := &object{place: place{file: file.Name}, spare: true}
+	whole := &object{place: place{file: file.Name}, ignored: true}
 	l.objects = append(l.objects, whole)
 	nodes, faults := document.Read(file.Data)
 	for _, f := range faults {
@@ -84,18 +84,21 @@ func (l *loader) addFile(file File) (services []*object) {
 func (l *loader) addConfigMapFile(cm *object) {
 	label := cm.node.Get("metadata", "labels", v1alpha1.ConfigLabel)
 	if label != nil && label.Type != document.String {
-		cm.fail("metadata.labels", document.WrongType, "the value of "+v1alpha1.ConfigLabel+" is not a string", `write "true", in quotes`)
+		cm.fail("metadata.labels", document.WrongType, "the value of "+v1alpha1.ConfigLabel+" is not a string",
+			`write "true", in quotes`)
 	}
 	var values []configValue
 	seen := map[string]bool{}
 	for _, f := range cm.node.Get("data").Entries() {
 		switch {
 		case label != nil && f.Value.Type != document.String:
-			cm.fail("data", document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string", "put | after the colon, and indent the documents below it")
+			cm.fail("data", document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string",
+				"put | after the colon, and indent the documents below it")
 		case label != nil && seen[f.Key]:
 			cm.fail("data", document.DuplicateKey, "duplicate key "+document.Quote(f.Key), "rename one")
 		default:
-			values = append(values, configValue{f.Key, f.Value.String(), place{cm.place.file, f.Value.Line, !f.Value.Literal}})
+			values = append(values,
+				configValue{f.Key, f.Value.String(), place{cm.place.file, f.Value.Line, !f.Value.Literal}})
 		}
 		seen[f.Key] = true
 	}

@@ -74,9 +74,9 @@ type alias struct {
 	value community
 	owner *object
 	field string
-	// disputed is true if another entry gives the name another value. Then neither is used: a route with the wrong
+	// conflicting is true if another entry gives the name another value. Then neither is used: a route with the wrong
 	// community may travel further than it should.
-	disputed bool
+	conflicting bool
 }
 
 type aliasSet struct {
@@ -87,26 +87,28 @@ type aliasSet struct {
 
 func (l *loader) loadCommunities() aliasSet {
 	byName := map[string]*alias{}
-	for _, c := range settle(l, KindCommunity, parseAliases) {
+	for _, c := range parseAll(l, KindCommunity, parseAliases) {
 		for _, a := range c.value {
 			a.owner = c.object
 			switch first := byName[a.name]; {
 			case first == nil:
 				byName[a.name] = a
 			case first.value == a.value:
-				c.warn(a.field, Duplicate, fmt.Sprintf("alias %s is also in Community %q", document.Quote(a.name), first.owner.Name), "remove one")
+				c.warn(a.field, Duplicate, fmt.Sprintf("alias %s is also in Community %q", document.Quote(a.name),
+					first.owner.Name), "remove one")
 			default:
-				first.disputed = true
-				a.dispute(first)
-				first.dispute(a)
+				first.conflicting = true
+				a.reportConflict(first)
+				first.reportConflict(a)
 			}
 		}
 	}
 	return aliasSet{byName, slices.Concat(slices.Sorted(maps.Keys(byName)), slices.Sorted(maps.Keys(wellKnown)))}
 }
 
-func (a *alias) dispute(other *alias) {
-	a.owner.fail(a.field, Duplicate, fmt.Sprintf("alias %s is %s here, and %s in Community %q", document.Quote(a.name), a.value, other.value, other.owner.Name),
+func (a *alias) reportConflict(other *alias) {
+	a.owner.fail(a.field, Duplicate, fmt.Sprintf("alias %s is %s here, and %s in Community %q", document.Quote(a.name),
+		a.value, other.value, other.owner.Name),
 		"rename or remove one")
 }
 
@@ -114,9 +116,9 @@ func parseAliases(o *object, spec *v1beta1.CommunitySpec) []*alias {
 	var aliases []*alias
 	for i, entry := range spec.Communities {
 		field := item("spec.communities", i)
-		value, wrong := parseCommunity(entry.Value)
-		if wrong != nil {
-			o.report(Error, field+".value", *wrong.why(InvalidValue, entry.Value))
+		value, invalid := parseCommunity(entry.Value)
+		if invalid != nil {
+			o.report(Error, field+".value", *invalid.why(InvalidValue, entry.Value))
 		}
 		if entry.Name == "" {
 			o.warn(field, NoEffect, "the entry has no name, so nothing can use it", "add one")
@@ -128,29 +130,31 @@ func parseAliases(o *object, spec *v1beta1.CommunitySpec) []*alias {
 }
 
 // resolveCommunities fills in an advertisement's communities. It rewrites the list with their values, so that the
-// last good form outlives a Community. One that cannot be resolved holds the advertisement back: a route sent without
-// its no-export would leak.
+// remembered version outlives a Community. An alias that cannot be resolved fails the advertisement: a route sent
+// without its no-export would leak.
 func (l *loader) resolveCommunities(o *object, list []string, aliases aliasSet, ad *BGPAdvertisement) {
 	for i, text := range list {
 		field := item("spec.communities", i)
-		value, wrong := parseCommunity(text)
+		value, invalid := parseCommunity(text)
 		switch a := aliases.byName[text]; {
-		case a != nil && a.disputed:
-			o.fail(field, Duplicate, "alias "+document.Quote(text)+" has more than one value", fmt.Sprintf("mend Community %q", a.owner.Name))
+		case a != nil && a.conflicting:
+			o.fail(field, Duplicate, "alias "+document.Quote(text)+" has more than one value",
+				fmt.Sprintf("fix Community %q", a.owner.Name))
 			continue
 		case a != nil:
 			value = a.value
-		case wrong == nil:
+		case invalid == nil:
 		case strings.Contains(text, ":") || strings.Trim(text, "0123456789 ") == "":
-			o.report(Error, field, *wrong.why(InvalidValue, text))
+			o.report(Error, field, *invalid.why(InvalidValue, text))
 			continue
 		case o.full(l.ifMissing()):
 			continue
 		default:
 			o.report(l.ifMissing(), field, reason.Why{
 				Reason: MissingReference,
-				Detail: "alias " + document.Quote(text) + " " + l.absence() + ", and no route is sent without its communities",
-				Fix:    didYouMean(text, aliases.names, "define it in a Community, or write its value"),
+				Detail: "alias " + document.Quote(text) + " " + l.absence() +
+					", and no route is sent without its communities",
+				Fix: didYouMean(text, aliases.names, "define it in a Community, or write its value"),
 			})
 			continue
 		}

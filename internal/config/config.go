@@ -17,7 +17,7 @@ import (
 type Config struct {
 	// Pools are the pools in force, by name.
 	Pools []*Pool
-	// Retired are earlier forms of pools that were edited or deleted while Services held addresses from them, newest
+	// Retired are earlier versions of pools that were edited or deleted while Services held addresses from them, newest
 	// first. Nothing is allocated from them; they say how a stranded address is announced.
 	Retired []*Pool
 	// Peers are the BGP peers in force, by name.

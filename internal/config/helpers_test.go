@@ -30,7 +30,8 @@ var ip = netip.MustParseAddr
 
 // doc writes an object whose spec has the given fields, in YAML's flow style.
 func doc(kind, name, spec string) string {
-	return fmt.Sprintf("apiVersion: metallb.io/v1beta1\nkind: %s\nmetadata: {name: %s, namespace: %s}\nspec: {%s}\n", kind, name, home, spec)
+	return fmt.Sprintf("apiVersion: metallb.io/v1beta1\nkind: %s\nmetadata: {name: %s, namespace: %s}\nspec: {%s}\n",
+		kind, name, home, spec)
 }
 
 func pool(name string, addresses ...string) string {

@@ -33,15 +33,15 @@ var unreachable = []struct {
 
 // poolSet is the pools in force, while their advertisements are being attached.
 type poolSet struct {
-	all     []settled[*Pool]
+	all     []parsed[*Pool]
 	values  []*Pool
 	names   []string
-	byName  map[string]settled[*Pool]
+	byName  map[string]parsed[*Pool]
 	covered int
 }
 
 func (l *loader) loadPools() *poolSet {
-	pools := &poolSet{all: settle(l, KindPool, parsePool), byName: map[string]settled[*Pool]{}}
+	pools := &poolSet{all: parseAll(l, KindPool, parsePool), byName: map[string]parsed[*Pool]{}}
 	for _, pool := range pools.all {
 		pools.byName[pool.Name] = pool
 		pools.values, pools.names = append(pools.values, pool.value), append(pools.names, pool.Name)
@@ -71,7 +71,8 @@ func parsePool(o *object, spec *v1beta1.IPAddressPoolSpec) *Pool {
 		}
 		for _, u := range unreachable {
 			if r.Overlaps(netipx.RangeOfPrefix(u.block)) {
-				o.warn(field, DoubtfulAddress, fmt.Sprintf("%s holds %s addresses (%s), which clients cannot use", document.Quote(text), u.what, u.block),
+				o.warn(field, DoubtfulAddress, fmt.Sprintf("%s holds %s addresses (%s), which clients cannot use",
+					document.Quote(text), u.what, u.block),
 					"use free addresses of your own network")
 				break
 			}
@@ -88,13 +89,15 @@ func skipsConflictCheck(o *object) bool {
 	const field, known = "metadata.annotations", v1alpha1.ConflictCheckAnnotation
 	for _, key := range slices.Sorted(maps.Keys(o.annotations)) {
 		if key != known && document.Closest(key, []string{known}) != "" {
-			o.warn(field, IgnoredAnnotation, document.Quote(key)+" is unknown and has no effect", fmt.Sprintf("did you mean %q?", known))
+			o.warn(field, IgnoredAnnotation, document.Quote(key)+" is unknown and has no effect",
+				fmt.Sprintf("did you mean %q?", known))
 		}
 	}
 	text, set := o.annotations[known]
 	check, err := strconv.ParseBool(tidy(text))
 	if set && err != nil {
-		o.warn(field, IgnoredAnnotation, known+" is "+document.Quote(text)+", so conflicts are still checked", `write "true" or "false"`)
+		o.warn(field, IgnoredAnnotation, known+" is "+document.Quote(text)+", so conflicts are still checked",
+			`write "true" or "false"`)
 	}
 	return err == nil && !check
 }
@@ -108,11 +111,13 @@ func parseAllocation(o *object, spec *v1beta1.ServiceAllocation) *Allocation {
 		ServiceSelectors:   o.selectors(field+".serviceSelectors", spec.ServiceSelectors),
 	}
 	if spec.Priority < 0 {
-		o.warn(field+".priority", DoubtfulValue, fmt.Sprintf("%d is negative, and ranks last, as 0 does", spec.Priority), "use 1 for the pool to try first")
+		o.warn(field+".priority", DoubtfulValue,
+			fmt.Sprintf("%d is negative, and ranks last, as 0 does", spec.Priority), "use 1 for the pool to try first")
 	}
 	for i, name := range spec.Namespaces {
 		if len(validation.IsDNS1123Label(name)) > 0 {
-			o.warn(item(field+".namespaces", i), DoubtfulValue, document.Quote(name)+" cannot be a namespace's name, and admits no Service",
+			o.warn(item(field+".namespaces", i), DoubtfulValue,
+				document.Quote(name)+" cannot be a namespace's name, and admits no Service",
 				"list exact names, one an entry, or use namespaceSelectors")
 		}
 	}
@@ -121,15 +126,16 @@ func parseAllocation(o *object, spec *v1beta1.ServiceAllocation) *Allocation {
 
 // warnOfOverlaps sweeps the entries in order of address, and compares each with the one that reaches furthest.
 func (s *poolSet) warnOfOverlaps() {
-	claims := claimsOf(s.values)
-	slices.SortStableFunc(claims, func(a, b claim) int { return a.span.From().Compare(b.span.From()) })
-	var furthest claim
-	for _, c := range claims {
+	entries := entriesOf(s.values)
+	slices.SortStableFunc(entries, func(a, b poolEntry) int { return a.span.From().Compare(b.span.From()) })
+	var furthest poolEntry
+	for _, c := range entries {
 		switch {
 		case !furthest.span.Contains(c.span.From()):
 		case furthest.pool == c.pool:
 			s.byName[c.pool.Name].warn(item("spec.addresses", c.entry), Overlap,
-				fmt.Sprintf("%s overlaps %s in the same pool; each address counts once", spanText(c.span), spanText(furthest.span)), "remove the repeat")
+				fmt.Sprintf("%s overlaps %s in the same pool; each address counts once", spanText(c.span),
+					spanText(furthest.span)), "remove the repeat")
 		default:
 			s.warnOfOverlap(c, furthest)
 			s.warnOfOverlap(furthest, c)
@@ -140,7 +146,7 @@ func (s *poolSet) warnOfOverlaps() {
 	}
 }
 
-func (s *poolSet) warnOfOverlap(c, other claim) {
+func (s *poolSet) warnOfOverlap(c, other poolEntry) {
 	order := RangeSize(c.span).Cmp(RangeSize(other.span))
 	owner, because := other.pool.Name, "whose entry is the narrower"
 	if order < 0 || order == 0 && c.pool.Name < owner {
@@ -150,7 +156,8 @@ func (s *poolSet) warnOfOverlap(c, other claim) {
 		because = "the first by name"
 	}
 	s.byName[c.pool.Name].warn(item("spec.addresses", c.entry), Overlap,
-		fmt.Sprintf("%s overlaps %s of pool %q, and what they share belongs to %q, %s", spanText(c.span), spanText(other.span), other.pool.Name, owner, because),
+		fmt.Sprintf("%s overlaps %s of pool %q, and what they share belongs to %q, %s", spanText(c.span),
+			spanText(other.span), other.pool.Name, owner, because),
 		"unless you mean that, list each address in one pool")
 }
 
@@ -165,7 +172,8 @@ func (s *poolSet) warnOfAnnouncing() {
 	for _, pool := range s.all {
 		switch {
 		case len(pool.value.L2) == 0 && len(pool.value.BGP) == 0:
-			pool.warn("", NotAdvertised, fmt.Sprintf("no advertisement covers pool %q, so its addresses are not announced", pool.Name),
+			pool.warn("", NotAdvertised,
+				fmt.Sprintf("no advertisement covers pool %q, so its addresses are not announced", pool.Name),
 				"create an L2Advertisement or a BGPAdvertisement for it; one with no spec covers every pool")
 		case len(pool.value.L2) > 0 && !pool.stale:
 			warnOfLAN(pool)
@@ -174,7 +182,7 @@ func (s *poolSet) warnOfAnnouncing() {
 }
 
 // warnOfLAN points out ranges that look wrong on a /24, which most LANs are. Only speakers know the real subnet.
-func warnOfLAN(pool settled[*Pool]) {
+func warnOfLAN(pool parsed[*Pool]) {
 	for i, r := range pool.value.Ranges {
 		text := pool.node.Get("spec", "addresses").Items[i].String()
 		if !r.From().Is4() || r.From() == r.To() || !strings.Contains(tidy(text), "-") {
@@ -185,11 +193,13 @@ func warnOfLAN(pool settled[*Pool]) {
 		case [3]byte(from[:]) != [3]byte(to[:]):
 		case from[3] <= 1 && to[3] >= 254:
 			pool.warn(field, DoubtfulAddress,
-				document.Quote(text)+" is a whole /24; if that is the nodes' LAN, the gateway, the nodes and hosts that answer are skipped, but a host that is off is not",
+				document.Quote(text)+" is a whole /24; if that is the nodes' LAN, the gateway, the nodes and hosts "+
+					"that answer are skipped, but a host that is off is not",
 				"list only addresses that nothing else uses")
 		case to[3] == math.MaxUint8 && !pool.value.AvoidBuggyIPs:
 			pool.warn(field, DoubtfulAddress,
-				fmt.Sprintf("%s ends at %s; if that is the LAN's broadcast address, as on a /24, it is not given out", document.Quote(text), r.To()),
+				fmt.Sprintf("%s ends at %s; if that is the LAN's broadcast address, as on a /24, it is not given out",
+					document.Quote(text), r.To()),
 				"end the range at "+r.To().Prev().String())
 		}
 	}

@@ -40,11 +40,12 @@ type Result struct {
 	// Verdicts has one for each custom resource, and for each ConfigMap that is labelled or has a problem.
 	Verdicts     []Verdict
 	MissingPools []MissingPool
-	// Memory is for the next Input.
+	// Memory goes into the Input of the next Load.
 	Memory Memory
 }
 
-// Load judges each object on its own, and puts those that are good, or once were, together.
+// Load validates each object on its own, and builds the Config from the valid ones. For an object that has been edited
+// into an error, it uses the previous valid version.
 func Load(in Input) Result {
 	l := newLoader(in.Namespace, in.Memory)
 	l.passwords = in.Passwords
@@ -55,7 +56,8 @@ func Load(in Input) Result {
 			l.addDocument(node, place{}, nil)
 		}
 	}
-	for _, cm := range slices.SortedFunc(slices.Values(in.ConfigMaps), func(a, b ConfigMap) int { return cmp.Compare(a.Name, b.Name) }) {
+	byName := func(a, b ConfigMap) int { return cmp.Compare(a.Name, b.Name) }
+	for _, cm := range slices.SortedFunc(slices.Values(in.ConfigMaps), byName) {
 		var values []configValue
 		for _, key := range slices.Sorted(maps.Keys(cm.Data)) {
 			values = append(values, configValue{key, cm.Data[key], place{file: cm.Name + "/" + key}})
@@ -64,7 +66,8 @@ func Load(in Input) Result {
 	}
 	cfg := l.load()
 	slices.SortStableFunc(l.objects, func(a, b *object) int { return a.compare(b.Ref) })
-	return Result{Config: cfg, Problems: l.problems(), Verdicts: l.verdicts(), MissingPools: l.missingPools(), Memory: l.next}
+	return Result{Config: cfg, Problems: l.problems(), Verdicts: l.verdicts(), MissingPools: l.missingPools(),
+		Memory: l.next}
 }
 
 // loader holds the state of one Load or Check.
@@ -77,8 +80,8 @@ type loader struct {
 
 	// objects has everything that can have a problem, and chosen the one object that counts for each kind and name.
 	objects []*object
-	chosen  map[formKey]*object
-	// unreadable has the ConfigMaps with a part that could be any object.
+	chosen  map[objectKey]*object
+	// unreadable names the ConfigMaps with a document whose kind and name cannot be read.
 	unreadable map[string]bool
 }
 
@@ -86,8 +89,8 @@ func newLoader(namespace string, memory Memory) *loader {
 	return &loader{
 		namespace:  namespace,
 		memory:     memory,
-		next:       Memory{forms: map[formKey]form{}},
-		chosen:     map[formKey]*object{},
+		next:       Memory{versions: map[objectKey]version{}},
+		chosen:     map[objectKey]*object{},
 		unreadable: map[string]bool{},
 	}
 }
@@ -102,12 +105,12 @@ func (l *loader) load() *Config {
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
 
-	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.claims()), Peers: peers}
+	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
 	return cfg
 }
 
-// ifMissing is the severity of a reference that an object cannot do without. Files may leave the rest to the cluster.
+// ifMissing is the severity of a missing Secret or alias. In files it is only a warning, since the cluster may have it.
 func (l *loader) ifMissing() Severity {
 	if l.offline {
 		return Warning
@@ -126,18 +129,18 @@ func (l *loader) problems() []Problem {
 func (l *loader) verdicts() []Verdict {
 	held, stale := map[*object][]Problem{}, map[*object]bool{}
 	for _, o := range l.objects {
-		if o.holder != nil {
-			held[o.holder] = append(held[o.holder], o.problems...)
-			stale[o.holder] = stale[o.holder] || o.stale
+		if o.configMap != nil {
+			held[o.configMap] = append(held[o.configMap], o.problems...)
+			stale[o.configMap] = stale[o.configMap] || o.stale
 		}
 	}
 	var verdicts []Verdict
 	for _, o := range l.objects {
-		if o.holder != nil {
+		if o.configMap != nil {
 			continue
 		}
 		problems := slices.Concat(o.problems, held[o])
-		v := Verdict{Object: o.Ref, Generation: o.generation, Ready: !o.spare && !Failed(problems)}
+		v := Verdict{Object: o.Ref, Generation: o.generation, Ready: !o.ignored && !Failed(problems)}
 		v.Warned = v.Ready && len(problems) > 0
 		switch {
 		case len(problems) == 0:
@@ -159,7 +162,7 @@ func (l *loader) missingPools() []MissingPool {
 	var missing []MissingPool
 	for _, o := range l.objects {
 		isPool := o.Kind == KindPool || o.Kind == KindLegacyPool
-		winner := l.chosen[formKey{KindPool, o.Name}]
+		winner := l.chosen[objectKey{KindPool, o.Name}]
 		switch {
 		case len(o.problems) == 0:
 		case isPool && (winner == nil || winner == o && !o.inForce):
@@ -167,7 +170,7 @@ func (l *loader) missingPools() []MissingPool {
 			why.Detail = fmt.Sprintf("%s %s is not in force: %s", o.Kind, document.Quote(o.Name), why.Detail)
 			missing = append(missing, MissingPool{o.Name, why})
 		case slices.Contains(configKinds, string(o.Kind)):
-		case o.failed(), o.Kind == KindConfigMap && o.spare:
+		case o.failed(), o.Kind == KindConfigMap && o.ignored:
 			missing = append(missing, MissingPool{Why: summarize(o.problems, Problem.String)})
 		}
 	}

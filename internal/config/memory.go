@@ -8,21 +8,21 @@ import (
 	"slices"
 )
 
-// Memory is what one Load hands to the next: the last good form of each object, and how each address was last
-// announced. The zero value is empty. A Memory is never changed; its methods return new ones.
+// Memory is what one Load hands to the next: the last valid version of each object, and how each address was
+// last announced. The zero value is empty. A Memory is never changed; its methods return new ones.
 type Memory struct {
-	forms map[formKey]form
+	versions map[objectKey]version
 	// pools were in force at the last Load, and retired before that.
 	pools, retired []*Pool
 }
 
-type formKey struct {
+type objectKey struct {
 	kind Kind
 	name string
 }
 
-// form is the last good form of an object.
-type form struct {
+// version is the last valid version of an object.
+type version struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
 	// Source is the ConfigMap that held it, if any.
@@ -36,21 +36,21 @@ type form struct {
 	password *Password
 }
 
-// claims lists the remembered entries, with those first that had the better right to an address.
-func (m Memory) claims() []claim {
-	return append(narrowestFirst(claimsOf(m.pools)), claimsOf(m.retired)...)
+// entries lists the remembered pool entries. Of two that hold an address, the one that it last belonged to comes first.
+func (m Memory) entries() []poolEntry {
+	return append(narrowestFirst(entriesOf(m.pools)), entriesOf(m.retired)...)
 }
 
 // Merge adds a stored Memory to a process's own. Where they differ the stored one wins, so that processes which saw
 // different parts of the history come to agree.
 func (m Memory) Merge(stored Memory) Memory {
-	merged := Memory{forms: map[formKey]form{}, retired: retire(nil, append(stored.claims(), m.claims()...))}
-	maps.Copy(merged.forms, m.forms)
-	for key, f := range stored.forms {
+	merged := Memory{versions: map[objectKey]version{}, retired: retire(nil, append(stored.entries(), m.entries()...))}
+	maps.Copy(merged.versions, m.versions)
+	for key, f := range stored.versions {
 		if f.Signed && f.password == nil {
-			f.password = m.forms[key].password
+			f.password = m.versions[key].password
 		}
-		merged.forms[key] = f
+		merged.versions[key] = f
 	}
 	return merged
 }
@@ -60,39 +60,40 @@ func (m Memory) Prune(held iter.Seq[netip.Addr]) Memory {
 	if len(m.retired) == 0 {
 		return m
 	}
-	claims := claimsOf(m.retired)
-	inForce, retired := newIndex(claimsOf(m.pools)), newIndex(claims)
-	needed := map[claimKey]bool{}
+	entries := entriesOf(m.retired)
+	inForce, retired := newIndex(entriesOf(m.pools)), newIndex(entries)
+	needed := map[entryKey]bool{}
 	for addr := range held {
 		if c := retired.find(addr); c.pool != nil && inForce.find(addr).pool == nil {
-			needed[c.claimKey] = true
+			needed[c.entryKey] = true
 		}
 	}
-	m.retired = poolsOf(claims, needed)
+	m.retired = poolsOf(entries, needed)
 	return m
 }
 
 // retire returns, as pools, the past entries that have an address which no pool in force and no earlier entry has.
-func retire(inForce []*Pool, past []claim) []*Pool {
-	needed := map[claimKey]bool{}
-	for _, c := range newIndex(append(claimsOf(inForce), past...)) {
-		needed[c.claimKey] = true
+func retire(inForce []*Pool, past []poolEntry) []*Pool {
+	needed := map[entryKey]bool{}
+	for _, c := range newIndex(append(entriesOf(inForce), past...)) {
+		needed[c.entryKey] = true
 	}
 	return poolsOf(past, needed)
 }
 
-// poolsOf copies the pools of the needed claims, each with only those entries and what it takes to announce them.
-func poolsOf(claims []claim, needed map[claimKey]bool) []*Pool {
+// poolsOf copies the pools of the needed entries, each with only those entries and what it takes to announce them.
+func poolsOf(entries []poolEntry, needed map[entryKey]bool) []*Pool {
 	var pools []*Pool
 	copied := map[*Pool]bool{}
-	for _, c := range claims {
-		if !needed[c.claimKey] || copied[c.pool] {
+	for _, c := range entries {
+		if !needed[c.entryKey] || copied[c.pool] {
 			continue
 		}
 		copied[c.pool] = true
-		pool := &Pool{Name: c.pool.Name, SkipConflictCheck: c.pool.SkipConflictCheck, L2: slices.Clip(c.pool.L2), BGP: slices.Clip(c.pool.BGP)}
+		pool := &Pool{Name: c.pool.Name, SkipConflictCheck: c.pool.SkipConflictCheck, L2: slices.Clip(c.pool.L2),
+			BGP: slices.Clip(c.pool.BGP)}
 		for i, r := range c.pool.Ranges {
-			if needed[claimKey{c.pool, i}] {
+			if needed[entryKey{c.pool, i}] {
 				pool.Ranges = append(pool.Ranges, r)
 			}
 		}

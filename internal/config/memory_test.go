@@ -14,15 +14,17 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-func TestABrokenPoolKeepsItsLastGoodFormUntilMendedOrDeleted(t *testing.T) {
+func TestABrokenPoolKeepsItsPreviousValidVersionUntilFixedOrDeleted(t *testing.T) {
 	ad := doc("L2Advertisement", "wire", "ipAddressPoolSelectors: [{matchLabels: {use: lan}}]")
 	good := config.Load(cluster(t, ad, withMetadata(pool("a", "10.0.0.1-9"), "labels: {use: lan}")))
 	broken := after(restarted(t, good.Memory), cluster(t, ad, pool("a", "10.0.0.9-1")))
 	wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.9 l2:wire")
-	if v := verdictOn(t, broken, "IPAddressPool/a"); v.Ready || !fits(v.Why.Message(), "reversed ~ last good form stays") || len(broken.MissingPools) > 0 {
+	v := verdictOn(t, broken, "IPAddressPool/a")
+	if v.Ready || !fits(v.Why.Message(), "reversed ~ last good form stays") || len(broken.MissingPools) > 0 {
 		t.Errorf("verdict %+v, missing %v", v, broken.MissingPools)
 	}
-	wantPools(t, after(broken.Memory, cluster(t, wire, pool("a", "10.0.0.1-5"))).Config.Pools, "a 10.0.0.1-10.0.0.5 l2:wire")
+	wantPools(t, after(broken.Memory, cluster(t, wire, pool("a", "10.0.0.1-5"))).Config.Pools,
+		"a 10.0.0.1-10.0.0.5 l2:wire")
 
 	deleted := after(broken.Memory, cluster(t, ad))
 	wantPools(t, deleted.Config.Retired, "a 10.0.0.1-10.0.0.9 l2:wire")
@@ -38,7 +40,8 @@ func TestADocumentThatCannotBeReadIsNotADeletion(t *testing.T) {
 	} {
 		broken := after(restarted(t, good.Memory), inConfigMap(garbled, wire, pool("b", "10.0.0.2")))
 		wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.1 l2:wire; b 10.0.0.2-10.0.0.2 l2:wire")
-		if v := verdictOn(t, broken, "ConfigMap/lan"); v.Ready || !fits(v.Why.Message(), "lan/lan.yaml: ~ last good form") {
+		v := verdictOn(t, broken, "ConfigMap/lan")
+		if v.Ready || !fits(v.Why.Message(), "lan/lan.yaml: ~ last good form") {
 			t.Errorf("verdict %+v", v)
 		}
 		wantPools(t, after(broken.Memory, inConfigMap(wire)).Config.Pools, "")
@@ -55,7 +58,8 @@ func TestAHeldAddressIsNeverForgotten(t *testing.T) {
 			var objects []string
 			for i, r := range rapid.SliceOfN(someRange, 0, 3).Draw(t, "pools") {
 				name := fmt.Sprint("p", i)
-				objects = append(objects, pool(name, r.String()), doc("L2Advertisement", fmt.Sprint(name, "-", step), "ipAddressPools: ["+name+"]"))
+				objects = append(objects, pool(name, r.String()),
+					doc("L2Advertisement", fmt.Sprint(name, "-", step), "ipAddressPools: ["+name+"]"))
 			}
 			result := after(restarted(t, controller), cluster(t, objects...))
 			for _, addr := range slices.Concat(universe...) {
@@ -81,13 +85,15 @@ func TestAHeldAddressIsNeverForgotten(t *testing.T) {
 }
 
 func TestPruneKeepsOnlyTheEntriesInUse(t *testing.T) {
-	first := config.Load(cluster(t, wire, pool("a", "10.0.0.1-9", "10.0.1.1-9"), pool("b", "10.0.2.1-9"), pool("c", "10.0.3.1-9")))
+	first := config.Load(cluster(t, wire, pool("a", "10.0.0.1-9", "10.0.1.1-9"), pool("b", "10.0.2.1-9"),
+		pool("c", "10.0.3.1-9")))
 	in := cluster(t, wire, pool("c", "10.0.3.1-5"))
-	pruned := after(first.Memory, in).Memory.Prune(slices.Values([]netip.Addr{ip("10.0.1.4"), ip("10.0.3.2"), ip("10.9.9.9")}))
+	held := []netip.Addr{ip("10.0.1.4"), ip("10.0.3.2"), ip("10.9.9.9")}
+	pruned := after(first.Memory, in).Memory.Prune(slices.Values(held))
 	wantPools(t, after(pruned, in).Config.Retired, "a 10.0.1.1-10.0.1.9 l2:wire")
 }
 
-func TestMergePrefersTheStoredFormAndKeepsWhatOnlyTheSpeakerSaw(t *testing.T) {
+func TestMergePrefersTheStoredVersionAndKeepsWhatOnlyTheSpeakerSaw(t *testing.T) {
 	stored := config.Load(cluster(t, wire, pool("a", "10.0.0.1"))).Memory
 	own := config.Load(cluster(t, wire, pool("a", "10.0.0.2"), pool("b", "10.0.0.3"))).Memory
 	cfg := after(own.Merge(stored), cluster(t, wire, pool("a", "x"), pool("b", "x"))).Config
@@ -96,11 +102,13 @@ func TestMergePrefersTheStoredFormAndKeepsWhatOnlyTheSpeakerSaw(t *testing.T) {
 }
 
 // formatOne is stored in clusters. It must stay readable, and must not be edited to make a test pass.
-const formatOne = `{"objects":[{"kind":"IPAddressPool","name":"a","source":"lan","labels":{"use":"lan"},"spec":{"addresses":["10.0.0.1"]}}],` +
-	`"pools":[{"name":"a","ranges":["10.0.0.1-10.0.0.1"]}],"retired":[{"name":"old","ranges":["10.0.1.0-10.0.1.255"],"skipConflictCheck":true,` +
-	`"l2":[{"name":"wire","nodeSelectors":[[{"key":"kubernetes.io/hostname","operator":"=","values":["birch"]}]],"interfaces":["eth1"],` +
-	`"preferred":[{"weight":9,"selector":[{"key":"fast","operator":"exists"}]}]}],"bgp":[{"name":"routes","serviceSelectors":[[]],` +
-	`"aggregationLength":24,"aggregationLengthV6":128,"localPref":5,"communities":[65538],"largeCommunities":[[1,2,3]],"peers":["p"]}]}]}`
+const formatOne = `{"objects":[{"kind":"IPAddressPool","name":"a","source":"lan","labels":{"use":"lan"},` +
+	`"spec":{"addresses":["10.0.0.1"]}}],"pools":[{"name":"a","ranges":["10.0.0.1-10.0.0.1"]}],` +
+	`"retired":[{"name":"old","ranges":["10.0.1.0-10.0.1.255"],"skipConflictCheck":true,"l2":[{"name":"wire",` +
+	`"nodeSelectors":[[{"key":"kubernetes.io/hostname","operator":"=","values":["birch"]}]],"interfaces":["eth1"],` +
+	`"preferred":[{"weight":9,"selector":[{"key":"fast","operator":"exists"}]}]}],"bgp":[{"name":"routes",` +
+	`"serviceSelectors":[[]],"aggregationLength":24,"aggregationLengthV6":128,"localPref":5,"communities":[65538],` +
+	`"largeCommunities":[[1,2,3]],"peers":["p"]}]}]}`
 
 func TestTheStoredFormat(t *testing.T) {
 	data := map[string]string{"format": "1", "state.json": formatOne}
@@ -111,7 +119,8 @@ func TestTheStoredFormat(t *testing.T) {
 	result := after(memory, inConfigMap("]"))
 	wantPools(t, result.Config.Pools, "a 10.0.0.1-10.0.0.1")
 	l2 := result.Config.AnnouncingPool(ip("10.0.1.7")).L2[0]
-	if !l2.NodeSelectors.Matches(host("birch")) || l2.NodeSelectors.Matches(host("cedar")) || l2.Preferred[0].Selector.String() != "fast" {
+	if !l2.NodeSelectors.Matches(host("birch")) || l2.NodeSelectors.Matches(host("cedar")) ||
+		l2.Preferred[0].Selector.String() != "fast" {
 		t.Errorf("got %+v", l2)
 	}
 	if again := encoded(t, result.Memory); !maps.Equal(again, data) {
@@ -120,7 +129,8 @@ func TestTheStoredFormat(t *testing.T) {
 }
 
 func TestStoredMemoryThatCannotBeUsed(t *testing.T) {
-	if _, err := config.DecodeMemory(map[string]string{"format": "2", "other": "x"}); !errors.Is(err, config.ErrNewerMemory) {
+	_, err := config.DecodeMemory(map[string]string{"format": "2", "other": "x"})
+	if !errors.Is(err, config.ErrNewerMemory) {
 		t.Errorf("a newer format gives %v", err)
 	}
 	for _, data := range []map[string]string{
@@ -132,17 +142,23 @@ func TestStoredMemoryThatCannotBeUsed(t *testing.T) {
 		{"format": "1", "state.json": strings.Replace(formatOne, `"aggregationLength":24`, `"aggregationLength":8`, 1)},
 		{"format": "1", "state.json": strings.Replace(formatOne, `"exists"`, `"any"`, 1)},
 	} {
-		if _, err := config.DecodeMemory(data); err == nil || errors.Is(err, config.ErrNewerMemory) || !strings.Contains(err.Error(), "damaged") {
+		_, err := config.DecodeMemory(data)
+		if err == nil || errors.Is(err, config.ErrNewerMemory) || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("%v gives %v", data, err)
 		}
 	}
 }
 
+// What was stored is either reported as damaged, or can be used and stored again.
 func FuzzDecodeMemory(f *testing.F) {
 	f.Add(formatOne)
 	f.Fuzz(func(t *testing.T, state string) {
-		if memory, err := config.DecodeMemory(map[string]string{"format": "1", "state.json": state}); err == nil {
+		memory, err := config.DecodeMemory(map[string]string{"format": "1", "state.json": state})
+		switch {
+		case err == nil:
 			restarted(t, after(memory.Merge(memory), inConfigMap("]")).Memory)
+		case state == formatOne || !strings.Contains(err.Error(), "damaged"):
+			t.Errorf("%s gives %v", state, err)
 		}
 	})
 }

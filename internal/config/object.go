@@ -33,24 +33,25 @@ type object struct {
 	node       *document.Node
 	place      place
 	generation int64
-	// holder is the ConfigMap that the document is in, if any.
-	holder *object
+	// configMap is the ConfigMap that the document is in, if any.
+	configMap *object
 
-	// labels and annotations are those of the form in force.
+	// labels and annotations are those of the version in force.
 	labels, annotations map[string]string
 
 	problems []Problem
 	counts   map[Severity]int
-	// spare is true if the object is not to be used, whatever it says: it is in another namespace or in the old
+	// ignored is true if the object is not to be used, whatever it says: it is in another namespace or in the old
 	// format, or another of its name wins.
-	spare bool
-	// inForce is true if some form of it is used, and stale if that is its last good one.
+	ignored bool
+	// inForce is true if some version of the object is used, and stale if that is the previous valid one.
 	inForce, stale bool
 }
 
 func (o *object) report(severity Severity, field string, why reason.Why) {
 	if !o.full(severity) {
-		o.record(Problem{Severity: severity, Field: field, Why: why, File: o.place.file, Line: o.place.line(o.node.LineOf(field))})
+		o.record(Problem{Severity: severity, Field: field, Why: why, File: o.place.file,
+			Line: o.place.line(o.node.LineOf(field))})
 	}
 }
 
@@ -90,17 +91,18 @@ func (o *object) fault(at place, f document.Fault) {
 func (o *object) inRange(field string, value, least, most int64) bool {
 	ok := least <= value && value <= most
 	if !ok {
-		o.fail(field, InvalidValue, fmt.Sprintf("%d is out of range", value), fmt.Sprintf("use a number from %d to %d", least, most))
+		o.fail(field, InvalidValue, fmt.Sprintf("%d is out of range", value),
+			fmt.Sprintf("use a number from %d to %d", least, most))
 	}
 	return ok
 }
 
 // source names the ConfigMap that the object is in, and is empty for a custom resource.
 func (o *object) source() string {
-	if o.holder == nil {
+	if o.configMap == nil {
 		return ""
 	}
-	return o.holder.Name
+	return o.configMap.Name
 }
 
 func item(field string, index int) string { return fmt.Sprintf("%s[%d]", field, index) }

@@ -18,32 +18,38 @@ func (l *loader) checkPasswordFields(o *object, spec *v1beta2.BGPPeerSpec) {
 	case secret.Name != "" && spec.Password != "":
 		o.fail("spec.passwordSecret", InvalidValue, "it is set as well as password", "remove one")
 	case secret.Name == "" && secret.Namespace != "" && spec.Password == "":
-		o.fail("spec.passwordSecret", InvalidValue, "it has a namespace but no name", "name the Secret, or remove the field for an unsigned session")
+		o.fail("spec.passwordSecret", InvalidValue, "it has a namespace but no name",
+			"name the Secret, or remove the field for an unsigned session")
 	case secret.Name != "" && secret.Namespace != "" && secret.Namespace != l.namespace:
 		o.warn("spec.passwordSecret.namespace", NoEffect,
-			fmt.Sprintf("%s is ignored: the Secret is looked up in %q", document.Quote(secret.Namespace), l.namespace), "remove the field")
+			fmt.Sprintf("%s is ignored: the Secret is looked up in %q", document.Quote(secret.Namespace), l.namespace),
+			"remove the field")
 	}
 	checkPassword(o, "spec.password", "the password", Password(spec.Password))
 }
 
-// checkPassword never trims: the router may well have been given the same bytes.
+// checkPassword reports whether a password can be used. It only warns of white space around it, because the router
+// may have been given the same bytes.
 func checkPassword(o *object, field, what string, password Password) bool {
 	text := string(password)
 	switch {
 	case len(text) > maxPassword:
-		o.fail(field, InvalidValue, fmt.Sprintf("%s is longer than the %d bytes that TCP MD5 allows", what, maxPassword), "shorten it, here and on the router")
+		o.fail(field, InvalidValue, fmt.Sprintf("%s is longer than the %d bytes that TCP MD5 allows", what,
+			maxPassword), "shorten it, here and on the router")
 		return false
 	case strings.HasSuffix(text, "\n"):
-		o.warn(field, DoubtfulValue, what+" ends in a newline, which is used as part of it", "unless the router has the newline too, store it again without, as echo -n does")
+		o.warn(field, DoubtfulValue, what+" ends in a newline, which is used as part of it",
+			"unless the router has the newline too, store it again without, as echo -n does")
 	case strings.TrimSpace(text) != text:
-		o.warn(field, DoubtfulValue, what+" starts or ends with white space, which is used as part of it", "remove that, unless the router has it too")
+		o.warn(field, DoubtfulValue, what+" starts or ends with white space, which is used as part of it",
+			"remove that, unless the router has it too")
 	}
 	return true
 }
 
 // password finds a peer's password. It reports false if there should be one and none can be had.
-func (l *loader) password(p settled[peer]) (Password, bool) {
-	f := l.next.forms[formKey{KindPeer, p.Name}]
+func (l *loader) password(p parsed[peer]) (Password, bool) {
+	f := l.next.versions[objectKey{KindPeer, p.Name}]
 	switch {
 	case p.value.secret != "":
 		return l.secretPassword(p.object, p.value.secret)
@@ -52,7 +58,8 @@ func (l *loader) password(p settled[peer]) (Password, bool) {
 	case !p.stale:
 		return "", true
 	}
-	// The last good form had no password, or one that a restart has lost. Whatever the broken form asks for holds.
+	// The previous valid version had no password, or one that a restart has lost. So use what the invalid version asks
+	// for.
 	inline, secret := p.node.Get("spec", "password"), p.node.Get("spec", "passwordSecret")
 	switch {
 	case secret.Get("name").String() != "":
@@ -60,7 +67,8 @@ func (l *loader) password(p settled[peer]) (Password, bool) {
 	case inline.String() != "" && inline.Type == document.String && len(inline.Text) <= maxPassword:
 		return Password(inline.Text), true
 	case f.Signed, inline != nil && (inline.Type != document.String || inline.Text != ""), !secret.Blank():
-		p.fail("spec", MissingPassword, "no session opens, since its password cannot be told while it has errors", "mend them")
+		p.fail("spec", MissingPassword, "no session opens, since its password cannot be told while it has errors",
+			"fix them")
 		return "", false
 	}
 	return "", true
@@ -74,11 +82,13 @@ func (l *loader) secretPassword(o *object, name string) (Password, bool) {
 		o.report(l.ifMissing(), field, reason.Why{
 			Reason: MissingPassword,
 			Detail: secret + " " + l.absence() + ", and no session opens without it",
-			Fix:    fmt.Sprintf(`create it in namespace %q, with type kubernetes.io/basic-auth and the key "password"`, l.namespace),
+			Fix: fmt.Sprintf(`create it in namespace %q, with type kubernetes.io/basic-auth and the key "password"`,
+				l.namespace),
 		})
 		return "", l.offline
 	case password == "":
-		o.fail(field, MissingPassword, secret+` has nothing under the key "password", and no session opens without it`, "add the key")
+		o.fail(field, MissingPassword, secret+` has nothing under the key "password", and no session opens without it`,
+			"add the key")
 		return "", false
 	default:
 		return password, checkPassword(o, field, "the password in "+secret, password)

@@ -39,7 +39,8 @@ func TestASessionIsNeverUnsignedByMistake(t *testing.T) {
 	} {
 		in := func(fields string) config.Input {
 			in := inConfigMap(peer(fields))
-			in.Passwords = map[string]config.Password{"key": "from-secret", "empty": "", "long": config.Password(strings.Repeat("x", 81))}
+			in.Passwords = map[string]config.Password{"key": "from-secret", "empty": "",
+				"long": config.Password(strings.Repeat("x", 81))}
 			return in
 		}
 		own := config.Load(in(c.before)).Memory
@@ -61,7 +62,8 @@ func TestASessionIsNeverUnsignedByMistake(t *testing.T) {
 }
 
 func TestAPasswordIsNeverShownOrStored(t *testing.T) {
-	const head = "apiVersion: metallb.io/v1beta2\nkind: BGPPeer\nmetadata: {name: p}\nspec:\n  myASN: 1\n  peerASN: 2\n  peerAddress: 10.0.0.1\n"
+	const head = "apiVersion: metallb.io/v1beta2\nkind: BGPPeer\nmetadata: {name: p}\nspec:\n" +
+		"  myASN: 1\n  peerASN: 2\n  peerAddress: 10.0.0.1\n"
 	for line, loads := range map[string]bool{
 		"  password: hunter2":                              true,
 		"  password: ' hunter2'":                           true,
@@ -83,8 +85,10 @@ func TestAPasswordIsNeverShownOrStored(t *testing.T) {
 		"  password: hunter2\n  passwordSecret: {name: a}": false,
 	} {
 		result := config.Load(inConfigMap(head + line))
-		shown := fmt.Sprintf("%+v %#v %v %v", result, result.Config.Peers, encoded(t, result.Memory), check(head+line).Problems)
-		if strings.Contains(shown, secret) || strings.Contains(shown, `"20252"`) || (len(result.Config.Peers) == 1) != loads {
+		shown := fmt.Sprintf("%+v %#v %v %v", result, result.Config.Peers, encoded(t, result.Memory),
+			check(head+line).Problems)
+		if strings.Contains(shown, secret) || strings.Contains(shown, `"20252"`) ||
+			(len(result.Config.Peers) == 1) != loads {
 			t.Errorf("%q gives %s", line, shown)
 		}
 	}

@@ -32,8 +32,8 @@ func (c *Config) Spans(pool *Pool) []netipx.IPRange {
 }
 
 func (c *Config) buildIndexes() {
-	c.inForce = newIndex(narrowestFirst(claimsOf(c.Pools)))
-	c.retired = newIndex(claimsOf(c.Retired))
+	c.inForce = newIndex(narrowestFirst(entriesOf(c.Pools)))
+	c.retired = newIndex(entriesOf(c.Retired))
 
 	// Within one pool the order listed decides, not the width, so the pieces are dealt out again among its entries.
 	owned := map[*Pool][]netipx.IPRange{}
@@ -42,8 +42,8 @@ func (c *Config) buildIndexes() {
 	}
 	c.spans = map[*Pool][]netipx.IPRange{}
 	for pool, mine := range owned {
-		listed := newIndex(claimsOf([]*Pool{pool})).within(mine)
-		slices.SortStableFunc(listed, func(a, b claim) int { return a.entry - b.entry })
+		listed := newIndex(entriesOf([]*Pool{pool})).within(mine)
+		slices.SortStableFunc(listed, func(a, b poolEntry) int { return a.entry - b.entry })
 		for _, piece := range listed {
 			c.spans[pool] = append(c.spans[pool], piece.span)
 		}
@@ -58,11 +58,16 @@ func (p *Pool) ListsAlone(addr netip.Addr) bool {
 
 // Size counts the distinct addresses that the pool lists, less those that avoidBuggyIPs leaves out.
 func (p *Pool) Size() *big.Int {
+	var distinct netipx.IPSetBuilder
+	for _, r := range p.Ranges {
+		distinct.AddRange(r)
+	}
+	set, _ := distinct.IPSet() // It fails only on ranges that are not valid, and a pool has none.
 	size := new(big.Int)
-	for _, run := range newIndex(claimsOf([]*Pool{p})) {
-		size.Add(size, RangeSize(run.span))
-		if p.AvoidBuggyIPs && run.span.From().Is4() {
-			size.Sub(size, big.NewInt(CountBuggy(run.span)))
+	for _, r := range set.Ranges() {
+		size.Add(size, RangeSize(r))
+		if p.AvoidBuggyIPs && r.From().Is4() {
+			size.Sub(size, big.NewInt(CountBuggy(r)))
 		}
 	}
 	return size

@@ -52,7 +52,8 @@ func TestTheIndexAgreesWithLookingAtEveryEntry(t *testing.T) {
 			var narrowest int
 			for _, p := range cfg.Pools {
 				for _, r := range p.Ranges {
-					if size := len(addressesOf([]netipx.IPRange{r})); r.Contains(addr) && (want == nil || size < narrowest) {
+					size := len(addressesOf([]netipx.IPRange{r}))
+					if r.Contains(addr) && (want == nil || size < narrowest) {
 						want, narrowest = p, size
 					}
 				}
@@ -77,7 +78,8 @@ func TestTheIndexAgreesWithLookingAtEveryEntry(t *testing.T) {
 }
 
 func TestSizeOfAHugePool(t *testing.T) {
-	if got := check(pool("a", "fd77::/64", "10.0.0.0/8")).Config.Pools[0].Size().String(); got != "18446744073726328832" {
+	got := check(pool("a", "fd77::/64", "10.0.0.0/8")).Config.Pools[0].Size().String()
+	if got != "18446744073726328832" {
 		t.Errorf("size is %s", got)
 	}
 }
@@ -88,7 +90,8 @@ func TestThousandsOfNestedEntries(t *testing.T) {
 	for i := range count {
 		entries = append(entries, fmt.Sprintf("fd77::%x-%x", i, 2*count-i))
 	}
-	result := config.Load(cluster(t, pool("outer", entries[:count-1]...), pool("inner", entries[count-1]), doc("BGPAdvertisement", "all", "")))
+	result := config.Load(cluster(t, pool("outer", entries[:count-1]...), pool("inner", entries[count-1]),
+		doc("BGPAdvertisement", "all", "")))
 	for addr, want := range map[string]string{"fd77::": "outer", "fd77::1386": "outer", "fd77::1388": "inner"} {
 		if got := result.Config.PoolOf(ip(addr)); got == nil || got.Name != want {
 			t.Errorf("%s is not in %s", addr, want)
@@ -97,5 +100,6 @@ func TestThousandsOfNestedEntries(t *testing.T) {
 	if len(result.Problems) > 50 {
 		t.Errorf("%d problems bury each other", len(result.Problems))
 	}
-	wantPools(t, after(restarted(t, result.Memory), cluster(t)).Config.Retired[:1], "inner fd77::1387-fd77::1389 bgp:all")
+	wantPools(t, after(restarted(t, result.Memory), cluster(t)).Config.Retired[:1],
+		"inner fd77::1387-fd77::1389 bgp:all")
 }

@@ -78,7 +78,8 @@ func asName(text string) string {
 }
 
 func (r Ref) compare(other Ref) int {
-	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Namespace, other.Namespace))
+	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Name, other.Name),
+		cmp.Compare(r.Namespace, other.Namespace))
 }
 
 // printable quotes a file's name only if it could disturb a terminal or a log.
@@ -89,7 +90,7 @@ func printable(name string) string {
 	return name
 }
 
-// Severity tells a mistake from a doubt.
+// Severity says whether a problem keeps an object from being used.
 type Severity string
 
 // An object with an Error is not in force as written. One with only a Warning is.
@@ -112,7 +113,7 @@ type Problem struct {
 	Line int
 }
 
-// Message says what is wrong in which field, and what would mend it.
+// Message says what is wrong in which field, and what would fix it.
 func (p Problem) Message() string { return joinParts(p.Field, p.Why.Message()) }
 
 // Place is as in pools.yaml:12, or empty.
@@ -125,6 +126,11 @@ func (p Problem) Place() string {
 
 // String is the whole problem but its severity, on one line.
 func (p Problem) String() string { return joinParts(p.Place(), p.Object.String(), p.Message()) }
+
+// Diagnostic is the whole problem on one line, in the form that editors can jump from.
+func (p Problem) Diagnostic() string {
+	return joinParts(p.Place(), string(p.Severity), p.Object.String(), p.Message())
+}
 
 // ByPlace orders problems by file and line.
 func ByPlace(a, b Problem) int {

@@ -39,6 +39,26 @@ type Request struct {
 	// Invalid is set, and Addresses is empty, if the Service asks for addresses but it is not clear which.
 	Invalid  *reason.Why
 	Warnings []reason.Why
+
+	// annotationOf has the key of the annotation that caused Invalid or a warning, unless the cause is in the spec.
+	annotationOf map[reason.Why]string
+}
+
+func (r *Request) warn(annotation string, why reason.Why) {
+	r.Warnings = append(r.Warnings, why)
+	r.trace(annotation, why)
+}
+
+func (r *Request) fail(annotation string, why reason.Why) {
+	r.Invalid = &why
+	r.trace(annotation, why)
+}
+
+func (r *Request) trace(annotation string, why reason.Why) {
+	if r.annotationOf == nil {
+		r.annotationOf = map[reason.Why]string{}
+	}
+	r.annotationOf[why] = annotation
 }
 
 // ParseRequest reads a Service's annotations and its spec.loadBalancerIP.
@@ -50,18 +70,19 @@ func ParseRequest(annotations map[string]string, loadBalancerIP string) Request 
 	r.findMisspelt(annotations)
 
 	key, text := r.lookUp(annotations, AddressesAnnotation)
-	annotated := r.parseAddresses("annotation "+key, text)
-	specified := r.parseAddresses("spec.loadBalancerIP", loadBalancerIP)
+	annotated := r.parseAddresses(key, text)
+	specified := r.parseAddresses("", loadBalancerIP)
 	switch {
 	case r.Invalid != nil:
 	case len(annotated) == 0:
 		r.Addresses = specified
 	case slices.ContainsFunc(specified, func(addr netip.Addr) bool { return !slices.Contains(annotated, addr) }):
-		r.Invalid = &reason.Why{
+		r.fail(key, reason.Why{
 			Reason: InvalidRequest,
-			Detail: fmt.Sprintf("spec.loadBalancerIP %s and annotation %s %s disagree", document.Quote(loadBalancerIP), key, document.Quote(text)),
-			Fix:    "remove one, or make them the same",
-		}
+			Detail: fmt.Sprintf("spec.loadBalancerIP %s and annotation %s %s disagree", document.Quote(loadBalancerIP),
+				key, document.Quote(text)),
+			Fix: "remove one, or make them the same",
+		})
 	default:
 		r.Addresses = annotated
 	}
@@ -81,16 +102,26 @@ func (r *Request) lookUp(annotations map[string]string, key string) (string, str
 		return legacyKey, legacyValue
 	}
 	if legacy && legacyValue != value {
-		r.Warnings = append(r.Warnings, reason.Why{
+		r.warn(legacyKey, reason.Why{
 			Reason: IgnoredAnnotation,
-			Detail: fmt.Sprintf("annotation %s %s is ignored, because %s %s wins", legacyKey, document.Quote(legacyValue), key, document.Quote(value)),
-			Fix:    "remove one",
+			Detail: fmt.Sprintf("annotation %s %s is ignored, because %s %s wins", legacyKey,
+				document.Quote(legacyValue), key, document.Quote(value)),
+			Fix: "remove one",
 		})
 	}
 	return key, value
 }
 
-func (r *Request) parseAddresses(where, text string) []netip.Addr {
+// parseAddresses reads the value of an annotation or, if that is "", of spec.loadBalancerIP.
+func (r *Request) parseAddresses(annotation, text string) []netip.Addr {
+	where := "spec.loadBalancerIP: "
+	if annotation != "" {
+		where = "annotation " + annotation + ": "
+	}
+	located := func(why *reason.Why) reason.Why {
+		why.Detail = where + why.Detail
+		return *why
+	}
 	text = tidy(text)
 	// A list in brackets is what a template makes of an array. Brackets around one IPv6 address mean the same.
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") && strings.Count(text, "[") == 1 {
@@ -101,25 +132,25 @@ func (r *Request) parseAddresses(where, text string) []netip.Addr {
 		if item = tidy(item); item == "" {
 			continue
 		}
-		addr, doubt, wrong := parseOneAddress(item)
-		if wrong != nil && strings.ContainsAny(item, " ;") && !variable.MatchString(item) {
-			wrong.fix = "write one address, or one of each family with a comma between them"
+		addr, warning, invalid := parseOneAddress(item)
+		if invalid != nil && strings.ContainsAny(item, " ;") && !variable.MatchString(item) {
+			invalid.fix = "write one address, or one of each family with a comma between them"
 		}
-		if wrong == nil && slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a != addr && a.Is4() == addr.Is4() }) {
-			item, wrong = text, &mistake{"has two addresses of one family", "ask for one IPv4 address, one IPv6 address, or one of each"}
+		if invalid == nil &&
+			slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a != addr && a.Is4() == addr.Is4() }) {
+			item, invalid = text, &mistake{"has two addresses of one family",
+				"ask for one IPv4 address, one IPv6 address, or one of each"}
 		}
-		if wrong != nil {
-			r.Invalid = wrong.why(InvalidRequest, item)
-			r.Invalid.Detail = where + ": " + r.Invalid.Detail
+		if invalid != nil {
+			r.fail(annotation, located(invalid.why(InvalidRequest, item)))
 			return nil
 		}
 		if slices.Contains(addrs, addr) {
 			continue
 		}
 		addrs = append(addrs, addr)
-		if warning := doubt.why(DoubtfulAddress, item); warning != nil {
-			warning.Detail = where + ": " + warning.Detail
-			r.Warnings = append(r.Warnings, *warning)
+		if warning != nil {
+			r.warn(annotation, located(warning.why(DoubtfulAddress, item)))
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
@@ -136,20 +167,23 @@ func (r *Request) findMisspelt(annotations map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		prefix, name, _ := strings.Cut(key, "/")
 		ours := prefix+"/" == annotationPrefix || prefix+"/" == legacyPrefix
-		if !strings.Contains(strings.ToLower(prefix), "metal") || ours && slices.Contains(names, name) || len(r.Warnings) >= maxListed {
+		if !strings.Contains(strings.ToLower(prefix), "metal") || ours && slices.Contains(names, name) ||
+			len(r.Warnings) >= maxListed {
 			continue
 		}
-		why := reason.Why{Reason: IgnoredAnnotation, Detail: "annotation " + document.Quote(key) + " is unknown and has no effect"}
+		why := reason.Why{Reason: IgnoredAnnotation,
+			Detail: "annotation " + document.Quote(key) + " is unknown and has no effect"}
 		switch near := document.Closest(name, names); {
 		case near != "" && ours:
 			why.Fix = fmt.Sprintf("did you mean %q?", prefix+"/"+near)
 		case near != "" && document.Closest(strings.Split(prefix, ".")[0], []string{"metallb"}) != "":
 			why.Fix = fmt.Sprintf("did you mean %q?", annotationPrefix+near)
 		case ours:
-			why.Fix = fmt.Sprintf("those that Fairlead reads are %s, %s and %s", PoolAnnotation, AddressesAnnotation, SharingAnnotation)
+			why.Fix = fmt.Sprintf("those that Fairlead reads are %s, %s and %s", PoolAnnotation, AddressesAnnotation,
+				SharingAnnotation)
 		default:
 			continue
 		}
-		r.Warnings = append(r.Warnings, why)
+		r.warn(key, why)
 	}
 }

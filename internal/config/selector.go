@@ -21,16 +21,16 @@ var operators = []string{
 
 // selectors parses a list. One bad selector fails the whole object: a list that lost its only entry would match all.
 func (o *object) selectors(field string, list []metav1.LabelSelector) Selectors {
-	var parsed Selectors
+	var all Selectors
 	var texts []string
 	for i, spec := range list {
 		selector := o.selector(item(field, i), spec)
-		parsed, texts = append(parsed, selector), append(texts, selector.String())
+		all, texts = append(all, selector), append(texts, selector.String())
 	}
 	if !o.failed() {
 		o.distinct(field, texts)
 	}
-	return parsed
+	return all
 }
 
 func (o *object) selector(field string, spec metav1.LabelSelector) labels.Selector {
@@ -45,9 +45,11 @@ func (o *object) selector(field string, spec metav1.LabelSelector) labels.Select
 			o.fail(at+".operator", InvalidSelector, "unknown operator "+document.Quote(operator),
 				didYouMean(operator, operators, "use one of "+strings.Join(operators, ", ")))
 		case takesValues && len(e.Values) == 0:
-			o.fail(at, InvalidSelector, fmt.Sprintf("operator %q has no values", operator), "list some, or use Exists or DoesNotExist")
+			o.fail(at, InvalidSelector, fmt.Sprintf("operator %q has no values", operator),
+				"list some, or use Exists or DoesNotExist")
 		case !takesValues && len(e.Values) > 0:
-			o.fail(at+".values", InvalidSelector, fmt.Sprintf("operator %q takes no values", operator), "remove them, or use In or NotIn")
+			o.fail(at+".values", InvalidSelector, fmt.Sprintf("operator %q takes no values", operator),
+				"remove them, or use In or NotIn")
 		}
 	}
 	selector, err := metav1.LabelSelectorAsSelector(&spec)
@@ -63,7 +65,8 @@ func (o *object) selector(field string, spec metav1.LabelSelector) labels.Select
 func (o *object) checkLabel(field, key string, values ...string) {
 	const form = `at most 63 letters, digits, "-", "_" and ".", with a letter or a digit at each end`
 	if len(validation.IsQualifiedName(key)) > 0 {
-		o.fail(field, InvalidSelector, document.Quote(key)+" is not a label's key", "after any prefix such as example.com/, use "+form)
+		o.fail(field, InvalidSelector, document.Quote(key)+" is not a label's key",
+			"after any prefix such as example.com/, use "+form)
 	}
 	for _, value := range values {
 		if len(validation.IsValidLabelValue(value)) > 0 {
@@ -87,10 +90,10 @@ func (o *object) distinct(field string, list []string) []string {
 	return kept
 }
 
-// surelyMeet reports whether two lists select some of the same objects, whatever labels there are. The rest takes
-// the nodes' labels to decide, and is left to the speakers.
-func surelyMeet(a, b Selectors) bool {
-	return meet(a.texts(), b.texts())
+// alwaysOverlap reports whether two lists select some of the same objects, whatever labels those have. Overlaps that
+// depend on the nodes' labels are left to the speakers.
+func alwaysOverlap(a, b Selectors) bool {
+	return intersect(a.texts(), b.texts())
 }
 
 // texts spells out the selectors. It returns none if they match everything.
@@ -105,7 +108,7 @@ func (s Selectors) texts() []string {
 	return texts
 }
 
-// meet reports whether two lists have an entry in common, where an empty list stands for all.
-func meet(a, b []string) bool {
+// intersect reports whether two lists have an entry in common, where an empty list stands for all.
+func intersect(a, b []string) bool {
 	return len(a) == 0 || len(b) == 0 || sets.New(a...).HasAny(b...)
 }

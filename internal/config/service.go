@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // checkServices looks for what can be told from files alone. The controller says the rest on the Service itself.
@@ -20,7 +21,7 @@ func checkServices(services []*object, cfg *Config) {
 	firstLocal := map[sharing]*object{}
 	for _, o := range services {
 		r := readRequest(o)
-		// Files with no pool in them leave the pools to the cluster.
+		// If the files have no pool, the pools are elsewhere, and requests cannot be checked against them.
 		if len(cfg.Pools) > 0 && r.Invalid == nil {
 			checkRequest(o, r, cfg, poolNames)
 			if !automatic && r.Pool == "" && len(r.Addresses) == 0 {
@@ -34,12 +35,17 @@ func checkServices(services []*object, cfg *Config) {
 		key := sharing{o.Namespace, r.SharingKey}
 		if first := firstLocal[key]; first == nil {
 			firstLocal[key] = o
-		} else if !maps.Equal(stringsOf(first.node.Get("spec", "selector")), stringsOf(o.node.Get("spec", "selector"))) {
+		} else if !maps.Equal(podSelector(first), podSelector(o)) {
 			o.warn("spec.selector", DoubtfulValue,
-				fmt.Sprintf("it may share an address with %s under the Local policy, which only a node with a ready pod of each announces", first.Ref),
+				fmt.Sprintf("it may share an address with %s under the Local policy, which only a node with a ready "+
+					"pod of each announces", first.Ref),
 				"run their pods on one node, with pod affinity")
 		}
 	}
+}
+
+func podSelector(service *object) map[string]string {
+	return stringsOf(service.node.Get("spec", "selector"))
 }
 
 func stringsOf(n *document.Node) map[string]string {
@@ -55,7 +61,8 @@ func readRequest(o *object) Request {
 	annotations, specified := o.node.Get("metadata", "annotations"), o.node.Get("spec", "loadBalancerIP")
 	for _, f := range annotations.Entries() {
 		if strings.HasPrefix(f.Key, "metallb.") && f.Value.Type != document.String && f.Value.Type != document.Null {
-			o.fail(field, document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string", "put it in quotes")
+			o.fail(field, document.WrongType, "the value of "+document.Quote(f.Key)+" is not a string",
+				"put it in quotes")
 		}
 	}
 	if specified != nil && specified.Type != document.String && specified.Type != document.Null {
@@ -63,25 +70,23 @@ func readRequest(o *object) Request {
 	}
 	for _, f := range o.node.Get("spec").Entries() {
 		if f.Key != "loadBalancerIP" && document.Closest(f.Key, []string{"loadBalancerIP"}) != "" {
-			o.fail("spec", document.UnknownField, "unknown field "+document.Quote(f.Key), `did you mean "loadBalancerIP"?`)
+			o.fail("spec", document.UnknownField, "unknown field "+document.Quote(f.Key),
+				`did you mean "loadBalancerIP"?`)
 		}
 	}
 	r := ParseRequest(stringsOf(annotations), specified.String())
-	// The messages name their annotation or field themselves, and that gives the line.
-	record := func(p Problem) {
-		p.File, p.Line = o.place.file, o.node.LineOf("spec.loadBalancerIP")
-		for _, f := range annotations.Entries() {
-			if strings.Contains(p.Why.Detail, "annotation "+f.Key) || strings.Contains(p.Why.Detail, `annotation "`+f.Key+`"`) {
-				p.Line = f.Line
-			}
+	record := func(severity Severity, why reason.Why) {
+		line := o.node.LineOf("spec.loadBalancerIP")
+		if value := annotations.Get(r.annotationOf[why]); value != nil {
+			line = value.Line
 		}
-		o.record(p)
+		o.record(Problem{Severity: severity, Why: why, File: o.place.file, Line: line})
 	}
 	if r.Invalid != nil {
-		record(Problem{Severity: Error, Why: *r.Invalid})
+		record(Error, *r.Invalid)
 	}
 	for _, why := range r.Warnings {
-		record(Problem{Severity: Warning, Why: why})
+		record(Warning, why)
 	}
 	return r
 }
@@ -89,15 +94,19 @@ func readRequest(o *object) Request {
 func checkRequest(o *object, r Request, cfg *Config, poolNames []string) {
 	_, poolFound := slices.BinarySearch(poolNames, r.Pool)
 	if r.Pool != "" && !poolFound {
-		o.warn("metadata.annotations", MissingReference, "it asks for pool "+document.Quote(r.Pool)+", which these files do not put in force",
-			didYouMean(r.Pool, poolNames, "create or mend it"))
+		o.warn("metadata.annotations", MissingReference,
+			"it asks for pool "+document.Quote(r.Pool)+", which these files do not put in force",
+			didYouMean(r.Pool, poolNames, "create or fix it"))
 	}
 	for _, addr := range r.Addresses {
 		switch pool := cfg.PoolOf(addr); {
 		case pool == nil:
-			o.warn("", MissingReference, fmt.Sprintf("it asks for %s, which is in no pool of these files", addr), "add the address to a pool, or ask for another")
+			o.warn("", MissingReference, fmt.Sprintf("it asks for %s, which is in no pool of these files", addr),
+				"add the address to a pool, or ask for another")
 		case poolFound && pool.Name != r.Pool:
-			o.warn("metadata.annotations", InvalidRequest, fmt.Sprintf("it asks for pool %q, and for %s, which belongs to pool %q", r.Pool, addr, pool.Name), "remove one request")
+			o.warn("metadata.annotations", InvalidRequest,
+				fmt.Sprintf("it asks for pool %q, and for %s, which belongs to pool %q", r.Pool, addr, pool.Name),
+				"remove one request")
 		}
 	}
 }

@@ -43,19 +43,19 @@ const (
 )
 
 type storedMemory struct {
-	Objects []form  `json:"objects,omitempty"`
-	Pools   []*Pool `json:"pools,omitempty"`
-	Retired []*Pool `json:"retired,omitempty"`
+	Objects []version `json:"objects,omitempty"`
+	Pools   []*Pool   `json:"pools,omitempty"`
+	Retired []*Pool   `json:"retired,omitempty"`
 }
 
 // Encode returns the data of a ConfigMap. Equal memories give equal data.
 func (m Memory) Encode() (map[string]string, error) {
-	forms := slices.SortedFunc(maps.Values(m.forms), func(a, b form) int {
+	versions := slices.SortedFunc(maps.Values(m.versions), func(a, b version) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	plain, err := json.Marshal(storedMemory{forms, m.pools, m.retired})
+	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired})
 	if err != nil {
-		return nil, fmt.Errorf("encoding the last good configuration: %w", err)
+		return nil, fmt.Errorf("encoding the saved copy of the valid configuration: %w", err)
 	}
 	data := map[string]string{formatKey: strconv.Itoa(memoryFormat)}
 	if len(plain) <= maxPlain {
@@ -66,11 +66,12 @@ func (m Memory) Encode() (map[string]string, error) {
 	w := gzip.NewWriter(&packed)
 	_, err = w.Write(plain)
 	if err = errors.Join(err, w.Close()); err != nil {
-		return nil, fmt.Errorf("compressing the last good configuration: %w", err)
+		return nil, fmt.Errorf("compressing the saved copy of the valid configuration: %w", err)
 	}
 	data[compressedKey] = base64.StdEncoding.EncodeToString(packed.Bytes())
 	if len(data[compressedKey]) > maxStored || len(plain) > maxInflated {
-		return nil, errors.New("the last good configuration is too large for a ConfigMap, and will not survive a restart; use fewer, wider pool entries")
+		return nil, errors.New("the saved copy of the valid configuration is too large for a ConfigMap, and will " +
+			"not survive a restart; use fewer, wider pool entries")
 	}
 	return data, nil
 }
@@ -88,9 +89,9 @@ func DecodeMemory(data map[string]string) (Memory, error) {
 	if err != nil {
 		return Memory{}, fmt.Errorf("ConfigMap %s is damaged: %w", MemoryName, err)
 	}
-	m := Memory{forms: map[formKey]form{}, pools: stored.Pools, retired: stored.Retired}
+	m := Memory{versions: map[objectKey]version{}, pools: stored.Pools, retired: stored.Retired}
 	for _, f := range stored.Objects {
-		m.forms[formKey{f.Kind, f.Name}] = f
+		m.versions[objectKey{f.Kind, f.Name}] = f
 	}
 	return m, nil
 }

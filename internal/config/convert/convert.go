@@ -38,11 +38,8 @@ func Files(namespace string, files []config.File) ([]byte, []config.Problem) {
 	switch {
 	case config.Failed(c.problems):
 	case len(c.documents) == 0:
-		c.report(config.Error, origin{}, "", reason.Why{
-			Reason: config.NoEffect,
-			Detail: "there is nothing to convert",
-			Fix:    `give a ConfigMap with the key "config", that key's text, or AddressPool objects`,
-		})
+		c.fail(origin{}, "", config.NoEffect, "there is nothing to convert",
+			`give a ConfigMap with the key "config", that key's text, or AddressPool objects`)
 	default:
 		if out := []byte(strings.Join(c.documents, "---\n")); c.check(out) {
 			return out, c.problems
@@ -85,10 +82,15 @@ func (o origin) at(line int) origin {
 }
 
 func (c *converter) report(severity config.Severity, from origin, field string, why reason.Why) {
-	c.problems = append(c.problems, config.Problem{Severity: severity, Object: from.object, Field: field, Why: why, File: from.file, Line: from.line})
+	c.problems = append(c.problems, config.Problem{Severity: severity, Object: from.object, Field: field, Why: why,
+		File: from.file, Line: from.line})
 }
 
-// faults reports whether there were any.
+func (c *converter) fail(from origin, field string, cause reason.Reason, detail, fix string) {
+	c.report(config.Error, from, field, reason.Why{Reason: cause, Detail: detail, Fix: fix})
+}
+
+// faults reports the faults of a document, and whether there were any.
 func (c *converter) faults(from origin, faults []document.Fault) bool {
 	for _, f := range faults {
 		c.report(config.Error, from.at(f.Line), f.Path, f.Why)
@@ -97,7 +99,8 @@ func (c *converter) faults(from origin, faults []document.Fault) bool {
 }
 
 func (c *converter) leaveOut(from origin, what string) {
-	c.report(config.Warning, from, "", reason.Why{Reason: config.NoEffect, Detail: what + " is not in the old format, and is left out"})
+	c.report(config.Warning, from, "",
+		reason.Why{Reason: config.NoEffect, Detail: what + " is not in the old format, and is left out"})
 }
 
 func (c *converter) document(from origin, n *document.Node) {
@@ -110,8 +113,8 @@ func (c *converter) document(from origin, n *document.Node) {
 	case kind == config.KindConfigMap && config.IsLegacyText(n.Get("data", "config").String()):
 		c.configMap(from, n)
 	case kind == config.KindConfigMap && config.IsLegacyDocument(n.Get("data", "config")):
-		c.report(config.Error, from.at(n.LineOf("data.config")), "data.config",
-			reason.Why{Reason: document.WrongType, Detail: "it is not a string", Fix: "put | after the colon"})
+		c.fail(from.at(n.LineOf("data.config")), "data.config", document.WrongType, "it is not a string",
+			"put | after the colon")
 	case kind == config.KindLegacyPool && config.IsOurs(n):
 		c.addressPool(from, n)
 	default:
@@ -150,7 +153,8 @@ func emit[Spec any](c *converter, from origin, kind config.Kind, meta metav1.Obj
 	meta.Namespace = ref.Namespace
 	text, err := toYAML(output[Spec]{metav1.TypeMeta{APIVersion: version.String(), Kind: string(kind)}, meta, spec})
 	if err != nil {
-		c.report(config.Error, from, "", reason.Why{Reason: document.Unreadable, Detail: "it cannot be written as YAML: " + err.Error()})
+		c.report(config.Error, from, "",
+			reason.Why{Reason: document.Unreadable, Detail: "it cannot be written as YAML: " + err.Error()})
 	}
 	if len(c.documents) == 0 {
 		c.first = ref
@@ -174,7 +178,8 @@ func toYAML[Spec any](object output[Spec]) ([]byte, error) {
 }
 
 func (c *converter) ref(from origin, kind config.Kind, name string) config.Ref {
-	return config.Ref{Kind: kind, Namespace: cmp.Or(c.namespace, from.object.Namespace, config.DefaultNamespace), Name: name}
+	return config.Ref{Kind: kind, Namespace: cmp.Or(c.namespace, from.object.Namespace, config.DefaultNamespace),
+		Name: name}
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -32,7 +32,8 @@ func TestNothingIsLost(t *testing.T) {
 	if out != contents(t, "testdata/everything.converted.yaml") {
 		t.Errorf("got\n%s", out)
 	}
-	if len(problems) != 1 || !strings.HasPrefix(problems[0].String(), `old:3: name: "Office LAN" cannot be an object's name, so the pool is now "office-lan"`) {
+	if len(problems) != 1 || !strings.HasPrefix(problems[0].String(),
+		`old:3: name: "Office LAN" cannot be an object's name, so the pool is now "office-lan"`) {
 		t.Errorf("problems: %v", problems)
 	}
 }
@@ -40,8 +41,10 @@ func TestNothingIsLost(t *testing.T) {
 func TestTheOldSamples(t *testing.T) {
 	for name, want := range map[string]string{
 		"legacy-addresspool-v1alpha1": "attic [10.77.0.200-10.77.0.209] auto=true l2=1 bgp=0;",
-		"legacy-configmap-layer2":     "attic [10.77.0.200-10.77.0.209] auto=true l2=1 bgp=0;kept [10.77.0.220-10.77.0.220] auto=false l2=1 bgp=0;",
-		"legacy-configmap-bgp":        "attic [10.77.0.208-10.77.0.223] auto=true l2=0 bgp=1;64601 to 64600 at 10.77.0.1 for 2m0s;",
+		"legacy-configmap-layer2": "attic [10.77.0.200-10.77.0.209] auto=true l2=1 bgp=0;" +
+			"kept [10.77.0.220-10.77.0.220] auto=false l2=1 bgp=0;",
+		"legacy-configmap-bgp": "attic [10.77.0.208-10.77.0.223] auto=true l2=0 bgp=1;" +
+			"64601 to 64600 at 10.77.0.1 for 2m0s;",
 	} {
 		out, problems := run("", contents(t, "../testdata/configs/"+name+".yaml"))
 		report := load(config.DefaultNamespace, out)
@@ -60,7 +63,8 @@ func TestTheOldSamples(t *testing.T) {
 
 const (
 	lan         = "{name: lan, protocol: layer2, addresses: [10.0.0.1]}"
-	inConfigMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config, namespace: lb}\ndata:\n  config: |\n    address-pools:\n    - "
+	inConfigMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config, namespace: lb}\ndata:\n  config: |\n" +
+		"    address-pools:\n    - "
 )
 
 func TestWhereTheNewObjectsGo(t *testing.T) {
@@ -69,7 +73,8 @@ func TestWhereTheNewObjectsGo(t *testing.T) {
 		{"edge", inConfigMap + lan, "edge"},
 		{"", "configInline: {address-pools: [" + lan + "]}", config.DefaultNamespace},
 	} {
-		if out, problems := run(c.flag, c.text); strings.Count(out, "namespace: "+c.want+"\n") != 2 || len(problems) > 0 {
+		out, problems := run(c.flag, c.text)
+		if strings.Count(out, "namespace: "+c.want+"\n") != 2 || len(problems) > 0 {
 			t.Errorf("%+v gives %v and\n%s", c, problems, out)
 		}
 	}
@@ -78,56 +83,73 @@ func TestWhereTheNewObjectsGo(t *testing.T) {
 func TestARenamedPoolTakesNoOtherPoolsName(t *testing.T) {
 	out, _ := run("", "address-pools: [{name: LAN, protocol: layer2, addresses: [10.0.0.2]}, "+lan+"]")
 	pools := load(config.DefaultNamespace, out).Config.Pools
-	if len(pools) != 2 || pools[0].Name != "lan" || pools[0].Ranges[0].From().String() != "10.0.0.1" || pools[1].Name != "lan-2" || len(pools[1].L2) != 1 {
+	if len(pools) != 2 || pools[0].Name != "lan" || pools[0].Ranges[0].From().String() != "10.0.0.1" ||
+		pools[1].Name != "lan-2" || len(pools[1].L2) != 1 {
 		t.Errorf("got\n%s", out)
 	}
 }
 
 func TestAfterAnErrorThereIsNoOutput(t *testing.T) {
-	for text, want := range map[string]string{
-		inConfigMap + "{name: a, protocol: layer2, adresses: [10.0.0.1]}":     `old:7: ConfigMap/config: address-pools[0]: unknown field "adresses"; did you mean "addresses"?`,
-		inConfigMap + "{name: a, protocol: layer2, addresses: [10.0.0.256]}":  `old:7: IPAddressPool/a: spec.addresses[0]: "10.0.0.256"`,
-		inConfigMap + "{name: a, protocol: l2, addresses: [10.0.0.1]}":        `"l2" is not a protocol`,
-		inConfigMap + "{protocol: bgp, addresses: [10.0.0.1]}":                "has no name",
-		inConfigMap + "{name: a, protocol: layer2, bgp-advertisements: [{}]}": "a layer2 pool has BGP advertisements",
-		inConfigMap + lan + "\n    - " + lan:                                  `old:8: ConfigMap/config: name: another pool is also named "lan"`,
-		inConfigMap + lan + "\n    \tx":                                       "not valid YAML",
-		strings.Replace(inConfigMap, "|", "", 1) + lan:                        "put | after the colon",
-		"bfd-profiles: [{name: a}, {name: a}]":                                `another BFD profile is also named "a"`,
-		"peers: [{peer-address: 10.0.0.1, peer-asn: 1}]":                      "spec.myASN: it is missing",
-		"apiVersion: v1\nkind: Namespace":                                     "nothing to convert",
-		"":                                                                    "nothing to convert",
+	for _, c := range []struct{ text, want string }{
+		{inConfigMap + "{name: a, protocol: layer2, adresses: [10.0.0.1]}",
+			`old:7: ConfigMap/config: address-pools[0]: unknown field "adresses"; did you mean "addresses"?`},
+		{inConfigMap + "{name: a, protocol: layer2, addresses: [10.0.0.256]}",
+			`old:7: IPAddressPool/a: spec.addresses[0]: "10.0.0.256"`},
+		{inConfigMap + "{name: a, protocol: l2, addresses: [10.0.0.1]}", `"l2" is not a protocol`},
+		{inConfigMap + "{protocol: bgp, addresses: [10.0.0.1]}", "has no name"},
+		{inConfigMap + "{name: a, protocol: layer2, bgp-advertisements: [{}]}", "a layer2 pool has BGP advertisements"},
+		{inConfigMap + lan + "\n    - " + lan, `old:8: ConfigMap/config: name: another pool is also named "lan"`},
+		{inConfigMap + lan + "\n    \tx", "not valid YAML"},
+		{strings.Replace(inConfigMap, "|", "", 1) + lan, "put | after the colon"},
+		{"bfd-profiles: [{name: a}, {name: a}]", `another BFD profile is also named "a"`},
+		{"peers: [{peer-address: 10.0.0.1, peer-asn: 1}]", "spec.myASN: it is missing"},
+		{"apiVersion: v1\nkind: Namespace", "nothing to convert"},
+		{"", "nothing to convert"},
 	} {
-		if out, problems := run("", text); out != "" || !config.Failed(problems) || !strings.Contains(fmt.Sprint(problems), want) {
-			t.Errorf("%q gives %v and output %q", text, problems, out)
+		out, problems := run("", c.text)
+		if out != "" || !config.Failed(problems) || !strings.Contains(fmt.Sprint(problems), c.want) {
+			t.Errorf("%q gives %v and output %q", c.text, problems, out)
 		}
 	}
 }
 
 func TestWhatIsLeftOutIsNamed(t *testing.T) {
-	out, problems := run("", inConfigMap+lan+"\n  notes: x\n---\napiVersion: v1\nkind: Service\nmetadata: {name: web}\n")
-	if got := fmt.Sprint(problems); out == "" || len(problems) != 2 || !strings.Contains(got, `old:8: ConfigMap/config: the key "notes"`) || !strings.Contains(got, "Service/web") {
+	out, problems := run("",
+		inConfigMap+lan+"\n  notes: x\n---\napiVersion: v1\nkind: Service\nmetadata: {name: web}\n")
+	got := fmt.Sprint(problems)
+	if out == "" || len(problems) != 2 || !strings.Contains(got, `old:8: ConfigMap/config: the key "notes"`) ||
+		!strings.Contains(got, "Service/web") {
 		t.Errorf("got %s", got)
 	}
 }
 
-// A password reaches the new peer byte for byte, or the conversion fails.
+// A password reaches the new peer byte for byte. The conversion fails only if it is too long for TCP MD5.
 func FuzzPasswordSurvives(f *testing.F) {
-	for _, password := range []string{"no", "0123", "a: b\n---\nkind: x", "*&!#", " \t", "\u0085", "\u2028", "\x7f", "\ufeff"} {
+	for _, password := range []string{
+		"no", "0123", "a: b\n---\nkind: x", "*&!#", " \t", "\u0085", "\u2028", "\x7f", "\ufeff", "", "\x00", "a\r\n",
+		"\n\ufeff", "<<", "=", "1e3", "2001-02-03", strings.Repeat("x", 80), strings.Repeat("x", 81),
+	} {
 		f.Add(password)
 	}
 	f.Fuzz(func(t *testing.T, password string) {
 		password = strings.ToValidUTF8(password, "")
-		out, problems := run("", fmt.Sprintf("peers: [{my-asn: 1, peer-asn: 2, peer-address: 10.0.0.1, password: %+q}]", password))
-		if config.Failed(problems) {
+		out, problems := run("",
+			fmt.Sprintf("peers: [{my-asn: 1, peer-asn: 2, peer-address: 10.0.0.1, password: %+q}]", password))
+		tooLong := len(password) > 80
+		if config.Failed(problems) != tooLong {
+			t.Fatalf("%+q gives %v", password, problems)
+		}
+		if tooLong {
 			return
 		}
-		if peers := load(config.DefaultNamespace, out).Config.Peers; len(peers) != 1 || string(peers[0].Password) != password {
+		peers := load(config.DefaultNamespace, out).Config.Peers
+		if len(peers) != 1 || string(peers[0].Password) != password {
 			t.Errorf("%+q became\n%s", password, out)
 		}
 	})
 }
 
+// There is output unless there is an error, and the output validates.
 func FuzzFiles(f *testing.F) {
 	f.Add(contents(f, "testdata/everything.yaml"))
 	f.Add(inConfigMap + lan)

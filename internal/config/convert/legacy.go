@@ -92,8 +92,9 @@ func (c *converter) configuration(from origin, n *document.Node) {
 		}
 		profiles[p.Name] = c.freeName(at, config.KindBFDProfile, p.Name)
 		emit(c, at, config.KindBFDProfile, metav1.ObjectMeta{Name: profiles[p.Name]}, v1beta1.BFDProfileSpec{
-			ReceiveInterval: p.ReceiveInterval, TransmitInterval: p.TransmitInterval, DetectMultiplier: p.DetectMultiplier,
-			EchoInterval: p.EchoInterval, EchoMode: p.EchoMode, PassiveMode: p.PassiveMode, MinimumTTL: p.MinimumTTL,
+			ReceiveInterval: p.ReceiveInterval, TransmitInterval: p.TransmitInterval, EchoInterval: p.EchoInterval,
+			DetectMultiplier: p.DetectMultiplier, MinimumTTL: p.MinimumTTL,
+			EchoMode: p.EchoMode, PassiveMode: p.PassiveMode,
 		})
 	}
 	for i, peer := range old.Peers {
@@ -104,17 +105,18 @@ func (c *converter) configuration(from origin, n *document.Node) {
 	}
 	var aliases v1beta1.CommunitySpec
 	for _, name := range slices.Sorted(maps.Keys(old.Communities)) {
-		aliases.Communities = append(aliases.Communities, v1beta1.CommunityAlias{Name: name, Value: old.Communities[name]})
+		aliases.Communities = append(aliases.Communities,
+			v1beta1.CommunityAlias{Name: name, Value: old.Communities[name]})
 	}
 	if at := from.at(n.LineOf("bgp-communities")); len(aliases.Communities) > 0 {
-		emit(c, at, config.KindCommunity, metav1.ObjectMeta{Name: c.freeName(at, config.KindCommunity, "communities")}, aliases)
+		emit(c, at, config.KindCommunity, metav1.ObjectMeta{Name: c.freeName(at, config.KindCommunity, "communities")},
+			aliases)
 	}
 }
 
 func (c *converter) repeated(from origin, what, name string) {
-	c.report(config.Error, from, "name", reason.Why{
-		Reason: config.Duplicate, Detail: fmt.Sprintf("another %s is also named %s", what, document.Quote(name)), Fix: "rename or remove one",
-	})
+	c.fail(from, "name", config.Duplicate, fmt.Sprintf("another %s is also named %s", what, document.Quote(name)),
+		"rename or remove one")
 }
 
 // pool writes a pool with advertisements of its own, since in the old format each pool had one protocol.
@@ -122,17 +124,19 @@ func (c *converter) pool(from origin, old legacyPool, meta metav1.ObjectMeta) {
 	meta.Name = c.freeName(from, config.KindPool, old.Name)
 	switch {
 	case old.Name == "":
-		c.report(config.Error, from, "name", reason.Why{Reason: config.InvalidValue, Detail: "the pool has no name", Fix: "add one"})
+		c.fail(from, "name", config.InvalidValue, "the pool has no name", "add one")
 	case meta.Name != old.Name && isValidName(old.Name):
 		c.repeated(from, "pool", old.Name)
 	case meta.Name != old.Name:
 		c.report(config.Warning, from, "name", reason.Why{
 			Reason: config.DoubtfulValue,
-			Detail: fmt.Sprintf("%s cannot be an object's name, so the pool is now %q", document.Quote(old.Name), meta.Name),
-			Fix:    "change the address-pool annotation of Services that name it",
+			Detail: fmt.Sprintf("%s cannot be an object's name, so the pool is now %q", document.Quote(old.Name),
+				meta.Name),
+			Fix: "change the address-pool annotation of Services that name it",
 		})
 	}
-	emit(c, from, config.KindPool, meta, v1beta1.IPAddressPoolSpec{Addresses: old.Addresses, AutoAssign: old.AutoAssign, AvoidBuggyIPs: old.AvoidBuggyIPs})
+	emit(c, from, config.KindPool, meta, v1beta1.IPAddressPoolSpec{Addresses: old.Addresses, AutoAssign: old.AutoAssign,
+		AvoidBuggyIPs: old.AvoidBuggyIPs})
 
 	coverage := v1beta1.Coverage{IPAddressPools: []string{meta.Name}}
 	named := func(kind config.Kind) metav1.ObjectMeta {
@@ -140,11 +144,11 @@ func (c *converter) pool(from origin, old legacyPool, meta metav1.ObjectMeta) {
 	}
 	switch protocol := strings.ToLower(strings.TrimSpace(old.Protocol)); {
 	case protocol == "layer2" && len(old.Routes) > 0:
-		c.report(config.Error, from, "protocol", reason.Why{
-			Reason: config.InvalidValue, Detail: "a layer2 pool has BGP advertisements", Fix: "remove them, or use protocol: bgp",
-		})
+		c.fail(from, "protocol", config.InvalidValue, "a layer2 pool has BGP advertisements",
+			"remove them, or use protocol: bgp")
 	case protocol == "layer2":
-		emit(c, from, config.KindL2Advertisement, named(config.KindL2Advertisement), v1beta1.L2AdvertisementSpec{Coverage: coverage})
+		emit(c, from, config.KindL2Advertisement, named(config.KindL2Advertisement),
+			v1beta1.L2AdvertisementSpec{Coverage: coverage})
 	case protocol == "bgp":
 		// A BGP pool with no advertisements had one with the defaults.
 		if len(old.Routes) == 0 {
@@ -157,21 +161,22 @@ func (c *converter) pool(from origin, old legacyPool, meta metav1.ObjectMeta) {
 			})
 		}
 	default:
-		c.report(config.Error, from, "protocol", reason.Why{
-			Reason: config.InvalidValue, Detail: document.Quote(old.Protocol) + " is not a protocol", Fix: `write "layer2" or "bgp"`,
-		})
+		c.fail(from, "protocol", config.InvalidValue, document.Quote(old.Protocol)+" is not a protocol",
+			`write "layer2" or "bgp"`)
 	}
 }
 
 // peer names a peer after its address, which stays the same if the old list is reordered and converted again.
 func (c *converter) peer(from origin, old legacyPeer) {
 	spec := v1beta2.BGPPeerSpec{
-		MyASN: old.MyASN, PeerASN: old.PeerASN, PeerAddress: old.PeerAddress, SourceAddress: old.SourceAddress, PeerPort: old.PeerPort,
+		MyASN: old.MyASN, PeerASN: old.PeerASN, PeerAddress: old.PeerAddress,
+		SourceAddress: old.SourceAddress, PeerPort: old.PeerPort,
 		HoldTime: withUnit(old.HoldTime), KeepaliveTime: withUnit(old.KeepaliveTime), RouterID: old.RouterID,
 		Password: old.Password, BFDProfile: old.BFDProfile, EBGPMultiHop: old.MultiHop,
 	}
 	for _, s := range old.NodeSelectors {
-		spec.NodeSelectors = append(spec.NodeSelectors, metav1.LabelSelector{MatchLabels: s.MatchLabels, MatchExpressions: s.MatchExpressions})
+		spec.NodeSelectors = append(spec.NodeSelectors,
+			metav1.LabelSelector{MatchLabels: s.MatchLabels, MatchExpressions: s.MatchExpressions})
 	}
 	name := "peer"
 	if address, _, invalid := config.ParseRange(old.PeerAddress); invalid == nil {

@@ -15,7 +15,7 @@ import (
 const (
 	// maxEntries is more addresses than fit in an object that the API server will store.
 	maxEntries = 100_000
-	// maxFaults keeps the cost of a document that is wrong throughout in step with what anyone would read.
+	// maxFaults stops the decoding of a document that is wrong throughout. Nobody would read more.
 	maxFaults = 100
 )
 
@@ -41,25 +41,24 @@ type decoder struct {
 	faults []Fault
 }
 
-var nodeType = reflect.TypeFor[*Node]()
+var (
+	nodeType  = reflect.TypeFor[*Node]()
+	typeNames = map[Type]string{
+		Null: "nothing", Bool: "a boolean", Number: "a number", String: "a string", List: "a list", Map: "a map",
+	}
+)
 
 func (d *decoder) fail(line int, path string, cause reason.Reason, detail, fix string) {
 	d.faults = append(d.faults, Fault{Line: line, Path: path, Why: reason.Why{Reason: cause, Detail: detail, Fix: fix}})
 }
 
 func (d *decoder) mismatch(n *Node, path, want, fix string) {
-	got := map[Type]string{Null: "nothing", Bool: "the boolean", Number: "the number", String: "the string", List: "a list", Map: "a map"}[n.Type]
-	if n.Type == Bool || n.Type == Number || n.Type == String {
-		if isSecret(path) {
-			got = "a" + strings.TrimPrefix(got, "the")
-		} else {
-			got += " " + Quote(n.Text)
-		}
+	got := typeNames[n.Type]
+	if scalar := n.Type == Bool || n.Type == Number || n.Type == String; scalar && !strings.Contains(path, "password") {
+		got = "the" + strings.TrimPrefix(got, "a") + " " + Quote(n.Text)
 	}
 	d.fail(n.Line, path, WrongType, fmt.Sprintf("wants %s, but has %s", want, got), fix)
 }
-
-func isSecret(path string) bool { return strings.Contains(path, "password") }
 
 func (d *decoder) value(n *Node, v reflect.Value, path string) {
 	if len(d.faults) >= maxFaults {
@@ -100,7 +99,8 @@ func (d *decoder) list(n *Node, v reflect.Value, path string) {
 	case n.Type != List:
 		d.mismatch(n, path, "a list", `put each entry on its own line, after a plain dash and a space: "- "`)
 	case len(n.Items) > maxEntries:
-		d.fail(n.Line, path, TooLarge, fmt.Sprintf("has %d entries, past the limit of %d", len(n.Items), maxEntries), "split the object")
+		d.fail(n.Line, path, TooLarge, fmt.Sprintf("has %d entries, past the limit of %d", len(n.Items), maxEntries),
+			"split the object")
 	default:
 		v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
 		for i, item := range n.Items {
@@ -140,7 +140,8 @@ func (d *decoder) integer(n *Node, v reflect.Value, path string) {
 	value, whole := wholeNumber(n.Text)
 	switch {
 	case n.Type == Number && leadingZero.MatchString(n.Text):
-		d.fail(n.Line, path, WrongType, Quote(n.Text)+" starts with a zero, which makes a number octal in YAML", "remove the zero")
+		d.fail(n.Line, path, WrongType, Quote(n.Text)+" starts with a zero, which makes a number octal in YAML",
+			"remove the zero")
 	case n.Type == Number && whole:
 		v.SetInt(value)
 	case n.Type == String && whole:
@@ -171,7 +172,8 @@ func (d *decoder) distinct(n *Node, path string) []Field {
 		repeated := seen[f.Key]
 		seen[f.Key] = true
 		if repeated && len(d.faults) < maxFaults {
-			d.fail(f.Line, path, DuplicateKey, "duplicate key "+Quote(f.Key)+": a lenient reader would keep only the last",
+			d.fail(f.Line, path, DuplicateKey,
+				"duplicate key "+Quote(f.Key)+": a lenient reader would keep only the last",
 				`remove one, or add the missing "- " if it starts another entry of a list`)
 		}
 		return repeated

@@ -30,17 +30,15 @@ func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 	const text = "# caf\u00e9\na: |\n  x\n---\nb: \U0001F600\n"
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	saved := map[string]string{
-		"CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"), "BOM": "\ufeff" + crlf, "Ctrl-Z": crlf + "\x1a",
+		"CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"), "BOM": "\ufeff" + crlf,
 		"joined with cat": strings.Replace(text, "---", "\ufeff---", 1),
 	}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, bom := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			wide, err := unicode.UTF16(order, bom).NewEncoder().String(crlf)
-			if err != nil {
-				t.Fatal(err)
-			}
-			saved[fmt.Sprint("UTF-16 ", order, bom)] = wide
+		wide, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
+		if err != nil {
+			t.Fatal(err)
 		}
+		saved[fmt.Sprint("UTF-16 ", order)] = wide
 	}
 	for how, data := range saved {
 		if got := read(data); got != "2 {\"a\":\"x\\n\"} | 5 {\"b\":\"\U0001F600\"}" {
@@ -49,14 +47,40 @@ func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 	}
 }
 
+// Once the YAML parser reads every one of these, json.go can go.
+func TestJSONThatTheYAMLParserGetsWrong(t *testing.T) {
+	for _, c := range []struct{ writer, text, want string }{
+		{"PHP", `{"a": "metallb.io\/v1beta1"}`, `1 {"a":"metallb.io/v1beta1"}`},
+		{"Python", `{"a": "\ud83d\ude00"}`, "1 {\"a\":\"\U0001F600\"}"},
+		{"jq .items[]", "{\"a\": 1}\n{\"a\": 2}\n", `1 {"a":1} | 2 {"a":2}`},
+		{"the API server", "{\"password\":\"a\u0085b\"}", "1 {\"password\":\"a\u0085b\"}"},
+	} {
+		if got := read(c.text); got != c.want {
+			t.Errorf("from %s: got %s, want %s", c.writer, got, c.want)
+		}
+		// After a --- the text is not JSON, and goes to the YAML parser.
+		if read("--- "+c.text) == c.want {
+			t.Errorf("from %s: the YAML parser now reads it too", c.writer)
+		}
+	}
+}
+
+func TestJSONIndentedWithTabsOrByKubectl(t *testing.T) {
+	const text = "{\n\t\"items\": [\n\t\t{\n\t\t\t\"a\": \"\\u003c\"\n\t\t}\n\t],\n\t\"kind\": \"List\"\n}\n"
+	for _, indent := range []string{"\t", "    "} {
+		if got := read(strings.ReplaceAll(text, "\t", indent)); got != `3 {"a":"\u003c"}` {
+			t.Errorf("indented with %q: got %s", indent, got)
+		}
+	}
+}
+
 func TestDocumentsAndLists(t *testing.T) {
 	for text, want := range map[string]string{
 		"---\n# none\n---\na: 1\n...\n--- # next\nb: 2\n---":          `4 {"a":1} | 7 {"b":2}`,
 		"%YAML 1.1\n---\na: 1":                                        `3 {"a":1}`,
-		"{\"a\":\"\\ud83d\\ude00\\/\"}\n\t{\"b\":\n[1.5]}":            "1 {\"a\":\"\U0001F600/\"} | 2 {\"b\":[1.5]}",
 		"{\"a\": 1}\n---\n{b: 2}":                                     `1 {"a":1} | 3 {"b":2}`,
 		"kind: List\nitems:\n- a: 1\n- kind: List\n  items: [{b: 2}]": `3 {"a":1} | 5 {"b":2}`,
-		"apiVersion: v1\nkind: ServiceList\nitems: [{a: 1}]":          `3 {"a":1,"kind":"Service","apiVersion":"v1"}`,
+		"apiVersion: v1\nkind: ServiceList\nitems: [{a: 1}]":          `3 {"a":1,"apiVersion":"v1","kind":"Service"}`,
 		"kind: AllowList\nspec: 1":                                    `1 {"kind":"AllowList","spec":1}`,
 	} {
 		if got := read(text); got != want {
@@ -68,8 +92,10 @@ func TestDocumentsAndLists(t *testing.T) {
 // kubectl reads YAML with sigs.k8s.io/yaml.
 func TestValuesMeanWhatTheyMeanToKubectl(t *testing.T) {
 	for _, value := range []string{
-		"yes", "No", "ON", "n", "'yes'", "!!str true", "~", "", "0x1f", "010", "1_000", "4.2e+09", "1.10", "10.77.0.1", "64601:59",
-		"2001-02-03", "fd77::1", "!!binary aGk=", ">\n  a\n  b", "{a: &x {b: 1, c: 2}, d: {<<: *x, c: 3}, e: [*x], f: {<<: [*x, {g: 4}]}}",
+		"yes", "No", "ON", "n", "'yes'", "!!str true", "~", "", "0x1f", "010", "1_000", "4.2e+09", "1.10", "10.77.0.1",
+		"64601:59",
+		"2001-02-03", "fd77::1", "!!binary aGk=", ">\n  a\n  b",
+		"{a: &x {b: 1, c: 2}, d: {<<: *x, c: 3}, e: [*x], f: {<<: [*x, {g: 4}]}}",
 	} {
 		text := []byte("v: " + value)
 		nodes, faults := document.Read(text)
@@ -78,7 +104,8 @@ func TestValuesMeanWhatTheyMeanToKubectl(t *testing.T) {
 			t.Fatalf("%s: %v, %v", text, err, faults)
 		}
 		var got, want any
-		if json.Unmarshal(nodes[0].JSON(), &got) != nil || json.Unmarshal(theirs, &want) != nil || !reflect.DeepEqual(got, want) {
+		if json.Unmarshal(nodes[0].JSON(), &got) != nil || json.Unmarshal(theirs, &want) != nil ||
+			!reflect.DeepEqual(got, want) {
 			t.Errorf("%s gives %s, want %s", text, nodes[0].JSON(), theirs)
 		}
 	}
@@ -98,8 +125,9 @@ func TestAFaultNamesItsLineAndCauseAndSparesOtherDocuments(t *testing.T) {
 		"a: {<<: 1}":                         "1! << is given something other than a map",
 		"kind: A\nspec: 1\nkind: B":          `3! duplicate key "kind": two objects run together`,
 		"a: 1\n# caf\xe9":                    "2! the line has a byte that is not UTF-8",
-		"a: 1\nb: \x1b[31m":                  "2! the line has the control character U+001B",
-		"\xff\xfea\x00:":                     "0! the text is UTF-16 that is cut short",
+		"a: 1\nb: \x1b[31m":                  "2! not valid YAML: the line has a control character; save the file",
+		"a\x00:\x00 \x001\x00":               "1! not valid YAML: the line has a control character; save the file",
+		"a: 1\r\n---\r\nb: [\r\n---\r\nc: 1": `1 {"a":1} | 5 {"c":1} | 3! not valid YAML`,
 	} {
 		if got := read(text); !strings.HasPrefix(got, want) {
 			t.Errorf("%q gives %s, want %s", text, got, want)
@@ -123,19 +151,22 @@ func TestTextPastALimitIsRefused(t *testing.T) {
 		"parser depth": {strings.Repeat("[", 100_000), "limit of 100 levels"},
 		"JSON depth":   {strings.Repeat(`{"a":`, 100_000), "limit of 100 levels"},
 	} {
-		if nodes, faults := document.Read([]byte(c.text)); len(nodes) > 0 || len(faults) != 1 || !strings.Contains(faults[0].Why.Detail, c.want) {
+		nodes, faults := document.Read([]byte(c.text))
+		if len(nodes) > 0 || len(faults) != 1 || !strings.Contains(faults[0].Why.Detail, c.want) {
 			t.Errorf("%s: %d documents, faults %v", name, len(nodes), faults)
 		}
 	}
 	nodes, _ := document.Read([]byte("spec: [" + strings.Repeat("a,", 100_001) + "]"))
-	if faults := document.Decode(nodes[0], new(document.Object[[]string])); len(faults) != 1 || faults[0].Why.Reason != document.TooLarge {
+	faults := document.Decode(nodes[0], new(document.Object[[]string]))
+	if len(faults) != 1 || faults[0].Why.Reason != document.TooLarge {
 		t.Errorf("a long list gives %v", faults)
 	}
 }
 
 func TestClosest(t *testing.T) {
 	for word, want := range map[string]string{
-		"AUTO_ASSIGN": "autoAssign", "adresses": "addresses", "addersses": "addresses", "address": "", "vlan": "", "vrf": "vrf", "ref": "", "": "",
+		"AUTO_ASSIGN": "autoAssign", "adresses": "addresses", "addersses": "addresses", "address": "", "vlan": "",
+		"vrf": "vrf", "ref": "", "": "",
 	} {
 		if got := document.Closest(word, []string{"autoAssign", "addresses", "vrf"}); got != want {
 			t.Errorf("%q is closest to %q, want %q", word, got, want)
@@ -149,7 +180,12 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("\xff\xfe{\x00}\x00"))
 	f.Add([]byte(`{"a": [1e3, "\u0000", null]} {}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		nodes, _ := document.Read(data)
+		nodes, faults := document.Read(data)
+		for _, fault := range faults {
+			if fault.Why.Detail == "" || fault.Why.Fix == "" {
+				t.Errorf("a fault without its cause or its fix: %+v", fault)
+			}
+		}
 		for _, n := range nodes {
 			document.DecodeLoosely(n, new(document.Object[[]map[string]string]))
 			if !json.Valid(n.JSON()) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// jsonReader exists because JSON is not quite YAML: it has surrogate pairs, and values that follow one another with
-// no separator. It is also the fast way to read what the API server sends.
+// jsonReader reads the JSON that the YAML parser refuses or misreads: "\/" and surrogate pairs, which PHP and Python
+// write; objects with no separator, as from jq; and U+0085 in a string, which the API server sends unescaped.
 type jsonReader struct {
 	text    string
 	decoder *json.Decoder

@@ -31,6 +31,10 @@ type Fault struct {
 	Blank bool
 }
 
+func newFault(line int, cause reason.Reason, detail, fix string) Fault {
+	return Fault{Line: line, Why: reason.Why{Reason: cause, Detail: detail, Fix: fix}}
+}
+
 // Type is one of JSON's types.
 type Type uint8
 
@@ -130,49 +134,37 @@ func (n *Node) Blank() bool {
 }
 
 // JSON returns what kubectl would send for the value.
-func (n *Node) JSON() []byte { return n.appendJSON(nil) }
+func (n *Node) JSON() []byte {
+	data, _ := json.Marshal(n.untyped()) // It fails only on numbers that are not finite, which untyped makes strings.
+	return data
+}
 
-func (n *Node) appendJSON(out []byte) []byte {
-	if n == nil {
-		return append(out, "null"...)
-	}
-	switch n.Type {
-	case Bool:
-		return strconv.AppendBool(out, yamlBools[n.Text])
-	case Number:
+// untyped returns the value in the types that encoding/json takes.
+func (n *Node) untyped() any {
+	switch {
+	case n == nil || n.Type == Null:
+		return nil
+	case n.Type == Bool:
+		return yamlBools[n.Text]
+	case n.Type == List:
+		items := make([]any, len(n.Items))
+		for i, item := range n.Items {
+			items[i] = item.untyped()
+		}
+		return items
+	case n.Type == Map:
+		fields := map[string]any{}
+		for _, f := range n.Fields {
+			fields[f.Key] = f.Value.untyped()
+		}
+		return fields
+	case n.Type == Number:
 		if whole, ok := wholeNumber(n.Text); ok {
-			return strconv.AppendInt(out, whole, 10)
+			return whole
 		}
 		if number, ok := finiteNumber(n.Text); ok {
-			return strconv.AppendFloat(out, number, 'g', -1, 64)
+			return number
 		}
-		return appendString(out, n.Text)
-	case String:
-		return appendString(out, n.Text)
-	case List:
-		out = append(out, '[')
-		for i, item := range n.Items {
-			out = item.appendJSON(appendComma(out, i))
-		}
-		return append(out, ']')
-	case Map:
-		out = append(out, '{')
-		for i, f := range n.Fields {
-			out = f.Value.appendJSON(append(appendString(appendComma(out, i), f.Key), ':'))
-		}
-		return append(out, '}')
 	}
-	return append(out, "null"...)
-}
-
-func appendComma(out []byte, index int) []byte {
-	if index > 0 {
-		return append(out, ',')
-	}
-	return out
-}
-
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // A string always encodes.
-	return append(out, quoted...)
+	return n.Text
 }

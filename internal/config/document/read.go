@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/fairlead-lb/fairlead/internal/reason"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -25,10 +24,15 @@ const (
 // Read returns the documents of a text, with the items of a List in its place. A document that cannot be read gives
 // a fault, and does not keep the others from being read.
 func Read(data []byte) ([]*Node, []Fault) {
-	text, fault := decodeText(data)
-	if fault != nil {
-		return nil, []Fault{*fault}
+	if len(data) > MaxBytes {
+		return nil, []Fault{tooManyBytes}
 	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	if err != nil {
+		line := 1 + bytes.Count(decoded, []byte("\n"))
+		return nil, []Fault{newFault(line, Unreadable, "the line has a byte that is not UTF-8", saveAsUTF8)}
+	}
+	text := string(decoded)
 	// The YAML parser builds a whole document before anything can be counted, so a flood is turned away first.
 	count := func(mark string) int { return strings.Count(text, mark) }
 	if max(count("\n"), count(","), count("[")+count("{"), count("- ")+count("? ")) > maxValues {
@@ -51,12 +55,19 @@ func Read(data []byte) ([]*Node, []Fault) {
 	return documents, faults
 }
 
-var tooManyDocuments = Fault{Why: reason.Why{
-	Reason: TooLarge,
-	Detail: fmt.Sprintf("the text has more documents than the limit of %d", maxDocuments),
-	Fix:    "split it into several files",
-}}
+const (
+	saveAsUTF8 = "save the file as plain text in UTF-8"
+	splitFile  = "split it into several files"
+)
 
+var (
+	tooManyBytes = newFault(0, TooLarge,
+		fmt.Sprintf("the text is larger than the limit of %d MiB", MaxBytes>>20), splitFile)
+	tooManyDocuments = newFault(0, TooLarge,
+		fmt.Sprintf("the text has more documents than the limit of %d", maxDocuments), splitFile)
+)
+
+// flatten appends a document or, if it is a List, its items.
 func flatten(n *Node, documents []*Node, faults []Fault) ([]*Node, []Fault) {
 	if fault := missingSeparator(n); fault != nil {
 		return documents, append(faults, *fault)
@@ -64,7 +75,8 @@ func flatten(n *Node, documents []*Node, faults []Fault) ([]*Node, []Fault) {
 	items := n.Get("items")
 	switch {
 	case n.Type == Null:
-	case items != nil && (items.Type == List || items.Type == Null) && strings.HasSuffix(n.Get("kind").String(), "List"):
+	case items != nil && (items.Type == List || items.Type == Null) &&
+		strings.HasSuffix(n.Get("kind").String(), "List"):
 		for _, item := range items.Items {
 			inheritKind(item, n)
 			documents, faults = flatten(item, documents, faults)
@@ -91,68 +103,15 @@ func missingSeparator(n *Node) *Fault {
 			continue
 		}
 		if first := n.field(f.Key); first.Value != f.Value {
-			return &Fault{Line: f.Line, Why: reason.Why{
-				Reason: DuplicateKey,
-				Detail: fmt.Sprintf("duplicate key %q: two objects run together, and a lenient reader would keep only the last", f.Key),
-				Fix:    "add the missing --- line between them",
-			}}
+			const cause = "two objects run together, and a lenient reader would keep only the last"
+			return new(newFault(f.Line, DuplicateKey, fmt.Sprintf("duplicate key %q: %s", f.Key, cause),
+				"add the missing --- line between them"))
 		}
 	}
 	return nil
 }
 
-// decodeText returns the data as UTF-8 with plain line ends, from whatever an editor or PowerShell saved.
-func decodeText(data []byte) (string, *Fault) {
-	if len(data) > MaxBytes {
-		return "", &Fault{Why: reason.Why{
-			Reason: TooLarge,
-			Detail: fmt.Sprintf("the text is larger than the limit of %d MiB", MaxBytes>>20),
-			Fix:    "split it into several files",
-		}}
-	}
-	if order, wide := utf16Order(data); wide {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil || len(data)%2 != 0 {
-			return "", notText(0, "the text is UTF-16 that is cut short")
-		}
-		data = decoded
-	}
-	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// Files that were joined with cat keep their byte order marks. MS-DOS's copy ends the result with Ctrl-Z.
-	text := strings.ReplaceAll(strings.TrimLeft(string(data), "\ufeff"), "\n\ufeff", "\n")
-	text = strings.TrimSuffix(text, "\x1a")
-	line := 0
-	for content := range strings.Lines(text) {
-		line++
-		if !utf8.ValidString(content) {
-			return "", notText(line, "the line has a byte that is not UTF-8")
-		}
-		if i := strings.IndexFunc(content, isControl); i >= 0 {
-			return "", notText(line, fmt.Sprintf("the line has the control character %U", content[i]))
-		}
-	}
-	return text, nil
-}
-
-func isControl(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }
-
-// utf16Order knows UTF-16 by its byte order mark, or else by the zero byte in its first character.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.BigEndian, false
-}
-
-func notText(line int, detail string) *Fault {
-	return &Fault{Line: line, Why: reason.Why{Reason: Unreadable, Detail: detail, Fix: "save the file as plain text in UTF-8"}}
-}
-
-// budget is what one text may still grow by.
+// budget is how many more values and bytes a text may expand to.
 type budget struct{ values, bytes int }
 
 // budgetFor ties the growth through aliases to the size of the text, or many small texts could each take the most.
@@ -177,17 +136,11 @@ func (b *budget) spend(line, depth int, text string) *Fault {
 func (b *budget) spent() bool { return b.values < 0 || b.bytes < 0 }
 
 func tooDeep(line int) *Fault {
-	return &Fault{Line: line, Why: reason.Why{
-		Reason: TooLarge,
-		Detail: fmt.Sprintf("the nesting is deeper than the limit of %d levels", maxDepth),
-		Fix:    "look for brackets left open, or an alias inside its own anchor",
-	}}
+	return new(newFault(line, TooLarge, fmt.Sprintf("the nesting is deeper than the limit of %d levels", maxDepth),
+		"look for brackets left open, or an alias inside its own anchor"))
 }
 
 func tooManyValues(line int) *Fault {
-	return &Fault{Line: line, Why: reason.Why{
-		Reason: TooLarge,
-		Detail: fmt.Sprintf("the text is past the limit of %d lines or values, or its aliases expand it more than twentyfold", maxValues),
-		Fix:    "split it into several files, or use fewer aliases",
-	}}
+	const detail = "the text is past the limit of %d lines or values, or its aliases expand it more than twentyfold"
+	return new(newFault(line, TooLarge, fmt.Sprintf(detail, maxValues), splitFile+", or use fewer aliases"))
 }

@@ -4,13 +4,9 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // yamlBools are the booleans of YAML 1.1, which kubectl reads. Our parser follows 1.2 and takes most for strings.
@@ -21,7 +17,7 @@ var yamlBools = map[string]bool{
 	"off": false, "Off": false, "OFF": false, "n": false, "N": false,
 }
 
-// A text that is not YAML at all may fail in every one of its parts. This many tell the user enough.
+// maxSyntaxFaults bounds the faults of a text that is not YAML at all, and so fails in every one of its parts.
 const maxSyntaxFaults = 20
 
 // part is the text of one document, with the number of lines before it.
@@ -37,7 +33,7 @@ func split(text string) []part {
 	directive := false
 	for content := range strings.Lines(text) {
 		rest, marked := strings.CutPrefix(content, "---")
-		if marked && (rest == "" || strings.ContainsAny(rest[:1], " \t\n")) {
+		if marked && (rest == "" || strings.ContainsAny(rest[:1], " \t\r\n")) {
 			if !directive {
 				parts = append(parts, part{text[start:offset], before})
 				start, before = offset, line
@@ -54,7 +50,8 @@ func split(text string) []part {
 
 func readYAML(text string) (roots []*Node, faults []Fault) {
 	b := budgetFor(text)
-	for _, p := range split(text) {
+	// YAML allows a byte order mark before each document, as in files joined with cat. The parser takes only the first.
+	for _, p := range split(strings.ReplaceAll(text, "\n\ufeff", "\n")) {
 		decoder := yaml.NewDecoder(strings.NewReader(p.text))
 		for len(faults) < maxSyntaxFaults && !b.spent() {
 			var raw yaml.Node
@@ -87,7 +84,7 @@ type converter struct {
 
 func (c *converter) fail(line int, detail, fix string) {
 	if c.fault == nil {
-		c.fault = &Fault{Line: line, Why: reason.Why{Reason: Unreadable, Detail: detail, Fix: fix}}
+		c.fault = new(newFault(line, Unreadable, detail, fix))
 	}
 }
 
@@ -133,7 +130,7 @@ func (c *converter) scalar(n *Node, raw *yaml.Node) {
 		}
 		n.Text, n.Literal = string(decoded), false
 	case !strings.HasPrefix(tag, "!!") && raw.Value == "":
-		// This is what becomes of a password that starts with "!". It must not pass for an empty one.
+		// An unquoted password that starts with "!" is read as a tag with no value. It must not pass for an empty one.
 		n.Type = Null
 	}
 }
@@ -145,7 +142,8 @@ func (c *converter) mapping(n *Node, raw *yaml.Node, depth int) {
 		key, value := c.node(raw.Content[i], depth+1), c.node(raw.Content[i+1], depth+1)
 		switch {
 		case key.Type == Map || key.Type == List:
-			c.fail(key.Line, "a key is not plain text, as in a template's {{ ... }}", "render the template first, or put the value in quotes")
+			c.fail(key.Line, "a key is not plain text, as in a template's {{ ... }}",
+				"render the template first, or put the value in quotes")
 		case raw.Content[i].ShortTag() != "!!merge":
 			n.Fields = append(n.Fields, Field{key.Text, key.Line, value})
 		case value.Type == List:
@@ -175,52 +173,4 @@ func (c *converter) merge(n *Node, sources []*Node) {
 			}
 		}
 	}
-}
-
-var (
-	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
-	wideIndent    = regexp.MustCompile(`(?m)^[ -]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`)
-	templateMark  = regexp.MustCompile(`\{\{|\{%`)
-	wideGap       = regexp.MustCompile(`(?m)^[ -]*[\w./-]+:[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`)
-	codeFence     = regexp.MustCompile("(?m)^ *```")
-	slashComment  = regexp.MustCompile(`(?m)^ *(//|/\*)`)
-	aliasName     = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-// syntaxFault words the parser's error, or the likelier cause where the text shows one.
-func syntaxFault(err error, p part) Fault {
-	match := parserMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1]) // Some errors have no line: those go to the document's first.
-	fault := Fault{Line: p.before + max(line, 1), Why: reason.Why{
-		Reason: Unreadable,
-		Detail: "not valid YAML: " + match[2],
-		Fix:    "check the indentation, colons and quotes from this line on",
-	}}
-	blame := func(at []int, detail, fix string) {
-		fault.Why.Detail, fault.Why.Fix = "not valid YAML: "+detail, fix
-		if at != nil {
-			fault.Line = p.before + 1 + strings.Count(p.text[:at[0]], "\n")
-		}
-	}
-	switch alias := aliasName.FindStringSubmatch(match[2]); {
-	case strings.Contains(match[2], "exceeded max depth"):
-		return *tooDeep(fault.Line)
-	case alias != nil:
-		// The name is left out, since it may be a password that starts with a star.
-		blame([]int{max(strings.Index(p.text, "*"+alias[1]), 0)}, "a value starts with * but names no anchor", "put the value in quotes")
-	case codeFence.MatchString(p.text):
-		blame(codeFence.FindStringIndex(p.text), "the line is a Markdown code fence", "remove it")
-	case slashComment.MatchString(p.text):
-		blame(slashComment.FindStringIndex(p.text), "the line is a comment in C's style", "start a comment with #, or remove it from JSON")
-	case wideGap.MatchString(p.text):
-		blame(wideGap.FindStringIndex(p.text), "the colon is followed by a no-break or other special space", "type a plain space in its place")
-	case templateMark.MatchString(p.text):
-		blame(templateMark.FindStringIndex(p.text), "this looks like a template", "render it first")
-	case tabIndent.MatchString(p.text):
-		blame(tabIndent.FindStringIndex(p.text), "the line is indented with a tab", "indent with spaces")
-	case wideIndent.MatchString(p.text):
-		blame(wideIndent.FindStringIndex(p.text), "the line is indented with no-break or other special spaces", "type plain spaces in their place")
-	}
-	return fault
 }

@@ -40,7 +40,8 @@ func IsLegacyDocument(n *document.Node) bool {
 
 // RefOf names a document.
 func RefOf(n *document.Node) Ref {
-	return Ref{Kind(n.Get("kind").String()), n.Get("metadata", "namespace").String(), n.Get("metadata", "name").String()}
+	return Ref{Kind(n.Get("kind").String()), n.Get("metadata", "namespace").String(),
+		n.Get("metadata", "name").String()}
 }
 
 // IsOurs reports whether a document is of the group metallb.io, or was meant to be. Calico has a BGPPeer too.
@@ -50,18 +51,19 @@ func IsOurs(n *document.Node) bool {
 		return true
 	}
 	coreLike := !strings.Contains(group, ".")
-	near := document.Closest(group, []string{v1beta1.GroupVersion.Group, "metallb.universe.tf", v1alpha1.GroupVersion.Group}) != ""
+	near := document.Closest(group,
+		[]string{v1beta1.GroupVersion.Group, "metallb.universe.tf", v1alpha1.GroupVersion.Group}) != ""
 	return (coreLike || near) && slices.Contains(configKinds, n.Get("kind").String())
 }
 
-// addDocument takes in a custom resource, or a document from a file or from the ConfigMap holder.
-func (l *loader) addDocument(n *document.Node, at place, holder *object) {
-	o := &object{Ref: RefOf(n), node: n, place: at, holder: holder}
+// addDocument takes in a custom resource, or a document from a file or from a labelled ConfigMap.
+func (l *loader) addDocument(n *document.Node, at place, configMap *object) {
+	o := &object{Ref: RefOf(n), node: n, place: at, configMap: configMap}
 	o.generation, _ = strconv.ParseInt(n.Get("metadata", "generation").String(), 10, 64) // Only the API server sets it.
 	if !l.identify(o) {
-		o.spare = true
-		if holder != nil && o.failed() {
-			l.unreadable[holder.Name] = true
+		o.ignored = true
+		if configMap != nil && o.failed() {
+			l.unreadable[configMap.Name] = true
 		}
 		if len(o.problems) > 0 {
 			l.objects = append(l.objects, o)
@@ -70,11 +72,12 @@ func (l *loader) addDocument(n *document.Node, at place, holder *object) {
 	}
 	l.objects = append(l.objects, o)
 	checkVersion(o)
-	if holder == nil {
+	if configMap == nil {
 		l.checkNamespace(o)
 	} else if o.Namespace != "" && o.Namespace != l.namespace {
 		o.warn("metadata.namespace", OtherNamespace,
-			fmt.Sprintf("%s is ignored, since the document is in a ConfigMap in %q", document.Quote(o.Namespace), l.namespace), "remove the field")
+			fmt.Sprintf("%s is ignored, since the document is in a ConfigMap in %q", document.Quote(o.Namespace),
+				l.namespace), "remove the field")
 	}
 }
 
@@ -86,20 +89,23 @@ func (l *loader) identify(o *object) bool {
 		o.fail("", document.Unreadable, "this is not a Kubernetes object",
 			`write "key: value" lines that start with apiVersion and kind, and put --- between objects`)
 	case IsLegacyDocument(o.node):
-		o.fail("", LegacyFormat, "this is the format of MetalLB 0.12 and earlier, which Fairlead does not load", "run it through fairlead convert")
-	case kind == "" && (o.holder != nil || IsOurs(o.node) || o.node.Get("spec") != nil):
-		o.fail("", UnknownKind, "the document has no kind", `add "kind:", in lower case and not indented, or remove a stray --- line`)
+		o.fail("", LegacyFormat, "this is the format of MetalLB 0.12 and earlier, which Fairlead does not load",
+			"run it through fairlead convert")
+	case kind == "" && (o.configMap != nil || IsOurs(o.node) || o.node.Get("spec") != nil):
+		o.fail("", UnknownKind, "the document has no kind",
+			`add "kind:", in lower case and not indented, or remove a stray --- line`)
 	case kind == "":
 		o.warn("", UnknownKind, "the document has no kind, and is ignored", "")
-	case o.holder != nil && !IsOurs(o.node) && !slices.Contains(configKinds, kind):
+	case o.configMap != nil && !IsOurs(o.node) && !slices.Contains(configKinds, kind):
 		o.warn("kind", NoEffect, "objects of this kind are not read from a ConfigMap", "apply it on its own")
-	case o.holder == nil && !IsOurs(o.node):
+	case o.configMap == nil && !IsOurs(o.node):
 		checkCoreKind(o)
 	case slices.Contains(reportKinds, kind):
 	case o.Kind == KindLegacyPool:
 		l.reportLegacy(o, "kind", "addresspools.metallb.io")
 	case !slices.Contains(configKinds, kind):
-		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(kind), didYouMean(kind, configKinds, "use one of "+strings.Join(configKinds, ", ")))
+		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(kind),
+			didYouMean(kind, configKinds, "use one of "+strings.Join(configKinds, ", ")))
 	case o.Name == "":
 		o.fail("metadata.name", InvalidValue, "the object has no name", `add "name:", indented under "metadata:"`)
 	case len(validation.IsDNS1123Subdomain(o.Name)) > 0:
@@ -114,17 +120,21 @@ func (l *loader) identify(o *object) bool {
 // checkCoreKind keeps a slip in the kind or version of a ConfigMap, say, from passing as some other kind to ignore.
 func checkCoreKind(o *object) {
 	version := o.node.Get("apiVersion").String()
-	near := document.Closest(string(o.Kind), []string{string(KindConfigMap), string(kindSecret), string(kindService), "List"})
+	near := document.Closest(string(o.Kind),
+		[]string{string(KindConfigMap), string(kindSecret), string(kindService), "List"})
 	switch labelled := o.node.Get("metadata", "labels", v1alpha1.ConfigLabel) != nil && o.node.Get("data") != nil; {
 	case labelled && (o.Kind != KindConfigMap || version != "v1"):
-		o.fail("kind", UnknownKind, "it has the label "+v1alpha1.ConfigLabel+", but is not a ConfigMap", "write apiVersion: v1 and kind: ConfigMap")
+		o.fail("kind", UnknownKind, "it has the label "+v1alpha1.ConfigLabel+", but is not a ConfigMap",
+			"write apiVersion: v1 and kind: ConfigMap")
 	case near == "" || strings.Contains(version, "/"):
 	case near != string(o.Kind):
-		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(string(o.Kind)), fmt.Sprintf("did you mean %q?", near))
+		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(string(o.Kind)),
+			fmt.Sprintf("did you mean %q?", near))
 	case near == "List":
 		o.fail("kind", document.WrongType, "the List has no list of items", `put them under "items:"`)
 	default:
-		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(version), near), "write apiVersion: v1")
+		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(version), near),
+			"write apiVersion: v1")
 	}
 }
 
@@ -133,21 +143,23 @@ func checkVersion(o *object) {
 	if o.Kind == KindPeer {
 		versions = []string{v1beta2.GroupVersion.String(), versions[0]}
 	}
-	if version := o.node.Get("apiVersion").String(); !slices.Contains(versions, version) {
-		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(version), o.Kind), "write apiVersion: "+versions[0])
+	if written := o.node.Get("apiVersion").String(); !slices.Contains(versions, written) {
+		o.fail("apiVersion", UnknownKind, fmt.Sprintf("%s is not a version of %s", document.Quote(written), o.Kind),
+			"write apiVersion: "+versions[0])
 	}
 }
 
-// checkNamespace sets aside an object from another namespace. Whoever may write there must not hand out addresses.
+// checkNamespace ignores an object from another namespace, or anyone who may write there could hand out addresses.
 func (l *loader) checkNamespace(o *object) {
 	switch o.Namespace {
 	case l.namespace:
 	case "":
 		o.warn("metadata", OtherNamespace,
-			fmt.Sprintf(`there is no namespace, so a plain kubectl apply puts it in "default", and Fairlead reads only %q`, l.namespace),
+			fmt.Sprintf(`there is no namespace, so a plain kubectl apply puts it in "default", and Fairlead reads `+
+				`only %q`, l.namespace),
 			"add namespace: "+l.namespace)
 	default:
-		o.spare = true
+		o.ignored = true
 		o.warn("metadata.namespace", OtherNamespace,
 			fmt.Sprintf("it is in namespace %s, and Fairlead reads only %q", document.Quote(o.Namespace), l.namespace),
 			"move it there, or run Fairlead with --namespace "+asName(o.Namespace))
@@ -157,12 +169,14 @@ func (l *loader) checkNamespace(o *object) {
 // reportLegacy makes an error of the old format in a file, which would do nothing if applied. In a cluster it may be
 // a harmless leftover.
 func (l *loader) reportLegacy(o *object, field, resource string) {
-	severity, fix := Warning, fmt.Sprintf("convert it: kubectl get %s %s -n %s -o yaml | fairlead convert - | kubectl apply -f -", resource, o.Name, o.Namespace)
-	if l.offline || o.holder != nil {
+	const convert = "convert it: kubectl get %s %s -n %s -o yaml | fairlead convert - | kubectl apply -f -"
+	severity, fix := Warning, fmt.Sprintf(convert, resource, o.Name, o.Namespace)
+	if l.offline || o.configMap != nil {
 		severity, fix = Error, "run it through fairlead convert"
 	}
-	o.spare = true
-	o.report(severity, field, reason.Why{Reason: LegacyFormat, Detail: "it is in the format of MetalLB 0.12 and earlier, which Fairlead does not load", Fix: fix})
+	o.ignored = true
+	o.report(severity, field, reason.Why{Reason: LegacyFormat,
+		Detail: "it is in the format of MetalLB 0.12 and earlier, which Fairlead does not load", Fix: fix})
 }
 
 // configValue is one value of a ConfigMap.
@@ -178,15 +192,17 @@ func (l *loader) addConfigMap(cm *object, labelled bool, values []configValue) {
 		l.checkNamespace(cm)
 	case has(func(v configValue) bool { return v.key == "config" && IsLegacyText(v.text) }):
 		l.reportLegacy(cm, "data.config", "configmap")
-	case cm.Namespace == l.namespace && has(func(v configValue) bool { return strings.Contains(v.text, "apiVersion: metallb.io/") }):
-		cm.spare = true
-		cm.warn("metadata.labels", NoEffect, "it holds configuration, but is not read without the label "+v1alpha1.ConfigLabel,
+	case cm.Namespace == l.namespace &&
+		has(func(v configValue) bool { return strings.Contains(v.text, "apiVersion: metallb.io/") }):
+		cm.ignored = true
+		cm.warn("metadata.labels", NoEffect,
+			"it holds configuration, but is not read without the label "+v1alpha1.ConfigLabel,
 			"add the label "+v1alpha1.ConfigLabel+`: "true"`)
 	default:
 		return
 	}
 	l.objects = append(l.objects, cm)
-	if cm.spare {
+	if cm.ignored {
 		return
 	}
 	empty := true
@@ -206,30 +222,31 @@ func (l *loader) addConfigMap(cm *object, labelled bool, values []configValue) {
 	}
 }
 
-// choose settles which object counts for each kind and name.
+// choose decides which object counts for each kind and name.
 func (l *loader) choose() {
 	ranked := slices.Clone(l.objects)
 	slices.SortStableFunc(ranked, func(a, b *object) int { return l.rank(a) - l.rank(b) })
-	holders := map[string]*object{}
+	configMaps := map[string]*object{}
 	for _, o := range ranked {
-		key := formKey{o.Kind, o.Name}
+		key := objectKey{o.Kind, o.Name}
 		switch winner := l.chosen[key]; {
-		case o.spare:
+		case o.ignored:
 		case o.Kind == KindConfigMap:
-			holders[o.Name] = o
+			configMaps[o.Name] = o
 		case winner != nil:
 			reportRepeat(o, winner)
 		case len(l.chosen) >= maxObjects:
-			o.spare = true
-			o.fail("", document.TooLarge, fmt.Sprintf("there are more configuration objects than the limit of %d", maxObjects), "merge some")
+			o.ignored = true
+			o.fail("", document.TooLarge,
+				fmt.Sprintf("there are more configuration objects than the limit of %d", maxObjects), "merge some")
 		default:
 			l.chosen[key] = o
 		}
 	}
 	// What a ConfigMap held before a syntax error may still be in there, so it does not count as deleted.
-	for key, f := range l.memory.forms {
+	for key, f := range l.memory.versions {
 		if l.chosen[key] == nil && l.unreadable[f.Source] {
-			l.chosen[key] = &object{Ref: Ref{key.kind, l.namespace, key.name}, holder: holders[f.Source]}
+			l.chosen[key] = &object{Ref: Ref{key.kind, l.namespace, key.name}, configMap: configMaps[f.Source]}
 			l.objects = append(l.objects, l.chosen[key])
 		}
 	}
@@ -240,21 +257,23 @@ func (l *loader) rank(o *object) int {
 	switch o.source() {
 	case "":
 		return 0
-	case l.memory.forms[formKey{o.Kind, o.Name}].Source:
+	case l.memory.versions[objectKey{o.Kind, o.Name}].Source:
 		return 1
 	}
 	return 2
 }
 
 func reportRepeat(o, winner *object) {
-	o.spare = true
+	o.ignored = true
 	first := Problem{File: winner.place.file, Line: winner.place.line(winner.node.Line)}.Place()
 	switch {
-	case o.holder != nil && winner.holder == nil:
-		o.warn("metadata.name", Duplicate, "the custom resource of this kind and name wins, so the document is ignored", "remove one")
+	case o.configMap != nil && winner.configMap == nil:
+		o.warn("metadata.name", Duplicate, "the custom resource of this kind and name wins, so the document is ignored",
+			"remove one")
 	case slices.Equal(o.node.Get("spec").JSON(), winner.node.Get("spec").JSON()):
 		o.warn("metadata.name", Duplicate, "it repeats the object at "+first, "remove one")
 	default:
-		o.fail("metadata.name", Duplicate, "the object at "+first+" has the same kind and name, and only one can count", "rename or remove one")
+		o.fail("metadata.name", Duplicate, "the object at "+first+" has the same kind and name, and only one can count",
+			"rename or remove one")
 	}
 }

@@ -9,41 +9,41 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config/document"
 )
 
-// settled is an object with the meaning that is in force.
-type settled[Value any] struct {
+// parsed is an object with the parsed value of its version in force.
+type parsed[Value any] struct {
 	*object
 	value Value
 }
 
-// settle returns, by name, the objects of a kind that have a meaning: their own if they are good, or else their last
-// good one. The spec is remembered as parse leaves it.
-func settle[Spec, Value any](l *loader, kind Kind, parse func(*object, *Spec) Value) []settled[Value] {
-	var all []settled[Value]
+// parseAll parses the objects of a kind, and returns those in force, by name. An invalid object takes the value of its
+// previous valid version, if it has one. A valid object's spec is remembered as parse leaves it.
+func parseAll[Spec, Value any](l *loader, kind Kind, parse func(*object, *Spec) Value) []parsed[Value] {
+	var all []parsed[Value]
 	for _, o := range l.objects {
-		if o.Kind != kind || o.spare && !l.offline {
+		if o.Kind != kind || o.ignored && !l.offline {
 			continue
 		}
-		key := formKey{kind, o.Name}
+		key := objectKey{kind, o.Name}
 		var value Value
 		spec, good := decode[Spec](l, o)
 		if good {
 			value = parse(o, &spec)
 			good = !o.failed()
 		}
-		if o.spare {
+		if o.ignored {
 			continue
 		}
-		f := l.memory.forms[key]
+		f := l.memory.versions[key]
 		if good {
-			f = newForm(o, spec)
-		} else if value, o.stale = recall(o, f, parse); !o.stale {
+			f = newVersion(o, spec)
+		} else if value, o.stale = parsePrevious(o, f, parse); !o.stale {
 			continue
 		}
 		f.Source, o.inForce = o.source(), true
-		l.next.forms[key] = f
-		all = append(all, settled[Value]{o, value})
+		l.next.versions[key] = f
+		all = append(all, parsed[Value]{o, value})
 	}
-	slices.SortFunc(all, func(a, b settled[Value]) int { return a.compare(b.Ref) })
+	slices.SortFunc(all, func(a, b parsed[Value]) int { return a.compare(b.Ref) })
 	return all
 }
 
@@ -52,11 +52,11 @@ func decode[Spec any](l *loader, o *object) (spec Spec, good bool) {
 		return spec, false
 	}
 	var e document.Object[Spec]
-	stored := !l.offline && o.holder == nil
+	stored := !l.offline && o.configMap == nil
 	good = true
 	for _, f := range document.Decode(o.node, &e) {
-		// The API server keeps only the fields of the installed CRD. If that is newer than we are, its blank defaults
-		// ask for nothing.
+		// The API server keeps only the fields of the installed CRD. If that is newer than we are, it may fill in
+		// defaults for fields that we do not know. Those that are false, zero or empty are harmless.
 		if !stored || !f.Blank {
 			o.fault(o.place, f)
 			good = false
@@ -75,14 +75,15 @@ func warnOfDropped[Spec any](o *object) {
 	for _, n := range applied {
 		for _, f := range document.Decode(n, new(document.Object[Spec])) {
 			if f.Why.Reason == document.UnknownField {
-				o.warn(f.Path, f.Why.Reason, "the last kubectl apply had the "+f.Why.Detail+", which has no effect", f.Why.Fix)
+				o.warn(f.Path, f.Why.Reason, "the last kubectl apply had the "+f.Why.Detail+", which has no effect",
+					f.Why.Fix)
 			}
 		}
 	}
 }
 
-func newForm[Spec any](o *object, spec Spec) form {
-	f := form{Kind: o.Kind, Name: o.Name}
+func newVersion[Spec any](o *object, spec Spec) version {
+	f := version{Kind: o.Kind, Name: o.Name}
 	f.Spec, _ = json.Marshal(spec) // Specs hold only strings, numbers and booleans.
 	if o.Kind == KindPool {
 		f.Labels, f.Annotations = o.labels, maps.Clone(o.annotations)
@@ -94,8 +95,9 @@ func newForm[Spec any](o *object, spec Spec) form {
 	return f
 }
 
-// recall parses a remembered form again, since it may come from another version or have been tampered with.
-func recall[Spec, Value any](o *object, f form, parse func(*object, *Spec) Value) (value Value, ok bool) {
+// parsePrevious parses and validates a remembered version again: another release may have stored it, or a user edited
+// it.
+func parsePrevious[Spec, Value any](o *object, f version, parse func(*object, *Spec) Value) (value Value, ok bool) {
 	var spec Spec
 	if json.Unmarshal(f.Spec, &spec) != nil {
 		return value, false
