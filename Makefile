@@ -8,7 +8,7 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 LABS ?= 4
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-unit test-lab lint demo bench bench-sim
+.PHONY: help build test test-unit test-lab test-slow lint demo bench bench-sim
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,11 +19,13 @@ build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
 test: test-unit test-lab ## Get what the tests need, and run the unit, property and lab tests
 
 test-unit: ## Run the unit and property tests
-	tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/lab$$)
+	tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/scenarios/)
 
-test-lab: ## Run the lab tests; ARGS='-run NAME -v' picks some
-	hack/tools test >/dev/null
-	go test -count=1 -parallel $(LABS) -timeout 25m ./e2e/lab $(ARGS)
+test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAINST=eb7e19e runs them on a git revision
+	LABS=$(LABS) hack/scenarios $(ARGS)
+
+test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
+	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
 
 lint: ## Run golangci-lint on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...

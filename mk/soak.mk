@@ -5,7 +5,7 @@ FUZZTIME ?= 2m
 # The packages that start goroutines, or whose state several share.
 CONCURRENT = bgp bgp/bfd bgp/gobgp cli/diagnose controller kube layer2 monitor speaker
 
-SOAK = go test -count=1 -timeout 0 -run '^TestSoak$$' -v ./e2e/lab -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
+SOAK = go test -count=1 -timeout 0 -run '^TestSoak$$' -v ./e2e/scenarios/soak -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
 
 .PHONY: soak race fuzz
 

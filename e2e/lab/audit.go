@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -79,28 +78,13 @@ func (a *APIServer) Requests() (requests []Request) {
 	return requests
 }
 
-// audited gathers the requests of all the labs of this process.
-var audited struct {
-	sync.Mutex
-	requests []Request
-}
-
-// Audited returns the requests of every lab that has ended, but those with ExpectDenials.
-func Audited() []Request {
-	audited.Lock()
-	defer audited.Unlock()
-	return slices.Clone(audited.requests)
-}
-
-// closeAudit also fails the story that a denial happened in.
+// closeAudit records the requests for the audit of the whole suite, and fails the test if one was denied.
 func (a *APIServer) closeAudit() {
 	if a.lab.options.expectDenials {
 		return
 	}
 	requests := a.Requests()
-	audited.Lock()
-	audited.requests = append(audited.requests, requests...)
-	audited.Unlock()
+	a.lab.must(recordRequests(requests))
 	if i := slices.IndexFunc(requests, func(r Request) bool { return r.Denied }); i >= 0 {
 		a.lab.t.Fatalf("the API server denied a request: %+v", requests[i])
 	}

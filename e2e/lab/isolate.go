@@ -44,9 +44,6 @@ func Path(relative string) string {
 	return filepath.Join(os.Getenv(checkoutVariable), relative)
 }
 
-// builtBinary is kept apart from the one that make build stamps, so that neither build undoes the other.
-const builtBinary = "bin/lab/fairlead"
-
 func runIsolated(tools []string) error {
 	env, err := prepare(tools)
 	if err != nil {
@@ -92,6 +89,9 @@ func prepare(tools []string) ([]string, error) {
 		return nil, errors.New("run this inside Fairlead's checkout")
 	}
 	checkout := filepath.Dir(goMod)
+	if revision := os.Getenv(againstVariable); revision != "" {
+		tools = append(tools, RevisionTool(revision))
+	}
 	toolFolder, err := outputIn(checkout, "hack/tools", append([]string{"lab"}, tools...)...)
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func (l *Lab) Delete(documents string) {
 
 // TryFairlead runs Fairlead's command line as TryKubectl runs kubectl.
 func (l *Lab) TryFairlead(stdin string, args ...string) (string, error) {
-	return l.Control.output(l.Command(l.options.binary, args...), stdin)
+	return l.Control.output(l.Command(l.Build.Binary, args...), stdin)
 }
 
 // Fairlead is TryFairlead for a command that needs no input and must succeed.

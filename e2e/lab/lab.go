@@ -37,6 +37,8 @@ type Lab struct {
 	Dynamic dynamic.Interface
 	// Namespace is where Fairlead is installed.
 	Namespace string
+	// Build is what Install applies, and what a role or a command runs when it is next started.
+	Build Build
 	// Dir holds the lab's files, in memory.
 	Dir string
 
@@ -66,17 +68,18 @@ metadata:
 // New starts a lab: by default three nodes, with Fairlead installed and ready, and no pool. It ends with t.
 func New(t T, opts ...Option) *Lab {
 	t.Helper()
-	l := &Lab{t: t, options: options{nodes: 3, namespace: "metallb-system", binary: Path(builtBinary)}}
+	l := &Lab{t: t, options: options{nodes: 3, namespace: "metallb-system", build: defaultBuild(t)}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
 	if os.Getpid() != 1 {
 		t.Fatalf("lab.Isolate must be called before lab.New")
 	}
+	waitForSlot(t)
 	dir, err := os.MkdirTemp(scratch, "lab")
 	l.must(err)
 	l.must(os.Chmod(dir, 0o755)) // routers read their configuration after they have dropped privileges
-	l.Dir, l.Namespace = dir, l.options.namespace
+	l.Dir, l.Namespace, l.Build = dir, l.options.namespace, l.options.build
 	t.Cleanup(l.close)
 
 	l.buildLANs()

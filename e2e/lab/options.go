@@ -5,7 +5,8 @@ type Option func(*options)
 
 type options struct {
 	nodes                                                     int
-	namespace, binary                                         string
+	build                                                     Build
+	namespace                                                 string
 	speakerFlags                                              []string
 	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
 }
@@ -36,7 +37,13 @@ func InstalledIn(namespace string) Option {
 }
 
 // Binary has the lab run this fairlead, and not one built from the checkout.
-func Binary(path string) Option { return func(o *options) { o.binary = path } }
+func Binary(path string) Option { return func(o *options) { o.build.Binary = path } }
+
+// Running has the lab install and run this build, and not the checkout's.
+func Running(build Build) Option { return func(o *options) { o.build = build } }
+
+// LongLeases makes the speakers' Leases outlast a test, so that only the wire can move an address.
+func LongLeases() Option { return SpeakerFlags("--lease-duration=30m") }
 
 // ExpectDenials keeps the lab out of the suite's audit, for a story that changes the roles' permissions.
 func ExpectDenials() Option { return func(o *options) { o.expectDenials = true } }

@@ -31,7 +31,7 @@ const (
 // Install applies the shipped manifest.
 func (l *Lab) Install() {
 	l.t.Helper()
-	l.Kubectl("apply", "-f", Path("manifests/fairlead.yaml"))
+	l.Kubectl("apply", "-f", l.Build.Manifest)
 }
 
 // StartRoles starts the controller and every speaker, and waits until they are ready.
@@ -75,7 +75,7 @@ func (r *Role) Start(flags ...string) {
 	}
 	r.Command = slices.Concat([]string{
 		"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + r.capabilities,
-		l.options.binary, r.account, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + l.Namespace,
+		l.Build.Binary, r.account, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + l.Namespace,
 	}, r.flags, flags)
 	r.Process.Start()
 }

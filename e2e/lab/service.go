@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/util/retry"
 
@@ -149,6 +150,15 @@ func (s *Service) Delete() {
 	s.lab.t.Helper()
 	s.lab.must(s.lab.Kube.CoreV1().Services(s.Namespace).Delete(context.Background(), s.Name, metav1.DeleteOptions{}))
 	s.deleteEndpoints()
+}
+
+// OverwriteIngress puts addresses, given as JSON, in the Service's status as k3s's ServiceLB does.
+func (l *Lab) OverwriteIngress(s *Service, ingress string) {
+	l.t.Helper()
+	patch := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":%s}}}`, ingress)
+	_, err := l.Kube.CoreV1().Services(s.Namespace).Patch(context.Background(), s.Name, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: "k3s"}, "status")
+	l.must(err)
 }
 
 // Ingress returns the addresses in the Service's status now, IPv4 first.

@@ -12,7 +12,7 @@ func (l *Lab) TryShell(line string) (string, error) {
 	dir := filepath.Join(l.Dir, "path")
 	if os.Mkdir(dir, 0o755) == nil {
 		for _, name := range []string{"fairlead", "kubectl-fairlead", "kubectl_complete-fairlead"} {
-			l.must(os.Symlink(l.options.binary, filepath.Join(dir, name)))
+			l.must(os.Symlink(l.Build.Binary, filepath.Join(dir, name)))
 		}
 	}
 	cmd := l.Command("bash", "-o", "pipefail", "-c", line)
@@ -31,7 +31,7 @@ func (l *Lab) Shell(line string) string {
 // StartFairlead starts Fairlead's command line as the administrator, and does not wait for it.
 func (l *Lab) StartFairlead(args ...string) *Process {
 	l.t.Helper()
-	p := l.Control.Process("fairlead "+args[0], append([]string{l.options.binary}, args...)...)
+	p := l.Control.Process("fairlead "+args[0], append([]string{l.Build.Binary}, args...)...)
 	p.Env = []string{"KUBECONFIG=" + l.API.Kubeconfig}
 	p.Start()
 	return p

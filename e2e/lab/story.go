@@ -58,6 +58,8 @@ func (t *teller) Fatalf(format string, args ...any) {
 const (
 	// Patience is how long Wait waits: several times what anything takes on two busy cores.
 	Patience = 90 * time.Second
+	// Settling is long enough for every speaker to have seen a change, and to have acted on it if it were going to.
+	Settling = 2 * time.Second
 	// Polling starts fast, for what is nearly done, and slows down to leave the cores to what is waited for.
 	firstPoll, slowestPoll = 10 * time.Millisecond, 250 * time.Millisecond
 )

@@ -1,0 +1,10 @@
+// These scenarios test BGP and BFD against BIRD and FRR.
+package bgp_test
+
+import (
+	"testing"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }

@@ -1,0 +1,253 @@
+package layer2_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// shortLease keeps the stories that wait for one to expire short.
+const shortLease = 6 * time.Second
+
+var shortLeases = lab.SpeakerFlags("--lease-duration=" + shortLease.String())
+
+// A nodeFault strikes the interface of a node that answers for an address.
+type nodeFault struct {
+	name      string
+	secondLAN bool
+	strike    func(*lab.Node, *lab.NIC) (mend func())
+}
+
+func pullCable(_ *lab.Node, nic *lab.NIC) func() {
+	nic.PullCable()
+	return nic.PlugCable
+}
+
+var nodeFaults = []nodeFault{
+	{name: "its cable is pulled", strike: pullCable},
+	{name: "its second cable is pulled, with the first up", secondLAN: true, strike: pullCable},
+	{name: "its port is blocked", strike: func(_ *lab.Node, nic *lab.NIC) func() { return nic.Block() }},
+	// Last, because a node cannot come back from this one while the API server is down.
+	{name: "it is powered off", strike: func(node *lab.Node, _ *lab.NIC) func() {
+		node.PowerOff()
+		return node.PowerOn
+	}},
+}
+
+func TestAddressesLeaveAFailedNode(t *testing.T) {
+	t.Parallel()
+	for _, nodes := range []int{2, 3} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t, lab.Nodes(nodes), lab.SecondLAN(), lab.LongLeases())
+			l.Apply(lab.DefaultPool + lab.L2Pool("second", "10.77.1.200/32, fd77:1::200/128"))
+			web, second := l.Service("web"), l.Service("second", lab.FromPool("second"))
+			l.Client.Fetch(web)
+			l.Client.Fetch(second)
+			target := func(fault nodeFault) (*lab.Service, *lab.LAN) {
+				if fault.secondLAN {
+					return second, l.SecondLAN
+				}
+				return web, l.LAN
+			}
+
+			for _, fault := range nodeFaults {
+				l.Story(t, fault.name, func(t *testing.T) {
+					s, lan := target(fault)
+					from, to, mend := failOver(l, s, lan, fault)
+					waitRecordedOwner(l, s, to, to.On(lan).Interface)
+					s.WaitEvent("nodeAssigned", strconv.Quote(to.Name), from.Name)
+					to.Speaker.WaitLog(s.Addresses()[0].String(), from.Name)
+					comeBack(t, l, s, lan, to, mend)
+				})
+			}
+
+			l.API.Stop()
+			for i, fault := range nodeFaults {
+				l.Story(t, fault.name+", with the API server down", func(t *testing.T) {
+					s, lan := target(fault)
+					if _, to, mend := failOver(l, s, lan, fault); i < len(nodeFaults)-1 {
+						comeBack(t, l, s, lan, to, mend)
+					}
+				})
+			}
+
+			l.Story(t, "the record catches up when the API server is back", func(*testing.T) {
+				owner := l.Owner(web)
+				l.API.Start()
+				waitRecordedOwner(l, web, owner, "eth0")
+			})
+		})
+	}
+}
+
+// failOver strikes a Service's owner, and waits until another node has taken over and the client's traffic follows.
+func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, to *lab.Node, mend func()) {
+	from = l.Owner(s)
+	l.WaitWatched(from.On(lan))
+	l.WaitProxied(s)
+	meter := l.Client.MeterOutage(s)
+	defer meter.Stop()
+	wire := l.Client.On(lan).Capture()
+	mend = fault.strike(from, from.On(lan))
+	to = l.WaitOwner(s, from.Others()...)
+	// The client would find the new owner by itself in the end, but only after many seconds.
+	for _, addr := range s.Addresses() {
+		wire.WaitFrame("the client to hear an announcement of "+addr.String(), func(f lab.Frame) bool {
+			return f.Kind == lab.Announcement && f.Address == addr && f.At == to.On(lan).MAC
+		})
+	}
+	meter.Lap()
+	return from, to, mend
+}
+
+// comeBack mends a fault, and checks that the node takes nothing back, not even for a moment.
+func comeBack(t *testing.T, l *lab.Lab, s *lab.Service, lan *lab.LAN, owner *lab.Node, mend func()) {
+	t.Helper()
+	conn := l.Client.Dial(s)
+	mend()
+	l.WaitWatched(owner.On(lan))
+	l.WaitOwner(s, owner)
+	l.Keeps(time.Second, s, owner)
+	conn.MustEcho()
+}
+
+func TestNothingMovesToANodeThatArrives(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Nodes(2), lab.LongLeases())
+	l.Apply(lab.DefaultPool)
+	owners := map[*lab.Service]*lab.Node{}
+	for i := range 8 {
+		owners[l.Service(fmt.Sprint("web", i), lab.Pinned(fmt.Sprint("10.77.0.20", i), fmt.Sprint("fd77::20", i)))] = nil
+	}
+	for s := range owners {
+		owners[s] = l.Owner(s)
+	}
+	wire := l.LAN.Capture()
+	newcomer := l.AddNode()
+	var coveted *lab.Service // by the hash, the newcomer's
+	for s := range owners {
+		if firstByHash(l.Nodes, s.Addresses()[0]) == newcomer {
+			coveted = s
+		}
+	}
+	if coveted == nil {
+		t.Fatal("the hash gives the new node nothing, so this test would prove nothing")
+	}
+	conn := l.Client.Dial(coveted)
+	nothingMoved := func(t *testing.T) {
+		l.WaitWatched(owners[coveted].NIC)
+		l.Keeps(lab.Settling, coveted, owners[coveted])
+		for s, owner := range owners {
+			mustNotHaveMoved(t, wire, s, owner)
+		}
+		conn.MustEcho()
+	}
+
+	l.Story(t, "it joins", func(t *testing.T) {
+		newcomer.Speaker.Start()
+		newcomer.Speaker.WaitReady()
+		nothingMoved(t)
+	})
+
+	l.Story(t, "it reboots", func(t *testing.T) {
+		newcomer.PowerOff()
+		newcomer.PowerOn()
+		nothingMoved(t)
+	})
+
+	l.Story(t, "it flaps 20 times", func(t *testing.T) {
+		// The pauses are the fault: from shorter than one probe to longer than a failover.
+		for i := range 20 {
+			mend := newcomer.PlugCable
+			if i%2 == 0 {
+				newcomer.PullCable()
+			} else {
+				mend = newcomer.Block()
+			}
+			time.Sleep(time.Duration(20+i*25) * time.Millisecond)
+			mend()
+			time.Sleep(time.Duration(20+i*7%20*15) * time.Millisecond)
+		}
+		nothingMoved(t)
+	})
+
+	l.Story(t, "unless it is in a better tier", func(*testing.T) {
+		newcomer.PowerOff()
+		l.Apply(lab.L2Advertisement("lan", preferring(newcomer)))
+		l.Keeps(lab.Settling, coveted, owners[coveted])
+		newcomer.PowerOn()
+		for s := range owners {
+			l.WaitOwner(s, newcomer)
+		}
+		l.Client.Fetch(coveted)
+	})
+}
+
+func TestAddressFollowsItsPod(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Apply(lab.DefaultPool)
+	birch, cedar, elm := l.Nodes[0], l.Nodes[1], l.Nodes[2]
+	web := l.Service("web", lab.Local(birch))
+	l.WaitOwner(web, birch)
+	addresses := web.Addresses()
+
+	// moveTo asks without a pause until the node answers. No question is repeated, so one that is lost fails the story.
+	moveTo := func(t *testing.T, node *lab.Node, endpoints ...lab.Endpoint) {
+		wire := l.Gateway.Capture()
+		web.SetEndpoints(endpoints...)
+		deadline := time.Now().Add(lab.Patience)
+		for i, moved := 0, 0; moved < len(addresses); i++ {
+			addr, asked := addresses[i%len(addresses)], time.Now()
+			wire.Send(l.Gateway.QuestionFrame(addr, lab.MAC{}))
+			answer := wire.WaitFrame("an answer for "+addr.String(), func(f lab.Frame) bool {
+				return f.Kind == lab.Answer && f.Address == addr && f.Time.After(asked)
+			})
+			if moved++; answer.At != node.MAC {
+				moved = 0
+			}
+			if asked.After(deadline) {
+				t.Fatalf("%s has not moved to %s", addr, node)
+			}
+		}
+		l.WaitOwner(web, node)
+		for _, page := range l.Client.Fetch(web) {
+			if page.Backend != "pod-on-"+node.Name {
+				t.Errorf("through %s came %q", page.Address, page.Text)
+			}
+		}
+	}
+
+	l.Story(t, "the pod moves", func(t *testing.T) {
+		moveTo(t, cedar, lab.Ready(cedar))
+		moveTo(t, elm, lab.Ready(elm))
+	})
+
+	l.Story(t, "a terminating pod keeps the address while no other is ready", func(*testing.T) {
+		web.SetEndpoints(lab.Terminating(elm), lab.NotReady(birch))
+		l.Keeps(lab.Settling, web, elm)
+		l.Client.Fetch(web)
+	})
+
+	l.Story(t, "a ready pod beats a terminating one", func(t *testing.T) {
+		moveTo(t, birch, lab.Terminating(elm), lab.Ready(birch))
+	})
+
+	l.Story(t, "a second ready pod takes nothing", func(*testing.T) {
+		web.SetEndpoints(lab.Ready(birch), lab.Ready(cedar), lab.Ready(elm))
+		l.Keeps(lab.Settling, web, birch)
+	})
+
+	l.Story(t, "when the owner dies, only a node with a pod takes over", func(*testing.T) {
+		heir := firstByHash(birch.Others(), addresses[0]).Others()[1] // neither birch nor the hash's choice
+		web.SetEndpoints(lab.Ready(birch), lab.Ready(heir))
+		l.Keeps(lab.Settling, web, birch)
+		birch.PowerOff()
+		l.WaitOwner(web, heir)
+		l.Client.Fetch(web)
+	})
+}

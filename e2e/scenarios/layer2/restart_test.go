@@ -1,0 +1,218 @@
+package layer2_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// waitStandIn waits until another node answers for each of the Service's addresses, with the owner's MAC.
+func waitStandIn(l *lab.Lab, s *lab.Service, owner *lab.Node) {
+	for _, addr := range s.Addresses() {
+		l.Wait("a stand-in for "+addr.String(), func() error {
+			if answers := l.LAN.Ask(addr); len(answers) == 0 || answers[0].From == owner.MAC || answers[0].At != owner.MAC {
+				return fmt.Errorf("heard %v", answers)
+			}
+			return nil
+		})
+	}
+}
+
+func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
+	t.Parallel()
+	// Seven seconds and a restart fit into the default Lease, but on a busy machine not by enough.
+	l := lab.New(t, lab.SpeakerFlags("--lease-duration=60s"))
+	l.Apply(lab.DefaultPool)
+	web := l.Service("web")
+	owner := l.Owner(web)
+	speaker := owner.Speaker
+	conn, wire := l.Client.Dial(web), l.LAN.Capture()
+
+	away := func(t *testing.T, period time.Duration, leave, comeBack func()) {
+		l.WaitWatched(owner.NIC)
+		back := time.Now().Add(period)
+		leave()
+		waitStandIn(l, web, owner)
+		// A client that has forgotten the address finds it again.
+		l.Client.IP("neighbour flush dev eth0")
+		l.Client.Fetch(web)
+		l.Keeps(time.Until(back), web, owner)
+		comeBack()
+		speaker.WaitReady()
+		waitOnlyAnswerFrom(l, l.LAN, web, owner.NIC)
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+	}
+
+	l.Story(t, "the owner's speaker gets SIGTERM", func(t *testing.T) {
+		away(t, lab.Settling, func() {
+			if code := speaker.Stop(); code != 0 {
+				t.Errorf("it exited with %d", code)
+			}
+		}, func() { speaker.Start() })
+	})
+
+	l.Story(t, "it is killed for 7 s", func(t *testing.T) {
+		away(t, 7*time.Second, speaker.Kill, func() { speaker.Start() })
+	})
+
+	l.Story(t, "it is frozen for 7 s", func(t *testing.T) {
+		away(t, 7*time.Second, speaker.Freeze, speaker.Thaw)
+	})
+
+	l.Story(t, "all speakers and the controller restart in turn", func(t *testing.T) {
+		for _, node := range l.Nodes {
+			node.Speaker.Restart()
+		}
+		l.Controller.Restart()
+		waitOnlyAnswerFrom(l, l.LAN, web, owner.NIC)
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+	})
+
+	l.Story(t, "the node dies while another stands in for its speaker", func(*testing.T) {
+		l.WaitWatched(owner.NIC)
+		speaker.Stop()
+		waitStandIn(l, web, owner)
+		wire := l.LAN.Capture()
+		owner.PowerOff()
+		l.WaitOwner(web, owner.Others()...)
+		wire.WaitFrame("an announcement", func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At != owner.MAC })
+		l.Client.Fetch(web)
+	})
+}
+
+func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, shortLeases)
+	l.Apply(lab.DefaultPool)
+	web := l.Service("web")
+
+	l.Story(t, "while the API server is down no Lease expires, nor when it is back", func(t *testing.T) {
+		owner := l.Owner(web)
+		conn, wire := l.Client.Dial(web), l.LAN.Capture()
+		l.API.Stop()
+		l.Keeps(2*shortLease, web, owner)
+		l.API.Start()
+		l.Keeps(shortLease+lab.Settling, web, owner)
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+		web.WaitReady()
+	})
+
+	l.Story(t, "an owner that alone has lost the API server keeps its addresses", func(t *testing.T) {
+		owner := l.Owner(web)
+		conn, wire := l.Client.Dial(web), l.LAN.Capture()
+		mend := l.LAN.Partition(lab.Hosts(owner), []*lab.Host{l.Control})
+		l.Keeps(2*shortLease, web, owner)
+		mend()
+		l.Keeps(lab.Settling, web, owner)
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+	})
+
+	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(t *testing.T) {
+		owner := l.Owner(web)
+		conn, wire := l.Client.Dial(web), l.LAN.Capture()
+		owner.Speaker.Stop()
+		l.Keeps(shortLease+lab.Settling, web, owner)
+		owner.Speaker.Start()
+		owner.Speaker.WaitReady()
+		conn.MustEcho()
+		mustNotHaveMoved(t, wire, web, owner)
+	})
+
+	l.Story(t, "the addresses leave a speaker that stays frozen, and do not go back", func(*testing.T) {
+		first := l.Owner(web)
+		first.Speaker.Freeze()
+		second := l.WaitOwner(web, first.Others()...)
+		conn := l.Client.Dial(web)
+		first.Speaker.Thaw()
+		l.WaitWatched(second.NIC)
+		l.WaitOwner(web, second)
+		conn.MustEcho()
+	})
+
+	l.Story(t, "the addresses leave a speaker that stays dead", func(*testing.T) {
+		first := l.Owner(web)
+		first.Speaker.Kill()
+		second := l.WaitOwner(web, first.Others()...)
+		waitRecordedOwner(l, web, second, "eth0")
+		second.Speaker.WaitLog(web.Addresses()[0].String(), first.Name)
+		l.Client.Fetch(web)
+	})
+
+	l.Story(t, "when every speaker is dead, the Service says so and no owner is on record", func(*testing.T) {
+		for _, node := range l.Nodes {
+			node.Speaker.Kill()
+		}
+		web.WaitCondition("NoSpeaker")
+		waitNoL2Status(l, web)
+	})
+}
+
+func TestSpeakerFlags(t *testing.T) {
+	t.Parallel()
+	const interval, misses, rate = 100 * time.Millisecond, 40, 50
+	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.LongLeases(), lab.SpeakerFlags("--stand-in=false",
+		fmt.Sprint("--probe-interval=", interval), fmt.Sprint("--probe-misses=", misses), fmt.Sprint("--announce-rate=", rate)))
+	l.Apply(lab.DefaultPool)
+	web := l.Service("web")
+	owner := l.Owner(web)
+	other := owner.Others()[0]
+
+	// A busy machine can only make a sender slower, so only the upper bounds are checked.
+	l.Story(t, "probe-interval", func(t *testing.T) {
+		began, wire := time.Now(), l.LAN.Capture()
+		l.WaitWatched(owner.NIC)
+		l.Keeps(lab.Settling, web, owner)
+		pings := wire.Frames(func(f lab.Frame) bool { return f.Kind == lab.Ping && f.From == other.MAC && f.To == owner.MAC })
+		if most := int(time.Since(began)/interval) * 3 / 2; len(pings) > most {
+			t.Errorf("%d probes in %v", len(pings), time.Since(began))
+		}
+	})
+
+	l.Story(t, "stand-in", func(t *testing.T) {
+		owner.Speaker.Stop()
+		wire := l.LAN.Capture()
+		l.Holds(2*lab.Settling, "no answer", func() error {
+			for _, addr := range web.Addresses() {
+				if answers := l.LAN.Ask(addr); len(answers) > 0 {
+					return fmt.Errorf("heard %v", answers)
+				}
+			}
+			return nil
+		})
+		owner.Speaker.Start()
+		l.WaitOwner(web, owner)
+		mustNotHaveMoved(t, wire, web, owner)
+	})
+
+	l.Story(t, "probe-misses and announce-rate", func(t *testing.T) {
+		l.Apply(lab.L2Pool("more", "10.77.0.128/26, fd77::1:0/112"))
+		var services []*lab.Service
+		for i := range rate {
+			services = append(services, l.Service(fmt.Sprint("local", i), lab.FromPool("more"), lab.Local(owner)))
+		}
+		for _, s := range services {
+			s.WaitReady()
+			s.SetEndpoints(lab.Ready(owner), lab.Ready(other))
+		}
+		l.WaitWatched(owner.NIC)
+		wire, struck := l.LAN.Capture(), time.Now()
+		owner.PowerOff()
+		claims := func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At == other.MAC }
+		first := wire.WaitFrame("a claim", claims)
+		if waited := first.Time.Sub(struck); waited < (misses-2)*interval {
+			t.Errorf("the first claim came after %v", waited)
+		}
+		l.Owner(web)
+		l.Keeps(lab.Settling, web, other)
+		// The second is for what the bucket held to begin with.
+		if sent, took := len(wire.Frames(claims)), time.Since(struck)-(misses-2)*interval; float64(sent) > rate*(took.Seconds()+1) {
+			t.Errorf("%d announcements in %v", sent, took)
+		}
+	})
+}
