@@ -178,8 +178,8 @@ spec:
                         what to check.
                       type: string
                     message:
-                      description: Message says which of the BGPPeer's wishes an established
-                        session does not meet, and what would mend that.
+                      description: Message says which settings of the BGPPeer an established
+                        session does not meet, and how to fix that.
                       type: string
                     name:
                       description: Name is the BGPPeer's name.
@@ -212,13 +212,13 @@ spec:
                 type: string
               warnings:
                 description: Warnings say where this speaker works less well than
-                  it could, and what would mend that.
+                  it could, and what would fix that.
                 items:
                   description: Warning is something that makes a speaker work less
                     well than it could.
                   properties:
                     message:
-                      description: Message says what was seen, and what would mend
+                      description: Message says what was seen, and what would fix
                         it.
                       type: string
                     reason:
@@ -339,7 +339,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -672,7 +672,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -956,7 +956,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1222,7 +1222,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1358,7 +1358,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1792,7 +1792,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2163,7 +2163,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

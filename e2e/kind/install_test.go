@@ -67,13 +67,13 @@ func rolesRideOutErrors(c *cluster) {
 		c.waitFor([]string{inFairlead, "logs", pod}, "refuses our token")
 	}
 
-	// The tokens are mended while the API server refuses the controller's connections.
+	// The tokens are fixed while the API server refuses the controller's connections.
 	node := c.fields("{.items[0].spec.nodeName}", inFairlead, "pods", "--selector=component=controller")[0]
 	chain := "FORWARD"
 	if node == c.nodes[0] {
 		chain = "INPUT"
 	}
-	mend := c.firewall(node, chain+" --source 10.244.0.0/16 --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset")
+	unblock := c.firewall(node, chain+" --source 10.244.0.0/16 --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset")
 	c.waitFor([]string{inFairlead, "logs", "deployment/controller"}, "cannot reach the API server")
 	c.kubectl(inFairlead, "patch", "secret/tokens", fmt.Sprintf(`--patch={"stringData":{"controller":%q,"speaker":%q}}`,
 		strings.TrimSpace(c.kubectl(inFairlead, "create", "token", "controller")),
@@ -86,7 +86,7 @@ func rolesRideOutErrors(c *cluster) {
 		_, err := c.try("", "kubectl", inFairlead, "wait", "pods", "--selector=component=speaker", "--for=condition=Ready", "--timeout=3s")
 		return err
 	})
-	mend()
+	unblock()
 	c.waitForRollout()
 	c.mustNotHaveRestarted()
 }
@@ -108,7 +108,7 @@ func oldConfigMapIsConverted(c *cluster) {
 
 func poolIsAcceptedAtOnce(c *cluster) {
 	c.kubectl("delete", "namespace", "metallb-system", "--ignore-not-found")
-	mend := c.firewall(c.nodes[0], "OUTPUT --destination 10.244.0.0/16 --match conntrack --ctstate NEW --jump REJECT")
+	unblock := c.firewall(c.nodes[0], "OUTPUT --destination 10.244.0.0/16 --match conntrack --ctstate NEW --jump REJECT")
 	backend := c.fields("{.items[0].metadata.name}", "pods", "--selector=app=web")[0]
 	if _, err := c.try("", "kubectl", "get", "--raw", "/api/v1/namespaces/default/pods/"+backend+":8080/proxy/"); err == nil {
 		c.Fatal("the API server still reaches pods")
@@ -119,7 +119,7 @@ func poolIsAcceptedAtOnce(c *cluster) {
 	if pages := c.mustServe("web"); len(pages) != 2 {
 		c.Fatalf("got %v, want a page over each family", pages)
 	}
-	mend()
+	unblock()
 	c.waitForRollout()
 
 	versions := func() []string {

@@ -70,7 +70,7 @@ func rootCommand(name string) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(commands()...)
+	root.AddCommand(Commands()...)
 	// kubectl completes its plugins by itself.
 	root.CompletionOptions.DisableDefaultCmd = name == pluginName
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {

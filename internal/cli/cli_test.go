@@ -32,7 +32,8 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		"speaker --node-name a --lease-duration 2.5s": "give whole seconds",
 	} {
 		var out, errs strings.Builder
-		if code := Run(t.Context(), strings.Fields(line), nil, &out, &errs); code != exitMisuse || !strings.Contains(errs.String(), want) {
+		code := Run(t.Context(), strings.Fields(line), nil, &out, &errs)
+		if code != exitMisuse || !strings.Contains(errs.String(), want) {
 			t.Errorf("fairlead %s: exit code %d and %q, want 2 and %q", line, code, errs.String(), want)
 		}
 	}

@@ -2,7 +2,8 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func commands() []*cobra.Command {
+// Commands returns every command. Each is in the file of its name.
+func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(),
 		explainCommand(),

@@ -14,16 +14,17 @@ import (
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Find what is wrong, and say what mends it",
-		Long: `Check the install, the rest of the cluster, the configuration, the nodes and every Service, and give each finding
-with the command or edit that mends it. It changes nothing, and needs none of Fairlead's pods.
+		Short: "Find what is wrong, and say what fixes it",
+		Long: `Check the install, the rest of the cluster, the configuration, the nodes and every Service, and
+give each finding with the command or edit that fixes it. It changes nothing, and needs none of Fairlead's pods.
 
 The exit code is 1 if there is any finding.`,
 		Example: `  fairlead doctor
   fairlead doctor --context staging -o json | jq -r '.findings[].fix'`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	c, format := addConnectionFlags(cmd, "chooses among several installs; Services of every namespace are checked"), addOutputFlag(cmd)
+	c := addConnectionFlags(cmd, "chooses among several installs; Services of every namespace are checked")
+	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := c.open(); err != nil {
 			return err
@@ -60,7 +61,8 @@ func printDiagnosis(w io.Writer, format outputFormat, report diagnose.Report) er
 	if len(report.Findings) == 0 {
 		p.line(span{"No findings.", green})
 	} else {
-		p.printf("%s, %s. Mend the first, since it may cause others.", counted(counts[config.Error], "error"), counted(counts[config.Warning], "warning"))
+		p.printf("%s, %s. Fix the first, since it may cause others.",
+			counted(counts[config.Error], "error"), counted(counts[config.Warning], "warning"))
 	}
 	return p.writeTo(w)
 }

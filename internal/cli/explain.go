@@ -15,14 +15,12 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-const serviceNamespaceUsage = "the Service's namespace (default: the context's)"
-
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [NAMESPACE/]SERVICE|ADDRESS",
 		Short: "Say why a Service has its address and its node, or has none",
-		Long: `Follow a Service from pool to wire: which pool and why not the others, which advertisement, each node's rank or
-the reason that it is out, who answers now, and what would mend it.
+		Long: `Follow a Service from pool to wire: which pool and why not the others, which advertisement, each node's
+rank or the reason that it is out, who answers now, and what would fix it.
 
 The exit code is 1 if the Service is not ready.`,
 		Example: `  fairlead explain web
@@ -43,15 +41,6 @@ The exit code is 1 if the Service is not ready.`,
 		return errProblems
 	}
 	return cmd
-}
-
-func needOne(what string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("name %s, and only one", what)
-		}
-		return nil
-	}
 }
 
 func explain(ctx context.Context, c *connection, subject string) (explanation diagnose.Explanation, err error) {

@@ -29,10 +29,12 @@ The configuration is checked first, and nothing is printed if it has an error.`,
 	}
 	var f manifestsFlags
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.pools, "pool", nil, "`range` or CIDR to hand out and announce on layer 2; repeat it, or use commas")
-	flags.StringArrayVar(&f.configs, "config", nil, "`file` or directory of configuration, or - for standard input; may be repeated")
+	flags.StringArrayVar(&f.pools, "pool", nil,
+		"`range` or CIDR to hand out and announce on layer 2; repeat it, or use commas")
+	flags.StringArrayVar(&f.configs, "config", nil,
+		"`file` or directory of configuration, or - for standard input; may be repeated")
 	flags.StringVar(&f.image, "image", "", imageUsage)
-	flags.StringVarP(&f.namespace, "namespace", "n", install.DefaultNamespace, "namespace to install in")
+	flags.StringVarP(&f.namespace, "namespace", "n", config.DefaultNamespace, "namespace to install in")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
 	flags.BoolVar(&f.crds, "crds", false, "print only the CustomResourceDefinitions")
 	flags.BoolVar(&f.rbac, "rbac", false, "print only the ServiceAccounts and their permissions")
@@ -52,7 +54,7 @@ func newInstall(cmd *cobra.Command, namespace, image string) (*install.Install, 
 		return nil, err
 	}
 	if err := in.SetNamespace(namespace); err != nil {
-		return nil, misuseError{fmt.Errorf("--namespace: %w", err)}
+		return nil, misuseError{fmt.Errorf("--namespace %w", err)}
 	}
 	if cmd.Flags().Changed("image") {
 		if err := in.Values.Image.Set(image); err != nil {

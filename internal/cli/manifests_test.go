@@ -15,15 +15,16 @@ func runManifests(t *testing.T, stdin string, args ...string) (code int, stdout,
 }
 
 func poolDocument(name, namespace, addresses string) string {
-	return fmt.Sprintf("---\napiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata: {name: %s, namespace: %q}\nspec: {addresses: [%s]}\n",
-		name, namespace, addresses)
+	return fmt.Sprintf("---\napiVersion: metallb.io/v1beta1\nkind: IPAddressPool\n"+
+		"metadata: {name: %s, namespace: %q}\nspec: {addresses: [%s]}\n", name, namespace, addresses)
 }
 
 func TestManifestsCarryThePoolAndTheFiles(t *testing.T) {
 	const secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: bgp}, stringData: {password: hunter2}}\n"
 	code, manifest, warnings := runManifests(t, poolDocument("routed", "metallb-system", "10.9.0.0/24")+secret,
 		"--pool", " 10.0.0.240 – 250,fd00::1", "--pool=10.0.1.0/30", "--config=-", "--namespace=lb")
-	if code != 0 || strings.Contains(manifest, "hunter2") || !strings.Contains(warnings, "Secret/bgp: the manifest leaves this object out") {
+	if code != 0 || strings.Contains(manifest, "hunter2") ||
+		!strings.Contains(warnings, "Secret/bgp: the manifest leaves this object out") {
 		t.Fatalf("exit code %d, with:\n%s", code, warnings)
 	}
 	if strings.Contains(manifest, "metallb-system") {
@@ -65,7 +66,8 @@ func TestManifestsPrintNothingForBadInput(t *testing.T) {
 	} {
 		code, manifest, message := runManifests(t, test.stdin, test.arg)
 		if code != test.code || manifest != "" || !strings.Contains(message, test.want) {
-			t.Errorf("%q: exit code %d, %d bytes, and %.300q; want %d and %q", test.arg, code, len(manifest), message, test.code, test.want)
+			t.Errorf("%q: exit code %d, %d bytes, and %.300q; want %d and %q",
+				test.arg, code, len(manifest), message, test.code, test.want)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,19 +10,16 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/cli/migrate"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
 type migrateFlags struct {
+	*kubeconfigFlags
 	apply   bool
 	image   string
 	options migrate.Options
-	rules   *clientcmd.ClientConfigLoadingRules
-	kubectl clientcmd.ConfigOverrides
 	format  *outputFormat
 }
 
@@ -36,32 +32,26 @@ Without --apply this only checks the cluster and prints the steps. After an inte
 		Example: "  fairlead migrate\n  fairlead migrate --apply --image registry.example.com/fairlead",
 		Args:    cobra.NoArgs,
 	}
-	f := migrateFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules(), format: addOutputFlag(cmd)}
+	f := migrateFlags{format: addOutputFlag(cmd)}
+	f.kubeconfigFlags = addKubeconfigFlags(cmd, "MetalLB's namespace (default: "+config.DefaultNamespace+")")
 	flags := cmd.Flags()
 	flags.BoolVar(&f.apply, "apply", false, "carry out the steps")
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVar(&f.options.Backup, "backup", "", "new `directory` for the backup (default: fairlead-backup-TIME)")
 	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "how long each step may wait for pods")
-	flags.StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, or ~/.kube/config)")
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ContextOverrideFlags.Namespace.Description = "MetalLB's namespace (default: " + install.DefaultNamespace + ")"
-	clientcmd.BindOverrideFlags(&f.kubectl, flags, names)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
 	return cmd
 }
 
 func (f *migrateFlags) run(cmd *cobra.Command) error {
-	if f.options.Timeout <= 0 {
-		return misuseError{fmt.Errorf("--timeout %s leaves no time: give one such as 5m", f.options.Timeout)}
+	if err := checkTimeout(f.options.Timeout, "5m"); err != nil {
+		return err
 	}
-	in, err := newInstall(cmd, cmp.Or(f.kubectl.Context.Namespace, install.DefaultNamespace), f.image)
+	in, err := newInstall(cmd, cmp.Or(f.kubectl.Context.Namespace, config.DefaultNamespace), f.image)
 	if err != nil {
 		return err
 	}
-	connection, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.kubectl).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return errors.New("no cluster is configured: set KUBECONFIG, or give --kubeconfig")
-	}
+	connection, err := f.restConfig()
 	if err != nil {
 		return err
 	}
@@ -87,7 +77,7 @@ func (f *migrateFlags) runForText(ctx context.Context, w io.Writer, m *migrate.M
 	announce := func(i int) { fmt.Fprintf(w, "%d/%d %s\n", i+1, len(m.Steps), plain(m.Steps[i].Description)) }
 	switch {
 	case config.Failed(m.Problems):
-		fmt.Fprintln(w, "Nothing was changed. Mend the errors, and run this again.")
+		fmt.Fprintln(w, "Nothing was changed. Fix the errors, and run this again.")
 		return errProblems
 	case len(m.Steps) == 0:
 		fmt.Fprintln(w, "Fairlead has replaced MetalLB already: there is nothing to do.")
@@ -112,7 +102,8 @@ func (f *migrateFlags) runForJSON(ctx context.Context, w io.Writer, m *migrate.M
 		Steps    []*migrate.Step `json:"steps"`
 		Backup   string          `json:"backup,omitempty"`
 		Error    string          `json:"error,omitempty"`
-	}{DryRun: !f.apply, Problems: validationOf(config.Report{Config: &config.Config{}, Problems: m.Problems}).Problems, Steps: m.Steps}
+	}{DryRun: !f.apply, Steps: m.Steps}
+	report.Problems = validationOf(config.Report{Config: &config.Config{}, Problems: m.Problems}).Problems
 	if f.apply && !config.Failed(m.Problems) {
 		if err := m.Run(ctx, func(int) {}); err != nil {
 			report.Error = err.Error()

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"time"
 
@@ -33,14 +32,15 @@ Service, it keeps the one that it has.`,
 	f := renumberFlags{connection: addConnectionFlags(cmd, serviceNamespaceUsage), format: addOutputFlag(cmd)}
 	cmd.ValidArgsFunction = f.completeService
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only say where it would move")
-	cmd.Flags().DurationVar(&f.limit, "timeout", 30*time.Second, "how long to wait for the new address to be given and announced")
+	cmd.Flags().DurationVar(&f.limit, "timeout", 30*time.Second,
+		"how long to wait for the new address to be given and announced")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), cmd.OutOrStdout(), args[0]) }
 	return cmd
 }
 
 func (f *renumberFlags) run(ctx context.Context, w io.Writer, service string) error {
-	if f.limit <= 0 {
-		return misuseError{fmt.Errorf("--timeout %s leaves no time: give one such as 30s", f.limit)}
+	if err := checkTimeout(f.limit, "30s"); err != nil {
+		return err
 	}
 	key, err := f.openFor(service)
 	if err != nil {

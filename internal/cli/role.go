@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
@@ -44,9 +45,12 @@ type role struct {
 func addRoleFlags(cmd *cobra.Command, ignored obsolete) *roleFlags {
 	f := &roleFlags{obsolete: ignored}
 	flags := cmd.Flags()
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.StringVarP(&f.namespace, "namespace", "n", os.Getenv("METALLB_NAMESPACE"), "namespace that holds the configuration (default: METALLB_NAMESPACE, the pod's own, or metallb-system)")
-	flags.StringVar(&f.lbClass, "lb-class", "", "serve only Services with this loadBalancerClass (default: only those with none)")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVarP(&f.namespace, "namespace", "n", os.Getenv("METALLB_NAMESPACE"),
+		"namespace that holds the configuration (default: METALLB_NAMESPACE, the pod's own, or metallb-system)")
+	flags.StringVar(&f.lbClass, "lb-class", "",
+		"serve only Services with this loadBalancerClass (default: only those with none)")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	f.monitor.add(cmd)
 	ignored.accept(cmd)
@@ -69,7 +73,8 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 	if err != nil {
 		return err
 	}
-	log.Info("starting the "+cmd.Name(), "version", version.String(), "namespace", client.Namespace, "lbClass", f.lbClass)
+	log.Info("starting the "+cmd.Name(),
+		"version", version.String(), "namespace", client.Namespace, "lbClass", f.lbClass)
 	unused := tlsFlags
 	if security := f.monitor.Security; security != nil {
 		security.Review, unused = client.Review, nil
@@ -79,18 +84,18 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 	}
 
 	saveMemory(f.monitor.ProfileAddress != "")
-	shown := monitor.New()
-	shown.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String()) })
-	shown.Always(client.Measure)
+	mon := monitor.New()
+	mon.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String()) })
+	mon.Always(client.Measure)
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var servers sync.WaitGroup
 	defer servers.Wait()
 	defer cancel()
-	servers.Go(func() { shown.Serve(ctx, log, f.monitor.Options) })
-	return main(ctx, role{client, f.lbClass, log, shown})
+	servers.Go(func() { mon.Serve(ctx, log, f.monitor.Options) })
+	return main(ctx, role{client, f.lbClass, log, mon})
 }
 
-// saveMemory suits the runtime to a process that sits on every node, and is idle nearly all of the time.
+// saveMemory tunes the Go runtime for a process that sits on every node, and is idle nearly all of the time.
 func saveMemory(profiled bool) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
@@ -102,11 +107,12 @@ func saveMemory(profiled bool) {
 
 // check catches values that would otherwise have the role wait for ever, and returns the log level.
 func (f *roleFlags) check() (slog.Level, error) {
-	if f.namespace != "" && len(validation.IsDNS1123Label(f.namespace)) > 0 {
-		return 0, fmt.Errorf("--namespace %q is not a namespace's name: use lower-case letters, digits and dashes", f.namespace)
+	if err := install.CheckNamespace(f.namespace); f.namespace != "" && err != nil {
+		return 0, fmt.Errorf("--namespace %w", err)
 	}
 	if f.lbClass != "" && len(validation.IsQualifiedName(f.lbClass)) > 0 {
-		return 0, fmt.Errorf("--lb-class %q is not a class that a Service can have: use a name like example.com/lan", f.lbClass)
+		return 0, fmt.Errorf("--lb-class %q is not a class that a Service can have: use a name like example.com/lan",
+			f.lbClass)
 	}
 	// "all" and "none" are MetalLB's.
 	level, known := map[string]slog.Level{

@@ -16,16 +16,22 @@ type obsolete struct {
 
 var (
 	obsoleteForController = obsolete{
-		flags:     []string{"pod-name", "ml-secret-name", "deployment", "webhook-mode", "webhook-secret", "cert-dir", "cert-service-name"},
+		flags: []string{
+			"pod-name", "ml-secret-name", "deployment", "webhook-mode", "webhook-secret", "cert-dir",
+			"cert-service-name",
+		},
 		switches:  []string{"webhook-http2", "disable-cert-rotation"},
 		variables: []string{"METALLB_POD_NAME", "METALLB_BGP_TYPE", "METALLB_ML_SECRET_NAME", "METALLB_DEPLOYMENT"},
 	}
 	obsoleteForSpeaker = obsolete{
-		flags:    []string{"pod-name", "host", "ml-bindaddr", "ml-bindport", "ml-labels", "ml-secret-key-path", "frrk8s-namespace", "bgp-debounce-timeout"},
+		flags: []string{
+			"pod-name", "host", "ml-bindaddr", "ml-bindport", "ml-labels", "ml-secret-key-path", "frrk8s-namespace",
+			"bgp-debounce-timeout",
+		},
 		switches: []string{"ml-wan-config"},
 		variables: []string{
-			"METALLB_POD_NAME", "METALLB_BGP_TYPE", "METALLB_HOST", "METALLB_ML_BIND_ADDR", "METALLB_ML_BIND_PORT", "METALLB_ML_LABELS",
-			"METALLB_ML_SECRET_KEY_PATH", "FRRK8S_NAMESPACE", "METALLB_BGP_DEBOUNCE_TIMEOUT",
+			"METALLB_POD_NAME", "METALLB_BGP_TYPE", "METALLB_HOST", "METALLB_ML_BIND_ADDR", "METALLB_ML_BIND_PORT",
+			"METALLB_ML_LABELS", "METALLB_ML_SECRET_KEY_PATH", "FRRK8S_NAMESPACE", "METALLB_BGP_DEBOUNCE_TIMEOUT",
 		},
 	}
 )
@@ -44,7 +50,7 @@ func (o obsolete) accept(cmd *cobra.Command) {
 	}
 }
 
-// given names the obsolete settings that are set, and those that are among some further flags.
+// given names the obsolete flags and variables that are set, and any of the further flags that is.
 func (o obsolete) given(cmd *cobra.Command, further []string) []string {
 	var names []string
 	for _, name := range slices.Concat(o.flags, o.switches, further) {

@@ -30,17 +30,23 @@ type monitorFlags struct {
 
 func (f *monitorFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Uint16Var(&f.HealthPort, "health-probe-port", defaultHealthPort, "`port` for /healthz and /readyz; 0 turns them off")
+	flags.Uint16Var(&f.HealthPort, "health-probe-port", defaultHealthPort,
+		"`port` for /healthz and /readyz; 0 turns them off")
 	flags.Uint16Var(&f.MetricsPort, "port", defaultMetricsPort, "`port` for /metrics; 0 turns it off")
-	flags.BoolVar(&f.secure, "metrics-secure", false, "serve /metrics over HTTPS, to bearer tokens that RBAC allows to get it")
-	flags.StringVar(&f.certDir, "metrics-cert-dir", "", "`folder` with tls.crt and tls.key; implies --metrics-secure (default: self-signed)")
-	flags.StringVar(&f.tlsVersion, "tls-min-version", "VersionTLS13", "oldest `version` for HTTPS: VersionTLS12 or VersionTLS13")
+	flags.BoolVar(&f.secure, "metrics-secure", false,
+		"serve /metrics over HTTPS, to bearer tokens that RBAC allows to get it")
+	flags.StringVar(&f.certDir, "metrics-cert-dir", "",
+		"`folder` with tls.crt and tls.key; implies --metrics-secure (default: self-signed)")
+	flags.StringVar(&f.tlsVersion, "tls-min-version", "VersionTLS13",
+		"oldest `version` for HTTPS: VersionTLS12 or VersionTLS13")
 	flags.StringSliceVar(&f.ciphers, "tls-cipher-suites", nil, "cipher `names` for TLS 1.2 (default: Go's)")
-	flags.StringSliceVar(&f.curves, "tls-curve-preferences", nil, "key exchange `names` or numbers, such as X25519 (default: Go's)")
-	flags.StringVar(&f.ProfileAddress, "pprof-bind-address", "", "`address` for /debug/pprof, such as 127.0.0.1:6060, with no authorisation (default: off)")
+	flags.StringSliceVar(&f.curves, "tls-curve-preferences", nil,
+		"key exchange `names` or numbers, such as X25519 (default: Go's)")
+	flags.StringVar(&f.ProfileAddress, "pprof-bind-address", "",
+		"`address` for /debug/pprof, such as 127.0.0.1:6060, with no authorisation (default: off)")
 }
 
-// check completes the options, all but their Review.
+// check validates the flags and fills in Options. The caller sets Security.Review, which needs a client.
 func (f *monitorFlags) check() error {
 	// MetalLB takes 0 for off.
 	if f.ProfileAddress == "0" {
@@ -49,7 +55,8 @@ func (f *monitorFlags) check() error {
 	if f.ProfileAddress != "" {
 		_, port, _ := net.SplitHostPort(f.ProfileAddress)
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return fmt.Errorf("--pprof-bind-address %q has no port: use an address like 127.0.0.1:6060", f.ProfileAddress)
+			return fmt.Errorf("--pprof-bind-address %q has no port: use an address like 127.0.0.1:6060",
+				f.ProfileAddress)
 		}
 	}
 	if f.MetricsPort != 0 && f.MetricsPort == f.HealthPort {

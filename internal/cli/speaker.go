@@ -23,17 +23,25 @@ func speakerCommand() *cobra.Command {
 	options, flags := election.DefaultOptions(), cmd.Flags()
 	flags.StringVar(&options.Node, "node-name", cmp.Or(os.Getenv("NODE_NAME"), os.Getenv("METALLB_NODE_NAME")),
 		"`name` of this machine's Node (default: NODE_NAME, or METALLB_NODE_NAME)")
-	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval, "time between probes of a node that owns an address")
-	flags.IntVar(&options.ProbeMisses, "probe-misses", options.ProbeMisses, "unanswered probes in a row after which its addresses move")
-	flags.IntVar(&options.Rate, "announce-rate", options.Rate, "most `frames` sent on one link in a second, answers aside")
-	flags.BoolVar(&options.StandIn, "stand-in", options.StandIn, "answer for a node whose speaker is away, with that node's MAC")
-	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration, "how long a silent speaker keeps its addresses")
-	ignoreExclude := flags.Bool("ignore-exclude-lb", false, "announce even if the node has the exclude-from-external-load-balancers label")
+	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval,
+		"time between probes of a node that owns an address")
+	flags.IntVar(&options.ProbeMisses, "probe-misses", options.ProbeMisses,
+		"unanswered probes in a row after which its addresses move")
+	flags.IntVar(&options.Rate, "announce-rate", options.Rate,
+		"most `frames` sent on one link in a second, answers aside")
+	flags.BoolVar(&options.StandIn, "stand-in", options.StandIn,
+		"answer for a node whose speaker is away, with that node's MAC")
+	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration,
+		"how long a silent speaker keeps its addresses")
+	ignoreExclude := flags.Bool("ignore-exclude-lb", false,
+		"announce even if the node has the exclude-from-external-load-balancers label")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := checkElection(options); err != nil {
 			return misuseError{err}
 		}
-		return shared.run(cmd, func(ctx context.Context, r role) error { return runSpeaker(ctx, r, options, *ignoreExclude) })
+		return shared.run(cmd, func(ctx context.Context, r role) error {
+			return runSpeaker(ctx, r, options, *ignoreExclude)
+		})
 	}
 	return cmd
 }

@@ -8,5 +8,7 @@ import (
 )
 
 func runSpeaker(ctx context.Context, r role, options election.Options, ignoreExclude bool) error {
-	return speaker.Run(ctx, r.client, r.log, speaker.Options{Election: options, LBClass: r.lbClass, IgnoreExcludeLabel: ignoreExclude, Monitor: r.monitor})
+	return speaker.Run(ctx, r.client, r.log, speaker.Options{
+		Election: options, LBClass: r.lbClass, IgnoreExcludeLabel: ignoreExclude, Monitor: r.monitor,
+	})
 }

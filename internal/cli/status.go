@@ -32,7 +32,7 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show pools, Services, speakers and BGP sessions",
-		Long: `Show how full each pool is, which node announces each Service, and how the speakers and their sessions fare.
+		Long: `Show how full each pool is, which node announces each Service, and the state of speakers and sessions.
 
 The exit code is 1 if a Service is not ready, a role is not running, a BGP session is down, or the configuration has
 an error.`,
@@ -42,7 +42,8 @@ an error.`,
   fairlead status -o json | jq -r '.services[] | select(.ready | not) | .name'`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	f := statusFlags{connection: addConnectionFlags(cmd, "show only this namespace's Services (default: all)"), format: addOutputFlag(cmd)}
+	f := statusFlags{format: addOutputFlag(cmd)}
+	f.connection = addConnectionFlags(cmd, "show only this namespace's Services (default: all)")
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.watch, "watch", "w", false, "show it again whenever it changes")
 	flags.BoolVar(&f.wait, "wait", false, "wait until there is no problem")
@@ -58,7 +59,7 @@ func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
 	case given && !f.wait && !f.watch:
 		return misuseError{errors.New("--timeout needs --wait or --watch; --request-timeout limits a single look")}
 	case given && f.limit <= 0:
-		return misuseError{fmt.Errorf("--timeout %s leaves no time: give one such as 2m", f.limit)}
+		return checkTimeout(f.limit, "2m")
 	case !given && f.wait:
 		f.limit = defaultWait
 	}

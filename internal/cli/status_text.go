@@ -18,8 +18,8 @@ const (
 	barWidth = 10
 	// nearlyFull is the share of a pool from which its bar is a warning.
 	nearlyFull = 0.8
-	// countless is a number of addresses whose digits nobody reads.
-	countless = 1e9
+	// hugePool is the size above which a pool's exact size is left out.
+	hugePool = 1e9
 	// maxShown is how many things of a kind the text spells out. The JSON has them all.
 	maxShown = 5
 )
@@ -61,11 +61,12 @@ func (p *page) statusVerdict(s *diagnose.Status) {
 	for _, speaker := range s.Speakers {
 		warned = warned || len(speaker.Warnings) > 0
 	}
+	const seeDoctor = ". fairlead doctor gives each cause and its fix."
 	switch {
 	case !s.Healthy:
-		p.line(span{"Not healthy", red}, span{text: ": " + strings.Join(s.Problems, ", ") + ". fairlead doctor gives each cause and its fix."})
+		p.line(span{"Not healthy", red}, span{text: ": " + strings.Join(s.Problems, ", ") + seeDoctor})
 	case warned:
-		p.line(span{"Healthy, with warnings", yellow}, span{text: ". fairlead doctor gives each cause and its fix."})
+		p.line(span{"Healthy, with warnings", yellow}, span{text: seeDoctor})
 	default:
 		p.line(span{"Healthy.", green})
 	}
@@ -106,10 +107,11 @@ func bar(usage diagnose.Usage) span {
 		}
 	}
 	of := strconv.FormatFloat(size, 'f', 0, 64)
-	if size > countless {
+	if size > hugePool {
 		of = "over a billion"
 	}
-	return span{fmt.Sprintf("%s%s %d of %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), usage.Assigned, of), shade}
+	blocks := strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
+	return span{fmt.Sprintf("%s %d of %s", blocks, usage.Assigned, of), shade}
 }
 
 func serviceRows(services []diagnose.Service) (rows [][]span) {
@@ -143,10 +145,13 @@ func serviceRows(services []diagnose.Service) (rows [][]span) {
 }
 
 func speakerRows(speakers []diagnose.Speaker) (rows [][]span) {
-	shades := map[string]colour{diagnose.SpeakerRunning: green, diagnose.SpeakerStopping: yellow, diagnose.SpeakerDown: red}
+	shades := map[string]colour{
+		diagnose.SpeakerRunning: green, diagnose.SpeakerStopping: yellow, diagnose.SpeakerDown: red,
+	}
 	for _, s := range speakers {
 		rows = append(rows, []span{
-			{text: s.Node}, {s.State, shades[s.State]}, {text: orDash(s.Version)}, {text: orDash(firstFew(s.Links, maxShown))},
+			{text: s.Node}, {s.State, shades[s.State]}, {text: orDash(s.Version)},
+			{text: orDash(firstFew(s.Links, maxShown))},
 			{text: strconv.Itoa(int(s.Announced))}, {reasons(s.Warnings), yellow},
 		})
 	}
@@ -168,7 +173,8 @@ func sessionRows(sessions []diagnose.Session) (rows [][]span) {
 		if !s.Since.IsZero() {
 			since = s.Since.Local().Format(time.DateTime)
 		}
-		rows = append(rows, append(uncoloured(s.Node, s.Name, orDash(s.Address)), state, span{text: since}, span{text: strconv.Itoa(int(s.PrefixesSent))}, bfd))
+		rows = append(rows, append(uncoloured(s.Node, s.Name, orDash(s.Address)), state, span{text: since},
+			span{text: strconv.Itoa(int(s.PrefixesSent))}, bfd))
 	}
 	return rows
 }

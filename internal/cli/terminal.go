@@ -1,23 +1,25 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
 )
 
-// colour is the parameter of an SGR sequence.
+// colour is the parameter of an SGR sequence. All but normal have two digits, which page.table relies on.
 type colour string
 
 const (
 	normal colour = ""
-	bold   colour = "1"
+	bold   colour = "01"
 	red    colour = "31"
 	green  colour = "32"
 	yellow colour = "33"
@@ -41,6 +43,8 @@ func plain(text string) string {
 	}
 	return out.String()
 }
+
+func paint(text string, c colour) string { return "\x1b[" + string(c) + "m" + text + "\x1b[0m" }
 
 // span is a piece of text in one colour.
 type span struct {
@@ -72,7 +76,7 @@ func newPage(w io.Writer) *page { return &page{coloured: isTerminal(w) && os.Get
 func (p *page) line(spans ...span) {
 	for _, s := range spans {
 		if p.coloured && s.colour != normal && s.text != "" {
-			fmt.Fprintf(&p.text, "\x1b[%sm%s\x1b[0m", s.colour, plain(s.text))
+			p.text.WriteString(paint(plain(s.text), s.colour))
 		} else {
 			p.text.WriteString(plain(s.text))
 		}
@@ -88,25 +92,23 @@ func (p *page) heading(format string, args ...any) {
 	p.line(span{fmt.Sprintf(format, args...), bold})
 }
 
-// table lines up rows. text/tabwriter would count the colours as text.
+// table lines up rows. tabwriter counts escapes as text, so on a coloured page every cell gets equally many.
 func (p *page) table(indent string, rows [][]span) {
-	var widths []int
-	width := func(cell span) int { return utf8.RuneCountInString(plain(cell.text)) }
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		widths = append(widths, make([]int, max(0, len(row)-len(widths)))...)
-		for i, cell := range row {
-			widths[i] = max(widths[i], width(cell))
-		}
-	}
-	for _, row := range rows {
-		spans, gap := []span(nil), indent
-		for i, cell := range row {
-			if cell.text != "" {
-				spans, gap = append(spans, span{text: gap}, cell), ""
+		for _, cell := range row {
+			text := plain(cell.text)
+			if p.coloured {
+				text = paint(text, cmp.Or(cell.colour, "00"))
 			}
-			gap += strings.Repeat(" ", widths[i]-width(cell)+2)
+			fmt.Fprint(columns, text, "\t")
 		}
-		p.line(spans...)
+		fmt.Fprintln(columns)
+	}
+	_ = columns.Flush() // Writing to a strings.Builder cannot fail.
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(&p.text, strings.TrimRight(indent+line, " \n"))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -37,10 +38,16 @@ func TestNoTextActsOnTheTerminal(t *testing.T) {
 }
 
 func TestColourLeavesColumnsInLine(t *testing.T) {
-	p := &page{coloured: true}
-	p.table(" ", [][]span{{{"é", red}, {text: "b"}, {}}, uncoloured("long", "", "c")})
-	if got, want := p.text.String(), " \x1b[31mé\x1b[0m     b\n long     c\n"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	escapes := regexp.MustCompile(`\x1b\[\d+m| +(\x1b\[\d+m)*(?m:$)`)
+	for _, coloured := range []bool{false, true} {
+		p := &page{coloured: coloured}
+		p.table(" ", [][]span{{{"é", red}, {"b", bold}, {}}, uncoloured("long", "", "c")})
+		if got := escapes.ReplaceAllString(p.text.String(), ""); got != " é     b\n long     c\n" {
+			t.Errorf("got %q", got)
+		}
+		if strings.Contains(p.text.String(), "\x1b[31mé\x1b[0m") != coloured {
+			t.Errorf("coloured is %t, and the text is %q", coloured, &p.text)
+		}
 	}
 }
 
@@ -61,11 +68,15 @@ func TestBarIsEmptyOrFullOnlyIfThePoolIs(t *testing.T) {
 func TestOneCauseOfThousandsOfServicesTakesAFewLines(t *testing.T) {
 	findings := make([]diagnose.Finding, 10_000)
 	for i := range findings {
-		findings[i] = diagnose.Finding{Severity: config.Error, Object: "Service/a/b", Note: diagnose.Note{Reason: "NoPool", Message: "no pool", Fix: "make one"}}
+		findings[i] = diagnose.Finding{
+			Severity: config.Error, Object: "Service/a/b",
+			Note: diagnose.Note{Reason: "NoPool", Message: "no pool", Fix: "make one"},
+		}
 	}
 	p := &page{}
 	p.findings(findings)
-	want := "\nerror: NoPool\n" + strings.Repeat("  Service/a/b: no pool\n", 5) + "  fix: make one\n  and 9995 more, which -o json lists\n"
+	want := "\nerror: NoPool\n" + strings.Repeat("  Service/a/b: no pool\n", 5) +
+		"  fix: make one\n  and 9995 more, which -o json lists\n"
 	if got := p.text.String(); got != want {
 		t.Errorf("got:\n%.500s", got)
 	}

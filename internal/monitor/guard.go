@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// A token that was allowed is reviewed again after this long.
+	// trustFor is how long an allowed token works before it is reviewed again.
 	trustFor = time.Minute
-	// While no review is to be had it goes on working for this long, since an outage is when metrics matter most.
+	// trustInOutage is how long it works while reviews fail. Metrics matter most during an outage of the API server.
 	trustInOutage = 15 * time.Minute
 	reviewTimeout = 3 * time.Second
-	// Scrapers need one review a minute. The rest of this allowance is all that a stranger can ask of the API server.
+	// A scraper needs one review a minute. These limits bound the load that unknown tokens put on the API server.
 	reviewsPerSecond, reviewBurst = 2, 10
 )
 
@@ -36,12 +36,15 @@ type guard struct {
 }
 
 func newGuard(review Review) *guard {
-	return &guard{review: review, limiter: rate.NewLimiter(reviewsPerSecond, reviewBurst), allowedAt: map[[sha256.Size]byte]time.Time{}}
+	return &guard{
+		review: review, limiter: rate.NewLimiter(reviewsPerSecond, reviewBurst),
+		allowedAt: map[[sha256.Size]byte]time.Time{},
+	}
 }
 
 func (g *guard) protect(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		code, why := g.judge(r)
+		code, why := g.authorize(r)
 		if code == http.StatusOK {
 			next(w, r)
 			return
@@ -53,7 +56,7 @@ func (g *guard) protect(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (g *guard) judge(r *http.Request) (code int, why string) {
+func (g *guard) authorize(r *http.Request) (code int, why string) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return http.StatusUnauthorized, "send a bearer token that the API server accepts"
@@ -62,7 +65,7 @@ func (g *guard) judge(r *http.Request) (code int, why string) {
 	if g.allowedWithin(digest, trustFor) {
 		return http.StatusOK, ""
 	}
-	code, why = g.ask(r, token)
+	code, why = g.reviewToken(r, token)
 	if code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests {
 		if g.allowedWithin(digest, trustInOutage) {
 			return http.StatusOK, ""
@@ -71,7 +74,9 @@ func (g *guard) judge(r *http.Request) (code int, why string) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.allowedAt, func(d [sha256.Size]byte, at time.Time) bool { return d == digest || time.Since(at) > trustInOutage })
+	maps.DeleteFunc(g.allowedAt, func(d [sha256.Size]byte, at time.Time) bool {
+		return d == digest || time.Since(at) > trustInOutage
+	})
 	if code == http.StatusOK {
 		g.allowedAt[digest] = time.Now()
 	}
@@ -85,7 +90,7 @@ func (g *guard) allowedWithin(digest [sha256.Size]byte, period time.Duration) bo
 	return found && time.Since(at) < period
 }
 
-func (g *guard) ask(r *http.Request, token string) (code int, why string) {
+func (g *guard) reviewToken(r *http.Request, token string) (code int, why string) {
 	if !g.limiter.Allow() {
 		return http.StatusTooManyRequests, "too many new tokens at once"
 	}
@@ -98,7 +103,8 @@ func (g *guard) ask(r *http.Request, token string) (code int, why string) {
 	case user == "":
 		return http.StatusUnauthorized, "the API server does not accept this token"
 	case !allowed:
-		return http.StatusForbidden, user + " may not get " + r.URL.Path + ": bind it to a ClusterRole that allows that nonResourceURL"
+		return http.StatusForbidden, user + " may not get " + r.URL.Path +
+			": bind it to a ClusterRole that allows that nonResourceURL"
 	}
 	return http.StatusOK, ""
 }

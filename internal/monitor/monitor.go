@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// The loops beat twice a second and never wait for the API server, so one that is silent for this long is stuck.
+	// stuckAfter is how long a main loop may go without calling Beat. A sound one calls it twice a second.
 	stuckAfter = 20 * time.Second
-	// Half of Prometheus's default timeout, so that it hears why a scrape failed.
+	// readingTimeout is half of Prometheus's default timeout, so that it receives the error of a failed scrape.
 	readingTimeout = 5 * time.Second
 	// maxScrapes allows for redundant Prometheus servers, and bounds what anyone else can make a role spend.
 	maxScrapes = 4
 )
 
-// Reading adds series to a page. It runs on the scrape's goroutine, so it may use only copies and what is safe to share.
+// Reading adds series to a page. It runs on the scrape's goroutine, so it may read only copies and atomics.
 type Reading func(*metrics.Page)
 
-// Monitor is where a role's loop and the servers meet.
+// Monitor passes a role's health and metrics from its main loop to the HTTP servers.
 type Monitor struct {
 	registry *prometheus.Registry
 	scrapes  chan chan<- Reading
@@ -45,7 +45,9 @@ type Monitor struct {
 
 // New returns a Monitor that has only the metrics of the Go runtime and the process.
 func New() *Monitor {
-	m := &Monitor{registry: prometheus.NewRegistry(), scrapes: make(chan chan<- Reading), slots: make(chan struct{}, maxScrapes)}
+	m := &Monitor{
+		registry: prometheus.NewRegistry(), scrapes: make(chan chan<- Reading), slots: make(chan struct{}, maxScrapes),
+	}
 	m.Register(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -63,7 +65,7 @@ func (m *Monitor) Always(reading Reading) {
 // MarkReady says that the role has started up.
 func (m *Monitor) MarkReady() { m.ready.Store(true) }
 
-// Beat says that the loop runs. From then until Rest, it must beat every few seconds, and answer Scrapes.
+// Beat is the main loop's heartbeat. From the first until Rest, the loop must call it often, and answer Scrapes.
 func (m *Monitor) Beat() { m.beat.Store(new(time.Now())) }
 
 // Rest says that the loop has ended.
@@ -74,7 +76,8 @@ func (m *Monitor) Scrapes() <-chan chan<- Reading { return m.scrapes }
 
 func (m *Monitor) alive() error {
 	if beat := m.beat.Load(); beat != nil && time.Since(*beat) > stuckAfter {
-		return fmt.Errorf("the main loop has been stuck for %s; SIGQUIT prints where", time.Since(*beat).Round(time.Second))
+		return fmt.Errorf("the main loop has been stuck for %s; SIGQUIT prints where",
+			time.Since(*beat).Round(time.Second))
 	}
 	return nil
 }

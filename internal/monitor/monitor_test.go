@@ -30,7 +30,8 @@ func TestProbesFollowTheLoop(t *testing.T) {
 		m := New()
 		expect := func(when string, live, ready int) {
 			t.Helper()
-			if gotLive, gotReady := get(m.probes(), "/healthz", ""), get(m.probes(), "/readyz", ""); gotLive != live || gotReady != ready {
+			gotLive, gotReady := get(m.probes(), "/healthz", ""), get(m.probes(), "/readyz", "")
+			if gotLive != live || gotReady != ready {
 				t.Errorf("%s: /healthz gives %d, and /readyz %d", when, gotLive, gotReady)
 			}
 		}
@@ -109,7 +110,8 @@ func TestCertificateFollowsItsFiles(t *testing.T) {
 	}
 	expect := func(host string) {
 		t.Helper()
-		if got, err := files.load(); (err != nil) != (host == "") || err == nil && !slices.Contains(got.Leaf.DNSNames, host) {
+		got, err := files.load()
+		if (err != nil) != (host == "") || err == nil && !slices.Contains(got.Leaf.DNSNames, host) {
 			t.Fatalf("want the certificate of %q, got the error %v", host, err)
 		}
 	}

@@ -96,7 +96,7 @@ func (e endpoint) accept(ctx context.Context, log *slog.Logger, listener net.Lis
 	server := &http.Server{
 		Handler: e.handler, MaxHeaderBytes: maxHeaderBytes, ConnState: new(connections).track,
 		ReadHeaderTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		// A port scan is no news.
+		// Port scans cause handshake errors, which would fill the log.
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	if e.tls != nil {
@@ -106,15 +106,15 @@ func (e endpoint) accept(ctx context.Context, log *slog.Logger, listener net.Lis
 	return server.Serve(listener)
 }
 
-// connections makes room for a new one by closing the oldest. To refuse it would let whoever holds connections open
-// keep the kubelet's probe out, and so have the role restarted.
+// connections closes the oldest connection when there are too many. Refusing the newest would let whoever holds
+// connections open keep the kubelet's probe out, and so have the role restarted.
 type connections struct {
 	mu   sync.Mutex
 	open []net.Conn
 }
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
-	// To close a TLS connection politely could take seconds.
+	// Closing the TLS layer sends an alert, which can block for seconds.
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()
 	}

@@ -54,7 +54,7 @@ type certFiles struct {
 	failing bool
 }
 
-// load keeps to the last good pair while the files are missing, or one is newer than the other.
+// load returns the last pair that it could read while the files are missing, or one is newer than the other.
 func (c *certFiles) load() (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -62,7 +62,8 @@ func (c *certFiles) load() (*tls.Certificate, error) {
 	if err == nil {
 		c.good = &pair
 	} else if !c.failing {
-		c.log.Warn("cannot read the certificate for metrics; put tls.crt and tls.key in --metrics-cert-dir", "error", err)
+		c.log.Warn("cannot read the certificate for metrics; put tls.crt and tls.key in --metrics-cert-dir",
+			"error", err)
 	}
 	if c.failing = err != nil; c.good == nil {
 		return nil, err
@@ -82,9 +83,12 @@ func (s *Security) SetTLS(version string, ciphers, curves []string) error {
 	}
 	suites := tls.CipherSuites()
 	for _, name := range ciphers {
-		i := slices.IndexFunc(suites, func(suite *tls.CipherSuite) bool { return suite.Name == strings.TrimSpace(name) })
+		i := slices.IndexFunc(suites, func(suite *tls.CipherSuite) bool {
+			return suite.Name == strings.TrimSpace(name)
+		})
 		if i < 0 {
-			return fmt.Errorf("--tls-cipher-suites: %q is unknown or insecure: use names like TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", name)
+			return fmt.Errorf("--tls-cipher-suites: %q is unknown or insecure: use names like "+
+				"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", name)
 		}
 		s.Ciphers = append(s.Ciphers, suites[i].ID)
 	}

@@ -168,8 +168,8 @@ spec:
                         what to check.
                       type: string
                     message:
-                      description: Message says which of the BGPPeer's wishes an established
-                        session does not meet, and what would mend that.
+                      description: Message says which settings of the BGPPeer an established
+                        session does not meet, and how to fix that.
                       type: string
                     name:
                       description: Name is the BGPPeer's name.
@@ -202,13 +202,13 @@ spec:
                 type: string
               warnings:
                 description: Warnings say where this speaker works less well than
-                  it could, and what would mend that.
+                  it could, and what would fix that.
                 items:
                   description: Warning is something that makes a speaker work less
                     well than it could.
                   properties:
                     message:
-                      description: Message says what was seen, and what would mend
+                      description: Message says what was seen, and what would fix
                         it.
                       type: string
                     reason:

@@ -240,7 +240,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-                  False if the message names a mistake to mend.
+                  False if the message names a mistake to fix.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -27,7 +27,7 @@ type Peer struct {
 	// established.
 	// +optional
 	Families []string `json:"families,omitempty"`
-	// Message says which of the BGPPeer's wishes an established session does not meet, and what would mend that.
+	// Message says which settings of the BGPPeer an established session does not meet, and how to fix that.
 	// +optional
 	Message string `json:"message,omitempty"`
 	// PrefixesSent is the number of prefixes that the session carries.

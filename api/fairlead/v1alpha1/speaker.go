@@ -51,7 +51,7 @@ type SpeakerStatus struct {
 	// Conflicts are Service addresses for which a host outside the cluster answers.
 	// +optional
 	Conflicts []Conflict `json:"conflicts,omitempty"`
-	// Warnings say where this speaker works less well than it could, and what would mend that.
+	// Warnings say where this speaker works less well than it could, and what would fix that.
 	// +optional
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Sessions counts established and configured BGP sessions, as in "1/2".
@@ -100,6 +100,6 @@ type Conflict struct {
 type Warning struct {
 	// Reason is a stable, CamelCase name for the kind of trouble.
 	Reason string `json:"reason"`
-	// Message says what was seen, and what would mend it.
+	// Message says what was seen, and what would fix it.
 	Message string `json:"message"`
 }

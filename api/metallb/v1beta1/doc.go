@@ -1,7 +1,7 @@
 // Package v1beta1 holds the metallb.io kinds that Fairlead reads and writes.
 //
 // The schemas check types and little else. An object that the API server stores can say in its Ready condition what
-// is wrong and how to mend it, and a rule in a schema could lock an object that MetalLB had accepted against edits.
+// is wrong and how to fix it, and a rule in a schema could lock an object that MetalLB had accepted against edits.
 //
 // +kubebuilder:object:generate=true
 // +groupName=metallb.io
@@ -31,7 +31,7 @@ const (
 // ConfigStatus is Fairlead's verdict on a configuration object.
 type ConfigStatus struct {
 	// Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-	// False if the message names a mistake to mend.
+	// False if the message names a mistake to fix.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -113,7 +113,7 @@ type SecretReference struct {
 // BGPPeerStatus is Fairlead's verdict on a BGPPeer.
 type BGPPeerStatus struct {
 	// Conditions holds Ready. It is True if the object is in force as written, with any warnings in its message, and
-	// False if the message names a mistake to mend.
+	// False if the message names a mistake to fix.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -16,12 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 const (
-	nameLabel = "app.kubernetes.io/name"
-	ourLabel  = nameLabel + "=fairlead"
+	nameLabel = install.NameLabel
+	ourLabel  = install.Selector
 	// firstAnswer is how long a server gets to show that it is there at all.
 	firstAnswer = 10 * time.Second
 )
@@ -85,7 +86,7 @@ func findInstall(ctx context.Context, api *kube.Inspector, target Target) (insta
 	case len(found.installs) == 1:
 		found.Namespace = found.installs[0]
 	default:
-		found.Namespace = install.DefaultNamespace
+		found.Namespace = config.DefaultNamespace
 	}
 	if i := slices.IndexFunc(controllers, func(d workload) bool { return d.Namespace == found.Namespace }); i >= 0 {
 		found.deployment = &controllers[i]
@@ -136,30 +137,7 @@ func (in installation) speakerPod() *corev1.PodTemplateSpec {
 	return &in.daemonSet.Spec.Template
 }
 
-// flagValue returns what a pod's command line last gives for a flag.
-func flagValue(pod *corev1.PodTemplateSpec, name string) (value string, set bool) {
-	if pod == nil {
-		return "", false
-	}
-	for _, container := range pod.Spec.Containers {
-		words := slices.Concat(container.Command, container.Args)
-		for i, word := range words {
-			flag, attached, joined := strings.Cut(word, "=")
-			if flag != "--"+name && flag != "-"+name {
-				continue
-			}
-			if value, set = attached, true; !joined && i+1 < len(words) {
-				value = words[i+1]
-			}
-		}
-	}
-	return value, set
-}
-
-func classOf(pod *corev1.PodTemplateSpec) string {
-	class, _ := flagValue(pod, "lb-class")
-	return class
-}
+func classOf(pod *corev1.PodTemplateSpec) string { return install.CommandLineOf(pod).Value("lb-class") }
 
 // kubectl is a command about an object of the install.
 func (in installation) kubectl(format string, args ...any) string {
@@ -168,7 +146,7 @@ func (in installation) kubectl(format string, args ...any) string {
 
 // manifests is the command that prints this install's manifest.
 func (in installation) manifests() string {
-	if in.Namespace == install.DefaultNamespace {
+	if in.Namespace == config.DefaultNamespace {
 		return "fairlead manifests"
 	}
 	return "fairlead manifests --namespace " + in.Namespace

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/controller"
 	"github.com/fairlead-lb/fairlead/internal/kube"
@@ -78,8 +79,8 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 
 func (s *Snapshot) decide(ctx context.Context) {
 	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
-	renumber, set := flagValue(s.controllerPod(), "renumber-stranded")
-	s.review = controller.NewReview(s.Mirror, set && renumber != "false")
+	renumber := install.CommandLineOf(s.controllerPod()).Enabled("renumber-stranded")
+	s.review = controller.NewReview(s.Mirror, renumber)
 }
 
 // classServed finds a running controller's class from the Services that it has marked, where no Deployment tells it.

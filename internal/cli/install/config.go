@@ -23,7 +23,8 @@ const notIncluded reason.Reason = "NotIncluded"
 
 // ConfigKinds are the kinds that a labelled ConfigMap can hold.
 var ConfigKinds = []config.Kind{
-	config.KindPool, config.KindL2Advertisement, config.KindBGPAdvertisement, config.KindPeer, config.KindBFDProfile, config.KindCommunity,
+	config.KindPool, config.KindL2Advertisement, config.KindBGPAdvertisement,
+	config.KindPeer, config.KindBFDProfile, config.KindCommunity,
 }
 
 // AddPool adds ranges, with commas between them, to the installation's own layer 2 pool.
@@ -42,7 +43,8 @@ func (in *Install) AddPool(list string) error {
 func (in *Install) Configure(files []config.File) ([]config.Problem, error) {
 	documents, namespaces, leftOut := pickConfiguration(files)
 	if len(namespaces) > 1 {
-		return nil, fmt.Errorf("--config has objects of the namespaces %q, and Fairlead reads only one: move or remove some", namespaces)
+		return nil, fmt.Errorf("--config has objects of the namespaces %q, and Fairlead reads only one: "+
+			"move or remove some", namespaces)
 	}
 	checked := *in
 	if len(namespaces) == 1 && checked.SetNamespace(namespaces[0]) != nil {
@@ -69,11 +71,13 @@ func (in *Install) Configure(files []config.File) ([]config.Problem, error) {
 	}
 	problems = append(problems, leftOut...)
 	if len(files) > 0 && len(documents) == 0 {
-		return problems, errors.New("--config holds no object of MetalLB's configuration kinds, such as an IPAddressPool")
+		return problems,
+			errors.New("--config holds no object of MetalLB's configuration kinds, such as an IPAddressPool")
 	}
 	in.Values.Config = strings.Join(documents, "\n---\n")
 	if size := len(strconv.Quote(in.Values.Config)); size > maxConfigSize {
-		return problems, fmt.Errorf("the configuration takes %d KiB, and one apply holds %d: apply it after the manifest", size>>10, maxConfigSize>>10)
+		return problems, fmt.Errorf("the configuration takes %d KiB, and one apply holds %d: "+
+			"apply it after the manifest", size>>10, maxConfigSize>>10)
 	}
 	return problems, nil
 }
@@ -86,13 +90,20 @@ func pickConfiguration(files []config.File) (documents, namespaces []string, lef
 		for _, node := range nodes {
 			ref := config.RefOf(node)
 			if !slices.Contains(ConfigKinds, ref.Kind) || !config.IsOurs(node) {
-				leftOut = append(leftOut, config.Problem{Severity: config.Warning, Object: ref, File: file.Name, Line: node.Line,
-					Why: reason.Why{Reason: notIncluded, Detail: "the manifest leaves this object out", Fix: "apply it after the manifest"}})
+				why := reason.Why{
+					Reason: notIncluded, Detail: "the manifest leaves this object out",
+					Fix: "apply it after the manifest",
+				}
+				leftOut = append(leftOut, config.Problem{
+					Severity: config.Warning, Object: ref, File: file.Name, Line: node.Line, Why: why,
+				})
 				continue
 			}
 			if ref.Namespace != "" {
 				metadata := node.Get("metadata")
-				metadata.Fields = slices.DeleteFunc(slices.Clone(metadata.Fields), func(f document.Field) bool { return f.Key == "namespace" })
+				metadata.Fields = slices.DeleteFunc(slices.Clone(metadata.Fields), func(f document.Field) bool {
+					return f.Key == "namespace"
+				})
 				if !slices.Contains(namespaces, ref.Namespace) {
 					namespaces = append(namespaces, ref.Namespace)
 				}

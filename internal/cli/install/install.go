@@ -15,12 +15,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/version"
 	"github.com/fairlead-lb/fairlead/manifests"
 )
 
-// DefaultNamespace is MetalLB's, because users' files name it.
-const DefaultNamespace = "metallb-system"
+const (
+	// NameLabel is "fairlead" on every object of an installation.
+	NameLabel = "app.kubernetes.io/name"
+	// Selector picks the objects of an installation.
+	Selector = NameLabel + "=fairlead"
+)
 
 // Install is one installation of Fairlead.
 type Install struct {
@@ -32,7 +37,7 @@ type Install struct {
 
 // New returns the default installation, with the image that goes with this binary.
 func New() (*Install, error) {
-	in := &Install{Namespace: DefaultNamespace}
+	in := &Install{Namespace: config.DefaultNamespace}
 	if err := in.Values.overlay("chart/values.yaml"); err != nil {
 		return nil, err
 	}
@@ -40,10 +45,18 @@ func New() (*Install, error) {
 	return in, nil
 }
 
-// SetNamespace moves the installation to another namespace.
-func (in *Install) SetNamespace(name string) error {
+// CheckNamespace refuses a name that no namespace can have.
+func CheckNamespace(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("%q is no namespace name: use up to 63 lower-case letters, digits and inner dashes", name)
+	}
+	return nil
+}
+
+// SetNamespace moves the installation to another namespace.
+func (in *Install) SetNamespace(name string) error {
+	if err := CheckNamespace(name); err != nil {
+		return err
 	}
 	in.Namespace = name
 	return nil

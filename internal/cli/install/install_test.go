@@ -65,7 +65,9 @@ func mustAgree(t *testing.T, got, want []*unstructured.Unstructured) {
 		t.Errorf("got %d objects, want %d", len(got), len(want))
 	}
 	for _, o := range want {
-		if !slices.ContainsFunc(got, func(other *unstructured.Unstructured) bool { return reflect.DeepEqual(o, other) }) {
+		if !slices.ContainsFunc(got, func(other *unstructured.Unstructured) bool {
+			return reflect.DeepEqual(o, other)
+		}) {
 			t.Errorf("%s/%s is missing or differs", o.GetKind(), o.GetName())
 		}
 	}
@@ -90,8 +92,10 @@ func TestHelmAgreesAndKeepsConfiguration(t *testing.T) {
 			must(t, in.Values.Image.Set("example.com:5000/lb"))
 			in.Values.Config, in.Values.LoadBalancerClass = peer, "example.com/lan"
 		}))
-		got := parse(t, output(t, "helm", "template", "fairlead", sources+"/chart", "--namespace=123", "--set", "pool="+pool,
-			"--set-file", "config="+file, "--set", "image.repository=example.com:5000/lb,loadBalancerClass=example.com/lan"))
+		got := parse(t,
+			output(t, "helm", "template", "fairlead", sources+"/chart", "--namespace=123", "--set", "pool="+pool,
+				"--set-file", "config="+file,
+				"--set", "image.repository=example.com:5000/lb,loadBalancerClass=example.com/lan"))
 		for _, o := range got {
 			annotations := o.GetAnnotations()
 			if kept := annotations["helm.sh/resource-policy"] == "keep"; kept != (o.GetKind() == "CustomResourceDefinition" || o.GetKind() == "ConfigMap") {
@@ -109,7 +113,9 @@ func TestHelmAgreesAndKeepsConfiguration(t *testing.T) {
 
 func TestChartRefusesMistakes(t *testing.T) {
 	output(t, "helm", "lint", "--strict", sources+"/chart")
-	for _, value := range []string{"pools=10.0.0.1", "pool=$RANGE", "logLevel=loud", "image.tag=a b", "speaker.replicas=2", "metrics.port=17472"} {
+	for _, value := range []string{
+		"pools=10.0.0.1", "pool=$RANGE", "logLevel=loud", "image.tag=a b", "speaker.replicas=2", "metrics.port=17472",
+	} {
 		out, err := exec.Command("helm", "template", sources+"/chart", "--set", value).CombinedOutput()
 		if err == nil || !bytes.Contains(out, []byte("schema")) {
 			t.Errorf("--set %s: got %v, want the schema's refusal", value, err)
@@ -120,16 +126,20 @@ func TestChartRefusesMistakes(t *testing.T) {
 func TestChartMetrics(t *testing.T) {
 	const secure = "metrics.secure=true,metrics.certSecret=certificate,metrics.port=9120,metrics.podMonitor.enabled=true"
 	args := []string{"template", sources + "/chart", "--set", secure}
-	if out, err := exec.Command("helm", args...).CombinedOutput(); err == nil || !bytes.Contains(out, []byte("set metrics.podMonitor.tokenSecret")) {
+	if out, err := exec.Command("helm", args...).CombinedOutput(); err == nil ||
+		!bytes.Contains(out, []byte("set metrics.podMonitor.tokenSecret")) {
 		t.Errorf("a PodMonitor that could never scrape was not refused: %v", err)
 	}
-	on := output(t, "helm", append(args, "--set", "metrics.podMonitor.tokenSecret=scraper,metrics.podMonitor.labels.release=prometheus")...)
+	on := output(t, "helm",
+		append(args, "--set", "metrics.podMonitor.tokenSecret=scraper,metrics.podMonitor.labels.release=prometheus")...)
 	off := output(t, "helm", "template", sources+"/chart")
 	parse(t, on)
 	for text, counts := range map[string][2]int{
 		"kind: PodMonitor": {0, 1}, "port: monitoring": {0, 1}, "scheme: https": {0, 1}, "release: prometheus": {0, 1},
-		"name: monitoring": {2, 2}, "containerPort: 9120": {0, 2}, "--port=9120": {0, 2}, "prometheus.io/scrape": {2, 0},
-		"tokenreviews": {0, 2}, "--metrics-secure": {0, 2}, "/etc/fairlead/metrics": {0, 4}, `secretName: "certificate"`: {0, 2},
+		"name: monitoring": {2, 2}, "containerPort: 9120": {0, 2}, "--port=9120": {0, 2},
+		"prometheus.io/scrape": {2, 0},
+		"tokenreviews":         {0, 2}, "--metrics-secure": {0, 2},
+		"/etc/fairlead/metrics": {0, 4}, `secretName: "certificate"`: {0, 2},
 	} {
 		if got := [2]int{bytes.Count(off, []byte(text)), bytes.Count(on, []byte(text))}; got != counts {
 			t.Errorf("%s: by default and with the values it is there %v times, want %v", text, got, counts)
@@ -142,7 +152,8 @@ func TestObjectsComeAfterWhatTheyNeed(t *testing.T) {
 	for _, o := range parse(t, render(t, func(in *Install) { must(t, in.AddPool("10.0.0.1")) })) {
 		kinds = append(kinds, o.GetKind())
 	}
-	if last := kinds[len(kinds)-3:]; kinds[0] != "Namespace" || !slices.Equal(last, []string{"ConfigMap", "Deployment", "DaemonSet"}) {
+	if last := kinds[len(kinds)-3:]; kinds[0] != "Namespace" ||
+		!slices.Equal(last, []string{"ConfigMap", "Deployment", "DaemonSet"}) {
 		t.Errorf("the order is %v", kinds)
 	}
 }
@@ -162,7 +173,8 @@ func TestImage(t *testing.T) {
 }
 
 func TestTextInConfigurationStaysText(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"\n", "\r", "\u0085", "\u2028", "\u2029", "\ufeff", "\x7f", "\x01", "\t", " ", "---", "{{ . }}",
+	pieces := rapid.SampledFrom([]string{"\n", "\r", "\u0085", "\u2028", "\u2029", "\ufeff", "\x7f", "\x01", "\t", " ",
+		"---", "{{ . }}",
 		"$(X)", "#", ": ", "'", `"`, `\`, "|", "no", "1e3", "0o7", "1:20", "=", "<<", "é", "😀"})
 	rapid.Check(t, func(t *rapid.T) {
 		password := strings.Join(rapid.SliceOfN(pieces, 1, 8).Draw(t, "password"), "")
@@ -177,7 +189,9 @@ func TestTextInConfigurationStaysText(t *testing.T) {
 		must(t, err)
 		var configMap struct{ Data map[string]string }
 		must(t, yaml.Unmarshal(rendered, &configMap))
-		loaded := config.Load(config.Input{ConfigMaps: []config.ConfigMap{{Name: "c", Labelled: true, Data: configMap.Data}}})
+		loaded := config.Load(config.Input{
+			ConfigMaps: []config.ConfigMap{{Name: "c", Labelled: true, Data: configMap.Data}},
+		})
 		if peers := loaded.Config.Peers; len(peers) != 1 || string(peers[0].Password) != password {
 			t.Fatalf("the password did not survive: %v\n%s", loaded.Problems, rendered)
 		}

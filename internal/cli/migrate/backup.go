@@ -17,7 +17,7 @@ import (
 // backUp writes three files into a directory that must be new, so that a second run cannot overwrite what the first
 // saved. Only their owner can read them, because they hold BGP passwords.
 func (m *Migration) backUp(dir string) error {
-	s := m.survey
+	s := m.inventory
 	configuration, err := restorable(m.configuration)
 	if err != nil {
 		return err
@@ -59,7 +59,8 @@ func restorable(objects []*object) ([]byte, error) {
 		} {
 			unstructured.RemoveNestedField(o.Object, path...)
 		}
-		if clusterIP, _, _ := unstructured.NestedString(live.Object, "spec", "clusterIP"); clusterIP == corev1.ClusterIPNone {
+		clusterIP, _, _ := unstructured.NestedString(live.Object, "spec", "clusterIP")
+		if clusterIP == corev1.ClusterIPNone {
 			if err := unstructured.SetNestedField(o.Object, clusterIP, "spec", "clusterIP"); err != nil {
 				return nil, err
 			}

@@ -32,7 +32,8 @@ const (
 
 func (m *Migration) report(severity config.Severity, kind, name string, cause reason.Reason, detail, fix string) {
 	m.Problems = append(m.Problems, config.Problem{
-		Severity: severity, Object: config.Ref{Kind: config.Kind(kind), Name: name}, Why: reason.Why{Reason: cause, Detail: detail, Fix: fix},
+		Severity: severity, Object: config.Ref{Kind: config.Kind(kind), Name: name},
+		Why: reason.Why{Reason: cause, Detail: detail, Fix: fix},
 	})
 }
 
@@ -41,9 +42,10 @@ func (m *Migration) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, o := range m.survey.elsewhere {
+	for _, o := range m.inventory.elsewhere {
 		m.report(config.Error, o.GetKind(), o.GetName(), secondInstall,
-			"a second MetalLB runs in namespace "+o.GetNamespace()+", and shares the CRDs and the webhook with this one", "uninstall one of them first")
+			"a second MetalLB runs in namespace "+o.GetNamespace()+", with the same CRDs and webhook",
+			"uninstall one of them first")
 	}
 	if !m.replacing {
 		return nil
@@ -52,13 +54,14 @@ func (m *Migration) check(ctx context.Context) error {
 	m.Problems = append(m.Problems, result.Problems...)
 	m.checkAddresses(result.Config)
 	m.checkManagers()
-	for _, node := range m.dead {
+	for _, node := range m.notReady {
 		m.report(config.Warning, "Node", node, nodeNotReady,
 			"the node is not Ready, so the image cannot be checked there", "see that it has the image when it returns")
 	}
-	if len(m.survey.frr) > 0 {
-		m.report(config.Warning, frrKind.Kind, m.survey.frr[0].GetName(), staysBehind,
-			"frr-k8s will keep running, with none of MetalLB's sessions", "delete it afterwards, unless you use it for more")
+	if len(m.inventory.frr) > 0 {
+		m.report(config.Warning, frrKind.Kind, m.inventory.frr[0].GetName(), staysBehind,
+			"frr-k8s will keep running, with none of MetalLB's sessions",
+			"delete it afterwards, unless you use it for more")
 	}
 	return m.checkWrites(ctx)
 }
@@ -67,7 +70,7 @@ func (m *Migration) check(ctx context.Context) error {
 func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error) {
 	input := config.Input{Namespace: m.install.Namespace, Passwords: map[string]config.Password{}}
 	for _, name := range append([]config.Kind{config.KindLegacyPool}, install.ConfigKinds...) {
-		objects, err := m.cluster.list(ctx, m.survey.storedKind(string(name)), "", "")
+		objects, err := m.cluster.list(ctx, m.inventory.storedKind(string(name)), "", "")
 		if err != nil {
 			return input, err
 		}
@@ -88,7 +91,9 @@ func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error)
 		data, _, _ := unstructured.NestedStringMap(o.Object, "data")
 		_, labelled := o.GetLabels()[v1alpha1.ConfigLabel]
 		if _, legacy := data["config"]; labelled || legacy {
-			input.ConfigMaps = append(input.ConfigMaps, config.ConfigMap{Namespace: o.GetNamespace(), Name: o.GetName(), Labelled: labelled, Data: data})
+			input.ConfigMaps = append(input.ConfigMaps, config.ConfigMap{
+				Namespace: o.GetNamespace(), Name: o.GetName(), Labelled: labelled, Data: data,
+			})
 			m.configuration = append(m.configuration, o)
 		}
 	}
@@ -112,7 +117,7 @@ func (m *Migration) readPasswords(ctx context.Context, passwords map[string]conf
 }
 
 // storedKind returns a metallb.io kind in the version that is stored, which can be read with no conversion webhook.
-func (s *survey) storedKind(name string) kind {
+func (s *inventory) storedKind(name string) kind {
 	stored := kind{Group: "metallb.io", Version: "v1beta1", Kind: name}
 	for _, crd := range s.crds {
 		if crdName, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind"); crdName != name {
@@ -152,8 +157,10 @@ func (m *Migration) checkAddresses(loaded *config.Config) {
 	for _, service := range slices.Sorted(maps.Keys(m.addresses)) {
 		for _, text := range m.addresses[service] {
 			if address, err := netip.ParseAddr(text); err != nil || loaded.PoolOf(address) == nil {
-				m.report(config.Error, "Service", service, addressOutsidePools, fmt.Sprintf("its address %q is in no pool that Fairlead can read", text),
-					"add or mend that pool; for the old ConfigMap or an AddressPool, put what fairlead convert prints in a ConfigMap labelled "+v1alpha1.ConfigLabel)
+				m.report(config.Error, "Service", service, addressOutsidePools,
+					fmt.Sprintf("its address %q is in no pool that Fairlead can read", text),
+					"add or fix that pool; for the old ConfigMap or an AddressPool, put what fairlead convert "+
+						"prints in a ConfigMap labelled "+v1alpha1.ConfigLabel)
 			}
 		}
 	}
@@ -161,13 +168,15 @@ func (m *Migration) checkAddresses(loaded *config.Config) {
 
 // checkManagers looks for whatever would put MetalLB back, beside Fairlead or over it.
 func (m *Migration) checkManagers() {
-	for _, o := range m.survey.workloads() {
+	for _, o := range m.inventory.workloads() {
 		if owner := metav1.GetControllerOf(o); owner != nil {
-			m.report(config.Error, o.GetKind(), o.GetName(), managedElsewhere, fmt.Sprintf("%s %q owns it and would make it again", owner.Kind, owner.Name),
+			m.report(config.Error, o.GetKind(), o.GetName(), managedElsewhere,
+				fmt.Sprintf("%s %q owns it and would make it again", owner.Kind, owner.Name),
 				"stop its operator, then delete the owner with --cascade=orphan")
 		}
-		if manager := managerOf(o, m.survey.releases); manager != "" {
-			m.report(config.Warning, o.GetKind(), o.GetName(), managedElsewhere, manager+" manages it, and may put MetalLB back or delete its CRDs",
+		if manager := managerOf(o, m.inventory.releases); manager != "" {
+			m.report(config.Warning, o.GetKind(), o.GetName(), managedElsewhere,
+				manager+" manages it, and may put MetalLB back or delete its CRDs",
 				"before --apply, have it let go of MetalLB without deleting anything")
 		}
 	}
@@ -176,20 +185,22 @@ func (m *Migration) checkManagers() {
 func managerOf(o *object, releases []*object) string {
 	marks := slices.Concat(slices.Collect(maps.Keys(o.GetLabels())), slices.Collect(maps.Keys(o.GetAnnotations())))
 	for _, known := range []struct{ mark, name string }{
-		{"argocd.argoproj.io/", "Argo CD"}, {"toolkit.fluxcd.io/", "Flux"}, {"objectset.rio.cattle.io/", "k3s's manifests folder"},
+		{"argocd.argoproj.io/", "Argo CD"}, {"toolkit.fluxcd.io/", "Flux"},
+		{"objectset.rio.cattle.io/", "k3s's manifests folder"},
 	} {
 		if slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(mark, known.mark) }) {
 			return known.name
 		}
 	}
 	release := o.GetAnnotations()[helmReleaseAnnotation]
-	if release == "" || slices.ContainsFunc(releases, func(r *object) bool { return r.GetLabels()["name"] == release }) {
+	isRelease := func(r *object) bool { return r.GetLabels()["name"] == release }
+	if release == "" || slices.ContainsFunc(releases, isRelease) {
 		return ""
 	}
 	return fmt.Sprintf("Helm release %q, which is not a release of MetalLB's own chart in this namespace,", release)
 }
 
-// checkWrites has the API server rehearse each write, so that no refusal comes halfway.
+// checkWrites tries each write as a dry run, so that the API server refuses none halfway through.
 func (m *Migration) checkWrites(ctx context.Context) error {
 	for _, o := range m.wanted {
 		live, err := m.cluster.get(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
@@ -197,18 +208,20 @@ func (m *Migration) checkWrites(ctx context.Context) error {
 			return err
 		}
 		if live != nil && o.GroupVersionKind() != crdKind && !isMetalLB(live) && !isFairlead(live) {
-			m.report(config.Error, o.GetKind(), o.GetName(), nameTaken, "Fairlead needs this name, and the object has neither MetalLB's labels nor Fairlead's",
+			m.report(config.Error, o.GetKind(), o.GetName(), nameTaken,
+				"Fairlead needs this name, and the object has neither MetalLB's labels nor Fairlead's",
 				"if it is MetalLB's, label it app=metallb; if not, rename it")
 			continue
 		}
-		rehearsed := o
-		if live != nil && contains(m.survey.workloads(), live) {
+		trial := o
+		if live != nil && contains(m.inventory.workloads(), live) {
 			// The old one will have been deleted, so its selector is no obstacle.
-			rehearsed = o.DeepCopy()
-			rehearsed.SetName("fairlead-" + o.GetName())
+			trial = o.DeepCopy()
+			trial.SetName("fairlead-" + o.GetName())
 		}
-		if err := m.cluster.put(ctx, rehearsed, metav1.DryRunAll); err != nil {
-			m.report(config.Error, o.GetKind(), o.GetName(), refused, err.Error(), "run this as a cluster administrator, and allow the object in any admission policy")
+		if err := m.cluster.put(ctx, trial, metav1.DryRunAll); err != nil {
+			m.report(config.Error, o.GetKind(), o.GetName(), refused, err.Error(),
+				"run this as a cluster administrator, and allow the object in any admission policy")
 		}
 	}
 	return nil

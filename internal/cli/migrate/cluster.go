@@ -42,7 +42,7 @@ func rbacKind(name string) kind {
 
 const (
 	fieldManager = "fairlead-migrate"
-	// Short, because one of the waits is the time for which no speaker runs.
+	// pollInterval is short, because one of the waits is the time for which no speaker runs.
 	pollInterval = 100 * time.Millisecond
 )
 
@@ -104,11 +104,12 @@ func (c cluster) put(ctx context.Context, wanted *object, dryRun ...string) erro
 		next := wanted.DeepCopy()
 		annotate(next, corev1.LastAppliedConfigAnnotation, string(applied))
 		if live == nil {
-			_, err = c.resourceOf(next).Create(ctx, next, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
+			_, err = c.resourceOf(next).Create(ctx, next,
+				metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 			return err
 		}
 		next.SetResourceVersion(live.GetResourceVersion())
-		// These belong to the user and to Kubernetes, on a ServiceAccount.
+		// A ServiceAccount's lists of Secrets belong to the user and to Kubernetes.
 		for _, field := range []string{"imagePullSecrets", "secrets"} {
 			if value, found := live.Object[field]; found {
 				next.Object[field] = value
@@ -132,11 +133,13 @@ func (c cluster) putAll(ctx context.Context, objects []*object) error {
 	return nil
 }
 
-// remove deletes the very objects that were read, never a later one of the same name.
+// remove deletes objects by their UIDs, so it never deletes a later one of the same name.
 func (c cluster) remove(ctx context.Context, objects ...*object) error {
 	background := metav1.DeletePropagationBackground
 	for _, o := range objects {
-		options := metav1.DeleteOptions{PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(o.GetUID()))}
+		options := metav1.DeleteOptions{
+			PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(o.GetUID())),
+		}
 		err := c.resourceOf(o).Delete(ctx, o.GetName(), options)
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			return fmt.Errorf("deleting %s: %w", describe(o), err)
@@ -145,13 +148,14 @@ func (c cluster) remove(ctx context.Context, objects ...*object) error {
 	return nil
 }
 
-// await polls until pending, which says what is still missing, has nothing to say.
+// await polls until pending returns "". Any other result says what is still missing, for the error at the timeout.
 func (c cluster) await(ctx context.Context, pending func(context.Context) (string, error)) error {
 	var missing string
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, c.timeout, true, func(context.Context) (done bool, err error) {
+	poll := func(context.Context) (done bool, err error) {
 		missing, err = pending(ctx)
 		return missing == "", err
-	})
+	}
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, c.timeout, true, poll)
 	if wait.Interrupted(err) && ctx.Err() == nil {
 		return fmt.Errorf("after %s, %s", c.timeout, missing)
 	}

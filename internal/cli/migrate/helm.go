@@ -13,12 +13,12 @@ import (
 
 const helmReleaseAnnotation = "meta.helm.sh/release-name"
 
-// A record is a Secret of at most 1 MiB, and YAML does not shrink to a hundredth.
+// maxReleaseSize bounds an unpacked Helm release. Its Secret holds at most 1 MiB, and gzip saves less than 99%.
 const maxReleaseSize = 100 << 20
 
 // findReleases finds Helm's records of MetalLB. While one exists, helm uninstall would delete the CRDs and with them
 // all configuration, whatever the CRDs' own annotations say.
-func (s *survey) findReleases(ctx context.Context, c cluster, namespace string) error {
+func (s *inventory) findReleases(ctx context.Context, c cluster, namespace string) error {
 	secrets, err := c.list(ctx, secretKind, namespace, "owner=helm")
 	for _, secret := range secrets {
 		encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")

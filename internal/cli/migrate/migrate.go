@@ -23,7 +23,7 @@ type Options struct {
 	Backup string
 	// Timeout bounds each wait for pods.
 	Timeout time.Duration
-	// ImageGiven has the installation's image win over the one that an interrupted run recorded.
+	// ImageGiven prefers the installation's image to the one that an interrupted run recorded.
 	ImageGiven bool
 }
 
@@ -34,9 +34,9 @@ type Migration struct {
 	// Steps begin with the backup. There are none if nothing of MetalLB is left.
 	Steps []*Step
 
-	cluster cluster
-	install *install.Install
-	survey  *survey
+	cluster   cluster
+	install   *install.Install
+	inventory *inventory
 	// replacing is false if Fairlead's workloads were put in by other means, which leaves only the cleaning up.
 	replacing bool
 	// wanted are Fairlead's objects.
@@ -44,23 +44,24 @@ type Migration struct {
 	configuration []*object
 	// addresses are those of each Service that MetalLB serves, by namespace/name.
 	addresses map[string][]string
-	dead      []string
+	// notReady names the nodes that are not Ready.
+	notReady []string
 }
 
 // Plan reads the cluster and changes nothing.
 func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, options Options) (*Migration, error) {
 	m := &Migration{cluster: cluster{client, options.Timeout}, install: in}
 	var err error
-	if m.survey, err = takeSurvey(ctx, m.cluster, in.Namespace); err != nil {
+	if m.inventory, err = readInventory(ctx, m.cluster, in.Namespace); err != nil {
 		return nil, err
 	}
-	if err := m.settle(ctx, options.ImageGiven); err != nil {
+	if err := m.chooseValues(ctx, options.ImageGiven); err != nil {
 		return nil, err
 	}
 	if m.wanted, err = wantedObjects(in); err != nil {
 		return nil, err
 	}
-	if m.dead, err = m.deadNodes(ctx); err != nil {
+	if m.notReady, err = m.notReadyNodes(ctx); err != nil {
 		return nil, err
 	}
 	if m.addresses, err = m.serviceAddresses(ctx); err != nil {
@@ -73,8 +74,8 @@ func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, op
 	return m, nil
 }
 
-// settle works out the installation's values, and whether there is anything to replace.
-func (m *Migration) settle(ctx context.Context, imageGiven bool) error {
+// chooseValues works out the installation's values, and whether there is anything to replace.
+func (m *Migration) chooseValues(ctx context.Context, imageGiven bool) error {
 	image := m.install.Values.Image
 	resumed, err := m.resume(ctx)
 	if err != nil {
@@ -83,15 +84,17 @@ func (m *Migration) settle(ctx context.Context, imageGiven bool) error {
 	if imageGiven {
 		m.install.Values.Image = image
 	}
-	if m.replacing = resumed || len(m.survey.workloads()) > 0; m.replacing {
-		return carryOver(&m.install.Values, m.survey)
+	if m.replacing = resumed || len(m.inventory.workloads()) > 0; m.replacing {
+		return carryOver(&m.install.Values, m.inventory)
 	}
-	if others := m.survey.elsewhere; len(others) > 0 {
-		return fmt.Errorf("MetalLB is in namespace %[1]s, not %[2]s: add --namespace %[1]s", others[0].GetNamespace(), m.install.Namespace)
+	if others := m.inventory.elsewhere; len(others) > 0 {
+		return fmt.Errorf("MetalLB is in namespace %[1]s, not %[2]s: add --namespace %[1]s",
+			others[0].GetNamespace(), m.install.Namespace)
 	}
-	ours, err := m.cluster.list(ctx, daemonSetKind, m.install.Namespace, fairleadLabels)
+	ours, err := m.cluster.list(ctx, daemonSetKind, m.install.Namespace, install.Selector)
 	if err == nil && len(ours) == 0 {
-		return errors.New("this cluster has no Deployment or DaemonSet with MetalLB's labels: for a new install, use fairlead manifests")
+		return errors.New("this cluster has no Deployment or DaemonSet with MetalLB's labels: for a new install, " +
+			"use fairlead manifests")
 	}
 	return err
 }

@@ -10,22 +10,24 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
-const imageCheckLabels = fairleadLabels + ",component=image-check"
+const imageCheckLabels = install.Selector + ",component=image-check"
 
-// deadNodes returns the nodes that are not Ready. Their pods neither start nor stop, so nothing may wait for them.
-func (m *Migration) deadNodes(ctx context.Context) ([]string, error) {
+// notReadyNodes returns the nodes that are not Ready. Their pods neither start nor stop, so nothing may wait for them.
+func (m *Migration) notReadyNodes(ctx context.Context) ([]string, error) {
 	nodes, err := listAs[corev1.Node](ctx, m.cluster, nodeKind, "", "")
-	var dead []string
+	var notReady []string
 	for _, node := range nodes {
 		if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}) {
-			dead = append(dead, node.Name)
+			notReady = append(notReady, node.Name)
 		}
 	}
-	return dead, err
+	return notReady, err
 }
 
 // metalLBPods returns the pods of the given roles that can be running.
@@ -40,7 +42,8 @@ func (m *Migration) metalLBPods(ctx context.Context, roles ...string) ([]corev1.
 	}
 	return slices.DeleteFunc(all, func(pod corev1.Pod) bool {
 		finished := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		return finished || !slices.Contains(roles, role(pod.Labels)) || pod.Spec.NodeName == "" || slices.Contains(m.dead, pod.Spec.NodeName)
+		onLiveNode := pod.Spec.NodeName != "" && !slices.Contains(m.notReady, pod.Spec.NodeName)
+		return finished || !onLiveNode || !slices.Contains(roles, role(pod.Labels))
 	}), nil
 }
 
@@ -81,7 +84,7 @@ func (m *Migration) imageCheckPod(beside *corev1.Pod) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			GenerateName: "fairlead-image-check-", Namespace: m.install.Namespace,
-			Labels: map[string]string{nameLabel: "fairlead", "component": "image-check"},
+			Labels: map[string]string{install.NameLabel: "fairlead", "component": "image-check"},
 		},
 		Spec: corev1.PodSpec{
 			NodeName:                     beside.Spec.NodeName,
@@ -91,7 +94,8 @@ func (m *Migration) imageCheckPod(beside *corev1.Pod) *corev1.Pod {
 			Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			ImagePullSecrets:             m.install.Values.ImagePullSecrets,
 			Containers: []corev1.Container{{
-				Name: "check", Image: m.install.Values.Image.String(), ImagePullPolicy: corev1.PullIfNotPresent, Args: []string{"version"},
+				Name: "check", Image: m.install.Values.Image.String(), ImagePullPolicy: corev1.PullIfNotPresent,
+				Args: []string{"version"},
 			}},
 		},
 	}
@@ -102,8 +106,10 @@ func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
 	var pending string
 	for _, pod := range pods {
 		state := podState(&pod)
-		if pod.Status.Phase == corev1.PodFailed || strings.HasPrefix(state, "ErrImage") || strings.HasPrefix(state, "ImagePullBackOff") {
-			return "", fmt.Errorf("node %s cannot run %s (%s): load the image there, or push it and name it with --image",
+		pullFailed := strings.HasPrefix(state, "ErrImage") || strings.HasPrefix(state, "ImagePullBackOff")
+		if pod.Status.Phase == corev1.PodFailed || pullFailed {
+			return "", fmt.Errorf("node %s cannot run %s (%s): "+
+				"load the image there, or push it and name it with --image",
 				pod.Spec.NodeName, &m.install.Values.Image, state)
 		}
 		if pod.Status.Phase != corev1.PodSucceeded {
@@ -131,9 +137,12 @@ func (m *Migration) stop(ctx context.Context, name string, workloads []*object) 
 	if err := m.cluster.remove(ctx, workloads...); err != nil {
 		return err
 	}
-	for _, selector := range []string{metalLBSelectors[0] + ",component=", metalLBSelectors[1] + ",app.kubernetes.io/component="} {
+	for _, selector := range []string{
+		metalLBSelectors[0] + ",component=", metalLBSelectors[1] + ",app.kubernetes.io/component=",
+	} {
 		pods := m.cluster.resource(podKind, m.install.Namespace)
-		if err := pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector + name}); err != nil {
+		ofRole := metav1.ListOptions{LabelSelector: selector + name}
+		if err := pods.DeleteCollection(ctx, metav1.DeleteOptions{}, ofRole); err != nil {
 			return err
 		}
 	}
@@ -148,7 +157,7 @@ func (m *Migration) stop(ctx context.Context, name string, workloads []*object) 
 
 // awaitReady returns when a role's pods are ready on every live node that should have one.
 func (m *Migration) awaitReady(ctx context.Context, name string) error {
-	selector := fairleadLabels + ",component=" + name
+	selector := install.Selector + ",component=" + name
 	return m.cluster.await(ctx, func(ctx context.Context) (string, error) {
 		sets, err := listAs[appsv1.DaemonSet](ctx, m.cluster, daemonSetKind, m.install.Namespace, selector)
 		if err != nil {
@@ -166,12 +175,14 @@ func (m *Migration) awaitReady(ctx context.Context, name string) error {
 			}
 		}
 		if len(pods) < wanted {
-			return fmt.Sprintf("%d of %d %s pods exist: see kubectl -n %s get events", len(pods), wanted, name, m.install.Namespace), nil
+			return fmt.Sprintf("%d of %d %s pods exist: see kubectl -n %s get events",
+				len(pods), wanted, name, m.install.Namespace), nil
 		}
 		for _, pod := range pods {
 			ready := len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
-			if !ready && !slices.Contains(m.dead, pod.Spec.NodeName) && pod.Status.Phase != corev1.PodFailed {
-				return fmt.Sprintf("pod %s is not ready (%s): see kubectl -n %s logs %[1]s", pod.Name, podState(&pod), pod.Namespace), nil
+			if !ready && !slices.Contains(m.notReady, pod.Spec.NodeName) && pod.Status.Phase != corev1.PodFailed {
+				return fmt.Sprintf("pod %s is not ready (%s): see kubectl -n %s logs %[1]s",
+					pod.Name, podState(&pod), pod.Namespace), nil
 			}
 		}
 		return "", nil

@@ -1,13 +1,12 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,12 +22,12 @@ const recordName = "fairlead-migration"
 
 const ignoreExclude = "ignore-exclude-lb"
 
-// carryOver gives Fairlead what decides which Services MetalLB serves, and from which nodes.
-func carryOver(values *install.Values, s *survey) error {
+// carryOver copies into values the settings that decide which Services MetalLB serves, and from which nodes.
+func carryOver(values *install.Values, s *inventory) error {
 	for _, workload := range s.workloads() {
-		var spec corev1.PodSpec
-		fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template", "spec")
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec); err != nil {
+		var template corev1.PodTemplateSpec
+		fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template")
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template); err != nil {
 			return fmt.Errorf("reading %s: %w", describe(workload), err)
 		}
 		pod := &values.Controller.Pod
@@ -36,20 +35,16 @@ func carryOver(values *install.Values, s *survey) error {
 			// More tolerations than MetalLB had would bring in nodes that never announced.
 			pod, values.Speaker.Tolerations = &values.Speaker, nil
 		}
-		carryPlacement(pod, &spec)
-		for _, secret := range spec.ImagePullSecrets {
+		carryPlacement(pod, &template.Spec)
+		for _, secret := range template.Spec.ImagePullSecrets {
 			if !slices.Contains(values.ImagePullSecrets, secret) {
 				values.ImagePullSecrets = append(values.ImagePullSecrets, secret)
 			}
 		}
-		for _, container := range spec.Containers {
-			args := slices.Concat(container.Command, container.Args)
-			if class := flagValue(args, "lb-class"); class != "" {
-				values.LoadBalancerClass = class
-			}
-			if switchedOn(args, ignoreExclude) && !switchedOn(pod.ExtraArgs, ignoreExclude) {
-				pod.ExtraArgs = append(pod.ExtraArgs, "--"+ignoreExclude)
-			}
+		args := install.CommandLineOf(&template)
+		values.LoadBalancerClass = cmp.Or(args.Value("lb-class"), values.LoadBalancerClass)
+		if args.Enabled(ignoreExclude) && !install.CommandLine(pod.ExtraArgs).Enabled(ignoreExclude) {
+			pod.ExtraArgs = append(pod.ExtraArgs, "--"+ignoreExclude)
 		}
 	}
 	return nil
@@ -62,37 +57,11 @@ func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
 		pod.Affinity.NodeAffinity = spec.Affinity.NodeAffinity
 	}
 	for _, toleration := range spec.Tolerations {
-		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+		same := func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }
+		if !slices.ContainsFunc(pod.Tolerations, same) {
 			pod.Tolerations = append(pod.Tolerations, toleration)
 		}
 	}
-}
-
-// flagValue reads a flag as Go's flag package does: one dash or two, the value attached or next, the last one winning.
-func flagValue(args []string, flag string) string {
-	var found string
-	for i, arg := range args {
-		name, value, attached := strings.Cut(arg, "=")
-		switch {
-		case name != "-"+flag && name != "--"+flag:
-		case attached:
-			found = value
-		case i+1 < len(args):
-			found = args[i+1]
-		}
-	}
-	return found
-}
-
-// switchedOn is flagValue for a boolean flag, which takes only an attached value.
-func switchedOn(args []string, flag string) (on bool) {
-	for _, arg := range args {
-		if name, value, attached := strings.Cut(arg, "="); name == "-"+flag || name == "--"+flag {
-			on, _ = strconv.ParseBool(value)
-			on = on || !attached
-		}
-	}
-	return on
 }
 
 // resume takes the values of an interrupted migration, and reports whether there was one.
@@ -104,7 +73,8 @@ func (m *Migration) resume(ctx context.Context) (bool, error) {
 	text, _, _ := unstructured.NestedString(record.Object, "data", "values.json")
 	var values install.Values
 	if err := json.Unmarshal([]byte(text), &values); err != nil {
-		return false, fmt.Errorf("%s is damaged (%w): delete it, and if MetalLB's pods are gone, apply the backup's metallb.yaml", describe(record), err)
+		return false, fmt.Errorf("%s is damaged (%w): delete it, and if MetalLB's pods are gone, apply the backup's "+
+			"metallb.yaml", describe(record), err)
 	}
 	m.install.Values = values
 	return true, nil

@@ -9,17 +9,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
-func TestFlagValue(t *testing.T) {
-	for args, want := range map[string]string{
-		"--lb-class=a": "a", "-lb-class=a": "a", "--lb-class a": "a", "--lb-class=a --lb-class=b": "b",
-		"--lb-class": "", "--lb-classes=a": "", "--x=--lb-class=a": "", "": "",
-	} {
-		if got := flagValue(strings.Fields(args), "lb-class"); got != want {
-			t.Errorf("%q: got %q, want %q", args, got, want)
-		}
-	}
-}
-
 func TestSpeakersRunWhereMetalLBsDid(t *testing.T) {
 	var speaker object
 	err := yaml.Unmarshal([]byte(`
@@ -44,18 +33,20 @@ spec:
 	}
 	// A second run carries the same over again.
 	for range 2 {
-		if err := carryOver(&in.Values, &survey{speakers: []*object{&speaker}}); err != nil {
+		if err := carryOver(&in.Values, &inventory{speakers: []*object{&speaker}}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	v, pod := in.Values, in.Values.Speaker
-	if v.LoadBalancerClass != "example.com/lan" || len(v.ImagePullSecrets) != 1 || v.Controller.NodeSelector["edge"] != "" {
+	if v.LoadBalancerClass != "example.com/lan" || len(v.ImagePullSecrets) != 1 ||
+		v.Controller.NodeSelector["edge"] != "" {
 		t.Errorf("got the values %+v", v)
 	}
-	if args := strings.Join(pod.ExtraArgs, " "); args != "--ignore-exclude-lb" || switchedOn([]string{args + "=false"}, ignoreExclude) {
+	if args := strings.Join(pod.ExtraArgs, " "); args != "--ignore-exclude-lb" {
 		t.Errorf("got the arguments %q", args)
 	}
-	if pod.NodeSelector["edge"] != "true" || len(pod.Tolerations) != 1 || pod.Affinity.NodeAffinity == nil || pod.Affinity.PodAntiAffinity != nil {
+	if pod.NodeSelector["edge"] != "true" || len(pod.Tolerations) != 1 || pod.Affinity.NodeAffinity == nil ||
+		pod.Affinity.PodAntiAffinity != nil {
 		t.Errorf("got the speaker %+v", pod)
 	}
 }

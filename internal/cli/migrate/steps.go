@@ -22,7 +22,7 @@ type Step struct {
 
 // plan lists the steps. With MetalLB's workloads already replaced by an apply, only the cleaning up is left.
 func (m *Migration) plan(backup string) []*Step {
-	s := m.survey
+	s := m.inventory
 	var steps []*Step
 	add := func(needed bool, description string, run func(context.Context) error) {
 		if needed {
@@ -30,7 +30,9 @@ func (m *Migration) plan(backup string) []*Step {
 		}
 	}
 	removal := func(objects []*object, why string) {
-		add(len(objects) > 0, "delete "+describe(objects...)+why, func(ctx context.Context) error { return m.cluster.remove(ctx, objects...) })
+		add(len(objects) > 0, "delete "+describe(objects...)+why, func(ctx context.Context) error {
+			return m.cluster.remove(ctx, objects...)
+		})
 	}
 	add(len(s.workloads()) > 0, "run "+m.install.Values.Image.String()+" once on each of MetalLB's nodes", m.checkImage)
 	add(m.replacing, "stop MetalLB's controller", func(ctx context.Context) error {
@@ -42,7 +44,8 @@ func (m *Migration) plan(backup string) []*Step {
 	removal(s.webhooks, ", which would refuse every edit")
 	add(len(s.converting()) > 0, "take the conversion webhook out of "+describe(s.converting()...), m.endConversion)
 	add(m.replacing, "install Fairlead's CRDs and controller, and wait until it is ready", m.startController)
-	add(m.replacing, "replace all of MetalLB's speakers at once, and wait until Fairlead's are ready", m.replaceSpeakers)
+	add(m.replacing, "replace all of MetalLB's speakers at once, and wait until Fairlead's are ready",
+		m.replaceSpeakers)
 	removal(s.releases, ", so that helm uninstall cannot delete the configuration")
 	removal(slices.DeleteFunc(slices.Concat(s.frr, s.leftovers), func(o *object) bool {
 		return m.replacing && (contains(m.wanted, o) || contains(s.frr, o))
@@ -59,18 +62,21 @@ func (m *Migration) plan(backup string) []*Step {
 
 func (m *Migration) endConversion(ctx context.Context) error {
 	patch := []byte(`{"spec":{"conversion":{"strategy":"None","webhook":null}}}`)
-	for _, crd := range m.survey.converting() {
+	for _, crd := range m.inventory.converting() {
 		options := metav1.PatchOptions{FieldManager: fieldManager}
-		if _, err := m.cluster.resourceOf(crd).Patch(ctx, crd.GetName(), types.MergePatchType, patch, options); err != nil {
+		_, err := m.cluster.resourceOf(crd).Patch(ctx, crd.GetName(), types.MergePatchType, patch, options)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// wantedFor splits Fairlead's objects in two, so that MetalLB's speakers keep their permissions for as long as they run.
+// wantedFor splits Fairlead's objects in two, so that MetalLB's speakers keep their permissions while they run.
 func (m *Migration) wantedFor(speaker bool) []*object {
-	return slices.DeleteFunc(slices.Clone(m.wanted), func(o *object) bool { return strings.HasSuffix(o.GetName(), "speaker") != speaker })
+	return slices.DeleteFunc(slices.Clone(m.wanted), func(o *object) bool {
+		return strings.HasSuffix(o.GetName(), "speaker") != speaker
+	})
 }
 
 func (m *Migration) startController(ctx context.Context) error {
@@ -82,17 +88,18 @@ func (m *Migration) startController(ctx context.Context) error {
 
 func (m *Migration) replaceSpeakers(ctx context.Context) error {
 	// Between stopping and starting nothing answers for any address, so an interrupt has to wait.
-	steady := context.WithoutCancel(ctx)
-	stopped := errors.Join(m.stop(steady, "speaker", m.survey.speakers), m.cluster.remove(steady, m.survey.frr...))
-	// For the same reason, one node whose old speaker will not stop must not keep the others from starting.
-	if err := errors.Join(stopped, m.startSpeakers(steady)); err != nil {
+	uninterrupted := context.WithoutCancel(ctx)
+	stopped := errors.Join(m.stop(uninterrupted, "speaker", m.inventory.speakers),
+		m.cluster.remove(uninterrupted, m.inventory.frr...))
+	// One node whose old speaker will not stop must not keep the others from starting.
+	if err := errors.Join(stopped, m.startSpeakers(uninterrupted)); err != nil {
 		return err
 	}
 	return m.awaitReady(ctx, "speaker")
 }
 
 func (m *Migration) startSpeakers(ctx context.Context) error {
-	for _, old := range m.survey.speakers {
+	for _, old := range m.inventory.speakers {
 		live, err := m.cluster.get(ctx, daemonSetKind, old.GetNamespace(), old.GetName())
 		if err != nil {
 			return err
@@ -104,6 +111,7 @@ func (m *Migration) startSpeakers(ctx context.Context) error {
 	return m.cluster.putAll(ctx, m.wantedFor(true))
 }
 
+// finish reports each Service that has lost an address, and deletes the record of the migration.
 func (m *Migration) finish(ctx context.Context) error {
 	now, err := m.serviceAddresses(ctx)
 	if err != nil {
@@ -112,8 +120,10 @@ func (m *Migration) finish(ctx context.Context) error {
 	var changes []error
 	for _, service := range slices.Sorted(maps.Keys(m.addresses)) {
 		after, exists := now[service]
-		if slices.ContainsFunc(m.addresses[service], func(a string) bool { return exists && !slices.Contains(after, a) }) {
-			changes = append(changes, fmt.Errorf("%s had %v and now has %v: kubectl describe says why", service, m.addresses[service], after))
+		lost := func(address string) bool { return !slices.Contains(after, address) }
+		if exists && slices.ContainsFunc(m.addresses[service], lost) {
+			changes = append(changes,
+				fmt.Errorf("%s had %v and now has %v: kubectl describe says why", service, m.addresses[service], after))
 		}
 	}
 	return errors.Join(append(changes, m.removeRecord(ctx))...)

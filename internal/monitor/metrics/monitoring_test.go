@@ -48,7 +48,8 @@ func TestDashboardQueriesParse(t *testing.T) {
 	rules := "groups:\n- name: dashboard\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n",
+				i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
 	path := filepath.Join(t.TempDir(), "rules.yaml")

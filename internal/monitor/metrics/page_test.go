@@ -14,9 +14,12 @@ import (
 )
 
 func TestPrometheusReadsBackWhatAPageSays(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{`"`, `\`, "\n", "} 1\n", ",", "#", "é", "\xff", "a", strings.Repeat("x", 1000)})
+	pieces := rapid.SampledFrom([]string{
+		`"`, `\`, "\n", "} 1\n", ",", "#", "é", "\xff", "a", strings.Repeat("x", 1000),
+	})
 	rapid.Check(t, func(t *rapid.T) {
-		text, value := strings.Join(rapid.SliceOfN(pieces, 1, 5).Draw(t, "label"), ""), rapid.Float64Range(0, 1<<63).Draw(t, "value")
+		text := strings.Join(rapid.SliceOfN(pieces, 1, 5).Draw(t, "label"), "")
+		value := rapid.Float64Range(0, 1<<63).Draw(t, "value")
 		var out bytes.Buffer
 		page, count := metrics.NewPage(&out), 0
 		for _, group := range metrics.Groups() {
@@ -44,7 +47,8 @@ func TestPrometheusReadsBackWhatAPageSays(t *testing.T) {
 
 func TestSeriesCostNoMemory(t *testing.T) {
 	page := metrics.NewPage(io.Discard)
-	if got := testing.AllocsPerRun(10000, func() { page.Add(metrics.Announced, 1, "shop/web", "layer2", "birch", "192.0.2.1") }); got > 0 {
+	add := func() { page.Add(metrics.Announced, 1, "shop/web", "layer2", "birch", "192.0.2.1") }
+	if got := testing.AllocsPerRun(10000, add); got > 0 {
 		t.Errorf("each series takes %v allocations", got)
 	}
 }

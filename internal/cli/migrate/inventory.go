@@ -6,21 +6,20 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
-const (
-	nameLabel      = "app.kubernetes.io/name"
-	fairleadLabels = nameLabel + "=fairlead"
-)
-
-// MetalLB's manifest labels its objects in the first way, and its chart in the second. Fairlead's workloads carry
+// metalLBSelectors match the objects of MetalLB's manifest, and those of its chart. Fairlead's workloads carry
 // app=metallb too, so the name label tells them apart.
-var metalLBSelectors = []string{"app=metallb," + nameLabel + " notin (fairlead,metallb)", nameLabel + "=metallb"}
+var metalLBSelectors = []string{
+	"app=metallb," + install.NameLabel + " notin (fairlead,metallb)", install.NameLabel + "=metallb",
+}
 
-func isFairlead(o *object) bool { return o.GetLabels()[nameLabel] == "fairlead" }
+func isFairlead(o *object) bool { return o.GetLabels()[install.NameLabel] == "fairlead" }
 
 func isMetalLB(o *object) bool {
-	return !isFairlead(o) && (o.GetLabels()["app"] == "metallb" || o.GetLabels()[nameLabel] == "metallb")
+	return !isFairlead(o) && (o.GetLabels()["app"] == "metallb" || o.GetLabels()[install.NameLabel] == "metallb")
 }
 
 // role returns "controller" or "speaker" for the labels of those workloads and their pods.
@@ -31,8 +30,8 @@ func role(labels map[string]string) string {
 	return labels["app.kubernetes.io/component"]
 }
 
-// survey is what is left of MetalLB. Every run takes it anew, which is what makes a second run safe.
-type survey struct {
+// inventory lists the objects of MetalLB that are in the cluster. Every run reads it anew, so a second run is safe.
+type inventory struct {
 	controllers, speakers []*object
 	// elsewhere are MetalLB's workloads in other namespaces.
 	elsewhere []*object
@@ -40,16 +39,16 @@ type survey struct {
 	crds      []*object
 	// frr are the FRRConfigurations through which MetalLB has frr-k8s hold its BGP sessions.
 	frr []*object
-	// leftovers do no harm once the workloads are gone.
+	// leftovers are MetalLB's RBAC objects, Services, Secrets and ConfigMaps, which are idle once its pods are gone.
 	leftovers []*object
 	// releases are the Secrets in which Helm records releases of MetalLB's chart.
 	releases []*object
 }
 
-func (s *survey) workloads() []*object { return slices.Concat(s.controllers, s.speakers) }
+func (s *inventory) workloads() []*object { return slices.Concat(s.controllers, s.speakers) }
 
-func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, error) {
-	s := &survey{}
+func readInventory(ctx context.Context, c cluster, namespace string) (*inventory, error) {
+	s := &inventory{}
 	for _, find := range []func(context.Context, cluster, string) error{
 		s.findWorkloads, s.findCRDs, s.findFRR, s.findLabelled, s.findNamed, s.findReleases,
 	} {
@@ -72,7 +71,7 @@ func listMetalLB(ctx context.Context, c cluster, k kind, namespace string) ([]*o
 	return all, nil
 }
 
-func (s *survey) findWorkloads(ctx context.Context, c cluster, namespace string) error {
+func (s *inventory) findWorkloads(ctx context.Context, c cluster, namespace string) error {
 	for _, k := range []kind{deploymentKind, daemonSetKind} {
 		found, err := listMetalLB(ctx, c, k, "")
 		if err != nil {
@@ -93,7 +92,7 @@ func (s *survey) findWorkloads(ctx context.Context, c cluster, namespace string)
 	return nil
 }
 
-func (s *survey) findCRDs(ctx context.Context, c cluster, _ string) error {
+func (s *inventory) findCRDs(ctx context.Context, c cluster, _ string) error {
 	for _, plural := range []string{
 		"addresspools", "bfdprofiles", "bgpadvertisements", "bgppeers", "communities", "configurationstates",
 		"ipaddresspools", "l2advertisements", "servicebgpstatuses", "servicel2statuses",
@@ -110,17 +109,18 @@ func (s *survey) findCRDs(ctx context.Context, c cluster, _ string) error {
 }
 
 // converting returns the CRDs that still call MetalLB's conversion webhook.
-func (s *survey) converting() []*object {
+func (s *inventory) converting() []*object {
 	return slices.DeleteFunc(slices.Clone(s.crds), func(crd *object) bool {
 		strategy, _, _ := unstructured.NestedString(crd.Object, "spec", "conversion", "strategy")
 		return strategy != "Webhook"
 	})
 }
 
-func (s *survey) findFRR(ctx context.Context, c cluster, _ string) error {
+func (s *inventory) findFRR(ctx context.Context, c cluster, _ string) error {
 	found, err := c.list(ctx, frrKind, "", "")
 	for _, o := range found {
-		node, _, _ := unstructured.NestedString(o.Object, "spec", "nodeSelector", "matchLabels", "kubernetes.io/hostname")
+		node, _, _ := unstructured.NestedString(o.Object,
+			"spec", "nodeSelector", "matchLabels", "kubernetes.io/hostname")
 		if o.GetName() == "metallb-"+node {
 			s.frr = append(s.frr, o)
 		}
@@ -129,9 +129,10 @@ func (s *survey) findFRR(ctx context.Context, c cluster, _ string) error {
 }
 
 // findLabelled leaves out ConfigMaps and Secrets, since users label their own configuration and passwords alike.
-func (s *survey) findLabelled(ctx context.Context, c cluster, namespace string) error {
+func (s *inventory) findLabelled(ctx context.Context, c cluster, namespace string) error {
 	for _, k := range []kind{
-		accountKind, rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"), serviceKind,
+		accountKind, rbacKind("Role"), rbacKind("RoleBinding"),
+		rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"), serviceKind,
 	} {
 		scope := namespace
 		if strings.HasPrefix(k.Kind, "Cluster") {
@@ -151,13 +152,16 @@ func (s *survey) findLabelled(ctx context.Context, c cluster, namespace string) 
 }
 
 // findNamed finds the objects that MetalLB does not always label.
-func (s *survey) findNamed(ctx context.Context, c cluster, namespace string) error {
+func (s *inventory) findNamed(ctx context.Context, c cluster, namespace string) error {
 	type named struct {
 		kind kind
 		name string
 	}
-	wanted := []named{{serviceKind, "metallb-webhook-service"}, {secretKind, "metallb-webhook-cert"}, {secretKind, "metallb-memberlist"},
-		{configMapKind, "metallb-excludel2"}, {configMapKind, "metallb-frr-startup"}}
+	wanted := []named{
+		{serviceKind, "metallb-webhook-service"},
+		{secretKind, "metallb-webhook-cert"}, {secretKind, "metallb-memberlist"},
+		{configMapKind, "metallb-excludel2"}, {configMapKind, "metallb-frr-startup"},
+	}
 	// In a namespace that MetalLB shares, names as plain as these may be another program's.
 	if strings.Contains(namespace, "metallb") {
 		wanted = append(wanted, named{serviceKind, "webhook-service"}, named{secretKind, "webhook-server-cert"},

@@ -1,0 +1,185 @@
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/config"
+)
+
+// fakeCluster is client-go's fake API server, plus dry runs, deletion by selector, and a kubelet that starts each
+// pod at once.
+type fakeCluster struct {
+	*fake.FakeDynamicClient
+	t *testing.T
+	// writes has a line for each write that was let through, as in "delete deployments/controller".
+	writes []string
+	// refuse is asked before each write.
+	refuse func(write string) bool
+	// imageCheckStatus is the status that an image check's pod gets.
+	imageCheckStatus string
+}
+
+var errRefused = errors.New("refused by the test")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func resourceOf(k kind) schema.GroupVersionResource {
+	plural, _ := meta.UnsafeGuessKindToResource(k)
+	return plural
+}
+
+func newFakeCluster(t *testing.T, documents string) *fakeCluster {
+	kinds := []kind{
+		configMapKind, nodeKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
+		rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
+	}
+	for _, name := range append([]config.Kind{config.KindLegacyPool}, install.ConfigKinds...) {
+		kinds = append(kinds, new(inventory).storedKind(string(name)))
+	}
+	lists := map[schema.GroupVersionResource]string{}
+	for _, k := range kinds {
+		lists[resourceOf(k)] = k.Kind + "List"
+	}
+	c := &fakeCluster{
+		FakeDynamicClient: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists),
+		t:                 t, refuse: func(string) bool { return false }, imageCheckStatus: "{phase: Succeeded}",
+	}
+	c.add(documents)
+	c.PrependReactor("*", "*", c.react)
+	return c
+}
+
+func (c *fakeCluster) parse(document string) *object {
+	o := &object{}
+	must(c.t, yaml.Unmarshal([]byte(document), o))
+	return o
+}
+
+func (c *fakeCluster) add(documents string) {
+	for document := range strings.SplitSeq(documents, "\n---\n") {
+		must(c.t, c.Tracker().Add(c.parse(document)))
+	}
+}
+
+func (c *fakeCluster) react(action clienttesting.Action) (handled bool, _ runtime.Object, _ error) {
+	var name string
+	var dryRun []string
+	var written *object
+	switch a := action.(type) {
+	case clienttesting.CreateActionImpl:
+		written, dryRun = a.Object.(*object), a.CreateOptions.DryRun
+	case clienttesting.UpdateActionImpl:
+		written, dryRun = a.Object.(*object), a.UpdateOptions.DryRun
+	case clienttesting.PatchActionImpl:
+		name = a.Name
+	case clienttesting.DeleteActionImpl:
+		name = a.Name
+	case clienttesting.DeleteCollectionActionImpl:
+	default:
+		return false, nil, nil
+	}
+	if len(dryRun) > 0 {
+		return true, written, nil
+	}
+	if written != nil {
+		name = written.GetName() + written.GetGenerateName()
+	}
+	write := fmt.Sprintf("%s %s/%s", action.GetVerb(), action.GetResource().Resource, name)
+	if c.refuse(write) {
+		return true, nil, errRefused
+	}
+	c.writes = append(c.writes, write)
+	if a, ok := action.(clienttesting.DeleteCollectionActionImpl); ok {
+		c.deletePods(a.ListRestrictions.Labels)
+	}
+	if action.GetVerb() == "create" {
+		c.startPod(written)
+	}
+	return false, nil, nil
+}
+
+func (c *fakeCluster) all(k kind) []unstructured.Unstructured {
+	list, err := c.Tracker().List(resourceOf(k), k, "")
+	must(c.t, err)
+	return list.(*unstructured.UnstructuredList).Items
+}
+
+func (c *fakeCluster) deletePods(selector labels.Selector) {
+	for _, pod := range c.all(podKind) {
+		if selector.Matches(labels.Set(pod.GetLabels())) {
+			must(c.t, c.Tracker().Delete(resourceOf(podKind), pod.GetNamespace(), pod.GetName()))
+		}
+	}
+}
+
+func (c *fakeCluster) startPod(created *object) {
+	switch created.GroupVersionKind() {
+	case podKind:
+		created.SetName(fmt.Sprint(created.GetGenerateName(), len(c.writes)))
+		created.Object["status"] = c.parse("{kind: Pod, status: " + c.imageCheckStatus + "}").Object["status"]
+	case deploymentKind, daemonSetKind:
+		pod := c.parse("{apiVersion: v1, kind: Pod, status: {phase: Running, containerStatuses: [{ready: true}]}}")
+		pod.SetNamespace(created.GetNamespace())
+		pod.SetName("fairlead-" + created.GetName())
+		pod.SetLabels(created.GetLabels())
+		must(c.t, c.Tracker().Add(pod))
+	}
+}
+
+// contents returns every object that a migration could touch, as sorted YAML.
+func (c *fakeCluster) contents() string {
+	var documents []string
+	for _, k := range []kind{
+		configMapKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
+		rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
+	} {
+		for _, o := range c.all(k) {
+			text, err := yaml.Marshal(o.Object)
+			must(c.t, err)
+			documents = append(documents, string(text))
+		}
+	}
+	slices.Sort(documents)
+	return strings.Join(documents, "---\n")
+}
+
+// plan plans a migration with the default values, and returns it with the directory of its backup.
+func (c *fakeCluster) plan() (*Migration, string) {
+	c.t.Helper()
+	in, err := install.New()
+	must(c.t, err)
+	backup := filepath.Join(c.t.TempDir(), "backup")
+	m, err := Plan(c.t.Context(), c, in, Options{Backup: backup, Timeout: time.Minute})
+	must(c.t, err)
+	if config.Failed(m.Problems) {
+		c.t.Fatalf("the plan has errors: %v", m.Problems)
+	}
+	return m, backup
+}
+
+func (c *fakeCluster) migrate() error {
+	c.t.Helper()
+	m, _ := c.plan()
+	return m.Run(c.t.Context(), func(int) {})
+}

@@ -1,0 +1,76 @@
+# A cluster in which a manifest of MetalLB's shape serves one Service. Node elm is not Ready.
+{apiVersion: v1, kind: Node, metadata: {name: birch}, status: {conditions: [{type: Ready, status: "True"}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: elm}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: controller, namespace: metallb-system, labels: {app: metallb, component: controller}}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: speaker, namespace: metallb-system, uid: old, labels: {app: metallb, component: speaker}}
+spec:
+  template:
+    spec:
+      tolerations: [{key: edge, operator: Exists}]
+      containers: [{name: speaker, args: [--ignore-exclude-lb]}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: controller-1, namespace: metallb-system, labels: {app: metallb, component: controller}}
+spec: {nodeName: birch}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: speaker-1, namespace: metallb-system, labels: {app: metallb, component: speaker}}
+spec: {nodeName: birch}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: speaker-2, namespace: metallb-system, labels: {app: metallb, component: speaker}}
+spec: {nodeName: elm}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "metallb-system:speaker", labels: {app: metallb}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: pod-lister, namespace: metallb-system, labels: {app: metallb}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: metallb-webhook-configuration}
+webhooks: [{name: pools.metallb.io}]
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: bgppeers.metallb.io}
+spec: {conversion: {strategy: Webhook}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: memberlist, namespace: metallb-system}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: router-password, namespace: metallb-system, labels: {app: metallb}}
+data: {password: aHVudGVyMg==}
+---
+apiVersion: metallb.io/v1beta1
+kind: BGPPeer
+metadata: {name: router, namespace: metallb-system}
+spec: {myASN: 64500, peerASN: 64500, peerAddress: 192.0.2.1, passwordSecret: {name: router-password}}
+---
+apiVersion: metallb.io/v1beta1
+kind: IPAddressPool
+metadata: {name: lan, namespace: metallb-system, uid: pool, resourceVersion: "7"}
+spec: {addresses: [192.0.2.240/30]}
+status: {assignedIPv4: 1}
+---
+{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: lan, namespace: metallb-system}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web, namespace: shop}
+spec: {type: LoadBalancer}
+status: {loadBalancer: {ingress: [{ip: 192.0.2.241}]}}
