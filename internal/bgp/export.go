@@ -9,60 +9,61 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
 )
 
-// exporter copies a table's changes into a session.
+// exporter copies a table's changes into the engine.
 type exporter struct {
-	table   *table
-	session *gobgp.Session
+	table  *table
+	engine engine
 
 	hops nextHops
-	// sent mirrors the session's table, of which sent4 routes are IPv4.
+	// sent mirrors the engine's table, of which sent4 routes are IPv4.
 	sent  map[netip.Prefix]gobgp.Attributes
 	sent4 int
-	// refused says, for each route that the session would not take, why. An earlier form of it stays in force.
-	refused map[netip.Prefix]error
+	// rejected says why, for each route that the engine would not take. The route's earlier attributes stay in force.
+	rejected map[netip.Prefix]error
 }
 
-// reset gives the session a new identity, which empties it.
+// reset gives the engine a new identity, which empties its table.
 func (e *exporter) reset(identity gobgp.Identity) error {
 	e.sent, e.sent4, e.hops = map[netip.Prefix]gobgp.Attributes{}, 0, nextHops{}
-	e.refused = map[netip.Prefix]error{}
-	return e.session.Reset(identity)
+	e.rejected = map[netip.Prefix]error{}
+	return e.engine.Reset(identity)
 }
 
 // flush sends what differs and nothing else, so loading an unchanged advertisement again costs the router nothing.
 func (e *exporter) flush(ctx context.Context, hops nextHops) {
 	if hops != e.hops {
 		e.hops = hops
-		e.table.touchAll()
+		e.table.markAllDirty()
 	}
-	for prefix := range e.table.drain() {
+	for prefix := range e.table.takeDirty() {
 		if ctx.Err() != nil {
 			break
 		}
-		delete(e.refused, prefix)
+		delete(e.rejected, prefix)
 		if err := e.sync(prefix); err != nil {
-			e.refused[prefix] = err
+			e.rejected[prefix] = err
 		}
 	}
 }
 
-// trouble explains the first of the routes that were refused, if any were.
-func (e *exporter) trouble() string {
-	if len(e.refused) == 0 {
+// firstRejection explains why the lowest of the rejected prefixes was rejected, if there is one.
+func (e *exporter) firstRejection() string {
+	if len(e.rejected) == 0 {
 		return ""
 	}
-	return e.refused[slices.MinFunc(slices.Collect(maps.Keys(e.refused)), netip.Prefix.Compare)].Error()
+	return e.rejected[slices.MinFunc(slices.Collect(maps.Keys(e.rejected)), netip.Prefix.Compare)].Error()
 }
 
+// sync announces or withdraws one prefix, if the engine's route differs from the table's.
 func (e *exporter) sync(prefix netip.Prefix) error {
-	want, claimed := e.table.route(prefix)
+	want, found := e.table.route(prefix)
 	want.NextHop = e.hops.of(prefix)
 	have, sent := e.sent[prefix]
-	switch wanted := claimed && want.NextHop.IsValid(); {
+	switch wanted := found && want.NextHop.IsValid(); {
 	case wanted && sent && want.Equal(have), !wanted && !sent:
 		return nil
 	case wanted:
-		if err := e.session.Announce(prefix, want); err != nil {
+		if err := e.engine.Announce(prefix, want); err != nil {
 			return err
 		}
 		e.sent[prefix] = want
@@ -75,10 +76,10 @@ func (e *exporter) sync(prefix netip.Prefix) error {
 	if prefix.Addr().Is4() {
 		e.sent4--
 	}
-	return e.session.Withdraw(prefix, have)
+	return e.engine.Withdraw(prefix, have)
 }
 
-// count returns the number of routes of these families in the session's table.
+// count returns the number of routes of these families in the engine's table.
 func (e *exporter) count(families gobgp.Families) int {
 	n := 0
 	if families.IPv4 {

@@ -13,29 +13,27 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 )
 
-// countInterval is the most often that GoBGP is asked for its counts, so that a burst of routes does not wait for it.
-// The least often is surveyWhileUp.
-const countInterval = time.Second
+// countsInterval is the least time between two readings of the engine's message counts, so that a burst of routes does
+// not wait for them. An idle session reads them every pathIntervalUp.
+const countsInterval = time.Second
 
-// tally is what a peer's goroutine leaves for scrapes, which therefore never wait for GoBGP.
-type tally struct {
-	up, bfdUp        bool
-	carried, pending int
-	drops            uint64
-	bgp              gobgp.Counts
-	bfd              bfd.Counts
+// stats are what a session leaves for metrics scrapes, which therefore never wait for the engine.
+type stats struct {
+	up, bfdUp bool
+	// announced counts the prefixes that the session carries, and wanted those in the peer's table.
+	announced, wanted int
+	drops             uint64
+	bgp               gobgp.Counts
+	bfd               bfd.Counts
 }
 
-func (l *link) count(carried int32) {
-	t := &l.tally
-	if time.Since(l.countedAt) >= countInterval {
-		t.bgp, l.countedAt = l.session.Counts(), time.Now()
+func (s *session) publishStats(announced int) {
+	if time.Since(s.countsReadAt) >= countsInterval {
+		s.stats.bgp, s.countsReadAt = s.engine.Counts(), time.Now()
 	}
-	t.up, t.carried, t.pending = l.state == gobgp.Established, int(carried), l.peer.table.size()
-	t.bfdUp, t.bfd = l.watch.last.State == bfd.Up, l.watch.counts()
-	l.peer.mu.Lock()
-	defer l.peer.mu.Unlock()
-	l.peer.tally = *t
+	s.stats.up, s.stats.announced, s.stats.wanted = s.state == gobgp.Established, announced, s.peer.table.size()
+	s.stats.bfdUp, s.stats.bfd = s.bfd.status.State == bfd.Up, s.bfd.counts()
+	s.peer.setStats(s.stats)
 }
 
 type series struct {
@@ -43,23 +41,35 @@ type series struct {
 	value  float64
 }
 
-func (t tally) series(withBFD bool) []series {
-	sent, received := t.bgp.Sent, t.bgp.Received
+func (s stats) series(withBFD bool) []series {
+	sent, received := s.bgp.Sent, s.bgp.Received
 	all := []series{
-		{metrics.BGPUp, metrics.Bool(t.up)}, {metrics.BGPDrops, float64(t.drops)},
-		{metrics.BGPAnnounced, float64(t.carried)}, {metrics.BGPPending, float64(t.pending)}, {metrics.BGPReceived, float64(t.bgp.Prefixes)},
-		{metrics.BGPUpdatesSent, float64(sent.Updates)}, {metrics.BGPUpdatesReceived, float64(received.Updates)},
-		{metrics.BGPOpensSent, float64(sent.Opens)}, {metrics.BGPOpensReceived, float64(received.Opens)},
-		{metrics.BGPKeepalivesSent, float64(sent.Keepalives)}, {metrics.BGPKeepalivesReceived, float64(received.Keepalives)},
-		{metrics.BGPNotificationsSent, float64(sent.Notifications)}, {metrics.BGPRefreshesSent, float64(sent.Refreshes)},
-		{metrics.BGPTotalSent, float64(sent.Total)}, {metrics.BGPTotalReceived, float64(received.Total)},
+		{metrics.BGPUp, metrics.Bool(s.up)},
+		{metrics.BGPDrops, float64(s.drops)},
+		{metrics.BGPAnnounced, float64(s.announced)},
+		{metrics.BGPPending, float64(s.wanted)},
+		{metrics.BGPReceived, float64(s.bgp.Prefixes)},
+		{metrics.BGPUpdatesSent, float64(sent.Updates)},
+		{metrics.BGPUpdatesReceived, float64(received.Updates)},
+		{metrics.BGPOpensSent, float64(sent.Opens)},
+		{metrics.BGPOpensReceived, float64(received.Opens)},
+		{metrics.BGPKeepalivesSent, float64(sent.Keepalives)},
+		{metrics.BGPKeepalivesReceived, float64(received.Keepalives)},
+		{metrics.BGPNotificationsSent, float64(sent.Notifications)},
+		{metrics.BGPRefreshesSent, float64(sent.Refreshes)},
+		{metrics.BGPTotalSent, float64(sent.Total)},
+		{metrics.BGPTotalReceived, float64(received.Total)},
 	}
 	if !withBFD {
 		return all
 	}
 	return append(all, []series{
-		{metrics.BFDUp, metrics.Bool(t.bfdUp)}, {metrics.BFDUps, float64(t.bfd.Ups)}, {metrics.BFDDowns, float64(t.bfd.Downs)},
-		{metrics.BFDReceived, float64(t.bfd.Received)}, {metrics.BFDSent, float64(t.bfd.Sent)}, {metrics.BFDRefused, float64(t.bfd.Refused)},
+		{metrics.BFDUp, metrics.Bool(s.bfdUp)},
+		{metrics.BFDUps, float64(s.bfd.Ups)},
+		{metrics.BFDDowns, float64(s.bfd.Downs)},
+		{metrics.BFDReceived, float64(s.bfd.Received)},
+		{metrics.BFDSent, float64(s.bfd.Sent)},
+		{metrics.BFDRefused, float64(s.bfd.Refused)},
 	}...)
 }
 
@@ -72,15 +82,13 @@ func (r *Router) Measure() func(*metrics.Page) {
 	var lines []line
 	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
 		p := r.peers[name]
-		p.mu.Lock()
-		settings, t := p.wanted.settings, p.tally
-		p.mu.Unlock()
+		settings := p.currentConfig().settings
 		router := settings.Interface + ":" + strconv.Itoa(int(settings.Port))
 		if settings.Address.IsValid() {
 			router = netip.AddrPortFrom(settings.Address, settings.Port).String()
 		}
 		labels := []string{router, settings.VRF, name}
-		for _, s := range t.series(settings.BFD != nil) {
+		for _, s := range p.lastStats().series(settings.BFD != nil) {
 			lines = append(lines, line{s, labels})
 		}
 	}

@@ -8,53 +8,83 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-// peer is where the speaker's goroutine and one BGPPeer's goroutine meet: orders and routes go one way, and reports
-// the other.
+// peer is the state that the speaker's goroutine shares with one BGPPeer's session. The speaker writes the
+// configuration and the table; the session writes the report and the statistics.
 type peer struct {
 	name  string
 	table *table
-	wake  signal
+	// wake wakes the session, and reported wakes the speaker.
+	wake, reported signal
 
 	mu     sync.Mutex
-	wanted orders
+	config peerConfig
 	report v1alpha1.Peer
-	tally  tally
+	stats  stats
 }
 
-// orders is what the speaker wants of a peer.
-type orders struct {
+// peerConfig is what the speaker wants of a peer's session.
+type peerConfig struct {
 	settings config.Peer
-	// rival, unless empty, names the BGPPeer that has the connection that this one would open.
-	rival   string
-	retired bool
+	// duplicateOf, unless empty, names the BGPPeer that has the connection that this one would open.
+	duplicateOf string
+	// removed is true once the BGPPeer is deleted or no longer selects the node.
+	removed bool
 }
 
-func newPeer(name string) *peer {
-	wake := newSignal()
-	return &peer{name: name, table: newTable(wake), wake: wake, report: v1alpha1.Peer{Name: name, State: string(gobgp.Idle)}}
+func newPeer(c peerConfig, reported signal) *peer {
+	name, wake := c.settings.Name, newSignal()
+	return &peer{
+		name: name, table: newTable(wake), wake: wake, reported: reported,
+		config: c, report: v1alpha1.Peer{Name: name, State: string(gobgp.Idle)},
+	}
 }
 
-func (p *peer) order(o orders) {
+func (p *peer) setConfig(c peerConfig) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.wanted = o
+	p.config = c
 	p.wake.raise()
 }
 
-func (p *peer) orders() orders {
+func (p *peer) currentConfig() peerConfig {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.wanted
+	return p.config
 }
 
 func (p *peer) setReport(report v1alpha1.Peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.report = report
+	p.reported.raise()
 }
 
 func (p *peer) lastReport() v1alpha1.Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.report
+}
+
+func (p *peer) setStats(s stats) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stats = s
+}
+
+func (p *peer) lastStats() stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stats
+}
+
+// signal wakes one goroutine once, however often it is raised meanwhile.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }

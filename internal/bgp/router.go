@@ -1,8 +1,13 @@
-// Package bgp is the speaker's BGP half. It turns placement's verdicts into a table of routes for each peer, and
-// keeps each peer's BGP and BFD sessions in step with its BGPPeer and with the node's network.
+// Package bgp advertises a node's addresses to routers. It keeps a table of routes for each BGPPeer, and keeps that
+// peer's BGP and BFD sessions in step with its settings and with the node's network.
 //
-// The speaker's goroutine only edits tables. All that can block happens in one goroutine for each peer, so a slow or
-// broken router holds up neither the speaker nor another router.
+//	speaker's goroutine        shared, under locks        one goroutine for each BGPPeer
+//	Router.SetCluster   ---->  peer.config         ---->  session: pathFinder, gobgp.Session, bfdRunner
+//	Router.SetAddress   ---->  peer.table          ---->  exporter
+//	Router.Peers        <----  peer.report         <----  session.publish
+//
+// Everything that can block happens in the peer's goroutine, so a slow or broken router holds up neither the speaker
+// nor another router.
 package bgp
 
 import (
@@ -22,61 +27,48 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// stopLimit bounds the farewells at shutdown. A router that misses its Cease still sees the connection close.
-const stopLimit = 900 * time.Millisecond
+// stopTimeout bounds the wait for sessions to close at shutdown. A router that misses its Cease notification still
+// sees the connection close.
+const stopTimeout = 900 * time.Millisecond
 
 // Router advertises one node's routes. Run has a goroutine of its own; the other methods are for the speaker's one
 // goroutine, and never block.
 type Router struct {
-	host    *host
-	started chan struct{}
-	wake    signal
+	node     string
+	log      *slog.Logger
+	engines  gobgp.Pool
+	bfdPorts bfd.Ports
+
+	started   chan struct{}
+	peerAdded signal
+	changed   signal
 
 	cluster *placement.Cluster
 	peers   map[string]*peer
-	claims  map[netip.Addr][]claim
+	routes  map[netip.Addr][]routeRef
 
 	mu sync.Mutex
-	// unlaunched are the peers that Run has yet to give a goroutine.
-	unlaunched []*peer
+	// newPeers are those that Run has yet to give a goroutine.
+	newPeers []*peer
 }
 
-// host is what all of a node's peers share.
-type host struct {
-	node     string
-	log      *slog.Logger
-	sessions gobgp.Pool
-	ports    bfd.Ports
-	changed  signal
-}
-
-// claim is one address's part in one route.
-type claim struct {
+// routeRef records that an address needs a prefix in one peer's table, because of one advertisement.
+type routeRef struct {
 	table  *table
 	prefix netip.Prefix
 	ad     *config.BGPAdvertisement
 }
 
-// signal wakes one goroutine, however often it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // New returns a Router for the named node, with no peers.
 func New(node string, log *slog.Logger) *Router {
 	return &Router{
-		host:    &host{node: node, log: log, changed: newSignal()},
-		started: make(chan struct{}),
-		wake:    newSignal(),
-		peers:   map[string]*peer{},
-		claims:  map[netip.Addr][]claim{},
+		node:      node,
+		log:       log,
+		started:   make(chan struct{}),
+		peerAdded: newSignal(),
+		changed:   newSignal(),
+		peers:     map[string]*peer{},
+		routes:    map[netip.Addr][]routeRef{},
 	}
 }
 
@@ -91,13 +83,13 @@ func (r *Router) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	for ctx.Err() == nil {
 		r.mu.Lock()
-		for _, p := range r.unlaunched {
-			running.Go(func() { newLink(r.host, p).run(ctx) })
+		for _, p := range r.newPeers {
+			running.Go(func() { r.runSession(ctx, p) })
 		}
-		r.unlaunched = nil
+		r.newPeers = nil
 		r.mu.Unlock()
 		select {
-		case <-r.wake:
+		case <-r.peerAdded:
 		case <-ctx.Done():
 		}
 	}
@@ -108,10 +100,29 @@ func (r *Router) Run(ctx context.Context) error {
 	}()
 	select {
 	case <-stopped:
-	case <-time.After(stopLimit):
-		r.host.log.Warn("not every BGP session closed in time")
+	case <-time.After(stopTimeout):
+		r.log.Warn("not every BGP session closed in time")
 	}
 	return nil
+}
+
+// runSession runs a peer's session against GoBGP, the kernel and real BFD sockets.
+func (r *Router) runSession(ctx context.Context, p *peer) {
+	log := r.log.With("peer", p.name)
+	engine := r.engines.Get(log)
+	paths := &kernelPaths{discovery: routerDiscovery{wake: p.wake}}
+	defer paths.stopDiscovery()
+	openBFD := func(path bfd.Path, profile bfd.Profile) (bfdSession, error) {
+		return r.bfdPorts.Open(path, profile, p.wake.raise)
+	}
+	newSession(r.node, p, log, engine, paths, openBFD).run(ctx)
+	// An engine that is left connected for a graceful restart must stay so until the process exits.
+	if engine.Dialled() {
+		return
+	}
+	if err := r.engines.Put(engine); err != nil {
+		log.Warn("could not free a closed BGP session", "error", err)
+	}
 }
 
 // Start lets sessions open. Call it once, when every address has been set: a router that has kept the routes of a
@@ -121,68 +132,67 @@ func (r *Router) Start() { close(r.started) }
 // SetCluster brings the set of peers up to date. Call SetAddress for every address afterwards.
 func (r *Router) SetCluster(cluster *placement.Cluster) {
 	r.cluster = cluster
-	wanted := cluster.Sessions(r.host.node)
-	rivals := r.rivals(wanted)
+	wanted := cluster.Sessions(r.node)
+	duplicates := r.duplicates(wanted)
 	for name, p := range r.peers {
 		if !slices.ContainsFunc(wanted, func(w config.Peer) bool { return w.Name == name }) {
-			p.order(orders{retired: true})
+			p.setConfig(peerConfig{removed: true})
 			delete(r.peers, name)
-			r.host.changed.raise()
+			r.changed.raise()
 		}
 	}
 	for _, settings := range wanted {
-		p, known := r.peers[settings.Name]
-		if !known {
-			p = newPeer(settings.Name)
-			r.peers[settings.Name] = p
-		}
-		p.order(orders{settings: settings, rival: rivals[settings.Name]})
-		if !known {
-			r.launch(p)
+		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name]}
+		if p, known := r.peers[settings.Name]; known {
+			p.setConfig(c)
+		} else {
+			r.addPeer(c)
 		}
 	}
 }
 
-func (r *Router) launch(p *peer) {
+func (r *Router) addPeer(c peerConfig) {
+	p := newPeer(c, r.changed)
+	r.peers[p.name] = p
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unlaunched = append(r.unlaunched, p)
-	r.wake.raise()
-	r.host.changed.raise()
+	r.newPeers = append(r.newPeers, p)
+	r.peerAdded.raise()
+	r.changed.raise()
 }
 
-// destination is what a router tells its neighbours apart by, together with what tells routers apart.
-type destination struct {
+// connection identifies the TCP connection that a BGPPeer opens from a node.
+type connection struct {
 	address, source netip.Addr
 	port            uint16
 	link, vrf       string
 }
 
-func destinationOf(p config.Peer) destination {
-	return destination{p.Address, p.SourceAddress, p.Port, p.Interface, p.VRF}
+func connectionOf(p config.Peer) connection {
+	return connection{p.Address, p.SourceAddress, p.Port, p.Interface, p.VRF}
 }
 
-// rivals finds the peers that would open the same connection as another, which a router answers by dropping one or
-// both. It names the one that goes first for each: the one that already does, else the first by name.
-func (r *Router) rivals(wanted []config.Peer) map[string]string {
-	first := map[destination]string{}
+// duplicates maps each peer that would open the same connection as another to the one that may open it: the one that
+// already has, else the first by name. Given two such connections, a router drops one or both.
+func (r *Router) duplicates(wanted []config.Peer) map[string]string {
+	owners := map[connection]string{}
 	for _, settings := range wanted {
 		if p := r.peers[settings.Name]; p != nil {
-			if o := p.orders(); o.rival == "" && destinationOf(o.settings) == destinationOf(settings) {
-				first[destinationOf(settings)] = settings.Name
+			if c := p.currentConfig(); c.duplicateOf == "" && connectionOf(c.settings) == connectionOf(settings) {
+				owners[connectionOf(settings)] = settings.Name
 			}
 		}
 	}
-	rivals := map[string]string{}
+	duplicates := map[string]string{}
 	for _, settings := range wanted {
-		switch name, taken := first[destinationOf(settings)]; {
+		switch owner, taken := owners[connectionOf(settings)]; {
 		case !taken:
-			first[destinationOf(settings)] = settings.Name
-		case name != settings.Name:
-			rivals[settings.Name] = name
+			owners[connectionOf(settings)] = settings.Name
+		case owner != settings.Name:
+			duplicates[settings.Name] = owner
 		}
 	}
-	return rivals
+	return duplicates
 }
 
 // SetAddress brings an address's routes up to date; with no holders it withdraws them. It returns, for each Service
@@ -190,24 +200,24 @@ func (r *Router) rivals(wanted []config.Peer) map[string]string {
 func (r *Router) SetAddress(addr netip.Addr, holders []placement.Holder) map[view.Key][]string {
 	var routes []placement.Route
 	if len(holders) > 0 && len(r.peers) > 0 {
-		routes = r.cluster.Routes(r.host.node, addr, holders)
+		routes = r.cluster.Routes(r.node, addr, holders)
 	}
-	claims := make([]claim, len(routes))
+	refs := make([]routeRef, len(routes))
 	for i, route := range routes {
-		claims[i] = claim{r.peers[route.Peer].table, route.Prefix, route.Advertisement}
+		refs[i] = routeRef{r.peers[route.Peer].table, route.Prefix, route.Advertisement}
 	}
-	if old := r.claims[addr]; !slices.Equal(old, claims) {
-		// The new go in before the old come out, so that a prefix in both is never seen to be unclaimed.
-		for _, c := range claims {
-			c.table.add(c.prefix, c.ad)
+	if old := r.routes[addr]; !slices.Equal(old, refs) {
+		// Adding before removing keeps a prefix that is in both from being withdrawn in between.
+		for _, ref := range refs {
+			ref.table.add(ref.prefix, ref.ad)
 		}
-		for _, c := range old {
-			c.table.remove(c.prefix, c.ad)
+		for _, ref := range old {
+			ref.table.remove(ref.prefix, ref.ad)
 		}
-		r.claims[addr] = claims
+		r.routes[addr] = refs
 	}
-	if len(claims) == 0 {
-		delete(r.claims, addr)
+	if len(refs) == 0 {
+		delete(r.routes, addr)
 		return nil
 	}
 	// A route leads to the address, and so to every Service that shares it.
@@ -228,4 +238,4 @@ func (r *Router) Peers() []v1alpha1.Peer {
 }
 
 // Changed signals that Peers has something new.
-func (r *Router) Changed() <-chan struct{} { return r.host.changed }
+func (r *Router) Changed() <-chan struct{} { return r.changed }

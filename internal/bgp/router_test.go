@@ -30,7 +30,8 @@ func serviceAddress(i int) netip.Addr { return netip.AddrFrom4([4]byte{10, 77, 8
 
 func clusterWith(peers []config.Peer, ads ...config.BGPAdvertisement) *placement.Cluster {
 	pool := &config.Pool{Ranges: []netipx.IPRange{netipx.MustParseIPRange("10.77.8.0-10.77.8.255")}, BGP: ads}
-	return placement.NewCluster(&config.Config{Pools: []*config.Pool{pool}, Peers: peers}, map[string]*view.Node{"birch": {Name: "birch"}})
+	nodes := map[string]*view.Node{"birch": {Name: "birch"}}
+	return placement.NewCluster(&config.Config{Pools: []*config.Pool{pool}, Peers: peers}, nodes)
 }
 
 // newRouter is never run, so its tables can be read at leisure.
@@ -41,7 +42,8 @@ func newRouter(cluster *placement.Cluster) *Router {
 }
 
 func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
-	cluster := clusterWith([]config.Peer{peerAt("tor", 1)}, config.BGPAdvertisement{AggregationLength: 32}, config.BGPAdvertisement{AggregationLength: 24})
+	cluster := clusterWith([]config.Peer{peerAt("tor", 1)},
+		config.BGPAdvertisement{AggregationLength: 32}, config.BGPAdvertisement{AggregationLength: 24})
 	r := newRouter(cluster)
 	setAll := func() {
 		for i := range 200 {
@@ -52,7 +54,7 @@ func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 	}
 	setAll()
 	table := r.peers["tor"].table
-	if touched := table.drain(); len(touched) != 201 {
+	if touched := table.takeDirty(); len(touched) != 201 {
 		t.Fatalf("%d prefixes were touched, want 200 and their aggregate", len(touched))
 	}
 
@@ -61,18 +63,24 @@ func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 	if got := r.SetAddress(serviceAddress(7), nil); got != nil {
 		t.Errorf("a withdrawn address is advertised to %v", got)
 	}
-	if touched := slices.Collect(maps.Keys(table.drain())); fmt.Sprint(touched) != "[10.77.8.7/32]" {
+	if touched := slices.Collect(maps.Keys(table.takeDirty())); fmt.Sprint(touched) != "[10.77.8.7/32]" {
 		t.Errorf("the prefixes touched are %v", touched)
 	}
 }
 
 func TestAdvertisementsOfOnePrefixMerge(t *testing.T) {
 	r := newRouter(clusterWith([]config.Peer{peerAt("tor", 1)},
-		config.BGPAdvertisement{AggregationLength: 32, LocalPref: 50, Communities: []uint32{2, 3}, LargeCommunities: [][3]uint32{{1, 1, 2}}},
-		config.BGPAdvertisement{AggregationLength: 32, Communities: []uint32{1, 2}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}}},
+		config.BGPAdvertisement{
+			AggregationLength: 32, LocalPref: 50, Communities: []uint32{2, 3}, LargeCommunities: [][3]uint32{{1, 1, 2}},
+		},
+		config.BGPAdvertisement{
+			AggregationLength: 32, Communities: []uint32{1, 2}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
+		},
 	))
 	r.SetAddress(serviceAddress(1), holders)
-	want := gobgp.Attributes{LocalPref: 50, Communities: []uint32{1, 2, 3}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}}}
+	want := gobgp.Attributes{
+		LocalPref: 50, Communities: []uint32{1, 2, 3}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
+	}
 	if got, _ := r.peers["tor"].table.route(netip.PrefixFrom(serviceAddress(1), 32)); !got.Equal(want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -91,12 +99,12 @@ func TestOnlyOnePeerConnectsToARouter(t *testing.T) {
 		{[]config.Peer{peerAt("a", 1), peerAt("b", 2), peerAt("c", 1)}, "map[a: b: c:a]"},
 	} {
 		r.SetCluster(clusterWith(step.peers))
-		rivals := map[string]string{}
+		duplicates := map[string]string{}
 		for _, report := range r.Peers() {
-			rivals[report.Name] = r.peers[report.Name].orders().rival
+			duplicates[report.Name] = r.peers[report.Name].currentConfig().duplicateOf
 		}
-		if fmt.Sprint(rivals) != step.want {
-			t.Errorf("the rivals are %v, want %s", rivals, step.want)
+		if fmt.Sprint(duplicates) != step.want {
+			t.Errorf("the duplicates are %v, want %s", duplicates, step.want)
 		}
 	}
 }
@@ -117,13 +125,13 @@ func clusters(t *rapid.T) *placement.Cluster {
 	}), 0, 3).Draw(t, "advertisements")...)
 }
 
-// follower knows of a table only what its drains have pointed at, as an exporter does.
+// follower knows of a table only what takeDirty has pointed at, as an exporter does.
 type follower map[netip.Prefix]gobgp.Attributes
 
 func (f follower) follow(from *table) follower {
-	for prefix := range from.drain() {
+	for prefix := range from.takeDirty() {
 		delete(f, prefix)
-		if route, claimed := from.route(prefix); claimed {
+		if route, found := from.route(prefix); found {
 			f[prefix] = route
 		}
 	}

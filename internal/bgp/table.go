@@ -9,60 +9,62 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-// table holds the routes that one peer should have, and remembers which have changed. Many addresses may claim one
-// aggregate, so it counts claims: the cost of a change does not depend on how many others there are.
+// table holds the routes that one peer should have, and remembers which have changed. Many addresses may need one
+// aggregate, so prefixes are reference-counted: the cost of a change does not depend on how many others there are.
 type table struct {
+	// wake is raised whenever a prefix becomes dirty.
 	wake signal
 
-	mu     sync.Mutex
-	shares map[netip.Prefix][]share
-	dirty  map[netip.Prefix]struct{}
+	mu       sync.Mutex
+	prefixes map[netip.Prefix][]refCount
+	dirty    map[netip.Prefix]struct{}
 }
 
-// share counts the addresses that claim a prefix under one advertisement.
-type share struct {
-	ad     *config.BGPAdvertisement
-	claims int
+// refCount is the number of addresses that need a prefix because of one advertisement.
+type refCount struct {
+	ad        *config.BGPAdvertisement
+	addresses int
 }
 
 func newTable(wake signal) *table {
-	return &table{wake: wake, shares: map[netip.Prefix][]share{}}
+	return &table{wake: wake, prefixes: map[netip.Prefix][]refCount{}}
 }
 
 func (t *table) add(prefix netip.Prefix, ad *config.BGPAdvertisement) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	shares := t.shares[prefix]
-	if i := indexOf(shares, ad); i >= 0 {
-		shares[i].claims++
+	counts := t.prefixes[prefix]
+	if i := indexOf(counts, ad); i >= 0 {
+		counts[i].addresses++
 		return
 	}
-	t.shares[prefix] = append(shares, share{ad, 1})
-	t.touch(prefix)
+	t.prefixes[prefix] = append(counts, refCount{ad, 1})
+	t.markDirty(prefix)
 }
 
 // remove undoes one add.
 func (t *table) remove(prefix netip.Prefix, ad *config.BGPAdvertisement) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	shares := t.shares[prefix]
-	i := indexOf(shares, ad)
-	if shares[i].claims--; shares[i].claims > 0 {
+	counts := t.prefixes[prefix]
+	i := indexOf(counts, ad)
+	if counts[i].addresses--; counts[i].addresses > 0 {
 		return
 	}
-	if len(shares) == 1 {
-		delete(t.shares, prefix)
+	if len(counts) == 1 {
+		delete(t.prefixes, prefix)
 	} else {
-		t.shares[prefix] = slices.Delete(shares, i, i+1)
+		t.prefixes[prefix] = slices.Delete(counts, i, i+1)
 	}
-	t.touch(prefix)
+	t.markDirty(prefix)
 }
 
-func indexOf(shares []share, ad *config.BGPAdvertisement) int {
-	return slices.IndexFunc(shares, func(s share) bool { return s.ad == ad })
+func indexOf(counts []refCount, ad *config.BGPAdvertisement) int {
+	return slices.IndexFunc(counts, func(c refCount) bool { return c.ad == ad })
 }
 
-func (t *table) touch(prefix netip.Prefix) {
+// markDirty needs t.mu held.
+func (t *table) markDirty(prefix netip.Prefix) {
 	if t.dirty == nil {
 		t.dirty = map[netip.Prefix]struct{}{}
 	}
@@ -70,23 +72,22 @@ func (t *table) touch(prefix netip.Prefix) {
 	t.wake.raise()
 }
 
-// touchAll has every route looked at again.
-func (t *table) touchAll() {
+func (t *table) markAllDirty() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for prefix := range t.shares {
-		t.touch(prefix)
+	for prefix := range t.prefixes {
+		t.markDirty(prefix)
 	}
 }
 
 func (t *table) size() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.shares)
+	return len(t.prefixes)
 }
 
-// drain returns the prefixes that may have changed since the last call.
-func (t *table) drain() map[netip.Prefix]struct{} {
+// takeDirty returns the prefixes that may have changed since the last call.
+func (t *table) takeDirty() map[netip.Prefix]struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	dirty := t.dirty
@@ -94,18 +95,19 @@ func (t *table) drain() map[netip.Prefix]struct{} {
 	return dirty
 }
 
-// route merges the advertisements that claim a prefix: all their communities, and the highest localPref.
-func (t *table) route(prefix netip.Prefix) (merged gobgp.Attributes, claimed bool) {
+// route merges the attributes of a prefix's advertisements: all their communities, and the highest localPref.
+func (t *table) route(prefix netip.Prefix) (merged gobgp.Attributes, found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	shares := t.shares[prefix]
-	for _, s := range shares {
-		merged.LocalPref = max(merged.LocalPref, s.ad.LocalPref)
-		merged.Communities = append(merged.Communities, s.ad.Communities...)
-		merged.LargeCommunities = append(merged.LargeCommunities, s.ad.LargeCommunities...)
+	counts := t.prefixes[prefix]
+	for _, c := range counts {
+		merged.LocalPref = max(merged.LocalPref, c.ad.LocalPref)
+		merged.Communities = append(merged.Communities, c.ad.Communities...)
+		merged.LargeCommunities = append(merged.LargeCommunities, c.ad.LargeCommunities...)
 	}
 	slices.Sort(merged.Communities)
+	merged.Communities = slices.Compact(merged.Communities)
 	slices.SortFunc(merged.LargeCommunities, func(a, b [3]uint32) int { return slices.Compare(a[:], b[:]) })
-	merged.Communities, merged.LargeCommunities = slices.Compact(merged.Communities), slices.Compact(merged.LargeCommunities)
-	return merged, len(shares) > 0
+	merged.LargeCommunities = slices.Compact(merged.LargeCommunities)
+	return merged, len(counts) > 0
 }

@@ -14,83 +14,77 @@ import (
 )
 
 const (
-	// greetingGap is the least time between two multicast advertisements (RFC 4861, section 10).
-	greetingGap = 3 * time.Second
-	// A router that has let three solicitations go unanswered gives way to another.
-	routerPatience = 3*greetingGap + time.Second
+	// advertiseInterval is the least time between two multicast router advertisements (RFC 4861, section 10).
+	advertiseInterval = 3 * time.Second
+	// routerTimeout is how long a router may be silent before another takes its place: three solicitations.
+	routerTimeout = 3*advertiseInterval + time.Second
 )
 
-// finder learns an unnumbered peer's link-local address from its router advertisements, and sends its own, from which
-// FRR and most switches learn ours. GoBGP does neither.
-type finder struct {
+// routerDiscovery learns an unnumbered peer's link-local address from its router advertisements. It also sends its
+// own, from which FRR and most switches learn the node's. GoBGP does neither.
+type routerDiscovery struct {
+	// wake is raised when a new router is heard.
 	wake signal
 
-	// ear is nil while no link is watched.
-	ear       *ear
-	greetedAt time.Time
-	// used is the router that find last returned.
-	used netip.Addr
+	// listener is nil until find has opened a link.
+	listener     *raListener
+	advertisedAt time.Time
+	// router is the one that find last returned.
+	router netip.Addr
 }
 
-// ear listens on one link.
-type ear struct {
-	conn  *ndp.Conn
-	index int
-	local netip.Addr
-
-	mu      sync.Mutex
-	router  netip.Addr
-	heardAt time.Time
-}
-
-// find returns the path to the router on a link. It must be called now and then, to keep greeting the router.
-func (f *finder) find(name string, established bool) (path, error) {
+// find returns the path to the router on a link, and keeps to the same router while the session is established. It
+// sends the node's advertisement when one is due, so it must be called regularly.
+func (d *routerDiscovery) find(name string, established bool) (path, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
-		f.close()
-		return path{}, fmt.Errorf("this node has no interface %q; check the name, or use nodeSelectors to leave the node out", name)
+		d.close()
+		return path{}, fmt.Errorf("this node has no interface %q; "+
+			"check the name, or use nodeSelectors to leave the node out", name)
 	}
-	addresses, err := ownAddresses()
+	addresses, err := nodeAddresses()
 	if err != nil {
 		return path{}, err
 	}
-	if err := f.listen(link, addresses); err != nil {
+	if err := d.listen(link, addresses); err != nil {
 		return path{}, err
 	}
-	if err := f.greet(link, established); err != nil {
+	if err := d.advertise(link, !established); err != nil {
 		return path{}, fmt.Errorf("sending a router advertisement on %q: %w", name, err)
 	}
 	if !established {
-		f.used = f.ear.heard()
+		d.router = d.listener.currentRouter()
 	}
-	if !f.used.IsValid() {
+	if !d.router.IsValid() {
 		return path{}, fmt.Errorf("no router advertisement has been heard on %q; turn them on at the router", name)
 	}
-	found := path{local: f.ear.local, router: f.used, device: name, index: link.Index}
+	found := path{local: d.listener.local, router: d.router, device: name, linkIndex: link.Index}
 	found.pickAddresses(addresses)
 	return found, nil
 }
 
-// news reports whether the first router has been heard since the last find.
-func (f *finder) news() bool { return f.ear != nil && !f.used.IsValid() && f.ear.heard().IsValid() }
-
-func (f *finder) close() {
-	if f.ear != nil {
-		f.ear.conn.Close()
-	}
-	*f = finder{wake: f.wake}
+// discovered reports whether the first router has been heard since the last find.
+func (d *routerDiscovery) discovered() bool {
+	return d.listener != nil && !d.router.IsValid() && d.listener.currentRouter().IsValid()
 }
 
-func (f *finder) listen(link *net.Interface, addresses []ownAddress) error {
-	if f.ear != nil && f.ear.index == link.Index && slices.ContainsFunc(addresses, func(a ownAddress) bool {
-		return a.index == link.Index && a.addr == f.ear.local
-	}) {
+func (d *routerDiscovery) close() {
+	if d.listener != nil {
+		d.listener.conn.Close()
+	}
+	*d = routerDiscovery{wake: d.wake}
+}
+
+// listen opens the listener, or opens it again if the link or its link-local address has changed.
+func (d *routerDiscovery) listen(link *net.Interface, addresses []nodeAddress) error {
+	if l := d.listener; l != nil && l.linkIndex == link.Index && slices.ContainsFunc(addresses, l.isBoundTo) {
 		return nil
 	}
-	f.close()
+	d.close()
 	conn, local, err := ndp.Listen(link, ndp.LinkLocal)
 	if err != nil {
-		return fmt.Errorf("the link-local address of %q %w (%w); check that the link is up, with IPv6 on", link.Name, errNoSuchAddress, err)
+		return fmt.Errorf("the link-local address of %q %w (%w); check that the link is up, with IPv6 on",
+			link.Name, errNoSuchAddress, err)
 	}
 	var filter ipv6.ICMPFilter
 	filter.SetAll(true)
@@ -99,59 +93,75 @@ func (f *finder) listen(link *net.Interface, addresses []ownAddress) error {
 		conn.Close()
 		return fmt.Errorf("listening for router advertisements on %q: %w", link.Name, err)
 	}
-	f.ear = &ear{conn: conn, index: link.Index, local: local.WithZone("")}
-	go f.ear.read(f.wake)
+	d.listener = &raListener{conn: conn, linkIndex: link.Index, local: local.WithZone("")}
+	go d.listener.read(d.wake)
 	return nil
 }
 
-func (f *finder) greet(link *net.Interface, established bool) error {
-	if time.Since(f.greetedAt) < greetingGap {
+// advertise sends a router advertisement if one is due, and with it a solicitation if asked.
+func (d *routerDiscovery) advertise(link *net.Interface, solicit bool) error {
+	if time.Since(d.advertisedAt) < advertiseInterval {
 		return nil
 	}
-	f.greetedAt = time.Now()
+	d.advertisedAt = time.Now()
 	var options []ndp.Option
 	if len(link.HardwareAddr) == 6 {
 		options = []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: link.HardwareAddr}}
 	}
-	// With a lifetime of 0 and no prefix, it makes the node nobody's default router, and configures nothing.
-	err := f.ear.conn.WriteTo(&ndp.RouterAdvertisement{RouterLifetime: 0, Options: options}, nil, netip.IPv6LinkLocalAllNodes())
-	if err != nil || established {
+	// With a lifetime of 0 and no prefix, the advertisement makes the node nobody's default router.
+	advertisement := &ndp.RouterAdvertisement{RouterLifetime: 0, Options: options}
+	if err := d.listener.conn.WriteTo(advertisement, nil, netip.IPv6LinkLocalAllNodes()); err != nil || !solicit {
 		return err
 	}
-	return f.ear.conn.WriteTo(&ndp.RouterSolicitation{Options: options}, nil, netip.IPv6LinkLocalAllRouters())
+	return d.listener.conn.WriteTo(&ndp.RouterSolicitation{Options: options}, nil, netip.IPv6LinkLocalAllRouters())
 }
 
-// read runs until the connection is closed. Only the sender matters, so no option can make an advertisement unreadable.
-func (e *ear) read(wake signal) {
+// raListener notes who sends router advertisements on one link.
+type raListener struct {
+	conn      *ndp.Conn
+	linkIndex int
+	local     netip.Addr
+
+	mu      sync.Mutex
+	router  netip.Addr
+	heardAt time.Time
+}
+
+func (l *raListener) isBoundTo(a nodeAddress) bool {
+	return a.linkIndex == l.linkIndex && a.addr == l.local
+}
+
+// read runs until the connection is closed. It parses no advertisement, since only the sender matters, and so no
+// unusual option can hide a router.
+func (l *raListener) read(wake signal) {
 	buffer := make([]byte, 64)
 	for {
-		_, control, from, err := e.conn.ReadRaw(buffer)
+		_, control, from, err := l.conn.ReadRaw(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		from = from.WithZone("")
-		if err == nil && control != nil && control.HopLimit == ndp.HopLimit && from.IsLinkLocalUnicast() && from != e.local {
-			if e.hear(from, time.Now()) {
-				wake.raise()
-			}
+		fromNeighbour := err == nil && control != nil && control.HopLimit == ndp.HopLimit && from.IsLinkLocalUnicast()
+		if fromNeighbour && from != l.local && l.noteSender(from, time.Now()) {
+			wake.raise()
 		}
 	}
 }
 
-// hear keeps to one router for as long as it advertises, and reports whether it has taken a new one.
-func (e *ear) hear(from netip.Addr, now time.Time) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	changed := from != e.router
-	if changed && now.Sub(e.heardAt) < routerPatience {
+// noteSender keeps to one router for as long as that advertises, and reports whether it has taken a new one.
+func (l *raListener) noteSender(from netip.Addr, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changed := from != l.router
+	if changed && now.Sub(l.heardAt) < routerTimeout {
 		return false
 	}
-	e.router, e.heardAt = from, now
+	l.router, l.heardAt = from, now
 	return changed
 }
 
-func (e *ear) heard() netip.Addr {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.router
+func (l *raListener) currentRouter() netip.Addr {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.router
 }

@@ -9,7 +9,7 @@ import (
 const (
 	// slowInterval is the fastest that a session may send while it is not up (RFC 5880, section 6.8.3).
 	slowInterval = time.Second
-	// parkedInterval is how often a parked session asks to hear the router, so that its heir soon does.
+	// parkedInterval is how often a parked session asks the router to send, so that the next process soon hears it.
 	parkedInterval = 300 * time.Millisecond
 )
 
@@ -22,8 +22,8 @@ type Profile struct {
 	Passive bool
 	// MinimumTTL is the least TTL with which a packet of a multihop session may arrive.
 	MinimumTTL uint8
-	// Dormant sessions send nothing and heed nothing, until the router shows that it holds a parked session up. Then
-	// they take that over. Only a new session can be dormant.
+	// Dormant sessions send nothing, and ignore all packets but one that says Up. That shows a session that the
+	// previous process parked, which they take over. Only a new session can be dormant.
 	Dormant bool
 }
 
@@ -73,10 +73,10 @@ func (m *machine) setProfile(profile Profile) {
 	}
 }
 
-// shutDown tells the router that the silence to come is no failure.
+// shutDown enters AdminDown, which tells the router that the end of our packets is no failure.
 func (m *machine) shutDown() { m.enter(AdminDown, diagAdminDown) }
 
-// park has the router wait for a long silence, by the ordinary means of new timers, and reports whether it could.
+// park raises the router's detection time to the length of an absence. It returns false unless the session is up.
 func (m *machine) park(absence time.Duration) bool {
 	if m.state != Up {
 		return false
@@ -119,7 +119,7 @@ func (m *machine) receive(p packet, now time.Time) {
 	}
 	m.follow(p.state)
 	m.owesFinal = m.owesFinal || p.poll
-	// A packet without Final must come between two poll sequences, or a late answer to the first could end the second.
+	// A packet without Final must separate two poll sequences, or a late answer to the first could end the second.
 	if m.state == Up && !m.polling() && !p.final {
 		m.offered = timers{tx: m.profile.TransmitInterval, rx: m.profile.ReceiveInterval}
 	}

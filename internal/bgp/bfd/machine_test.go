@@ -88,7 +88,8 @@ func TestTransitions(t *testing.T) {
 			w.a.receive(packet{state: State(heard), multiplier: 3, mine: 1, yours: 2}, w.now)
 			failed := from == Up && State(heard) == Down
 			if w.a.state != want || (w.a.failures == 1) != failed {
-				t.Errorf("%v on hearing %v: got %v after %d failures, want %v", from, State(heard), w.a.state, w.a.failures, want)
+				t.Errorf("%v on hearing %v: got %v after %d failures, want %v",
+					from, State(heard), w.a.state, w.a.failures, want)
 			}
 		}
 	}
@@ -111,7 +112,8 @@ func TestSilenceIsAFailureAtTheDetectionTime(t *testing.T) {
 	}
 	w.fromA = nil
 	w.run(1)
-	if first := w.fromA[0]; w.a.failures != 1 || first.state != Down || first.diag != diagExpired || first.yours != 1 || first.desiredTx < time.Second {
+	if first := w.fromA[0]; w.a.failures != 1 || first.state != Down || first.diag != diagExpired ||
+		first.yours != 1 || first.desiredTx < time.Second {
 		t.Errorf("after %d failures it sent %+v", w.a.failures, first)
 	}
 	if w.run(time.Second); w.fromA[1].yours != 0 {
@@ -125,7 +127,8 @@ func TestAdminDownIsNoFailure(t *testing.T) {
 	w.run(0)
 	w.lose = func(*machine) bool { return true }
 	w.run(time.Minute)
-	if first := w.fromA[0]; first.state != AdminDown || first.diag != diagAdminDown || w.b.state != Down || w.b.failures != 0 {
+	if first := w.fromA[0]; first.state != AdminDown || first.diag != diagAdminDown ||
+		w.b.state != Down || w.b.failures != 0 {
 		t.Errorf("on %+v the far end went %v, with %d failures", first, w.b.state, w.b.failures)
 	}
 }
@@ -141,7 +144,8 @@ func TestParkedSessionIsTakenOverUnnoticed(t *testing.T) {
 	dormant.Dormant = true
 	w.a, w.lose = newMachine(dormant, 99, w.b.random), nil
 	if w.run(time.Second); !w.up() || w.b.failures > 0 {
-		t.Fatalf("the states are %v and %v, after %d failures", w.a.state, w.b.state, w.b.failures)
+		t.Fatalf("the states are %v and %v, after %d failures",
+			w.a.state, w.b.state, w.b.failures)
 	}
 	w.lose = func(*machine) bool { return true }
 	if w.run(150 * ms); w.b.state != Down {
@@ -209,16 +213,21 @@ func TestNewTimersWaitForTheRoutersFinal(t *testing.T) {
 		send, _ := w.a.nextSend()
 		expiry, _ := w.a.expiry()
 		gap, p := send.Sub(w.a.sentAt), w.a.packet()
-		if p.poll == want.final || p.desiredTx != time.Second || gap > want.longest || gap < want.longest*3/4 || expiry.Sub(w.now) != want.detect {
+		if p.poll == want.final || p.desiredTx != time.Second || gap > want.longest || gap < want.longest*3/4 ||
+			expiry.Sub(w.now) != want.detect {
 			t.Errorf("with Final %v: it sends %+v after %v, and waits %v", want.final, p, gap, expiry.Sub(w.now))
 		}
 	}
 }
 
 func TestRouterMayAskForSilence(t *testing.T) {
-	for name, heard := range map[string]packet{"by demand mode": {demand: true, requiredRx: 50 * ms}, "by a receive interval of 0": {}} {
+	for name, heard := range map[string]packet{
+		"by demand mode":             {demand: true, requiredRx: 50 * ms},
+		"by a receive interval of 0": {},
+	} {
 		w := upPair(t)
-		heard.state, heard.multiplier, heard.mine, heard.yours, heard.desiredTx, heard.poll = Up, 3, 1, 2, time.Second, true
+		heard.state, heard.multiplier, heard.mine, heard.yours = Up, 3, 1, 2
+		heard.desiredTx, heard.poll = time.Second, true
 		w.a.receive(heard, w.now)
 		w.lose = func(*machine) bool { return true }
 		if w.run(2 * time.Second); len(w.fromA) != 1 || !w.fromA[0].final {
@@ -232,7 +241,8 @@ func profiles(passive bool) *rapid.Generator[Profile] {
 		interval := rapid.SampledFrom([]time.Duration{10 * ms, 50 * ms, 300 * ms, 2 * time.Second})
 		return Profile{
 			TransmitInterval: interval.Draw(t, "tx"), ReceiveInterval: interval.Draw(t, "rx"),
-			DetectMultiplier: rapid.Uint8Range(2, 5).Draw(t, "multiplier"), Passive: passive && rapid.Bool().Draw(t, "passive"),
+			DetectMultiplier: rapid.Uint8Range(2, 5).Draw(t, "multiplier"),
+			Passive:          passive && rapid.Bool().Draw(t, "passive"),
 		}
 	})
 }
@@ -247,7 +257,8 @@ func TestNoChangeOfTimersTakesASessionDown(t *testing.T) {
 		}
 		w.run(15 * time.Second)
 		if !w.up() || w.a.failures+w.b.failures > 0 {
-			t.Fatalf("the states are %v and %v, after %d and %d failures", w.a.state, w.b.state, w.a.failures, w.b.failures)
+			t.Fatalf("the states are %v and %v, after %d and %d failures",
+				w.a.state, w.b.state, w.a.failures, w.b.failures)
 		}
 		if want := (timers{w.a.profile.TransmitInterval, w.a.profile.ReceiveInterval}); w.a.agreed != want {
 			t.Fatalf("the timers are %v, want %v", w.a.agreed, want)
@@ -260,7 +271,10 @@ func TestSessionRecoversFromAnyLoss(t *testing.T) {
 		w := newPair(profiles(true).Draw(t, "a"), profiles(false).Draw(t, "b"))
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		for range 5 {
-			loss := map[*machine]float64{w.a: rapid.Float64Range(0, 1).Draw(t, "from a"), w.b: rapid.Float64Range(0, 1).Draw(t, "from b")}
+			loss := map[*machine]float64{
+				w.a: rapid.Float64Range(0, 1).Draw(t, "from a"),
+				w.b: rapid.Float64Range(0, 1).Draw(t, "from b"),
+			}
 			w.lose = func(from *machine) bool { return random.Float64() < loss[from] }
 			w.run(5 * time.Second)
 		}
@@ -269,7 +283,8 @@ func TestSessionRecoversFromAnyLoss(t *testing.T) {
 			t.Fatalf("the states are %v and %v", w.a.state, w.b.state)
 		}
 		for _, p := range w.fromA {
-			if _, err := parsePacket(p.marshal()); err != nil || p.poll && p.final || p.state != Up && p.desiredTx < time.Second {
+			_, err := parsePacket(p.marshal())
+			if err != nil || p.poll && p.final || p.state != Up && p.desiredTx < time.Second {
 				t.Fatalf("it sent %+v: %v", p.packet, err)
 			}
 		}

@@ -18,7 +18,10 @@ var upPacket = []byte{
 }
 
 func TestPacketLayout(t *testing.T) {
-	want := packet{state: Up, poll: true, multiplier: 3, mine: 1, yours: 2, desiredTx: 50 * time.Millisecond, requiredRx: 300 * time.Millisecond}
+	want := packet{
+		state: Up, poll: true, multiplier: 3, mine: 1, yours: 2,
+		desiredTx: 50 * time.Millisecond, requiredRx: 300 * time.Millisecond,
+	}
 	if got, err := parsePacket(upPacket); err != nil || got != want {
 		t.Errorf("parsed %+v, %v; want %+v", got, err, want)
 	}

@@ -72,7 +72,8 @@ func (p *Ports) listen(name socketName) (*listener, error) {
 	}
 	conn, err := bind(name)
 	if errors.Is(err, unix.EADDRINUSE) {
-		return nil, fmt.Errorf("UDP port %d on %s is taken by another program, such as FRR's bfdd or BIRD; BFD starts once it is free", name.address.Port(), name.address.Addr())
+		return nil, fmt.Errorf("UDP port %d on %s is taken by another program, such as FRR's bfdd or BIRD; "+
+			"BFD starts once it is free", name.address.Port(), name.address.Addr())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listening for BFD: %w", err)
@@ -154,7 +155,8 @@ func bind(name socketName) (*net.UDPConn, error) {
 func setOptions(fd int, name socketName) error {
 	level, ttl, class, reportTTL := unix.IPPROTO_IP, unix.IP_TTL, unix.IP_TOS, unix.IP_RECVTTL
 	if name.address.Addr().Is6() {
-		level, ttl, class, reportTTL = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_TCLASS, unix.IPV6_RECVHOPLIMIT
+		level, ttl = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS
+		class, reportTTL = unix.IPV6_TCLASS, unix.IPV6_RECVHOPLIMIT
 	}
 	err := errors.Join(
 		unix.SetsockoptInt(fd, level, ttl, maxTTL),

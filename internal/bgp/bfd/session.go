@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// A lost farewell would turn a planned stop into a failure, so it is sent three times.
-	farewells   = 3
-	farewellGap = 10 * time.Millisecond
+	// A session's last packet is sent three times, since losing it would turn a planned stop into a failure.
+	lastPacketCopies = 3
+	lastPacketGap    = 10 * time.Millisecond
 )
 
 // Path names the two ends of a session.
@@ -85,25 +85,26 @@ func (s *Session) SetProfile(profile Profile) {
 }
 
 // Close ends the session with AdminDown, which says that this is no failure.
-func (s *Session) Close() { s.leave(s.machine.shutDown) }
+func (s *Session) Close() { s.end(s.machine.shutDown) }
 
 // Park ends this process's part in the session, and leaves it up at the router for the length of an absence, for a
 // dormant session in the next process to take over. AdminDown would be the plain way to announce a restart, but BIRD
 // 2.0 and FRR 8.4 take it for a failure, and drop the routes that graceful restart should keep.
 func (s *Session) Park(absence time.Duration) {
-	s.leave(func() {
+	s.end(func() {
 		if !s.machine.park(absence) {
 			s.machine.shutDown()
 		}
 	})
 }
 
-func (s *Session) leave(farewell func()) {
-	for i := range farewells {
+// end sends the packet that results from lastEvent, and releases the sockets.
+func (s *Session) end(lastEvent func()) {
+	for i := range lastPacketCopies {
 		if i > 0 {
-			time.Sleep(farewellGap)
+			time.Sleep(lastPacketGap)
 		}
-		s.update(farewell)
+		s.update(lastEvent)
 	}
 	s.update(func() { s.closed = true })
 	s.release()
@@ -136,13 +137,17 @@ func (s *Session) why() string {
 	case s.refused != "":
 		return s.refused
 	case m.remote.mine == 0 && m.profile.Passive:
-		return fmt.Sprintf("waiting in passive mode for %s BFD from %s on UDP port %d; check that the router is not passive too", kind, s.path.Router, s.path.port())
+		return fmt.Sprintf("waiting in passive mode for %s BFD from %s on UDP port %d; "+
+			"check that the router is not passive too", kind, s.path.Router, s.path.port())
 	case m.remote.mine == 0:
-		return fmt.Sprintf("no BFD packets come from %s; check that it runs %s BFD with %s, and that UDP port %d is open", s.path.Router, kind, s.path.Local, s.path.port())
+		return fmt.Sprintf("no BFD packets come from %s; "+
+			"check that it runs %s BFD with %s, and that UDP port %d is open",
+			s.path.Router, kind, s.path.Local, s.path.port())
 	case m.remote.state == AdminDown:
 		return "the router has shut its BFD session down"
 	}
-	return fmt.Sprintf("the router's BFD packets arrive, but it has not answered ours; check that UDP port %d is open towards %s", s.path.port(), s.path.Router)
+	return fmt.Sprintf("the router's BFD packets arrive, but it has not answered ours; "+
+		"check that UDP port %d is open towards %s", s.path.port(), s.path.Router)
 }
 
 // deliver takes a datagram that came from the router's address.
@@ -151,11 +156,14 @@ func (s *Session) deliver(datagram []byte, ttl int) {
 	s.update(func() {
 		switch least := leastTTL(s.path, s.machine.profile); {
 		case ttl < least && s.path.MultiHop:
-			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, below the profile's minimumTtl of %d; lower that, or have the router send with TTL 255", ttl, least)
+			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, "+
+				"below the profile's minimumTtl of %d; lower that, or have the router send with TTL 255", ttl, least)
 		case ttl < least:
-			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, and single-hop BFD needs 255; if it is further away, set ebgpMultiHop", ttl)
+			s.refused = fmt.Sprintf("the router's BFD packets arrive with TTL %d, "+
+				"and single-hop BFD needs 255; if it is further away, set ebgpMultiHop", ttl)
 		case errors.Is(err, errAuth):
-			s.refused = "the router's BFD packets are authenticated, which is not supported; turn that off on the router"
+			s.refused = "the router's BFD packets are authenticated, which is not supported; " +
+				"turn that off on the router"
 		case err != nil:
 			s.refused = "the router's BFD packets are malformed: " + err.Error()
 		default:
@@ -185,10 +193,10 @@ func (s *Session) update(event func()) {
 		s.timer.Stop()
 		return
 	}
-	now := time.Now()
+	now, router := time.Now(), netip.AddrPortFrom(s.path.Router, s.path.port())
 	for p, due := s.machine.step(now); due; p, due = s.machine.step(now) {
 		// A failed send is a lost packet, which is the very thing that the protocol detects.
-		if _, err := s.sender.WriteToUDPAddrPort(p.marshal(), netip.AddrPortFrom(s.path.Router, s.path.port())); err == nil {
+		if _, err := s.sender.WriteToUDPAddrPort(p.marshal(), router); err == nil {
 			s.counts.Sent++
 		}
 	}

@@ -28,7 +28,8 @@ func TestPacketsFromTooFarAwayAreRefused(t *testing.T) {
 		profile := fast
 		profile.MinimumTTL = 250
 		// The socket was never opened, so every answer is lost.
-		s := newSession(Path{Router: netip.MustParseAddr("10.77.0.1"), MultiHop: test.multiHop}, profile, &net.UDPConn{}, func() {})
+		path := Path{Router: netip.MustParseAddr("10.77.0.1"), MultiHop: test.multiHop}
+		s := newSession(path, profile, &net.UDPConn{}, func() {})
 		s.release = func() {}
 		s.deliver(test.datagram, test.ttl)
 		if got := s.Status(); got.State != test.want || !strings.Contains(got.Why, test.says) {

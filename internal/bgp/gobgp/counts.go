@@ -11,8 +11,12 @@ type Messages struct{ Opens, Updates, Keepalives, Notifications, Refreshes, Tota
 
 func (m Messages) plus(more *api.Message) Messages {
 	return Messages{
-		Opens: m.Opens + more.GetOpen(), Updates: m.Updates + more.GetUpdate(), Keepalives: m.Keepalives + more.GetKeepalive(),
-		Notifications: m.Notifications + more.GetNotification(), Refreshes: m.Refreshes + more.GetRefresh(), Total: m.Total + more.GetTotal(),
+		Opens:         m.Opens + more.GetOpen(),
+		Updates:       m.Updates + more.GetUpdate(),
+		Keepalives:    m.Keepalives + more.GetKeepalive(),
+		Notifications: m.Notifications + more.GetNotification(),
+		Refreshes:     m.Refreshes + more.GetRefresh(),
+		Total:         m.Total + more.GetTotal(),
 	}
 }
 
@@ -23,16 +27,17 @@ type Counts struct {
 	Prefixes uint64
 }
 
-// Counts asks GoBGP, which counts only from the last Dial.
+// Counts adds GoBGP's counts, which start again at each Dial, to those of past connections.
 func (s *Session) Counts() Counts {
-	counts := s.earlier
+	counts := s.pastCounts
 	if s.peer == nil {
 		return counts
 	}
-	// It fails only for a server that is not started, which has nothing to add.
+	// ListPeer fails only for a server that is not started, which has nothing to add.
 	_ = s.server.ListPeer(context.Background(), &api.ListPeerRequest{}, func(p *api.Peer) {
 		messages := p.GetState().GetMessages()
-		counts.Sent, counts.Received = counts.Sent.plus(messages.GetSent()), counts.Received.plus(messages.GetReceived())
+		counts.Sent = counts.Sent.plus(messages.GetSent())
+		counts.Received = counts.Received.plus(messages.GetReceived())
 		for _, family := range p.GetAfiSafis() {
 			counts.Prefixes += family.GetState().GetReceived()
 		}

@@ -14,8 +14,10 @@ var (
 	// have it withdrawn. GoBGP runs our own routes through the import policy too.
 	ownRoutes = acceptIf("own-routes", &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL})
 	// externalOnly lets a route out only if it has an AS path, which it gets only on eBGP. GoBGP cannot refuse our own
-	// ASN while accepting every other, and would send such a router the whole table before we could hang up.
-	externalOnly = acceptIf("external-only", &api.Conditions{AsPathLength: &api.AsPathLength{Type: api.AsPathLength_GE, Length: 1}})
+	// ASN while accepting every other, and would send such a router the whole table before we could disconnect.
+	externalOnly = acceptIf("external-only", &api.Conditions{
+		AsPathLength: &api.AsPathLength{Type: api.AsPathLength_GE, Length: 1},
+	})
 )
 
 func acceptIf(name string, conditions *api.Conditions) *api.Policy {
@@ -25,11 +27,16 @@ func acceptIf(name string, conditions *api.Conditions) *api.Policy {
 }
 
 func (s *Session) setPolicies(mustBeExternal bool) error {
-	export := &api.PolicyAssignment{Name: globalTable, Direction: api.PolicyDirection_EXPORT, DefaultAction: api.RouteAction_ACCEPT}
+	export := &api.PolicyAssignment{
+		Name: globalTable, Direction: api.PolicyDirection_EXPORT, DefaultAction: api.RouteAction_ACCEPT,
+	}
 	if mustBeExternal {
 		export.Policies, export.DefaultAction = []*api.Policy{externalOnly}, api.RouteAction_REJECT
 	}
-	imports := &api.PolicyAssignment{Name: globalTable, Direction: api.PolicyDirection_IMPORT, Policies: []*api.Policy{ownRoutes}, DefaultAction: api.RouteAction_REJECT}
+	imports := &api.PolicyAssignment{
+		Name: globalTable, Direction: api.PolicyDirection_IMPORT, DefaultAction: api.RouteAction_REJECT,
+		Policies: []*api.Policy{ownRoutes},
+	}
 	ctx := context.Background()
 	return errors.Join(
 		s.server.SetPolicies(ctx, &api.SetPoliciesRequest{Policies: []*api.Policy{ownRoutes, externalOnly}}),

@@ -36,8 +36,10 @@ func (a Attributes) Equal(b Attributes) bool {
 
 // Announce adds a route to the table, or replaces the one to the same prefix.
 func (s *Session) Announce(prefix netip.Prefix, attributes Attributes) error {
-	if standard, large := len(attributes.Communities), len(attributes.LargeCommunities); 4*standard+12*large > maxCommunityBytes {
-		return fmt.Errorf("the %d communities of %s do not fit in a BGP message; take some out of its BGPAdvertisements", standard+large, prefix)
+	standard, large := len(attributes.Communities), len(attributes.LargeCommunities)
+	if 4*standard+12*large > maxCommunityBytes {
+		return fmt.Errorf("the %d communities of %s do not fit in a BGP message; "+
+			"take some out of its BGPAdvertisements", standard+large, prefix)
 	}
 	path, err := toPath(prefix, attributes)
 	if err == nil {

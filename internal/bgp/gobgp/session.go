@@ -23,14 +23,14 @@ import (
 const (
 	// DefaultHoldTime is what GoBGP offers in place of 0: it cannot run a session without keepalives.
 	DefaultHoldTime = 90 * time.Second
-	// RestartTime is how long a router keeps the routes of a speaker that is restarting. It allows for pulling an image.
+	// RestartTime is how long a router keeps the routes of a restarting speaker. It allows for pulling an image.
 	RestartTime = 120 * time.Second
-	// After a restart GoBGP sends nothing until the router has sent its own routes. We want none, so this is the least
-	// wait that it accepts.
+	// deferralTime is how long GoBGP waits after a restart for the router's routes before it sends ours. We use none of
+	// the router's, so this is the least that GoBGP accepts.
 	deferralTime = time.Second
 )
 
-// Identity is who a session says it is.
+// Identity is how a session names itself in its OPEN.
 type Identity struct {
 	ASN      uint32
 	RouterID netip.Addr
@@ -65,24 +65,24 @@ type Pool struct {
 	idle []*Session
 }
 
-// Get returns a session that is not dialling. It logs GoBGP's remarks to log, at debug level.
+// Get returns a session that is not dialling. It logs GoBGP's messages to log, at debug level.
 func (p *Pool) Get(log *slog.Logger) *Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
 		s := p.idle[last]
 		p.idle = p.idle[:last]
-		s.journal.log.Store(log)
-		s.earlier = Counts{}
+		s.logger.log.Store(log)
+		s.pastCounts = Counts{}
 		return s
 	}
-	j := newJournal(log)
-	s := &Session{journal: j, server: server.NewBgpServer(server.LoggerOption(j))}
+	l := newLogger(log)
+	s := &Session{logger: l, server: server.NewBgpServer(server.LoggerOption(l))}
 	go s.server.Serve()
 	return s
 }
 
-// Put hangs up a session, frees its routes and keeps it for the next Get.
+// Put disconnects a session, frees its routes and keeps it for the next Get.
 func (p *Pool) Put(s *Session) error {
 	if err := s.clear(); err != nil {
 		return err
@@ -96,23 +96,23 @@ func (p *Pool) Put(s *Session) error {
 // Session is a table of routes, and a connection over which they go to one router. It only dials out, and drops every
 // route that it receives. Its methods may block briefly, and are for one goroutine.
 type Session struct {
-	server  *server.BgpServer
-	journal *journal
+	server *server.BgpServer
+	logger *logger
 
 	identity Identity
 	// peer is nil unless the session is dialling or connected.
 	peer *Peer
-	// earlier counts the messages before the last HangUp.
-	earlier Counts
+	// pastCounts counts the messages before the last Disconnect.
+	pastCounts Counts
 }
 
 // Changed signals that Status may have something new.
-func (s *Session) Changed() <-chan struct{} { return s.journal.changed }
+func (s *Session) Changed() <-chan struct{} { return s.logger.changed }
 
 // Identity returns what the last Reset set.
 func (s *Session) Identity() Identity { return s.identity }
 
-// Reset hangs up, empties the table and takes on an identity. It comes before all else.
+// Reset disconnects, empties the table and sets the identity. It must come before the first Announce or Dial.
 func (s *Session) Reset(identity Identity) error {
 	if err := s.clear(); err != nil {
 		return err
@@ -138,14 +138,14 @@ func (s *Session) clear() error {
 	s.identity = Identity{}
 	// A DeletePath that names no path deletes them all.
 	return errors.Join(
-		s.HangUp(),
+		s.Disconnect(),
 		s.server.DeletePath(context.Background(), &api.DeletePathRequest{}),
 		s.server.StopBgp(context.Background(), &api.StopBgpRequest{}),
 	)
 }
 
-// Dial starts connecting, and keeps trying until HangUp. Under graceful restart the table must be complete first: the
-// router drops whatever it has kept and does not hear again.
+// Dial starts connecting, and keeps trying until Disconnect. Under graceful restart the table must be complete first:
+// the router drops whatever it has kept and does not hear again.
 func (s *Session) Dial(peer Peer) error {
 	if err := s.setPolicies(peer.ASN == 0); err != nil {
 		return fmt.Errorf("setting route filters: %w", err)
@@ -157,17 +157,17 @@ func (s *Session) Dial(peer Peer) error {
 	return nil
 }
 
-// HangUp ends the connection with a Cease, at which the router drops the routes even under graceful restart. To have
-// it keep them, exit without hanging up. The table stays.
-func (s *Session) HangUp() error {
+// Disconnect ends the connection with a Cease notification, at which the router drops the routes even under graceful
+// restart. To have it keep them, exit while connected. The session's own table stays.
+func (s *Session) Disconnect() error {
 	if s.peer == nil {
 		return nil
 	}
-	s.earlier = s.Counts()
-	s.earlier.Prefixes = 0
+	s.pastCounts = s.Counts()
+	s.pastCounts.Prefixes = 0
 	err := s.server.DeletePeer(context.Background(), &api.DeletePeerRequest{Address: s.peer.Router.String()})
 	s.peer = nil
-	s.journal.forget()
+	s.logger.reset()
 	return err
 }
 
@@ -190,7 +190,8 @@ func (p Peer) toAPI() *api.Peer {
 			Enabled:      p.GracefulRestart,
 			RestartTime:  uint32(RestartTime / time.Second),
 			DeferralTime: uint32(deferralTime / time.Second),
-			// This says that forwarding went on while the session was down, which always holds: kube-proxy does it.
+			// LocalRestarting says that forwarding went on while the session was down, which always holds,
+			// since kube-proxy forwards and the speaker does not.
 			LocalRestarting: p.GracefulRestart,
 		},
 	}

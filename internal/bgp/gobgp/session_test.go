@@ -33,13 +33,17 @@ func TestServersAreReusedEmpty(t *testing.T) {
 	}
 	first := pool.Get(log)
 	must(first.Reset(us))
-	attributes := Attributes{NextHop: netip.MustParseAddr("fe80::1"), LocalPref: 7, Communities: []uint32{1}, LargeCommunities: [][3]uint32{{1, 2, 3}}}
+	attributes := Attributes{
+		NextHop: netip.MustParseAddr("fe80::1"), LocalPref: 7,
+		Communities: []uint32{1}, LargeCommunities: [][3]uint32{{1, 2, 3}},
+	}
 	for _, prefix := range []string{"10.77.8.1/32", "10.77.8.1/32", "10.77.8.0/24", "fd77:8::/120"} {
 		must(first.Announce(netip.MustParsePrefix(prefix), attributes))
 	}
 	must(first.Withdraw(netip.MustParsePrefix("10.77.8.0/24"), attributes))
 	attributes.Communities = make([]uint32, 1000)
-	if err := first.Announce(netip.MustParsePrefix("10.77.8.2/32"), attributes); err == nil || !strings.Contains(err.Error(), "1001 communities") {
+	err := first.Announce(netip.MustParsePrefix("10.77.8.2/32"), attributes)
+	if err == nil || !strings.Contains(err.Error(), "1001 communities") {
 		t.Fatalf("with too many communities, the error is %v", err)
 	}
 	if got := routesIn(t, first); got != 2 {

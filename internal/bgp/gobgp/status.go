@@ -31,21 +31,22 @@ var states = map[api.PeerState_SessionState]State{
 // Status is a session's state at one moment.
 type Status struct {
 	State State
-	// Offer is what the router said in its last OPEN since Dial, or nil if it has sent none.
-	Offer *Offer
+	// Capabilities are from the router's last OPEN since Dial, or nil if it has sent none.
+	Capabilities *Capabilities
 	// Failure is the latest since the last call, or nil.
 	Failure *Failure
 }
 
-// Offer is what a router can do.
-type Offer struct {
+// Capabilities are what a router says in its OPEN that it can do.
+type Capabilities struct {
 	Families Families
-	// ExtendedNextHop is true if it takes IPv4 routes with an IPv6 next hop (RFC 8950). GoBGP never checks.
+	// ExtendedNextHop is true if the router takes IPv4 routes with an IPv6 next hop (RFC 8950). GoBGP sends
+	// such routes without checking.
 	ExtendedNextHop bool
 	GracefulRestart bool
 }
 
-// Status reports on the session. If the router must be external and proves to have our ASN, it hangs up.
+// Status reports on the session. If the router must be external and proves to have our ASN, it disconnects.
 func (s *Session) Status() (Status, error) {
 	status := Status{State: Idle}
 	if s.peer == nil {
@@ -59,40 +60,42 @@ func (s *Session) Status() (Status, error) {
 	if state, known := states[peer.GetState().GetSessionState()]; known {
 		status.State = state
 	}
-	if status.Offer, err = offerOf(peer); err != nil {
+	if status.Capabilities, err = capabilitiesOf(peer); err != nil {
 		return status, fmt.Errorf("reading the router's capabilities: %w", err)
 	}
 	if s.peer.ASN == 0 && peer.GetState().GetPeerAsn() == s.identity.ASN {
-		return Status{State: Idle, Failure: notExternal(s.identity)}, s.HangUp()
+		return Status{State: Idle, Failure: notExternal(s.identity)}, s.Disconnect()
 	}
-	if end := s.journal.take(); end != nil {
-		end.noKeepalives = status.Offer != nil && peer.GetTimers().GetState().GetNegotiatedHoldTime() == 0
-		status.Failure = end.explain(s.identity, *s.peer)
+	if ended := s.logger.takeEnded(); ended != nil {
+		ended.noKeepalives = status.Capabilities != nil && peer.GetTimers().GetState().GetNegotiatedHoldTime() == 0
+		status.Failure = ended.explain(s.identity, *s.peer)
 	}
 	return status, nil
 }
 
-// Dialled reports whether the session is between a Dial and a HangUp.
+// Dialled reports whether the session is between a Dial and a Disconnect.
 func (s *Session) Dialled() bool { return s.peer != nil }
 
-func offerOf(peer *api.Peer) (*Offer, error) {
+func capabilitiesOf(peer *api.Peer) (*Capabilities, error) {
 	capabilities, err := apiutil.UnmarshalCapabilities(peer.GetState().GetRemoteCap())
 	if err != nil || len(capabilities) == 0 {
 		return nil, err
 	}
-	offer := &Offer{}
+	router := &Capabilities{}
 	for _, capability := range capabilities {
 		switch c := capability.(type) {
 		case *wire.CapMultiProtocol:
-			offer.Families.IPv4 = offer.Families.IPv4 || c.CapValue == wire.RF_IPv4_UC
-			offer.Families.IPv6 = offer.Families.IPv6 || c.CapValue == wire.RF_IPv6_UC
+			router.Families.IPv4 = router.Families.IPv4 || c.CapValue == wire.RF_IPv4_UC
+			router.Families.IPv6 = router.Families.IPv6 || c.CapValue == wire.RF_IPv6_UC
 		case *wire.CapGracefulRestart:
-			offer.GracefulRestart = true
+			router.GracefulRestart = true
 		case *wire.CapExtendedNexthop:
 			for _, t := range c.Tuples {
-				offer.ExtendedNextHop = offer.ExtendedNextHop || t.NLRIAFI == wire.AFI_IP && t.NLRISAFI == wire.SAFI_UNICAST
+				if t.NLRIAFI == wire.AFI_IP && t.NLRISAFI == wire.SAFI_UNICAST {
+					router.ExtendedNextHop = true
+				}
 			}
 		}
 	}
-	return offer, nil
+	return router, nil
 }
