@@ -61,7 +61,7 @@ spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFam
 `
 )
 
-// routed is two nodes and the router of docs/bgp.md. Times run to the change in the router's kernel table.
+// routed is two nodes and the router of docs/reference/bgp.md. Times run to the change in the router's kernel table.
 type routed struct {
 	*lab.Lab
 	b            *bench

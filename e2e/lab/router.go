@@ -78,23 +78,23 @@ func (h *Host) AddRouter(kind RouterKind) *Router {
 	return r
 }
 
-// Documented returns the example of docs/bgp.md that has this title for the router's kind.
+// Documented returns the example of docs/reference/bgp.md that has this title for the router's kind.
 func (r *Router) Documented(title string) string {
 	r.lab.t.Helper()
 	return r.lab.BGPExample(string(r.Kind) + ": " + title)
 }
 
-// BGPExample returns the code block of docs/bgp.md whose first line is a comment with this title.
+// BGPExample returns the code block of docs/reference/bgp.md whose first line is a comment with this title.
 func (l *Lab) BGPExample(title string) string {
 	l.t.Helper()
-	page, err := os.ReadFile(Path("docs/bgp.md"))
+	page, err := os.ReadFile(Path("docs/reference/bgp.md"))
 	l.must(err)
 	for _, block := range strings.Split(string(page), "```") {
 		if lines := strings.SplitN(block, "\n", 3); len(lines) == 3 && strings.TrimLeft(lines[1], "#! ") == title {
 			return lines[2]
 		}
 	}
-	l.t.Fatalf("docs/bgp.md has no example titled %q", title)
+	l.t.Fatalf("docs/reference/bgp.md has no example titled %q", title)
 	return ""
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -24,17 +25,24 @@ type definition struct {
 
 type schema struct {
 	Type, Description string
+	Default           json.RawMessage
+	Required          []string
 	Items             *schema
 	Properties        map[string]schema
 }
 
-type field struct{ path, kind, meaning string }
+type field struct{ path, kind, note, meaning string }
 
 // fields lists what is below a schema, short of the insides of Kubernetes's own types.
 func (s schema) fields(path string) (all []field) {
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		inner := s.Properties[name]
-		f, list := field{path: path + "." + name, meaning: inner.Description}, ""
+		f, list := field{path: path + name, meaning: inner.Description}, ""
+		if inner.Default != nil {
+			f.note = ", default " + string(inner.Default)
+		} else if slices.Contains(s.Required, name) {
+			f.note = ", required"
+		}
 		// A Go comment begins with the field's name.
 		if first, rest, _ := strings.Cut(f.meaning, " "); strings.EqualFold(first, name) {
 			f.meaning = sentence(rest)
@@ -50,7 +58,10 @@ func (s schema) fields(path string) (all []field) {
 		case condition:
 			f.kind = "condition" + list
 		case len(inner.Properties) > 0:
-			all = append(all, inner.fields(f.path+list)...)
+			if f.kind = "object" + list; f.meaning != "" {
+				all = append(all, f)
+			}
+			all = append(all, inner.fields(f.path+list+".")...)
 			continue
 		}
 		all = append(all, f)
@@ -58,48 +69,68 @@ func (s schema) fields(path string) (all []field) {
 	return all
 }
 
-func (p *page) fields() error {
+// A resource is one CRD, in its storage version.
+type resource struct {
+	kind         string
+	apiVersions  []string
+	spec, status []field
+}
+
+func readResources() ([]resource, error) {
 	documents, err := install.CRDs()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.paragraph("## Fields")
-	p.paragraph("[Configuration](configuration.md#kinds) has the meaning and the default of each field that you write, as does `kubectl explain`.")
-	p.table("Kind", "API version", "Fields of `spec`")
-	var reports page
+	var all []resource
 	for _, document := range documents {
 		var crd definition
 		if err := yaml.Unmarshal(document, &crd); err != nil {
-			return err
+			return nil, err
 		}
+		r := resource{kind: crd.Spec.Names.Kind}
 		for _, version := range crd.Spec.Versions {
-			if !version.Storage {
-				continue
+			r.apiVersions = append(r.apiVersions, crd.Spec.Group+"/"+version.Name)
+			if parts := version.Schema.OpenAPIV3Schema.Properties; version.Storage {
+				r.spec, r.status = parts["spec"].fields(""), parts["status"].fields("")
 			}
-			kind, apiVersion, parts := crd.Spec.Names.Kind, crd.Spec.Group+"/"+version.Name, version.Schema.OpenAPIV3Schema.Properties
-			var names []string
-			for _, f := range parts["spec"].fields("") {
-				names = append(names, f.path[1:])
-			}
-			if len(names) > 0 {
-				p.row(kind, code(apiVersion), code(names...))
-			}
-			reports.status(kind, apiVersion, parts["status"].fields("status"), len(names) > 0)
 		}
+		all = append(all, r)
 	}
-	p.paragraph("Each of those has a `Ready` condition in `status.conditions`. Fairlead writes that, and all that follows.")
-	p.WriteString(reports.String())
-	return nil
+	return all, nil
 }
 
-func (p *page) status(kind, apiVersion string, fields []field, configuration bool) {
-	fields = slices.DeleteFunc(fields, func(f field) bool { return configuration && f.path == "status.conditions" })
-	if len(fields) == 0 {
-		return
+func (p *page) specFields(resources []resource) {
+	p.paragraph("# Fields")
+	p.paragraph("The fields of each kind's `spec`. [Configuration](configuration.md) says how values are read.")
+	for _, r := range resources {
+		if len(r.spec) == 0 {
+			continue
+		}
+		p.paragraph("## " + r.kind)
+		p.paragraph(code(r.apiVersions...))
+		p.table("Field", "Type", "Meaning")
+		for _, f := range r.spec {
+			p.row(code(f.path), f.kind+f.note, f.meaning)
+		}
 	}
-	p.paragraph("### " + kind + " (" + apiVersion + ")")
-	p.table("Field", "Type", "Meaning")
-	for _, f := range fields {
-		p.row(code(f.path), f.kind, f.meaning)
+}
+
+func (p *page) statusFields(resources []resource) {
+	p.paragraph("# Status fields")
+	p.paragraph("What Fairlead writes in `status`. Each configuration kind also has the condition " +
+		"[`Ready`](configuration.md#mistakes).")
+	for _, r := range resources {
+		fields := slices.DeleteFunc(slices.Clone(r.status), func(f field) bool {
+			return len(r.spec) > 0 && f.path == "conditions" || strings.HasPrefix(f.kind, "object")
+		})
+		if len(fields) == 0 {
+			continue
+		}
+		p.paragraph("## " + r.kind)
+		p.paragraph(code(r.apiVersions...))
+		p.table("Field", "Type", "Meaning")
+		for _, f := range fields {
+			p.row(code(f.path), f.kind, f.meaning)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fairlead-lb/fairlead/internal/cli"
 )
@@ -18,9 +19,9 @@ type option struct {
 
 func optionOf(flag *pflag.Flag) option {
 	value, usage := pflag.UnquoteUsage(flag)
-	o := option{name: strings.TrimSpace("--" + flag.Name + " " + strings.ToUpper(value)), meaning: usage, hidden: flag.Hidden}
-	if flag.Hidden {
-		o.name = "--" + flag.Name
+	o := option{name: "--" + flag.Name, meaning: usage, hidden: flag.Hidden}
+	if value != "" && !flag.Hidden {
+		o.name += " " + strings.ToUpper(value)
 	}
 	if flag.Shorthand != "" {
 		o.name = "-" + flag.Shorthand + ", " + o.name
@@ -31,9 +32,17 @@ func optionOf(flag *pflag.Flag) option {
 	return o
 }
 
+// isConnectionFlag reports whether a flag is one of those with which kubectl chooses a cluster and a user.
+func isConnectionFlag(name string) bool {
+	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&clientcmd.ConfigOverrides{}, kubectl, clientcmd.RecommendedConfigOverrideFlags(""))
+	return name != clientcmd.FlagNamespace && kubectl.Lookup(name) != nil
+}
+
 func (p *page) flags() {
-	p.paragraph("## Commands and flags")
-	p.paragraph("`fairlead COMMAND --help` has examples. A command exits with 0 if all is well, 1 if it found problems, and 2 if it was misused.")
+	p.paragraph("# Flags")
+	p.paragraph("`fairlead COMMAND --help` has examples, and [Command line](cli.md) the details. " +
+		"Commands that read a cluster also take\nkubectl's connection flags, such as `--context`.")
 	p.table("Command", "What it does")
 	// Some defaults come from these, and the page must not.
 	for _, name := range []string{"NODE_NAME", "METALLB_NODE_NAME", "METALLB_NAMESPACE"} {
@@ -44,6 +53,9 @@ func (p *page) flags() {
 	for _, cmd := range cli.Commands() {
 		p.row(code(cmd.Use), cmd.Short)
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if isConnectionFlag(flag.Name) {
+				return
+			}
 			o := optionOf(flag)
 			if users[o] = append(users[o], cmd.Name()); len(users[o]) == 1 {
 				options = append(options, o)
@@ -59,22 +71,25 @@ func (p *page) flags() {
 		}
 	}
 	for _, title := range titles {
-		p.paragraph("### Flags of " + title)
-		p.table("Flag", "Default", "Meaning")
-		var hidden []string
-		for _, o := range byTitle[title] {
-			if o.hidden {
-				hidden = append(hidden, o.name)
-			} else {
-				p.row(code(o.name), code(o.fallback), sentence(o.meaning))
-			}
-		}
+		p.options(title, byTitle[title])
+	}
+}
+
+func (p *page) options(title string, options []option) {
+	p.paragraph("## " + title)
+	p.table("Flag", "Meaning")
+	var hidden []string
+	for _, o := range options {
 		switch {
-		case len(hidden) == 0:
-		case strings.Contains(title, "status"):
-			p.row(code(hidden...), "", "As for kubectl")
+		case o.hidden:
+			hidden = append(hidden, o.name)
+		case o.fallback != "":
+			p.row(code(o.name), sentence(o.meaning)+" (default: "+code(o.fallback)+")")
 		default:
-			p.row(code(hidden...), "", "MetalLB's; accepted and ignored")
+			p.row(code(o.name), sentence(o.meaning))
 		}
+	}
+	if len(hidden) > 0 {
+		p.row(code(hidden...), "MetalLB's; accepted and ignored")
 	}
 }

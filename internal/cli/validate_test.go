@@ -108,7 +108,7 @@ func TestWhatConvertPrintsValidates(t *testing.T) {
 }
 
 func TestTheConfigurationPagesExamplesValidate(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
+	page, err := os.ReadFile("../../docs/guide/configure.md")
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
 	if err != nil || len(examples) == 0 {
 		t.Fatalf("no examples: %v", err)

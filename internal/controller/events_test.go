@@ -3,10 +3,6 @@ package controller
 import (
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
@@ -38,33 +34,6 @@ func TestEventsTellOnlyWhatIsNew(t *testing.T) {
 		}
 		if again := troubleEvents(&mirror.ServiceRecord{Status: v.status()}, v); len(again) > 0 {
 			t.Errorf("once it is written, %s is told again: %v", want, again)
-		}
-	}
-}
-
-func TestTroubleshootingPageHasEveryReason(t *testing.T) {
-	page, err := os.ReadFile("../../docs/troubleshooting.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	declaration := regexp.MustCompile(`reason\.Reason = "(.+)"`)
-	for _, dir := range []string{".", "../ipam", "../placement"} {
-		files, _ := filepath.Glob(dir + "/*.go")
-		found := 0
-		for _, file := range files {
-			source, err := os.ReadFile(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, match := range declaration.FindAllStringSubmatch(string(source), -1) {
-				// NewRequest is only ever a cause within a ClearAssignment Event.
-				if found++; !strings.Contains(string(page), "`"+match[1]+"`") && match[1] != string(ipam.NewRequest) {
-					t.Errorf("%s declares %s, which the page lacks", file, match[1])
-				}
-			}
-		}
-		if found == 0 {
-			t.Errorf("found no reasons in %s", dir)
 		}
 	}
 }

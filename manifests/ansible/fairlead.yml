@@ -3,7 +3,7 @@
 #   make build image
 #   ansible-playbook -i INVENTORY manifests/ansible/fairlead.yml -e fairlead_pool=192.168.1.240-250
 #
-# docs/install.md lists the variables, and the settings that the cluster's own playbook needs.
+# docs/reference/installers.md lists the variables, and the settings that the cluster's own playbook needs.
 - name: Install Fairlead
   hosts: "{{ fairlead_hosts | default('k3s_cluster:k8s_cluster') }}"
   become: "{{ fairlead_become | default(true) }}"

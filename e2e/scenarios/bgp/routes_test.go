@@ -14,7 +14,7 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// routedLab is the network of docs/bgp.md, configured from that page's examples.
+// routedLab is the network of docs/reference/bgp.md, configured from that page's examples.
 type routedLab struct {
 	*lab.Lab
 	router       *lab.Router

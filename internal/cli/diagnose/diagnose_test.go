@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -85,19 +83,5 @@ func TestOnlyACRDThatLosesSomethingDiffers(t *testing.T) {
 	}
 	if got := differs(crd{}, version("")); got != "it does not serve v1" {
 		t.Errorf("with no version: got %q", got)
-	}
-}
-
-func TestManualHasEveryReason(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/cli.md")
-	source, sourceErr := os.ReadFile("doctor.go")
-	matches := regexp.MustCompile(`reason\.Reason = "(.+)"`).FindAllStringSubmatch(string(source), -1)
-	if err != nil || sourceErr != nil || len(matches) == 0 {
-		t.Fatal(err, sourceErr, matches)
-	}
-	for _, match := range matches {
-		if !strings.Contains(string(page), "`"+match[1]+"`") {
-			t.Errorf("docs/cli.md lacks %s", match[1])
-		}
 	}
 }

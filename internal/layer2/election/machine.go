@@ -1,5 +1,5 @@
 // Package election decides which addresses this node answers for on layer 2. Kubernetes says who may answer, slowly;
-// the wire says who does, at once. docs/layer2.md has the protocol.
+// the wire says who does, at once. docs/internals/election.md has the protocol.
 //
 // A Machine is a pure state machine: it has no clock and no socket. Its owner feeds it events, calls Tick when Wake
 // says so, and carries out the Actions that Tick returns.
