@@ -163,7 +163,8 @@ func (r *routed) gracefulRestarts(setting string) {
 		log.Stop()
 	}
 	r.b.times(r.figure("graceful restart "+setting+", speaker's start to a new route"), "3000 ms", starts)
-	r.b.note(r.figure("graceful restart "+setting), "none", runs, "%d routes withdrawn, %d of %d connections broken", withdrawn, broken, opened)
+	r.b.note(r.figure("graceful restart "+setting), "none", runs, "%d routes withdrawn, %d of %d connections broken",
+		withdrawn, broken, opened)
 }
 
 // withdrawals counts the addresses that ever had fewer next hops than they should.

@@ -24,7 +24,7 @@ func manySpeakers(b *bench) {
 	total := 0
 	for _, more := range []int{100, 900} {
 		total += more
-		c.Crowd(fmt.Sprintf("upto%dweb", total), corev1.ServiceTypeLoadBalancer, more).Follow().WaitReady()
+		c.Batch(fmt.Sprintf("upto%dweb", total), corev1.ServiceTypeLoadBalancer, more).Follow().WaitReady()
 		atRest(b, c, fmt.Sprintf("%d speakers, %d addresses: ", nodes, total))
 	}
 	victim := c.Nodes[0]
@@ -58,6 +58,7 @@ func atRest(b *bench, c *contender, figure string) {
 	}
 	perNode := float64(len(c.Nodes)) * period.Seconds()
 	frames := len(wire.Frames(func(lab.Frame) bool { return true }))
-	b.note(figure+"each node at rest", "not nodes x addresses", 1, "sends %.0f frames and %.2f API requests a second; %.1f%% of a core, %.0f MiB",
+	b.note(figure+"each node at rest", "not nodes x addresses", 1,
+		"sends %.0f frames and %.2f API requests a second; %.1f%% of a core, %.0f MiB",
 		float64(frames)/perNode, float64(requests)/perNode, 100*cpu.Seconds()/perNode, c.memory(b).speaker)
 }

@@ -106,7 +106,9 @@ func moves(wire *lab.Capture, s *lab.Service, first *lab.Node) (most int) {
 }
 
 // timesTo waits for a frame about each of the Service's addresses, and returns how long after began each came.
-func timesTo(wire *lab.Capture, s *lab.Service, began time.Time, what string, match func(lab.Frame) bool) (took []time.Duration) {
+func timesTo(wire *lab.Capture, s *lab.Service, began time.Time, what string,
+	match func(lab.Frame) bool,
+) (took []time.Duration) {
 	for _, addr := range s.Addresses() {
 		frame := wire.WaitFrame(what+" for "+addr.String(), func(f lab.Frame) bool {
 			return f.Address == addr && f.Time.After(began) && match(f)

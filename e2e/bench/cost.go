@@ -41,7 +41,8 @@ func idleFairlead(b *bench) {
 		}
 	}
 	frames := len(wire.Frames(func(f lab.Frame) bool { return within(f.Time) }))
-	b.note("Idle: Fairlead's API writes", "", 1, "%.0f a minute to Leases, %.0f others", leases/period.Minutes(), rest/period.Minutes())
+	b.note("Idle: Fairlead's API writes", "", 1, "%.0f a minute to Leases, %.0f others",
+		leases/period.Minutes(), rest/period.Minutes())
 	b.note("Idle: ARP, NDP and ICMP on Fairlead's LAN", "", 1, "%.0f frames a second", float64(frames)/period.Seconds())
 	wire.Stop()
 	pinned(b, c)
@@ -73,7 +74,8 @@ func idle(b *bench, c *contender) (began time.Time, period time.Duration) {
 	}
 	figure := fmt.Sprintf("Idle with %d Services on %d nodes: %s's ", services, len(c.Nodes), c.name)
 	b.note(figure+"controller", c.goal("50 MiB"), 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
-	b.note(figure+"busiest speaker", c.goal("50 MiB, 2%"), 1, "%.0f MiB, %.2f%% of a core", slices.Max(memory[1:]), slices.Max(cpu[1:]))
+	b.note(figure+"busiest speaker", c.goal("50 MiB, 2%"), 1, "%.0f MiB, %.2f%% of a core",
+		slices.Max(memory[1:]), slices.Max(cpu[1:]))
 	return began, period
 }
 
@@ -99,9 +101,10 @@ func others(b *bench, c *contender) {
 		node.StopKubeProxy()
 	}
 	before := c.memory(b)
-	c.Crowd("inner", corev1.ServiceTypeClusterIP, count)
+	c.Batch("inner", corev1.ServiceTypeClusterIP, count)
 	after := c.memory(b)
-	b.note(fmt.Sprintf("%d ClusterIP Services and their EndpointSlices more: Fairlead's controller / largest speaker", count), "next to nothing", 1,
+	b.note(fmt.Sprintf("%d ClusterIP Services and their EndpointSlices more: Fairlead's controller / largest speaker",
+		count), "next to nothing", 1,
 		"%+.1f / %+.1f MiB", after.controller-before.controller, after.speaker-before.speaker)
 }
 

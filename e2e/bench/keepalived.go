@@ -20,7 +20,8 @@ func rivalScenarios(s settings) []scenario {
 	return append(all,
 		scenario{name: "keepalived/default", run: func(b *bench) {
 			c := keepalived(b, time.Second, "")
-			b.times("Outage: owner powered off, 3 nodes, keepalived at its defaults", "", c.outages(powerOff, false, b.runs))
+			b.times("Outage: owner powered off, 3 nodes, keepalived at its defaults", "",
+				c.outages(powerOff, false, b.runs))
 		}},
 		scenario{name: "keepalived/tuned", run: func(b *bench) {
 			c := keepalived(b, 50*time.Millisecond, "version 3\nadvert_int 0.05")
@@ -49,11 +50,14 @@ virtual_ipaddress {
 // keepalived holds a Service's addresses by VRRP, and kube-proxy carries the traffic as it does for the others.
 func keepalived(b *bench, interval time.Duration, tuning string) *contender {
 	l := lab.New(b, lab.NoInstall())
-	c := &contender{Lab: l, name: "keepalived", web: l.Service("web"), lan: l.LAN, cycle: time.Second, daemons: map[*lab.Node]*lab.Process{}}
+	c := &contender{Lab: l, name: "keepalived", web: l.Service("web"), lan: l.LAN, cycle: time.Second,
+		daemons: map[*lab.Node]*lab.Process{}}
 	addresses := []string{"10.77.0.200", "fd77::200"}
 	service := c.web.Get()
 	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: addresses[0]}, {IP: addresses[1]}}
-	if _, err := l.Kube.CoreV1().Services(service.Namespace).UpdateStatus(context.Background(), service, metav1.UpdateOptions{}); err != nil {
+	_, err := l.Kube.CoreV1().Services(service.Namespace).UpdateStatus(context.Background(), service,
+		metav1.UpdateOptions{})
+	if err != nil {
 		b.Fatalf("%v", err)
 	}
 	for i, node := range l.Nodes {
@@ -62,7 +66,8 @@ func keepalived(b *bench, interval time.Duration, tuning string) *contender {
 			config += fmt.Sprintf(keepalivedInstance, family, 150-50*i, tuning, addr)
 		}
 		path := l.WriteFile(node.Name+"/keepalived.conf", config)
-		c.daemons[node] = node.Process("keepalived", "keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp",
+		c.daemons[node] = node.Process("keepalived", "keepalived", "--dont-fork", "--log-console",
+			"--no-syslog", "--vrrp",
 			"--use-file="+path, "--pid="+filepath.Dir(path)+"/main.pid", "--vrrp_pid="+filepath.Dir(path)+"/vrrp.pid")
 		c.daemons[node].Start()
 	}

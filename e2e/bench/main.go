@@ -49,8 +49,10 @@ func scenarios(s settings) []scenario {
 func main() {
 	var s settings
 	flag.IntVar(&s.runs, "runs", 20, "runs of each outage; slower scenarios make a half or a quarter as many")
-	flag.DurationVar(&s.soak, "soak", 10*time.Minute, "time under packet loss; the API outage lasts 3/10 of it, load and idling 1/10")
-	flag.StringVar(&s.metalLB, "metallb", "", "also measure the MetalLB in this `folder`, which has controller, speaker and crds/")
+	flag.DurationVar(&s.soak, "soak", 10*time.Minute,
+		"time under packet loss; the API outage lasts 3/10 of it, load and idling 1/10")
+	flag.StringVar(&s.metalLB, "metallb", "",
+		"also measure the MetalLB in this `folder`, which has controller, speaker and crds/")
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "only", regexp.MustCompile(""), "run only the scenarios whose names match this `regexp`")
 	parallel := flag.Int("parallel", 5, "scenarios that may run side by side")
@@ -113,7 +115,7 @@ func runOne(sc scenario, s settings) ([]row, error) {
 	began := time.Now()
 	b := &bench{settings: s}
 	var log bytes.Buffer
-	if lab.Tell(&log, func(t lab.T) { b.T = t; sc.run(b) }) {
+	if lab.Run(&log, func(t lab.T) { b.T = t; sc.run(b) }) {
 		fmt.Fprintf(os.Stderr, "%s took %v\n", sc.name, time.Since(began).Round(time.Second))
 		return b.rows, nil
 	}

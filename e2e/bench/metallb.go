@@ -31,7 +31,8 @@ func checkMetalLB(s *settings) (err error) {
 	}
 	for _, name := range []string{"controller", "speaker", "crds"} {
 		if _, err := os.Stat(filepath.Join(s.metalLB, name)); err != nil {
-			return fmt.Errorf("%w; the folder needs MetalLB's controller and speaker binaries, and its CRDs in crds/", err)
+			return fmt.Errorf("%w; the folder needs MetalLB's controller and speaker binaries, and its CRDs in crds/",
+				err)
 		}
 	}
 	s.metalLB, err = filepath.Abs(s.metalLB)
@@ -63,9 +64,11 @@ func installMetalLB(b *bench, l *lab.Lab) *contender {
 	l.Kubectl("wait", "--for=condition=Established", "--all", "customresourcedefinitions")
 	process := func(host *lab.Host, component string, flags ...string) *lab.Process {
 		l.Apply(fmt.Sprintf(metalLBPod, host.Name, component))
-		l.Kubectl("patch", "pod", host.Name, "-n", l.Namespace, "--subresource=status", fmt.Sprintf(`--patch={"status":{"podIP":"%s"}}`, host.IPv4))
+		l.Kubectl("patch", "pod", host.Name, "-n", l.Namespace, "--subresource=status",
+			fmt.Sprintf(`--patch={"status":{"podIP":"%s"}}`, host.IPv4))
 		return host.Process(component, append([]string{
-			filepath.Join(b.metalLB, component), "--kubeconfig=" + l.API.Kubeconfig, "--namespace=" + l.Namespace, "--pod-name=" + host.Name,
+			filepath.Join(b.metalLB, component), "--kubeconfig=" + l.API.Kubeconfig, "--namespace=" + l.Namespace,
+			"--pod-name=" + host.Name,
 		}, flags...)...)
 	}
 	c.controller = process(l.Control, "controller", "--webhook-mode=disabled", "--disable-cert-rotation")

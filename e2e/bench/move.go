@@ -23,9 +23,9 @@ func nodeReturns(b *bench) {
 	owner := c.settle()
 	h.during(c, owner, func() {
 		for range 20 {
-			mend := pullCable(c, owner.Others()[0])
+			undo := pullCable(c, owner.Others()[0])
 			randomPhase(time.Second)
-			mend()
+			undo()
 			randomPhase(time.Second)
 		}
 	})
@@ -35,8 +35,8 @@ func nodeReturns(b *bench) {
 func (c *contender) returns(runs int) (h harm) {
 	for range runs {
 		first := c.settle()
-		mend := powerOff.strike(c, first)
-		h.during(c, c.WaitOwner(c.web, first.Others()...), mend)
+		undo := powerOff.inflict(c, first)
+		h.during(c, c.WaitOwner(c.web, first.Others()...), undo)
 	}
 	return h
 }
@@ -49,8 +49,9 @@ func partitionHeals(b *bench) {
 	var oneAnswerer, cachesRight samples
 	for range b.fewer(2) {
 		first := c.settle()
-		// Each side keeps the gateway as a witness, and only one the API server, so each has good reason to answer.
-		mend := c.LAN.Partition(append(lab.Hosts(first), c.Client), append(lab.Hosts(first.Others()...), neighbour, c.Control))
+		// Each side still reaches the gateway, and only one the API server, so each has good reason to answer.
+		undo := c.LAN.Partition(append(lab.Hosts(first), c.Client),
+			append(lab.Hosts(first.Others()...), neighbour, c.Control))
 		for _, client := range clients {
 			client.IP("neighbour flush dev eth0")
 			client.Fetch(c.web)
@@ -58,7 +59,7 @@ func partitionHeals(b *bench) {
 		meter, wire := c.MeterSilence(c.web), c.LAN.Capture()
 		randomPhase(c.cycle)
 		began := time.Now()
-		mend()
+		undo()
 		winner, since := c.cachesSettle(clients)
 		cachesRight.add(since.Sub(began))
 		c.Keeps(time.Second, c.web, winner)
@@ -73,7 +74,8 @@ func partitionHeals(b *bench) {
 func lastRivalAnswers(wire *lab.Capture, s *lab.Service, winner *lab.Node, began time.Time) (took []time.Duration) {
 	for _, addr := range s.Addresses() {
 		var last time.Duration
-		for _, f := range wire.Frames(func(f lab.Frame) bool { return f.Kind == lab.Answer && f.Address == addr && f.At != winner.MAC }) {
+		byLoser := func(f lab.Frame) bool { return f.Kind == lab.Answer && f.Address == addr && f.At != winner.MAC }
+		for _, f := range wire.Frames(byLoser) {
 			last = max(last, f.Time.Sub(began))
 		}
 		took = append(took, last)
@@ -99,7 +101,8 @@ func addressFollowsPod(b *bench) {
 			c.WaitWatched(from.NIC)
 			wire, began := c.LAN.Capture(), time.Now()
 			local.SetEndpoints(endpoints...)
-			followed.add(timesTo(wire, local, began, "a claim", func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At == to.MAC })...)
+			followed.add(timesTo(wire, local, began, "a claim",
+				func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At == to.MAC })...)
 			wire.Stop()
 			from = c.WaitOwner(local, to)
 			unanswered.add(meter.Lap()...)

@@ -13,16 +13,17 @@ type fault struct {
 	secondLAN bool
 	// needsAPI is true if the node cannot come back while the API server is down.
 	needsAPI bool
-	strike   func(*contender, *lab.Node) (mend func())
+	inflict  func(*contender, *lab.Node) (undo func())
 }
 
-var powerOff = fault{id: "power-off", name: "owner powered off", needsAPI: true, strike: func(c *contender, node *lab.Node) func() {
-	node.PowerOff()
-	return func() {
-		node.Boot()
-		c.start(node)
-	}
-}}
+var powerOff = fault{id: "power-off", name: "owner powered off", needsAPI: true,
+	inflict: func(c *contender, node *lab.Node) func() {
+		node.PowerOff()
+		return func() {
+			node.Boot()
+			c.start(node)
+		}
+	}}
 
 func pullCable(c *contender, node *lab.Node) func() {
 	node.On(c.lan).PullCable()
@@ -31,16 +32,18 @@ func pullCable(c *contender, node *lab.Node) func() {
 
 var faults = []fault{
 	powerOff,
-	{id: "cable", name: "owner's cable pulled", strike: pullCable},
-	{id: "second-cable", name: "owner's second cable pulled", secondLAN: true, strike: pullCable},
-	{id: "port", name: "owner's port blocked", strike: func(_ *contender, node *lab.Node) func() { return node.Block() }},
+	{id: "cable", name: "owner's cable pulled", inflict: pullCable},
+	{id: "second-cable", name: "owner's second cable pulled", secondLAN: true, inflict: pullCable},
+	{id: "port", name: "owner's port blocked",
+		inflict: func(_ *contender, node *lab.Node) func() { return node.Block() }},
 }
 
 func outageScenarios() (all []scenario) {
 	for _, f := range faults {
 		for _, nodes := range []int{3, 2} {
 			for _, apiDown := range []bool{false, true} {
-				name, figure := fmt.Sprintf("outage/%s/%d-nodes", f.id, nodes), fmt.Sprintf("Outage: %s, %d nodes", f.name, nodes)
+				name := fmt.Sprintf("outage/%s/%d-nodes", f.id, nodes)
+				figure := fmt.Sprintf("Outage: %s, %d nodes", f.name, nodes)
 				if apiDown {
 					name, figure = name+"/api-down", figure+", API server down"
 				}
@@ -56,7 +59,7 @@ func outageScenarios() (all []scenario) {
 	}
 	return append(all,
 		scenario{name: "outage/no-icmp", run: outageWithoutICMP},
-		scenario{name: "outage/no-witness", run: outageWithoutWitness},
+		scenario{name: "outage/no-gateway", run: outageWithoutGateway},
 		scenario{name: "outage/isolated-nodes", run: outageOfIsolatedNodes},
 	)
 }
@@ -70,14 +73,14 @@ func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
 		}
 		meter := c.Client.MeterOutage(c.web)
 		randomPhase(c.cycle)
-		mend := f.strike(c, owner)
+		undo := f.inflict(c, owner)
 		outages.add(meter.Lap()...)
 		meter.Stop()
 		c.WaitOwner(c.web, owner.Others()...)
 		if apiDown && f.needsAPI {
 			c.API.Start()
 		}
-		mend()
+		undo()
 	}
 	return outages
 }
@@ -97,15 +100,16 @@ func outageWithoutICMP(b *bench) {
 	b.times("Outage: owner powered off, ICMP echo dropped", "", degraded(l).outages(powerOff, false, b.fewer(4)))
 }
 
-func outageWithoutWitness(b *bench) {
+func outageWithoutGateway(b *bench) {
 	l := lab.New(b, lab.Nodes(2), lab.NoRoles())
 	l.Gateway.PullCable()
-	b.times("Outage: owner powered off, 2 nodes and no witness", "", fairleadIn(l).outages(powerOff, false, b.fewer(4)))
+	b.times("Outage: owner powered off, 2 nodes and no gateway", "", fairleadIn(l).outages(powerOff, false, b.fewer(4)))
 }
 
 func outageOfIsolatedNodes(b *bench) {
 	l := lab.New(b, lab.NoRoles())
 	nodes := l.LAN.Ports(lab.Hosts(l.Nodes...)...)
 	l.LAN.Drop("iifname " + nodes + " oifname " + nodes)
-	b.times("Outage: owner powered off, nodes cannot hear each other", "", degraded(l).outages(powerOff, false, b.fewer(4)))
+	b.times("Outage: owner powered off, nodes cannot hear each other", "",
+		degraded(l).outages(powerOff, false, b.fewer(4)))
 }

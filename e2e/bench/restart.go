@@ -24,7 +24,8 @@ func stoppedFor(period time.Duration) func(*contender, *lab.Node) {
 const stall = 7 * time.Second
 
 var (
-	sigterm  = absence{"sigterm", "owner's speaker gets SIGTERM, back after 2 s", "300 ms", 2, stoppedFor(2 * time.Second)}
+	sigterm = absence{"sigterm", "owner's speaker gets SIGTERM, back after 2 s", "300 ms", 2,
+		stoppedFor(2 * time.Second)}
 	absences = []absence{
 		sigterm,
 		{"sigterm-30s", "owner's speaker gets SIGTERM, back after 30 s", "300 ms", 10, stoppedFor(30 * time.Second)},
@@ -124,7 +125,8 @@ func oneNode(b *bench) {
 			wire, began := c.lan.Capture(), time.Now()
 			defer wire.Stop()
 			c.start(node)
-			restarts.add(timesTo(wire, c.web, began, "an answer", func(f lab.Frame) bool { return f.Kind == lab.Answer })...)
+			restarts.add(timesTo(wire, c.web, began, "an answer",
+				func(f lab.Frame) bool { return f.Kind == lab.Answer })...)
 		})
 	}
 	meter.Lap()

@@ -21,8 +21,12 @@ type scaleGoals struct {
 
 func scaleScenarios(s settings) (all []scenario) {
 	installers := map[string]func(*bench) *contender{
-		"fairlead": func(b *bench) *contender { return installedFairlead(lab.New(b, lab.NoKubeProxy(), lab.NoRoles())) },
-		"metallb":  func(b *bench) *contender { return installMetalLB(b, lab.New(b, lab.NoKubeProxy(), lab.NoInstall())) },
+		"fairlead": func(b *bench) *contender {
+			return installedFairlead(lab.New(b, lab.NoKubeProxy(), lab.NoRoles()))
+		},
+		"metallb": func(b *bench) *contender {
+			return installMetalLB(b, lab.New(b, lab.NoKubeProxy(), lab.NoInstall()))
+		},
 	}
 	for _, goals := range []scaleGoals{{1000, "8 s", "1 s", "57 MiB"}, {10000, "2 times the floor", "3 s", "100 MiB"}} {
 		for _, name := range []string{"fairlead", "metallb"} {
@@ -31,10 +35,10 @@ func scaleScenarios(s settings) (all []scenario) {
 			}
 			all = append(all,
 				scenario{name: fmt.Sprintf("scale/layer2/%d/%s", goals.size, name), alone: true, run: func(b *bench) {
-					newCrowded(b, installers[name](b), goals, "layer 2").layer2()
+					newScaleRun(b, installers[name](b), goals, "layer 2").layer2()
 				}},
 				scenario{name: fmt.Sprintf("scale/bgp/%d/%s", goals.size, name), alone: true, run: func(b *bench) {
-					newCrowded(b, installers[name](b), goals, "BGP").bgp()
+					newScaleRun(b, installers[name](b), goals, "BGP").bgp()
 				}},
 			)
 		}
@@ -42,56 +46,57 @@ func scaleScenarios(s settings) (all []scenario) {
 	return all
 }
 
-// crowded is a contender that has yet to start, with Services waiting for it. No kube-proxy runs, since three would take
-// both cores.
-type crowded struct {
+// scaleRun is a contender that has yet to start, with Services waiting for it. No kube-proxy runs, since three would
+// take both cores.
+type scaleRun struct {
 	*contender
 	b        *bench
 	goals    scaleGoals
 	protocol string
-	crowd    *lab.Crowd
+	batch    *lab.Batch
 	progress *lab.Progress
 }
 
-func newCrowded(b *bench, c *contender, goals scaleGoals, protocol string) *crowded {
+func newScaleRun(b *bench, c *contender, goals scaleGoals, protocol string) *scaleRun {
 	c.Widen()
 	c.Apply(lab.WidePool)
-	crowd := c.Crowd("web", corev1.ServiceTypeLoadBalancer, goals.size)
-	return &crowded{c, b, goals, protocol, crowd, nil}
+	batch := c.Batch("web", corev1.ServiceTypeLoadBalancer, goals.size)
+	return &scaleRun{c, b, goals, protocol, batch, nil}
 }
 
-func (c *crowded) note(figure, goal, format string, args ...any) {
-	c.b.note(fmt.Sprintf("%d Services, %s, %s: %s", c.goals.size, c.protocol, c.name, figure), c.goal(goal), 1, format, args...)
+func (r *scaleRun) note(figure, goal, format string, args ...any) {
+	r.b.note(fmt.Sprintf("%d Services, %s, %s: %s", r.goals.size, r.protocol, r.name, figure), r.goal(goal), 1,
+		format, args...)
 }
 
 const l2Advertisement = "{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}"
 
-func (c *crowded) layer2() {
-	c.Apply(l2Advertisement)
-	c.floor("before")
-	claims := c.LAN.FollowClaims()
-	began := c.begin()
-	addresses, assigned := c.progress.WaitAssigned()
-	c.crowd.Wait("addresses to be announced", func() int { return claims.Count(nil) })
+func (r *scaleRun) layer2() {
+	r.Apply(l2Advertisement)
+	r.floor("before")
+	claims := r.LAN.FollowClaims()
+	began := r.begin()
+	addresses, assigned := r.progress.WaitAssigned()
+	r.batch.Wait("addresses to be announced", func() int { return claims.Count(nil) })
 	answered := lastClaim(claims)
-	c.note("start, to all assigned", "2 times the floor", "%.1f s", assigned.Sub(began).Seconds())
-	c.note("start, to all answered", c.goals.answered, "%.1f s", answered.Sub(began).Seconds())
-	c.settleAndCount(began)
+	r.note("start, to all assigned", "2 times the floor", "%.1f s", assigned.Sub(began).Seconds())
+	r.note("start, to all answered", r.goals.answered, "%.1f s", answered.Sub(began).Seconds())
+	r.settleAndCount(began)
 
-	c.answers(addresses)
-	c.failover(claims)
-	c.controller.Kill()
-	for _, daemon := range c.daemons {
+	r.answers(addresses)
+	r.failover(claims)
+	r.controller.Kill()
+	for _, daemon := range r.daemons {
 		daemon.Kill()
 	}
-	c.progress.Stop()
-	c.floor("after")
+	r.progress.Stop()
+	r.floor("after")
 }
 
-func (c *crowded) begin() time.Time {
-	c.progress = c.crowd.Follow()
+func (r *scaleRun) begin() time.Time {
+	r.progress = r.batch.Follow()
 	began := time.Now()
-	c.startAll()
+	r.startAll()
 	return began
 }
 
@@ -105,23 +110,23 @@ func lastClaim(claims *lab.Claims) (last time.Time) {
 }
 
 // settleAndCount waits until all is written, and says what it took.
-func (c *crowded) settleAndCount(began time.Time) {
-	if c.name == fairleadName {
-		c.note("start, to all Ready", "", "%.1f s", c.progress.WaitReady().Sub(began).Seconds())
+func (r *scaleRun) settleAndCount(began time.Time) {
+	if r.name == fairleadName {
+		r.note("start, to all Ready", "", "%.1f s", r.progress.WaitReady().Sub(began).Seconds())
 	}
-	c.waitQuiet()
-	m := c.memory(c.b)
-	c.note("CPU time of all four processes", "", "%.0f s", c.cpu(c.b).Seconds())
+	r.waitQuiet()
+	m := r.memory(r.b)
+	r.note("CPU time of all four processes", "", "%.0f s", r.cpu(r.b).Seconds())
 	goal := ""
-	if c.protocol == "layer 2" {
-		goal = "speaker " + c.goals.speaker
+	if r.protocol == "layer 2" {
+		goal = "speaker " + r.goals.speaker
 	}
-	c.note("resident memory, controller / largest speaker", goal, "%.0f / %.0f MiB", m.controller, m.speaker)
-	if c.name != fairleadName {
+	r.note("resident memory, controller / largest speaker", goal, "%.0f / %.0f MiB", m.controller, m.speaker)
+	if r.name != fairleadName {
 		return // it runs as the administrator, whose requests are not logged
 	}
 	var own, shared float64
-	for _, r := range c.API.Requests() {
+	for _, r := range r.API.Requests() {
 		switch {
 		case !r.IsWrite() || r.Resource == "leases":
 		case strings.HasPrefix(r.Resource, "service") || r.Resource == "events":
@@ -133,23 +138,24 @@ func (c *crowded) settleAndCount(began time.Time) {
 	if goal != "" {
 		goal = "5"
 	}
-	c.note("API writes for each Service", goal, "%.2f, and %.0f in all to pools and Speakers", own/float64(c.goals.size), shared)
+	r.note("API writes for each Service", goal, "%.2f, and %.0f in all to pools and Speakers",
+		own/float64(r.goals.size), shared)
 }
 
 // waitQuiet waits until the API server has stored nothing but Leases for a while.
-func (c *crowded) waitQuiet() {
+func (r *scaleRun) waitQuiet() {
 	const period, leaseWrites = 2 * time.Second, 8
-	c.WaitUpTo(time.Hour, "the writes to end", func() error {
-		before := c.API.Revision()
+	r.WaitUpTo(time.Hour, "the writes to end", func() error {
+		before := r.API.Revision()
 		time.Sleep(period)
-		if writes := c.API.Revision() - before; writes > leaseWrites {
+		if writes := r.API.Revision() - before; writes > leaseWrites {
 			return fmt.Errorf("there were %d in %v", writes, period)
 		}
 		return nil
 	})
 }
 
-func (c *crowded) answers(addresses []netip.Addr) {
+func (r *scaleRun) answers(addresses []netip.Addr) {
 	const asked, burst, pause = 1000, 5000, 2 * time.Millisecond
 	pick := func(count int) []netip.Addr {
 		picked := make([]netip.Addr, count)
@@ -161,46 +167,48 @@ func (c *crowded) answers(addresses []netip.Addr) {
 	report := func(figure, goal string, wanted int, took []time.Duration) {
 		slices.Sort(took)
 		if len(took) == 0 {
-			c.note(figure, goal, "none of %d answered", wanted)
+			r.note(figure, goal, "none of %d answered", wanted)
 			return
 		}
-		c.note(figure, goal, "median %d us, 99%% within %d us, %d of %d unanswered",
+		r.note(figure, goal, "median %d us, 99%% within %d us, %d of %d unanswered",
 			took[len(took)/2].Microseconds(), took[len(took)*99/100].Microseconds(), wanted-len(took), wanted)
 	}
-	report("ARP answer", "below MetalLB's", asked, c.LAN.TimeAnswers(pick(asked), pause))
+	report("ARP answer", "below MetalLB's", asked, r.LAN.TimeAnswers(pick(asked), pause))
 	report("floor, the kernel's ARP answer for its own address", "", asked,
-		c.LAN.TimeAnswers(slices.Repeat([]netip.Addr{c.Nodes[0].IPv4}, asked), pause))
-	c.note(fmt.Sprintf("burst of %d ARP requests", burst), "all", "%d answered", c.LAN.Burst(pick(burst)))
+		r.LAN.TimeAnswers(slices.Repeat([]netip.Addr{r.Nodes[0].IPv4}, asked), pause))
+	r.note(fmt.Sprintf("burst of %d ARP requests", burst), "all", "%d answered", r.LAN.Burst(pick(burst)))
 
 	// A Node's labels can bear on every address, so each change has them all looked at again.
 	var took []time.Duration
 	const resyncs = 10
 	for i := range resyncs {
-		c.Nodes[0].Label("resync", fmt.Sprint(i))
-		took = append(took, c.LAN.TimeAnswers(pick(asked/resyncs), pause/4)...)
+		r.Nodes[0].Label("resync", fmt.Sprint(i))
+		took = append(took, r.LAN.TimeAnswers(pick(asked/resyncs), pause/4)...)
 	}
 	report("ARP answer during full resyncs", "below MetalLB's", asked, took)
-	c.waitQuiet()
+	r.waitQuiet()
 }
 
-func (c *crowded) failover(claims *lab.Claims) {
-	victim := c.Nodes[0]
-	c.ready(victim)
-	share := c.goals.size - claims.Count(victim)
+func (r *scaleRun) failover(claims *lab.Claims) {
+	victim := r.Nodes[0]
+	r.ready(victim)
+	share := r.goals.size - claims.Count(victim)
 	began := time.Now()
 	victim.PowerOff()
-	c.crowd.Wait("addresses to move", func() int { return claims.Count(victim) })
-	c.note(fmt.Sprintf("node powered off, to its %d addresses announced by others", share), c.goals.moved, "%.2f s", lastClaim(claims).Sub(began).Seconds())
-	if c.name == fairleadName {
-		c.waitQuiet()
-		c.note("Services that stopped being Ready meanwhile", "none", "%d", c.progress.Setbacks())
+	r.batch.Wait("addresses to move", func() int { return claims.Count(victim) })
+	r.note(fmt.Sprintf("node powered off, to its %d addresses announced by others", share), r.goals.moved, "%.2f s",
+		lastClaim(claims).Sub(began).Seconds())
+	if r.name == fairleadName {
+		r.waitQuiet()
+		r.note("Services that stopped being Ready meanwhile", "none", "%d", r.progress.Setbacks())
 	}
 }
 
 // floor times the API server alone. It is quicker once its heap has grown, so it is timed both before and after.
-func (c *crowded) floor(when string) {
-	patching, replacing := c.crowd.TimeStatusWrites()
-	c.note("floor "+when+", a bare status write each, 16 at a time", "", "%.1f s by PATCH, %.1f s by PUT", patching.Seconds(), replacing.Seconds())
+func (r *scaleRun) floor(when string) {
+	patching, replacing := r.batch.TimeStatusWrites()
+	r.note("floor "+when+", a bare status write each, 16 at a time", "", "%.1f s by PATCH, %.1f s by PUT",
+		patching.Seconds(), replacing.Seconds())
 }
 
 const (
@@ -220,21 +228,21 @@ protocol bgp from nodes { neighbor 10.77.0.13 as 64601; }
 `
 )
 
-func (c *crowded) bgp() {
-	router := c.Gateway.AddRouter(lab.BIRD)
+func (r *scaleRun) bgp() {
+	router := r.Gateway.AddRouter(lab.BIRD)
 	router.Start(birdForThree)
-	c.Apply(bgpEverything)
-	began := c.begin()
-	_, assigned := c.progress.WaitAssigned()
-	c.crowd.Wait("every node's routes to reach the router", func() int { return router.Paths() / len(c.Nodes) })
+	r.Apply(bgpEverything)
+	began := r.begin()
+	_, assigned := r.progress.WaitAssigned()
+	r.batch.Wait("every node's routes to reach the router", func() int { return router.Paths() / len(r.Nodes) })
 	routed := time.Now()
-	c.note("start, to all assigned", "", "%.1f s", assigned.Sub(began).Seconds())
-	c.note("last assignment, to every node's routes at the router", "2 s", "%.2f s", routed.Sub(assigned).Seconds())
-	if c.goals.size <= 1000 {
-		c.settleAndCount(began)
+	r.note("start, to all assigned", "", "%.1f s", assigned.Sub(began).Seconds())
+	r.note("last assignment, to every node's routes at the router", "2 s", "%.2f s", routed.Sub(assigned).Seconds())
+	if r.goals.size <= 1000 {
+		r.settleAndCount(began)
 		return
 	}
 	// A status object and an Event for each Service and node take the API server many minutes more.
-	m := c.memory(c.b)
-	c.note("resident memory by then, controller / largest speaker", "", "%.0f / %.0f MiB", m.controller, m.speaker)
+	m := r.memory(r.b)
+	r.note("resident memory by then, controller / largest speaker", "", "%.0f / %.0f MiB", m.controller, m.speaker)
 }

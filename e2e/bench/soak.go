@@ -49,10 +49,10 @@ func underLoss(b *bench) {
 	}
 	c.ready(owners[c.web])
 	wire := c.LAN.Capture()
-	mend := c.LAN.Lose(percent)
+	undo := c.LAN.Lose(percent)
 	time.Sleep(b.soak)
 	wire.Stop()
-	mend()
+	undo()
 	total := 0
 	for s, owner := range owners {
 		total += moves(wire, s, owner)

@@ -40,9 +40,11 @@ func (b *bench) times(figure, goal string, runs samples) {
 		}
 		slices.Sort(series)
 		n := len(series)
-		medians, worsts = append(medians, milliseconds((series[(n-1)/2]+series[n/2])/2)), append(worsts, milliseconds(series[n-1]))
+		medians = append(medians, milliseconds((series[(n-1)/2]+series[n/2])/2))
+		worsts = append(worsts, milliseconds(series[n-1]))
 	}
-	b.note(figure, goal, len(runs), "median %s ms, worst %s ms", strings.Join(medians, " / "), strings.Join(worsts, " / "))
+	b.note(figure, goal, len(runs), "median %s ms, worst %s ms",
+		strings.Join(medians, " / "), strings.Join(worsts, " / "))
 }
 
 func milliseconds(d time.Duration) string {
@@ -59,7 +61,8 @@ func randomPhase(period time.Duration) { time.Sleep(rand.N(period)) }
 
 // printTable writes Markdown whose columns also line up in a terminal.
 func printTable(w io.Writer, rows []row, took time.Duration) {
-	rows = slices.Insert(rows, 0, row{"Figure", "Runs", "Measured (IPv4 / IPv6)", "Goal"}, row{"---", "---", "---", "---"})
+	rows = slices.Insert(rows, 0, row{"Figure", "Runs", "Measured (IPv4 / IPv6)", "Goal"},
+		row{"---", "---", "---", "---"})
 	var figure, measured, goal int
 	for _, r := range rows {
 		figure, measured, goal = max(figure, len(r.figure)), max(measured, len(r.measured)), max(goal, len(r.goal))
@@ -69,6 +72,8 @@ func printTable(w io.Writer, rows []row, took time.Duration) {
 		fmt.Fprintf(w, "| %-*s | %4s | %-*s | %-*s |\n", figure, r.figure, r.runs, measured, r.measured, goal, r.goal)
 	}
 	fmt.Fprintf(w, "\nAn outage is the longest gap in a UDP echo sent through kube-proxy every %v.\n", lab.EchoInterval)
-	fmt.Fprintf(w, "Unanswered time is the longest gap in the answers to ARP or NDP asked every %v.\n", lab.QuestionInterval)
-	fmt.Fprintf(w, "Measured in %v on %d cores, %s/%s.\n", took.Round(time.Second), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
+	fmt.Fprintf(w, "Unanswered time is the longest gap in the answers to ARP or NDP asked every %v.\n",
+		lab.QuestionInterval)
+	fmt.Fprintf(w, "Measured in %v on %d cores, %s/%s.\n",
+		took.Round(time.Second), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 }

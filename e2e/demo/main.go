@@ -29,7 +29,7 @@ func main() {
 		step("Getting etcd and Kubernetes, and building Fairlead")
 	}
 	lab.Isolate(tools...)
-	ok := lab.Tell(os.Stdout, func(t lab.T) {
+	ok := lab.Run(os.Stdout, func(t lab.T) {
 		l := install(t)
 		web := serve(l)
 		dead := failOver(l, web)
@@ -110,7 +110,8 @@ func failOver(l *lab.Lab, web *lab.Service) *lab.Node {
 
 func openShell(t lab.T, l *lab.Lab, web *lab.Service) {
 	step("A shell on the client. Leaving it ends the demo. Try:")
-	say("curl http://%s/\nkubectl describe service web\nkubectl get speakers,servicel2statuses -n %s", web.Addresses()[0], l.Namespace)
+	say("curl http://%s/\nkubectl describe service web\nkubectl get speakers,servicel2statuses -n %s",
+		web.Addresses()[0], l.Namespace)
 	// The user's start-up files may set a KUBECONFIG and a PATH of their own.
 	cmd := l.Command("bash", "--norc")
 	cmd.Env = append(cmd.Env, `PS1=client\$ `, "PATH="+lab.Path("bin/lab")+":"+os.Getenv("PATH"))

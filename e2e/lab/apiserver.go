@@ -48,7 +48,8 @@ const (
 
 func (l *Lab) startCluster() {
 	l.t.Helper()
-	etcd := l.Control.Process("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=error",
+	etcd := l.Control.Process("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync",
+		"--logger=zap", "--log-level=error",
 		"--heartbeat-interval=20", "--election-timeout=100")
 	etcd.reportedLines = 0
 	etcd.Start()
@@ -66,8 +67,10 @@ func (l *Lab) startCluster() {
 		"--service-account-issuer=lab", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		"--token-auth-file="+l.WriteFile("tokens.csv", adminToken+",admin,admin,system:masters\n"),
 		"--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16,fd96::/112",
-		"--audit-policy-file="+l.WriteFile("audit.yaml", auditPolicy), "--audit-log-path="+a.auditLog, "--audit-log-maxsize=0",
-		"--runtime-config="+unusedAPIs, "--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
+		"--audit-policy-file="+l.WriteFile("audit.yaml", auditPolicy), "--audit-log-path="+a.auditLog,
+		"--audit-log-maxsize=0",
+		"--runtime-config="+unusedAPIs,
+		"--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
 		"--enable-priority-and-fairness=false", "--endpoint-reconciler-type=none", "--profiling=false")
 	a.process.Env = []string{"GOGC=400"} // trades memory for the collector's share of a start
 	a.process.reportedLines = 0

@@ -70,7 +70,9 @@ func (a *APIServer) Requests() (requests []Request) {
 			continue // it is being written, or the server was killed in the middle of it
 		}
 		r := event.request()
-		starting := slices.ContainsFunc(a.starts, func(p period) bool { return r.Time.After(p.from) && r.Time.Before(p.to) })
+		starting := slices.ContainsFunc(a.starts, func(p period) bool {
+			return r.Time.After(p.from) && r.Time.Before(p.to)
+		})
 		if !r.Denied || !starting {
 			requests = append(requests, r)
 		}

@@ -33,7 +33,8 @@ func (h *Host) reaches(address string) error {
 
 // Get makes one HTTP request from the host, on a new connection, and returns the body of a 200 answer.
 func (h *Host) Get(server netip.AddrPort, path string) (string, error) {
-	client := http.Client{Timeout: 4 * tryTimeout, Transport: &http.Transport{DialContext: h.dial, DisableKeepAlives: true}}
+	client := http.Client{Timeout: 4 * tryTimeout,
+		Transport: &http.Transport{DialContext: h.dial, DisableKeepAlives: true}}
 	response, err := client.Get("http://" + server.String() + path)
 	if err != nil {
 		return "", err

@@ -63,7 +63,9 @@ func (l *Lab) WaitFindings(patterns ...string) (first Finding) {
 			return err
 		}
 		for _, pattern := range slices.Backward(patterns) {
-			i := slices.IndexFunc(findings, func(f Finding) bool { return regexp.MustCompile(pattern).MatchString(f.String()) })
+			i := slices.IndexFunc(findings, func(f Finding) bool {
+				return regexp.MustCompile(pattern).MatchString(f.String())
+			})
 			if i < 0 {
 				return fmt.Errorf("none matches %s:%s", pattern, listed(findings))
 			}
@@ -78,7 +80,8 @@ func (l *Lab) WaitFindings(patterns ...string) (first Finding) {
 func (l *Lab) WaitNoFinding(pattern string) {
 	l.Wait("doctor to find no "+pattern, func() error {
 		findings, err := l.Doctor()
-		if slices.ContainsFunc(findings, func(f Finding) bool { return regexp.MustCompile(pattern).MatchString(f.String()) }) {
+		if slices.ContainsFunc(findings,
+			func(f Finding) bool { return regexp.MustCompile(pattern).MatchString(f.String()) }) {
 			return fmt.Errorf("it finds:%s", listed(findings))
 		}
 		return err

@@ -9,7 +9,8 @@ import (
 // Etcd returns the API server's store, whose data outlasts a restart.
 func (a *APIServer) Etcd() *Process {
 	processes := a.lab.Control.processes
-	return processes[slices.IndexFunc(processes, func(p *Process) bool { return p.Command != nil && p.Command[0] == "etcd" })]
+	return processes[slices.IndexFunc(processes,
+		func(p *Process) bool { return p.Command != nil && p.Command[0] == "etcd" })]
 }
 
 // Certificate returns the API server's, for a proxy that takes its place on the same host.

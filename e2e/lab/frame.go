@@ -137,7 +137,8 @@ func (n *NIC) solicitation(source, target netip.Addr, to MAC, options ...ndp.Opt
 		destination = netip.AddrFrom16([16]byte{0xff, 0x02, 11: 1, 0xff, t[13], t[14], t[15]})
 	}
 	// Only an address that is not IPv6 can fail this.
-	message, _ := ndp.MarshalMessageChecksum(&ndp.NeighborSolicitation{TargetAddress: target, Options: options}, source, destination)
+	message, _ := ndp.MarshalMessageChecksum(&ndp.NeighborSolicitation{TargetAddress: target, Options: options},
+		source, destination)
 	header := []byte{0x86, 0xdd, 6 << 4, 0, 0, 0, 0, byte(len(message)), unix.IPPROTO_ICMPV6, ndpHopLimit}
 	return slices.Concat(to[:], n.MAC[:], header, source.AsSlice(), destination.AsSlice(), message)
 }

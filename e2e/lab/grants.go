@@ -64,7 +64,8 @@ func Grants(path string) (grants []Grant, err error) {
 				return o.Kind == binding.RoleRef.Kind && o.Metadata.Name == binding.RoleRef.Name
 			})
 			if i < 0 {
-				return nil, fmt.Errorf("the manifest binds %s %s, which it does not ship", binding.RoleRef.Kind, binding.RoleRef.Name)
+				return nil, fmt.Errorf("the manifest binds %s %s, which it does not ship",
+					binding.RoleRef.Kind, binding.RoleRef.Name)
 			}
 			grants = append(grants, grantsOf(subject.Name, objects[i].Rules)...)
 		}

@@ -39,7 +39,9 @@ func (l *Lab) AddHost(name string) *Host {
 	// A new namespace inherits its IPv4 settings from the machine, which may have any. Duplicate address detection
 	// would only make every link take seconds to come up.
 	for _, scope := range []string{"all", "default"} {
-		for _, setting := range []string{"forwarding", "rp_filter", "send_redirects", "accept_redirects", "arp_accept", "arp_ignore", "proxy_arp"} {
+		for _, setting := range []string{
+			"forwarding", "rp_filter", "send_redirects", "accept_redirects", "arp_accept", "arp_ignore", "proxy_arp",
+		} {
 			h.Sysctl("net.ipv4.conf."+scope+"."+setting, "0")
 		}
 		h.Sysctl("net.ipv6.conf."+scope+".accept_dad", "0")

@@ -17,7 +17,8 @@ import (
 // Command prepares a program that finds the lab's cluster as its administrator. It must be started on a host.
 func (l *Lab) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.API.Kubeconfig, "KUBECACHEDIR="+filepath.Join(l.Dir, "kubectl"), "KUBERC=off")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.API.Kubeconfig,
+		"KUBECACHEDIR="+filepath.Join(l.Dir, "kubectl"), "KUBERC=off")
 	return cmd
 }
 

@@ -118,7 +118,7 @@ func (l *Lab) buildLANs() {
 	}
 }
 
-// Use makes the lab report to t until t ends, for stories told one after another as subtests. Connections, meters,
+// Use makes the lab report to t until t ends, for stories that run one after another as subtests. Connections, meters,
 // captures and network faults begun meanwhile end with t; hosts, processes and API objects stay.
 func (l *Lab) Use(t T) {
 	outer := l.t

@@ -14,7 +14,7 @@ type LAN struct {
 	lab    *Lab
 	number int
 	bridge string
-	// observer asks who answers for an address. If the client did, the answers would mend its caches, and hide a
+	// observer asks who answers for an address. If the client did, the answers would refresh its caches, and hide a
 	// missing announcement.
 	observer *NIC
 }
@@ -85,7 +85,8 @@ func (n *NIC) create() {
 
 func (n *NIC) addAddresses() {
 	n.lan.lab.t.Helper()
-	n.host.IP("address add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s\nlink set %[1]s up", n.Interface, n.IPv4, n.IPv6)
+	n.host.IP("address add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s\nlink set %[1]s up",
+		n.Interface, n.IPv4, n.IPv6)
 }
 
 // Recreate deletes the interface and makes it again, with a new index and the same addresses. Routes through it go.
@@ -108,31 +109,35 @@ func (n *NIC) PlugCable() {
 }
 
 // Block has the switch drop all that the interface sends or is sent, with its carrier up.
-func (n *NIC) Block() (mend func()) {
+func (n *NIC) Block() (undo func()) {
 	n.lan.lab.t.Helper()
 	return n.lan.Drop("iifname "+n.port, "oifname "+n.port)
 }
 
 // Partition has the switch drop all that passes between the hosts of one side and those of the other. A host on
 // neither side still reaches both.
-func (lan *LAN) Partition(side, otherSide []*Host) (mend func()) {
+func (lan *LAN) Partition(side, otherSide []*Host) (undo func()) {
 	lan.lab.t.Helper()
 	a, b := lan.Ports(side...), lan.Ports(otherSide...)
 	return lan.Drop("iifname "+a+" oifname "+b, "iifname "+b+" oifname "+a)
 }
 
 // Lose has the switch drop a share of all frames at random, for each receiver separately.
-func (lan *LAN) Lose(percent int) (mend func()) {
+func (lan *LAN) Lose(percent int) (undo func()) {
 	lan.lab.t.Helper()
 	return lan.Drop(fmt.Sprintf("numgen random mod 100 < %d", percent))
 }
 
-// Drop has the switch drop the frames that fit any of the nftables matches, until mend is called or the story ends.
-func (lan *LAN) Drop(matches ...string) (mend func()) {
+// Drop has the switch drop the frames that fit any of the nftables matches, until undo is called or the story ends.
+func (lan *LAN) Drop(matches ...string) (undo func()) {
 	l := lan.lab
 	l.t.Helper()
 	table := fmt.Sprintf("bridge fault%d", l.nextSerial())
-	l.fabric.Nft("table %s {\nchain forward {\ntype filter hook forward priority 0\niifname != %s accept\n%s drop\n}\n}",
+	l.fabric.Nft(`table %s { chain forward {
+		type filter hook forward priority 0
+		iifname != %s accept
+		%s drop
+	}; }`,
 		table, lan.Ports(l.hosts...), strings.Join(matches, " drop\n"))
 	return l.untilStoryEnds(func() { l.fabric.Nft("delete table %s", table) })
 }

@@ -66,7 +66,8 @@ func (l *Lab) AddNode() *Node {
 		// The zeros keep it from settings that belong to the whole machine.
 		n.kubeProxy = n.Process("kube-proxy", "kube-proxy", "--proxy-mode=nftables", "--hostname-override="+n.Name,
 			"--kubeconfig="+l.API.Kubeconfig, "--cluster-cidr=10.244.0.0/16,fd44::/32", "--oom-score-adj=0",
-			"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")
+			"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0",
+			"--conntrack-tcp-timeout-close-wait=0")
 		n.kubeProxy.reportedLines = 0
 		n.kubeProxy.Start()
 	}
@@ -81,12 +82,14 @@ func (n *Node) AddRoutes() {
 	n.RouteThrough(l.Gateway.NIC)
 	if l.SecondLAN != nil {
 		router := l.Gateway.On(l.SecondLAN)
-		n.IP("route replace default via %s metric 2000\nroute replace ::/0 via %s metric 2000", router.IPv4, router.IPv6)
+		n.IP("route replace default via %s metric 2000\nroute replace ::/0 via %s metric 2000",
+			router.IPv4, router.IPv6)
 	}
 	routes := ""
 	for i := range nodeNames {
 		if other := firstNodeNumber + i; other != int(n.number) {
-			routes += fmt.Sprintf("route replace 10.244.%[1]d.0/24 via 10.77.0.%[1]d\nroute replace fd44:%[1]d::/64 via fd77::%[1]d\n", other)
+			routes += fmt.Sprintf("route replace 10.244.%[1]d.0/24 via 10.77.0.%[1]d\n"+
+				"route replace fd44:%[1]d::/64 via fd77::%[1]d\n", other)
 		}
 	}
 	n.IP("%s", routes)
@@ -123,7 +126,8 @@ func (n *Node) PowerOff() {
 	n.killAll()
 }
 
-// Boot brings a node back after PowerOff, with no memory of connections, neighbours or added addresses, and starts its kube-proxy.
+// Boot brings a node back after PowerOff, with no memory of connections, neighbours or added addresses, and starts its
+// kube-proxy.
 func (n *Node) Boot() {
 	n.lab.t.Helper()
 	n.Nft("flush ruleset")
@@ -169,7 +173,8 @@ func (n *Node) Unlabel(key string) {
 
 func (n *Node) patch(patch string) {
 	n.lab.t.Helper()
-	_, err := n.lab.Kube.CoreV1().Nodes().Patch(context.Background(), n.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := n.lab.Kube.CoreV1().Nodes().Patch(context.Background(), n.Name, types.MergePatchType, []byte(patch),
+		metav1.PatchOptions{})
 	n.lab.must(err)
 }
 

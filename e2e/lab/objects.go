@@ -8,7 +8,8 @@ import (
 
 // AddressPool is an IPAddressPool whose spec has these fields, in YAML's flow style.
 func AddressPool(name, fields string) string {
-	return fmt.Sprintf("---\n{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: %s}, spec: {%s}}\n", name, fields)
+	return fmt.Sprintf("---\n{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: %s}, spec: {%s}}\n",
+		name, fields)
 }
 
 // L2Pool is a pool that only Services that name it get addresses from.
@@ -42,7 +43,8 @@ func BGPObject(kind, name, spec string) string {
 	if kind == "BGPPeer" {
 		version = "v1beta2"
 	}
-	return fmt.Sprintf("---\napiVersion: metallb.io/%s\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", version, kind, name, spec)
+	return fmt.Sprintf("---\napiVersion: metallb.io/%s\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n",
+		version, kind, name, spec)
 }
 
 // PatientBFD takes three seconds to see a failure at either end, so that a busy machine causes none.
@@ -53,5 +55,6 @@ const (
 
 // ConfigMapWith is a ConfigMap with one key.
 func ConfigMapWith(name, labels, key, value string) string {
-	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {%s}}, data: {%s: %q}}\n", name, labels, key, value)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {%s}}, data: {%s: %q}}\n",
+		name, labels, key, value)
 }

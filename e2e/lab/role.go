@@ -114,7 +114,8 @@ func (l *Lab) KubeconfigOf(account string) string {
 	request := &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},
 	}
-	token, err := l.Kube.CoreV1().ServiceAccounts(l.Namespace).CreateToken(context.Background(), account, request, metav1.CreateOptions{})
+	token, err := l.Kube.CoreV1().ServiceAccounts(l.Namespace).CreateToken(context.Background(), account, request,
+		metav1.CreateOptions{})
 	l.must(err)
 	return l.API.writeKubeconfig(account, token.Status.Token)
 }

@@ -134,7 +134,8 @@ func (r *Router) Routes(prefix netip.Prefix) ([]Route, error) {
 func (r *Router) HasNextHops(prefix netip.Prefix, want ...netip.Addr) error {
 	routes, err := r.Routes(prefix)
 	want = slices.SortedFunc(slices.Values(want), netip.Addr.Compare)
-	if err == nil && !slices.EqualFunc(routes, want, func(route Route, hop netip.Addr) bool { return route.NextHop == hop }) {
+	through := func(route Route, hop netip.Addr) bool { return route.NextHop == hop }
+	if err == nil && !slices.EqualFunc(routes, want, through) {
 		return fmt.Errorf("%s has the routes %+v to %s, and should have the next hops %v", r.Kind, routes, prefix, want)
 	}
 	return err
@@ -158,7 +159,9 @@ func (r *Router) Reaches(addresses []netip.Addr, nodes ...*Node) error {
 func (r *Router) WaitReaches(s *Service, nodes ...*Node) {
 	r.lab.t.Helper()
 	addresses := s.Addresses()
-	r.lab.Wait(fmt.Sprintf("%s to route %s through %v", r.Kind, s.Name, nodes), func() error { return r.Reaches(addresses, nodes...) })
+	r.lab.Wait(fmt.Sprintf("%s to route %s through %v", r.Kind, s.Name, nodes), func() error {
+		return r.Reaches(addresses, nodes...)
+	})
 }
 
 // WaitRoute waits until the router has this path to a prefix, among any others.

@@ -25,7 +25,8 @@ func newBIRD(h *Host, folder string) *bird {
 
 func (b *bird) write(config string) {
 	b.host.lab.t.Helper()
-	b.host.lab.must(os.WriteFile(b.config, []byte("log stderr all;\ndebug protocols { states, events };\n"+config), 0o600))
+	b.host.lab.must(os.WriteFile(b.config, []byte("log stderr all;\ndebug protocols { states, events };\n"+config),
+		0o600))
 	b.host.Run("bird", "-p", "-c", b.config)
 }
 
@@ -82,7 +83,8 @@ func parseBIRDRoute(attributes string) (route Route, err error) {
 		case "BGP.local_pref":
 			route.LocalPref, err = strconv.Atoi(value)
 		case "BGP.community", "BGP.large_community":
-			communities = append(communities, strings.Fields(strings.NewReplacer("(", "", ")", "", ", ", ":", ",", ":").Replace(value))...)
+			communities = append(communities,
+				strings.Fields(strings.NewReplacer("(", "", ")", "", ", ", ":", ",", ":").Replace(value))...)
 		}
 		if err != nil {
 			return route, err
@@ -125,7 +127,8 @@ func (b *bird) bfd() ([]BFDSession, error) {
 		if err != nil {
 			return nil, err
 		}
-		sessions = append(sessions, BFDSession{Neighbor: neighbor, Up: state == "Up", DetectMillis: int(math.Round(timeout * 1000))})
+		sessions = append(sessions,
+			BFDSession{Neighbor: neighbor, Up: state == "Up", DetectMillis: int(math.Round(timeout * 1000))})
 	}
 	return sessions, err
 }

@@ -33,7 +33,8 @@ func newFRR(h *Host, folder string) *frr {
 	for _, name := range frrDaemons {
 		command := []string{
 			"unshare", "--mount", "sh", "-c", frrWrapper, folder, "/usr/lib/frr/" + name,
-			"--user=root", "--group=root", "--config_file=/dev/null", "--log=stdout", "--log-level=info", "--vty_port=0",
+			"--user=root", "--group=root", "--config_file=/dev/null", "--log=stdout",
+			"--log-level=info", "--vty_port=0",
 			"--vty_socket=" + folder, "--socket=" + f.file("zserv"), "--pid_file=" + f.file(name+".pid"),
 		}
 		if name == "bfdd" {
@@ -117,9 +118,10 @@ func (f *frr) routes(prefix netip.Prefix) ([]Route, error) {
 			continue
 		}
 		routes = append(routes, Route{
-			NextHop:     path.NextHops[0].IP,
-			ASPath:      strings.TrimPrefix(path.ASPath.String, "Local"),
-			Communities: sortedWords(strings.Fields(frrCommunities.Replace(path.Community.String) + " " + path.LargeCommunity.String)),
+			NextHop: path.NextHops[0].IP,
+			ASPath:  strings.TrimPrefix(path.ASPath.String, "Local"),
+			Communities: sortedWords(strings.Fields(frrCommunities.Replace(path.Community.String) + " " +
+				path.LargeCommunity.String)),
 			// BIRD shows the default where FRR shows nothing.
 			LocalPref: cmp.Or(path.LocPrf, 100),
 		})
@@ -134,7 +136,8 @@ func (f *frr) neighbor(addr netip.Addr) (Neighbor, error) {
 		AddressFamilyInfo     map[string]struct{ SentPrefixCounter int }
 	}](f, "bgpd", "show bgp neighbors "+addr.String())
 	n := neighbors[addr.String()]
-	return Neighbor{n.RemoteRouterID, n.BGPTimerHoldTimeMsecs / 1000, n.AddressFamilyInfo["ipv4Unicast"].SentPrefixCounter}, err
+	return Neighbor{n.RemoteRouterID, n.BGPTimerHoldTimeMsecs / 1000,
+		n.AddressFamilyInfo["ipv4Unicast"].SentPrefixCounter}, err
 }
 
 func (f *frr) bfd() ([]BFDSession, error) {
@@ -147,7 +150,9 @@ func (f *frr) bfd() ([]BFDSession, error) {
 	}](f, "bfdd", "show bfd peers")
 	var sessions []BFDSession
 	for _, p := range peers {
-		sessions = append(sessions, BFDSession{Neighbor: p.Peer, Up: p.Status == "up", DetectMillis: p.RemoteMultiplier * max(p.Receive, p.RemoteTransmit)})
+		sessions = append(sessions, BFDSession{
+			Neighbor: p.Peer, Up: p.Status == "up", DetectMillis: p.RemoteMultiplier * max(p.Receive, p.RemoteTransmit),
+		})
 	}
 	return sessions, err
 }

@@ -19,7 +19,8 @@ func (r *Router) installed(addr netip.Addr) (hops []netip.Addr, err error) {
 		family = netlink.FAMILY_V6
 	}
 	err = r.Do(func() error {
-		routes, err := netlink.RouteListFiltered(family, &netlink.Route{Dst: netipx.AddrIPNet(addr)}, netlink.RT_FILTER_DST)
+		routes, err := netlink.RouteListFiltered(family, &netlink.Route{Dst: netipx.AddrIPNet(addr)},
+			netlink.RT_FILTER_DST)
 		for _, route := range routes {
 			hops = append(hops, gatewaysOf(route)...)
 		}

@@ -27,7 +27,8 @@ func (r *Role) Scrape() (Scrape, error) {
 		return nil, err
 	}
 	decoder := expfmt.SampleDecoder{
-		Dec: expfmt.NewDecoder(strings.NewReader(text), expfmt.NewFormat(expfmt.TypeTextPlain)), Opts: &expfmt.DecodeOptions{},
+		Dec:  expfmt.NewDecoder(strings.NewReader(text), expfmt.NewFormat(expfmt.TypeTextPlain)),
+		Opts: &expfmt.DecodeOptions{},
 	}
 	scrape := Scrape{}
 	for {
@@ -60,12 +61,14 @@ func (s Scrape) Matching(parts ...string) (found []string) {
 
 // ScrapeSecurely asks for the role's metrics over HTTPS, and returns the answer whatever its status.
 func (r *Role) ScrapeSecurely(token string, config *tls.Config) (status int, body string, err error) {
-	request, err := http.NewRequest(http.MethodGet, "https://"+netip.AddrPortFrom(r.host.IPv4, MetricsPort).String()+"/metrics", nil)
+	request, err := http.NewRequest(http.MethodGet,
+		"https://"+netip.AddrPortFrom(r.host.IPv4, MetricsPort).String()+"/metrics", nil)
 	if err != nil {
 		return 0, "", err
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: r.host.dial, DisableKeepAlives: true, TLSClientConfig: config}}
+	client := http.Client{Timeout: Patience,
+		Transport: &http.Transport{DialContext: r.host.dial, DisableKeepAlives: true, TLSClientConfig: config}}
 	response, err := client.Do(request)
 	if err != nil {
 		return 0, "", err

@@ -110,11 +110,13 @@ func (l *Lab) Service(name string, opts ...ServiceOption) *Service {
 	if d.Spec.Ports == nil {
 		for _, p := range backendPorts {
 			d.Spec.Ports = append(d.Spec.Ports, corev1.ServicePort{
-				Name: *p.Name, Protocol: *p.Protocol, Port: int32(d.port) + *p.Port - httpPort, TargetPort: intstr.FromInt32(*p.Port),
+				Name: *p.Name, Protocol: *p.Protocol, Port: int32(d.port) + *p.Port - httpPort,
+				TargetPort: intstr.FromInt32(*p.Port),
 			})
 		}
 	}
-	created, err := l.Kube.CoreV1().Services(d.Namespace).Create(context.Background(), &d.Service, metav1.CreateOptions{})
+	created, err := l.Kube.CoreV1().Services(d.Namespace).Create(context.Background(), &d.Service,
+		metav1.CreateOptions{})
 	l.must(err)
 	s := &Service{Namespace: d.Namespace, Name: name, Port: d.port, lab: l, families: created.Spec.IPFamilies}
 	if len(d.endpoints) > 0 {
@@ -137,7 +139,8 @@ func (s *Service) Edit(change func(*corev1.Service)) {
 	s.lab.must(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		object := s.Get()
 		change(object)
-		object, err := s.lab.Kube.CoreV1().Services(s.Namespace).Update(context.Background(), object, metav1.UpdateOptions{})
+		object, err := s.lab.Kube.CoreV1().Services(s.Namespace).Update(context.Background(), object,
+			metav1.UpdateOptions{})
 		if err == nil {
 			s.families = object.Spec.IPFamilies
 		}

@@ -17,9 +17,9 @@ type T interface {
 	Cleanup(func())
 }
 
-// Tell runs a story outside a test, with its log going to w. It reports whether the story reached its end.
-func Tell(w io.Writer, story func(T)) bool {
-	t := &teller{w: w}
+// Run runs a story outside a test, with its log going to w. It reports whether the story reached its end.
+func Run(w io.Writer, story func(T)) bool {
+	t := &runner{w: w}
 	t.run(func() { story(t) })
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		t.run(cleanup)
@@ -27,14 +27,14 @@ func Tell(w io.Writer, story func(T)) bool {
 	return !t.failed
 }
 
-type teller struct {
+type runner struct {
 	w        io.Writer
 	failed   bool
 	cleanups []func()
 }
 
 // run gives f a goroutine for Fatalf to end.
-func (t *teller) run(f func()) {
+func (r *runner) run(f func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -43,15 +43,15 @@ func (t *teller) run(f func()) {
 	<-done
 }
 
-func (t *teller) Helper()          {}
-func (t *teller) Failed() bool     { return t.failed }
-func (t *teller) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+func (r *runner) Helper()          {}
+func (r *runner) Failed() bool     { return r.failed }
+func (r *runner) Cleanup(f func()) { r.cleanups = append(r.cleanups, f) }
 
-func (t *teller) Logf(format string, args ...any) { fmt.Fprintf(t.w, format+"\n", args...) }
+func (r *runner) Logf(format string, args ...any) { fmt.Fprintf(r.w, format+"\n", args...) }
 
-func (t *teller) Fatalf(format string, args ...any) {
-	t.failed = true
-	t.Logf("FAILED: "+format, args...)
+func (r *runner) Fatalf(format string, args ...any) {
+	r.failed = true
+	r.Logf("FAILED: "+format, args...)
 	runtime.Goexit()
 }
 

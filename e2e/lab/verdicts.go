@@ -24,7 +24,9 @@ type configObject struct {
 func (l *Lab) waitStatus(resource schema.GroupVersionResource, namespace, name string, check func(configObject) error) {
 	l.Wait("the status of "+resource.Resource+"/"+name, func() error {
 		objects, err := List[configObject](l, resource, "")
-		i := slices.IndexFunc(objects, func(o configObject) bool { return o.Metadata.Namespace == namespace && o.Metadata.Name == name })
+		i := slices.IndexFunc(objects, func(o configObject) bool {
+			return o.Metadata.Namespace == namespace && o.Metadata.Name == name
+		})
 		if i < 0 {
 			return fmt.Errorf("it is not there: %w", err)
 		}
@@ -52,7 +54,9 @@ func (l *Lab) WaitVerdict(resource schema.GroupVersionResource, namespace, name 
 func (l *Lab) WaitCounts(pool, want string) {
 	l.waitStatus(Pools, l.Namespace, pool, func(o configObject) error {
 		s := o.Status
-		if got := fmt.Sprintf("assigned %d+%d, available %d+%d", s.AssignedIPv4, s.AssignedIPv6, s.AvailableIPv4, s.AvailableIPv6); got != want {
+		got := fmt.Sprintf("assigned %d+%d, available %d+%d",
+			s.AssignedIPv4, s.AssignedIPv6, s.AvailableIPv4, s.AvailableIPv6)
+		if got != want {
 			return fmt.Errorf("%s, want %s", got, want)
 		}
 		return nil

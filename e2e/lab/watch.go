@@ -22,7 +22,9 @@ func (l *Lab) WaitWatched(nic *NIC) {
 	l.Wait(fmt.Sprintf("%d nodes to probe %s", wanted, nic.host), func() error {
 		var watchers []*Node
 		for _, node := range l.Nodes {
-			pongs := capture.Frames(func(f Frame) bool { return f.Kind == Pong && f.From == nic.MAC && l.nodeAt(f.To) == node })
+			pongs := capture.Frames(func(f Frame) bool {
+				return f.Kind == Pong && f.From == nic.MAC && l.nodeAt(f.To) == node
+			})
 			if len(pongs) >= cleanProbes {
 				watchers = append(watchers, node)
 			}
@@ -57,7 +59,8 @@ func (l *Lab) WaitProxied(s *Service) {
 // Claimants returns the nodes that announcements and answers have pointed an address to, in turn. One that points
 // elsewhere gives a nil node.
 func (c *Capture) Claimants(addr netip.Addr) (nodes []*Node) {
-	for _, f := range c.Frames(func(f Frame) bool { return f.Address == addr && (f.Kind == Announcement || f.Kind == Answer) }) {
+	claims := func(f Frame) bool { return f.Address == addr && (f.Kind == Announcement || f.Kind == Answer) }
+	for _, f := range c.Frames(claims) {
 		nodes = append(nodes, c.lab.nodeAt(f.At))
 	}
 	return slices.Compact(nodes)

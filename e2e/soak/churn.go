@@ -49,7 +49,8 @@ type churn struct {
 func newChurn(l *lab.Lab, j *journal, random *rand.Rand) *churn {
 	return &churn{
 		lab: l, journal: j, random: random,
-		services: l.Kube.CoreV1().Services(metav1.NamespaceDefault), slices: l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault),
+		services: l.Kube.CoreV1().Services(metav1.NamespaceDefault),
+		slices:   l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault),
 	}
 }
 
@@ -119,16 +120,19 @@ func (c *churn) change(ctx context.Context) (what string, err error) {
 		if err := c.services.Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return "delete " + name, err
 		}
-		return fmt.Sprintf("create %s afresh, %s, asking for %v", name, draft.Spec.ExternalTrafficPolicy, draft.Annotations), c.create(ctx, draft)
+		return fmt.Sprintf("create %s afresh, %s, asking for %v",
+			name, draft.Spec.ExternalTrafficPolicy, draft.Annotations), c.create(ctx, draft)
 	case n < 10 && slot >= sharers:
 		return c.askAgain(ctx, name)
 	case n < 11:
 		kind := []corev1.ServiceType{corev1.ServiceTypeClusterIP, corev1.ServiceTypeLoadBalancer}[c.random.IntN(2)]
 		return fmt.Sprintf("make %s a %s", name, kind),
-			c.patch(ctx, name, `{"metadata":{"annotations":{%q:"%d"}},"spec":{"type":%q}}`, askedAnnotation, c.random.Int(), kind)
+			c.patch(ctx, name, `{"metadata":{"annotations":{%q:"%d"}},"spec":{"type":%q}}`,
+				askedAnnotation, c.random.Int(), kind)
 	case n < 12:
 		policy := draft.Spec.ExternalTrafficPolicy
-		return fmt.Sprintf("give %s the policy %s", name, policy), c.patch(ctx, name, `{"spec":{"type":"LoadBalancer","externalTrafficPolicy":%q}}`, policy)
+		return fmt.Sprintf("give %s the policy %s", name, policy),
+			c.patch(ctx, name, `{"spec":{"type":"LoadBalancer","externalTrafficPolicy":%q}}`, policy)
 	case n < 18:
 		var nodes []*lab.Node
 		for _, node := range c.lab.Nodes {
@@ -148,7 +152,8 @@ func newService(name string, families []corev1.IPFamily) *corev1.Service {
 		policy = corev1.IPFamilyPolicyRequireDualStack
 	}
 	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{
-		Type: corev1.ServiceTypeLoadBalancer, IPFamilies: families, IPFamilyPolicy: &policy, Ports: []corev1.ServicePort{{Port: 80}},
+		Type: corev1.ServiceTypeLoadBalancer, IPFamilies: families, IPFamilyPolicy: &policy,
+		Ports:                 []corev1.ServicePort{{Port: 80}},
 		ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyCluster, AllocateLoadBalancerNodePorts: new(false),
 	}}
 }
@@ -194,7 +199,8 @@ func (c *churn) request(name string) (annotation, value string) {
 
 func (c *churn) askAgain(ctx context.Context, name string) (what string, err error) {
 	key, value := c.request(name)
-	annotations := map[string]*string{poolAnnotation: nil, pinAnnotation: nil, askedAnnotation: new(strconv.Itoa(c.random.Int()))}
+	annotations := map[string]*string{poolAnnotation: nil, pinAnnotation: nil,
+		askedAnnotation: new(strconv.Itoa(c.random.Int()))}
 	annotations[key] = &value
 	text, err := json.Marshal(annotations)
 	if err == nil {
@@ -212,7 +218,8 @@ func (c *churn) create(ctx context.Context, service *corev1.Service) error {
 }
 
 func (c *churn) patch(ctx context.Context, name, format string, args ...any) error {
-	_, err := c.services.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, format, args...), metav1.PatchOptions{})
+	_, err := c.services.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, format, args...),
+		metav1.PatchOptions{})
 	return err
 }
 
@@ -226,7 +233,8 @@ func (c *churn) setEndpoints(ctx context.Context, name string, nodes []*lab.Node
 		AddressType: discoveryv1.AddressTypeIPv4,
 	}
 	for i, node := range nodes {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprintf("10.244.0.%d", i+1)}, NodeName: &node.Name})
+		slice.Endpoints = append(slice.Endpoints,
+			discoveryv1.Endpoint{Addresses: []string{fmt.Sprintf("10.244.0.%d", i+1)}, NodeName: &node.Name})
 	}
 	_, err := c.slices.Update(ctx, slice, metav1.UpdateOptions{})
 	if apierrors.IsNotFound(err) {
@@ -242,7 +250,8 @@ func (c *churn) changePool(ctx context.Context) (what string, err error) {
 	ranges := part.ranges()
 	switch c.random.IntN(5) {
 	case 0:
-		return "delete the pool", c.lab.Dynamic.Resource(poolResource).Namespace(c.lab.Namespace).Delete(ctx, shifting.name, metav1.DeleteOptions{})
+		return "delete the pool", c.lab.Dynamic.Resource(poolResource).Namespace(c.lab.Namespace).Delete(ctx,
+			shifting.name, metav1.DeleteOptions{})
 	case 1:
 		ranges = []string{"10.77.0.999/32"}
 	}
@@ -250,9 +259,11 @@ func (c *churn) changePool(ctx context.Context) (what string, err error) {
 }
 
 func (c *churn) setPool(ctx context.Context, ranges []string) error {
-	body := fmt.Appendf(nil, `{"apiVersion":"metallb.io/v1beta1","kind":"IPAddressPool","metadata":{"name":%q},"spec":{"autoAssign":false,"addresses":["%s"]}}`,
+	body := fmt.Appendf(nil, `{"apiVersion":"metallb.io/v1beta1","kind":"IPAddressPool","metadata":{"name":%q},`+
+		`"spec":{"autoAssign":false,"addresses":["%s"]}}`,
 		shifting.name, strings.Join(ranges, `","`))
 	_, err := c.lab.Dynamic.Resource(poolResource).Namespace(c.lab.Namespace).
-		Patch(ctx, shifting.name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "soak", Force: new(true)})
+		Patch(ctx, shifting.name, types.ApplyPatchType, body,
+			metav1.PatchOptions{FieldManager: "soak", Force: new(true)})
 	return err
 }

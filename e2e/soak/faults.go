@@ -11,7 +11,7 @@ import (
 type fault struct {
 	name string
 	// begin returns once the fault has been felt.
-	begin func(*soak) (mend func())
+	begin func(*soak) (undo func())
 	// harmless is true if it gives no cause to move an address or to reset a BGP session.
 	harmless bool
 	// revokes is true if the API server may deny a role meanwhile.
@@ -41,7 +41,8 @@ func faults() []fault {
 // leads reads from a controller's log whether it takes itself for the leader.
 func (r *role) leads() bool {
 	log := r.Log()
-	return strings.LastIndex(log, "msg=leading") > max(strings.LastIndex(log, `msg="no longer leading"`), strings.LastIndex(log, `msg="starting the`))
+	return strings.LastIndex(log, "msg=leading") > max(strings.LastIndex(log, `msg="no longer leading"`),
+		strings.LastIndex(log, `msg="starting the`))
 }
 
 // leader waits until one controller leads.
@@ -58,8 +59,8 @@ func (s *soak) leader() (leader, standby *role) {
 	return leader, standby
 }
 
-// mortalSpeaker is never the first, so that whatever a speaker leaks has the whole run to add up.
-func (s *soak) mortalSpeaker() *role { return s.speakers[1+s.random.IntN(len(s.speakers)-1)] }
+// killableSpeaker is never the first, so that whatever a speaker leaks has the whole run to add up.
+func (s *soak) killableSpeaker() *role { return s.speakers[1+s.random.IntN(len(s.speakers)-1)] }
 
 func (s *soak) kill(r *role) {
 	if !r.Running() {
@@ -77,7 +78,7 @@ func (s *soak) revive(r *role) {
 }
 
 // killTwice kills a role at work, and again while it starts.
-func (s *soak) killTwice(r *role) (mend func()) {
+func (s *soak) killTwice(r *role) (undo func()) {
 	s.kill(r)
 	s.revive(r)
 	s.pause(s.between(0, 1500*time.Millisecond))
@@ -89,16 +90,16 @@ func (s *soak) killTwice(r *role) (mend func()) {
 	}
 }
 
-func (s *soak) killController() (mend func()) {
+func (s *soak) killController() (undo func()) {
 	leader, _ := s.leader()
 	return s.killTwice(leader)
 }
 
-func (s *soak) killSpeaker() (mend func()) { return s.killTwice(s.mortalSpeaker()) }
+func (s *soak) killSpeaker() (undo func()) { return s.killTwice(s.killableSpeaker()) }
 
 // killMeanwhile has a role start afresh in the middle of another fault, and reports whether that is harmless.
 func (s *soak) killMeanwhile() (harmless bool) {
-	victim := s.mortalSpeaker()
+	victim := s.killableSpeaker()
 	if s.random.IntN(2) == 0 {
 		victim = s.controllers[s.random.IntN(len(s.controllers))]
 	}
@@ -110,7 +111,7 @@ func (s *soak) killMeanwhile() (harmless bool) {
 	return slices.Contains(s.controllers, victim)
 }
 
-func (s *soak) freezeLeader() (mend func()) {
+func (s *soak) freezeLeader() (undo func()) {
 	leader, standby := s.leader()
 	s.journal.note("freezing %s", leader.name)
 	leader.Freeze()
@@ -130,7 +131,7 @@ func (s *soak) freezeLeader() (mend func()) {
 }
 
 // flapLink takes a node off the LAN and back a few times, in three ways, and leaves it off.
-func (s *soak) flapLink() (mend func()) {
+func (s *soak) flapLink() (undo func()) {
 	node := s.Nodes[s.random.IntN(len(s.Nodes))]
 	for _, way := range s.random.Perm(3) {
 		switch way {

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-func (s *soak) stopAPIServer() (mend func()) {
+func (s *soak) stopAPIServer() (undo func()) {
 	s.API.Stop()
 	for _, r := range s.roles() {
 		r.proxy.close()
@@ -35,13 +35,13 @@ func (s *soak) stopAPIServer() (mend func()) {
 	}
 }
 
-func (s *soak) stopEtcd() (mend func()) {
+func (s *soak) stopEtcd() (undo func()) {
 	etcd := s.API.Etcd()
 	etcd.Kill()
 	return etcd.Start
 }
 
-// some picks the roles that a fault strikes: all of them in a short run, else any but none.
+// some picks the roles that a fault hits: all of them in a short run, else any but none.
 func (s *soak) some() (chosen []*role) {
 	leader, _ := s.leader()
 	everyone := s.Duration == 0 || s.random.IntN(2) == 0
@@ -54,25 +54,25 @@ func (s *soak) some() (chosen []*role) {
 		chosen = append(chosen, s.controllers...)
 	}
 	for _, r := range chosen {
-		s.journal.note("it strikes %s; %s leads", r.name, leader.name)
+		s.journal.note("it hits %s; %s leads", r.name, leader.name)
 	}
 	return chosen
 }
 
-// meddle puts a meddler in the roles' way.
-func meddle(roles []*role, m meddler) (mend func()) {
+// intercept passes the roles' API requests through an interceptor.
+func intercept(roles []*role, m interceptor) (undo func()) {
 	for _, r := range roles {
-		r.proxy.meddler.Store(&m)
+		r.proxy.interceptor.Store(&m)
 	}
 	return func() {
 		for _, r := range roles {
-			r.proxy.meddler.Store(nil)
+			r.proxy.interceptor.Store(nil)
 		}
 	}
 }
 
-// waitFelt keeps a fault that nothing ran into from passing for one that was survived.
-func (s *soak) waitFelt(what string, count func() int64, least int64) {
+// waitCount keeps a fault that nothing ran into from passing for one that was survived.
+func (s *soak) waitCount(what string, count func() int64, least int64) {
 	s.wait(what, func() error {
 		if n := count(); n < least {
 			return fmt.Errorf("there were %d of %d", n, least)
@@ -81,12 +81,12 @@ func (s *soak) waitFelt(what string, count func() int64, least int64) {
 	})
 }
 
-// meddleWithWrites leaves reads alone. Half the time it leaves the Leases alone too, so that the roles stay in office.
-func (s *soak) meddleWithWrites(m meddler) (mend func()) {
+// interceptWrites leaves reads alone. Half the time it leaves the Leases alone too, so that no Lease expires.
+func (s *soak) interceptWrites(m interceptor) (undo func()) {
 	var count atomic.Int64
 	spareLeases := s.Duration == 0 || s.random.IntN(2) == 0
 	s.journal.note("sparing the Leases: %t", spareLeases)
-	mend = meddle(s.some(), func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
+	undo = intercept(s.some(), func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
 		if r.Method == http.MethodGet || spareLeases && strings.Contains(r.URL.Path, "/leases") {
 			pass(w, r)
 			return
@@ -94,14 +94,14 @@ func (s *soak) meddleWithWrites(m meddler) (mend func()) {
 		count.Add(1)
 		m(w, r, pass)
 	})
-	s.waitFelt("writes to meddle with", count.Load, 10)
-	return mend
+	s.waitCount("writes to intercept", count.Load, 10)
+	return undo
 }
 
 // refuseWrites answers as admission control, a failing server or a balancer in front of it would. A write that times
 // out has been stored all the same.
-func (s *soak) refuseWrites() (mend func()) {
-	return s.meddleWithWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
+func (s *soak) refuseWrites() (undo func()) {
+	return s.interceptWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
 		switch rand.IntN(5) {
 		case 0:
 			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
@@ -119,8 +119,8 @@ func (s *soak) refuseWrites() (mend func()) {
 }
 
 // throttleWrites does as the server's fairness rules do: it turns most writes away, and has the rest queue.
-func (s *soak) throttleWrites() (mend func()) {
-	return s.meddleWithWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
+func (s *soak) throttleWrites() (undo func()) {
+	return s.interceptWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
 		if rand.IntN(3) > 0 {
 			w.Header().Set("Retry-After", "1")
 			refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
@@ -132,12 +132,13 @@ func (s *soak) throttleWrites() (mend func()) {
 
 // contestWrites has another client get to a Service first. Other writes get a conflict with no change behind it, as
 // admission control can give.
-func (s *soak) contestWrites() (mend func()) {
-	return s.meddleWithWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
+func (s *soak) contestWrites() (undo func()) {
+	return s.interceptWrites(func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
 		object, isStatus := strings.CutSuffix(r.URL.Path, "/status")
 		if isStatus && strings.Contains(object, "/services/") && rand.IntN(2) == 0 {
 			// If this fails the Service has gone, which is a conflict too.
-			_ = s.churn.patch(r.Context(), path.Base(object), `{"metadata":{"annotations":{"soak.test/rival":"%d"}}}`, rand.Int())
+			_ = s.churn.patch(r.Context(), path.Base(object), `{"metadata":{"annotations":{"soak.test/rival":"%d"}}}`,
+				rand.Int())
 			pass(w, r)
 			return
 		}
@@ -147,12 +148,13 @@ func (s *soak) contestWrites() (mend func()) {
 
 // expireWatches ends the watches, and has the API server find each new one too old. Some lists take as long as the
 // fault, so that a role sees one kind of object change while another stands still.
-func (s *soak) expireWatches() (mend func()) {
+func (s *soak) expireWatches() (undo func()) {
 	var expired atomic.Int64
 	over, end := context.WithCancel(context.Background())
-	roles, slow := s.some(), []string{"services", "endpointslices", "ipaddresspools", "statuses", "leases"}[s.random.IntN(5)]
+	roles := s.some()
+	slow := []string{"services", "endpointslices", "ipaddresspools", "statuses", "leases"}[s.random.IntN(5)]
 	s.journal.note("lists of %s hang", slow)
-	stop := meddle(roles, func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
+	stop := intercept(roles, func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc) {
 		switch {
 		case isWatch(r):
 			query := r.URL.Query()
@@ -180,21 +182,23 @@ func (s *soak) expireWatches() (mend func()) {
 	for _, r := range roles {
 		r.proxy.cutWatches()
 	}
-	s.waitFelt("watches to expire", expired.Load, 10)
+	s.waitCount("watches to expire", expired.Load, 10)
 	return func() {
 		stop()
 		end()
 	}
 }
 
-func (s *soak) revokeRBAC() (mend func()) {
+func (s *soak) revokeRBAC() (undo func()) {
 	rbac := schema.GroupVersion{Group: "rbac.authorization.k8s.io", Version: "v1"}
 	accounts := [][]string{{"controller", "speaker"}, {"controller"}, {"speaker"}}[s.choice(3)]
 	var bindings []removed
 	for _, account := range accounts {
-		bindings = append(bindings, s.remove(s.Dynamic.Resource(rbac.WithResource("clusterrolebindings")), s.Namespace+":"+account))
+		bindings = append(bindings,
+			s.remove(s.Dynamic.Resource(rbac.WithResource("clusterrolebindings")), s.Namespace+":"+account))
 		if s.choice(2) == 0 {
-			bindings = append(bindings, s.remove(s.Dynamic.Resource(rbac.WithResource("rolebindings")).Namespace(s.Namespace), account))
+			bindings = append(bindings,
+				s.remove(s.Dynamic.Resource(rbac.WithResource("rolebindings")).Namespace(s.Namespace), account))
 		}
 	}
 	denials := func() (count int64) {
@@ -204,7 +208,7 @@ func (s *soak) revokeRBAC() (mend func()) {
 		return count
 	}
 	before := denials()
-	s.waitFelt("denials", func() int64 {
+	s.waitCount("denials", func() int64 {
 		// A watch is authorized only when it begins.
 		count := denials() - before
 		for _, r := range s.roles() {
@@ -225,8 +229,10 @@ func (s *soak) choice(n int) int {
 	return s.random.IntN(n)
 }
 
-func (s *soak) deleteCRDs() (mend func()) {
-	client := s.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+func (s *soak) deleteCRDs() (undo func()) {
+	client := s.Dynamic.Resource(schema.GroupVersionResource{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+	})
 	list, err := client.List(context.Background(), metav1.ListOptions{})
 	s.must(err)
 	var crds []removed
@@ -238,14 +244,16 @@ func (s *soak) deleteCRDs() (mend func()) {
 	}
 	for _, crd := range crds {
 		s.wait(crd.object.GetName()+" to go", func() error {
-			if _, err := client.Get(context.Background(), crd.object.GetName(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			_, err := client.Get(context.Background(), crd.object.GetName(), metav1.GetOptions{})
+			if !apierrors.IsNotFound(err) {
 				return errors.Join(errors.New("it is there"), err)
 			}
 			return nil
 		})
 	}
 	return func() {
-		// A role that starts now knows no advertisement, so a pool that is edited now is rightly remembered without one.
+		// A role that starts now knows no advertisement, so a pool that is edited now is rightly remembered without
+		// one.
 		s.churn.pause()
 		s.restore(crds)
 		s.wait("the configuration to be applied again", func() error {

@@ -26,7 +26,7 @@ const (
 
 // flood sends frames that are each wrong in one way. Those from the client ask for, or claim, an address in use; BFD's
 // come from the router's address and would take a session down. The speakers must act on none.
-func (s *soak) flood() (mend func()) {
+func (s *soak) flood() (undo func()) {
 	capture := s.Client.Capture()
 	defer capture.Stop()
 	var bfd *net.UDPConn
@@ -40,9 +40,9 @@ func (s *soak) flood() (mend func()) {
 	for range bursts {
 		for range burstSize {
 			node, host := s.Nodes[s.random.IntN(len(s.Nodes))], lan.first+s.random.IntN(4)
-			capture.Send(spoilARP(s.random, s.Client.QuestionFrame(lan.address(host, bothFamilies[0]), lab.MAC{})))
-			capture.Send(spoilNDP(s.random, s.Client.QuestionFrame(lan.address(host, bothFamilies[1]), node.MAC)))
-			_, err := bfd.WriteToUDPAddrPort(spoiltBFD(s.random), netip.AddrPortFrom(node.IPv4, bfdPort))
+			capture.Send(corruptARP(s.random, s.Client.QuestionFrame(lan.address(host, bothFamilies[0]), lab.MAC{})))
+			capture.Send(corruptNDP(s.random, s.Client.QuestionFrame(lan.address(host, bothFamilies[1]), node.MAC)))
+			_, err := bfd.WriteToUDPAddrPort(corruptBFD(s.random), netip.AddrPortFrom(node.IPv4, bfdPort))
 			s.must(err)
 		}
 		s.pause(burstGap)
@@ -51,7 +51,8 @@ func (s *soak) flood() (mend func()) {
 		return f.Kind == lab.Answer && f.To == s.Client.MAC && poolOf(f.Address) == lan
 	})
 	if len(answers) > 0 {
-		s.journal.violate(fmt.Errorf("%d malformed questions were answered, the first with %v", len(answers), answers[0]))
+		s.journal.violate(fmt.Errorf("%d malformed questions were answered, the first with %v",
+			len(answers), answers[0]))
 	}
 	return func() {}
 }
@@ -59,7 +60,7 @@ func (s *soak) flood() (mend func()) {
 // otherThan returns any byte but one.
 func otherThan(random *rand.Rand, b byte) byte { return b + byte(1+random.IntN(255)) }
 
-func spoilARP(random *rand.Rand, frame []byte) []byte {
+func corruptARP(random *rand.Rand, frame []byte) []byte {
 	const sender, target = arpStart + 14, arpStart + 24
 	if random.IntN(2) == 0 {
 		copy(frame[sender:sender+4], frame[target:])
@@ -72,7 +73,7 @@ func spoilARP(random *rand.Rand, frame []byte) []byte {
 	return frame[:arpStart+1+random.IntN(len(frame)-arpStart-1)]
 }
 
-func spoilNDP(random *rand.Rand, frame []byte) []byte {
+func corruptNDP(random *rand.Rand, frame []byte) []byte {
 	if random.IntN(2) == 0 {
 		frame[icmpStart], frame[optionStart] = 136, 2 // an advertisement, with the target's MAC
 	}
@@ -112,7 +113,7 @@ func setChecksum(frame []byte) {
 	binary.BigEndian.PutUint16(frame[icmpStart+2:], ^uint16(sum))
 }
 
-func spoiltBFD(random *rand.Rand) []byte {
+func corruptBFD(random *rand.Rand) []byte {
 	// Version 1, Down, a multiplier of 3, 24 bytes, the sender's discriminator but not ours, and intervals of a second.
 	packet := []byte{0x20, 0x40, 3, 24, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0x0f, 0x42, 0x40, 0, 0x0f, 0x42, 0x40, 0, 0, 0, 0}
 	switch random.IntN(8) {

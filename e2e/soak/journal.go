@@ -57,7 +57,7 @@ func (j *journal) violation() error {
 	return j.first
 }
 
-// digest names every fault, and tells the end of the last in full.
+// digest names every fault, and gives the end of the last in full.
 func (j *journal) digest() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()

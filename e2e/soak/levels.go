@@ -20,7 +20,8 @@ type level struct {
 }
 
 func (l level) String() string {
-	return fmt.Sprintf("%d goroutines, %d sockets, heap goal %.0f MiB, resident %.0f MiB", l.goroutines, l.sockets, l.heapMiB, l.residentMiB)
+	return fmt.Sprintf("%d goroutines, %d sockets, heap goal %.0f MiB, resident %.0f MiB",
+		l.goroutines, l.sockets, l.heapMiB, l.residentMiB)
 }
 
 // exceeds leaves room for requests in flight, and for caches and buffers to fill. One goroutine or socket lost at each
@@ -40,9 +41,9 @@ func (s *soak) levelled() (err error) {
 	}
 	now := map[string]level{}
 	for job, r := range jobs {
-		var trouble error
-		if now[job], trouble = r.level(); trouble != nil {
-			return fmt.Errorf("%s: %w", r.name, trouble)
+		var unread error
+		if now[job], unread = r.level(); unread != nil {
+			return fmt.Errorf("%s: %w", r.name, unread)
 		}
 	}
 	if s.levels.last = now; s.levels.first == nil {

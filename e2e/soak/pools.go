@@ -17,7 +17,7 @@ const (
 	poolAnnotation    = "metallb.io/address-pool"
 	pinAnnotation     = "metallb.io/loadBalancerIPs"
 	sharingAnnotation = "metallb.io/allow-shared-ip"
-	// askedAnnotation changes with each request, for a witness that has missed the ones between.
+	// askedAnnotation changes with each request, for a watch that has missed the ones between.
 	askedAnnotation = "soak.test/asked"
 	// anchorPrefix starts the names of the Services that the churn never touches.
 	anchorPrefix = "anchor-"
@@ -75,7 +75,8 @@ func (p pool) ranges() (all []string) {
 }
 
 func (p pool) document() string {
-	return fmt.Sprintf("---\napiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata: {name: %s}\nspec: {autoAssign: %t, addresses: [\"%s\"]}\n",
+	return fmt.Sprintf("---\napiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata: {name: %s}\nspec: "+
+		"{autoAssign: %t, addresses: [\"%s\"]}\n",
 		p.name, p == lan, strings.Join(p.ranges(), `", "`))
 }
 
@@ -89,7 +90,8 @@ func poolOf(addr netip.Addr) pool {
 	return pool{}
 }
 
-// standingConfig is what the churn leaves alone. Its BFD takes 3 s to see a failure, so that a busy machine causes none.
+// standingConfig is what the churn leaves alone. Its BFD takes 3 s to see a failure, so that a busy machine causes
+// none.
 var standingConfig = `apiVersion: metallb.io/v1beta1
 kind: L2Advertisement
 metadata: {name: lan}
@@ -108,7 +110,8 @@ spec: {transmitInterval: 300, receiveInterval: 300, detectMultiplier: 10}
 apiVersion: metallb.io/v1beta2
 kind: BGPPeer
 metadata: {name: router}
-spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true, enableGracefulRestart: true, bfdProfile: patient}
+spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true,
+  enableGracefulRestart: true, bfdProfile: patient}
 ` + lan.document() + routed.document() + pinned.document()
 
 func routerConfig(nodes []*lab.Node) string {
@@ -163,5 +166,6 @@ func familyOf(addr netip.Addr) corev1.IPFamily {
 }
 
 func mayShare(a, b *corev1.Service) bool {
-	return a.Annotations[sharingAnnotation] != "" && a.Annotations[sharingAnnotation] == b.Annotations[sharingAnnotation]
+	return a.Annotations[sharingAnnotation] != "" &&
+		a.Annotations[sharingAnnotation] == b.Annotations[sharingAnnotation]
 }

@@ -20,17 +20,17 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// meddler does with a role's request what a fault calls for. Calling pass hands it to the API server.
-type meddler func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc)
+// interceptor does with a role's request what a fault calls for. Calling pass hands it to the API server.
+type interceptor func(w http.ResponseWriter, r *http.Request, pass http.HandlerFunc)
 
 // proxy stands between one role and the API server, on that server's host. The role's own token goes through it.
 type proxy struct {
-	host     *lab.Host
-	address  string
-	tls      *tls.Config
-	upstream *httputil.ReverseProxy
-	meddler  atomic.Pointer[meddler]
-	server   *http.Server
+	host        *lab.Host
+	address     string
+	tls         *tls.Config
+	upstream    *httputil.ReverseProxy
+	interceptor atomic.Pointer[interceptor]
+	server      *http.Server
 	// denied counts the answers with status 403.
 	denied atomic.Int64
 
@@ -61,7 +61,8 @@ func (s *soak) putBehindProxy(r *lab.Role, account string) *proxy {
 func newProxy(host *lab.Host, target *url.URL, certificate tls.Certificate) *proxy {
 	trusted := x509.NewCertPool()
 	trusted.AddCert(certificate.Leaf)
-	p := &proxy{host: host, address: net.JoinHostPort(target.Hostname(), "0"), tls: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	p := &proxy{host: host, address: net.JoinHostPort(target.Hostname(), "0"),
+		tls: &tls.Config{Certificates: []tls.Certificate{certificate}}}
 	p.watches, p.cut = context.WithCancel(context.Background())
 	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 		err = host.Do(func() (err error) {
@@ -71,8 +72,9 @@ func newProxy(host *lab.Host, target *url.URL, certificate tls.Certificate) *pro
 		return conn, err
 	}
 	p.upstream = &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: &http.Transport{DialContext: dial, TLSClientConfig: &tls.Config{RootCAs: trusted}, ForceAttemptHTTP2: true},
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: &http.Transport{DialContext: dial, TLSClientConfig: &tls.Config{RootCAs: trusted},
+			ForceAttemptHTTP2: true},
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode == http.StatusForbidden {
 				p.denied.Add(1)
@@ -120,8 +122,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.mu.Unlock()
 		r = r.WithContext(ctx)
 	}
-	if meddle := p.meddler.Load(); meddle != nil {
-		(*meddle)(w, r, p.upstream.ServeHTTP)
+	if intercept := p.interceptor.Load(); intercept != nil {
+		(*intercept)(w, r, p.upstream.ServeHTTP)
 		return
 	}
 	p.upstream.ServeHTTP(w, r)

@@ -45,7 +45,8 @@ func (s *soak) settled() error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(now.checkServices(), now.checkNetwork(), now.checkStatuses(), now.checkPools(), now.checkSpeakers())
+	err = errors.Join(now.checkServices(), now.checkNetwork(), now.checkStatuses(),
+		now.checkPools(), now.checkSpeakers())
 	if err != nil {
 		return err
 	}
@@ -54,16 +55,17 @@ func (s *soak) settled() error {
 	for _, service := range now.services {
 		for _, addr := range held(&service) {
 			if strings.HasPrefix(service.Name, anchorPrefix) {
-				anchors, s.owners = append(anchors, addr), append(s.owners, fmt.Sprintf("%s at %v", addr, now.answered[addr]))
+				anchors = append(anchors, addr)
+				s.owners = append(s.owners, fmt.Sprintf("%s at %v", addr, now.answered[addr]))
 			}
 		}
 	}
-	s.census.anchor(anchors)
+	s.wireCheck.anchor(anchors)
 	return nil
 }
 
 func (s *soak) look() (now snapshot, err error) {
-	now.round = s.census.next()
+	now.round = s.wireCheck.next()
 	for _, node := range s.Nodes {
 		now.nodes = append(now.nodes, node.Name)
 	}
@@ -135,7 +137,9 @@ func (s snapshot) offered(addr netip.Addr) bool {
 func (s snapshot) servable(service *corev1.Service) bool {
 	free := map[corev1.IPFamily]bool{}
 	for _, addr := range wanted(service) {
-		taken := slices.ContainsFunc(s.holders(addr), func(other *corev1.Service) bool { return other != service && !mayShare(service, other) })
+		taken := slices.ContainsFunc(s.holders(addr), func(other *corev1.Service) bool {
+			return other != service && !mayShare(service, other)
+		})
 		if !taken && s.offered(addr) {
 			free[familyOf(addr)] = true
 		}
@@ -147,7 +151,9 @@ func (s snapshot) checkServices() (err error) {
 	for i := range s.services {
 		service := &s.services[i]
 		addrs, ready := held(service), meta.FindStatusCondition(service.Status.Conditions, v1alpha1.ReadyCondition)
-		announced := len(addrs) > 0 && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return s.eligibleFor(addr) == nil })
+		announced := len(addrs) > 0 && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
+			return s.eligibleFor(addr) == nil
+		})
 		var wrong string
 		switch {
 		case slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !slices.Contains(wanted(service), addr) }):
@@ -164,7 +170,8 @@ func (s snapshot) checkServices() (err error) {
 			wrong = "is announced, but still provisional"
 		}
 		if wrong != "" {
-			err = errors.Join(err, fmt.Errorf("%s %s: it has %v, %v and %+v", service.Name, wrong, addrs, service.Annotations, ready))
+			err = errors.Join(err,
+				fmt.Errorf("%s %s: it has %v, %v and %+v", service.Name, wrong, addrs, service.Annotations, ready))
 		}
 	}
 	return err
@@ -181,11 +188,13 @@ func (s snapshot) checkNetwork() (err error) {
 			if p.bgp {
 				mustRoute = s.eligibleFor(addr)
 			}
-			if at := s.answered[addr]; len(at) != min(1, len(mayAnswer)) || len(at) == 1 && !slices.Contains(mayAnswer, at[0]) {
+			at := s.answered[addr]
+			if len(at) != min(1, len(mayAnswer)) || len(at) == 1 && !slices.Contains(mayAnswer, at[0]) {
 				err = errors.Join(err, fmt.Errorf("%s is at %v, and should be at one of %v", addr, at, mayAnswer))
 			}
 			if !slices.Equal(s.routed[addr], mustRoute) {
-				err = errors.Join(err, fmt.Errorf("%s is routed through %v, and should be through %v", addr, s.routed[addr], mustRoute))
+				err = errors.Join(err,
+					fmt.Errorf("%s is routed through %v, and should be through %v", addr, s.routed[addr], mustRoute))
 			}
 		}
 	}
@@ -252,7 +261,8 @@ func (s snapshot) checkSpeakers() (err error) {
 		status := speaker.Status
 		up := len(status.Peers) == 1 && status.Peers[0].State == v1alpha1.PeerEstablished && status.Peers[0].BFD == "Up"
 		if !up || len(status.Conflicts)+len(status.Warnings) > 0 {
-			err = errors.Join(err, fmt.Errorf("%s has the peers %+v, conflicts %v and warnings %v", speaker.Name, status.Peers, status.Conflicts, status.Warnings))
+			err = errors.Join(err, fmt.Errorf("%s has the peers %+v, conflicts %v and warnings %v",
+				speaker.Name, status.Peers, status.Conflicts, status.Warnings))
 		}
 	}
 	return err

@@ -1,9 +1,9 @@
 // Package soak puts a lab through one fault after another while Services, pools and endpoints keep changing, and checks
 // from outside that nothing is lost.
 //
-// Two witnesses watch throughout: holders follows every Service's status, and census asks the LAN and the router about
-// every address. After each fault the churn pauses until the API, the wire and the router agree, so that a later
-// change cannot mend what the fault broke.
+// Two checks run throughout: statusCheck follows every Service's status, and wireCheck asks the LAN and the router
+// about every address. After each fault the churn pauses until the API, the wire and the router agree, so that a later
+// change cannot hide what the fault broke.
 //
 // The seed fixes the faults, their details and the order of the changes. It cannot fix how they fall in time.
 package soak
@@ -49,7 +49,7 @@ type soak struct {
 	controllers []*role
 	speakers    []*role
 	churn       *churn
-	census      *census
+	wireCheck   *wireCheck
 	levels      levels
 	// down is the role that the present fault keeps dead or frozen, if any.
 	down *role
@@ -81,7 +81,8 @@ func (r *role) start() { r.Start(fmt.Sprintf("--port=%d", r.metricsPort)) }
 func Run(t lab.T, options Options) {
 	chosen := slices.DeleteFunc(faults(), func(f fault) bool { return !strings.Contains(f.name, options.Only) })
 	if len(chosen) == 0 || options.Duration < 0 {
-		t.Fatalf("nothing to do for %v with the faults named %q; the faults are %v", options.Duration, options.Only, faults())
+		t.Fatalf("nothing to do for %v with the faults named %q; the faults are %v",
+			options.Duration, options.Only, faults())
 	}
 	t.Logf("seed %d", options.Seed)
 	// The denials are checked here, where it is known when to expect them.
@@ -89,7 +90,8 @@ func Run(t lab.T, options Options) {
 	if options.Binary != "" {
 		settings = append(settings, lab.Binary(options.Binary))
 	}
-	s := &soak{Lab: lab.New(t, settings...), Options: options, t: t, random: rand.New(rand.NewPCG(options.Seed, 1)), journal: newJournal()}
+	s := &soak{Lab: lab.New(t, settings...), Options: options, t: t, random: rand.New(rand.NewPCG(options.Seed, 1)),
+		journal: newJournal()}
 	t.Cleanup(s.report)
 	s.start()
 
@@ -106,7 +108,7 @@ func Run(t lab.T, options Options) {
 		}
 	}
 	s.checkDenials()
-	t.Logf("%d faults and %d changes; %s", count, s.churn.made.Load(), s.census.summary())
+	t.Logf("%d faults and %d changes; %s", count, s.churn.made.Load(), s.wireCheck.summary())
 	t.Logf("%s", s.levels.summary())
 }
 
@@ -126,7 +128,7 @@ func (s *soak) start() {
 	for _, r := range s.roles() {
 		r.start()
 	}
-	s.census = newCensus(s.Lab, s.journal)
+	s.wireCheck = newWireCheck(s.Lab, s.journal)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
@@ -134,7 +136,7 @@ func (s *soak) start() {
 		cancel()
 		tasks.Wait()
 	})
-	for _, task := range []func(context.Context){newHolders(s.Kube, s.journal).run, s.census.run, s.churn.run} {
+	for _, task := range []func(context.Context){newStatusCheck(s.Kube, s.journal).run, s.wireCheck.run, s.churn.run} {
 		tasks.Go(func() { task(ctx) })
 	}
 	s.settle()
@@ -150,7 +152,7 @@ func (s *soak) inflict(f fault) {
 	s.churn.resume()
 	s.pause(s.between(0, time.Second))
 
-	mend := f.begin(s)
+	undo := f.begin(s)
 	harmless := f.harmless
 	if s.Duration > 0 && s.random.IntN(3) == 0 {
 		harmless = s.killMeanwhile() && harmless
@@ -160,8 +162,8 @@ func (s *soak) inflict(f fault) {
 	if s.choice(2) == 0 {
 		s.churn.pause()
 	}
-	s.journal.note("mending")
-	mend()
+	s.journal.note("undoing the fault")
+	undo()
 	s.pause(s.between(0, time.Second))
 	s.settle()
 
@@ -235,7 +237,9 @@ func (s *soak) must(err error) {
 // checkDenials does for this lab what the suite's audit does for the others.
 func (s *soak) checkDenials() {
 	for _, r := range s.API.Requests() {
-		revoked := slices.ContainsFunc(s.revocations, func(p [2]time.Time) bool { return r.Time.After(p[0]) && r.Time.Before(p[1]) })
+		revoked := slices.ContainsFunc(s.revocations, func(p [2]time.Time) bool {
+			return r.Time.After(p[0]) && r.Time.Before(p[1])
+		})
 		if r.Denied && !revoked {
 			s.t.Fatalf("the API server denied a request while the shipped RBAC was in force: %+v", r)
 		}

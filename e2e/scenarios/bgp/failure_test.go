@@ -36,7 +36,8 @@ func TestBGPThroughFailures(t *testing.T) {
 func (r *routedLab) bfdTimersChange(t *testing.T) {
 	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 	kept := keepsSessions(t, r.router)
-	r.Apply(lab.BGPObject("BFDProfile", "quick", "transmitInterval: 900, receiveInterval: 2000, detectMultiplier: 5, echoMode: true"))
+	r.Apply(lab.BGPObject("BFDProfile", "quick",
+		"transmitInterval: 900, receiveInterval: 2000, detectMultiplier: 5, echoMode: true"))
 	r.router.WaitBFD(r.birch.IPv4, 4500)
 	r.birch.WaitBFD("router", "Up", "echoMode is not in use")
 	r.Apply(lab.BGPObject("BFDProfile", "quick", lab.PatientBFD))
@@ -74,13 +75,17 @@ func (r *routedLab) bfdEndsSession(t *testing.T) {
 	r.birch.WaitBFD("router", "Up", "")
 	earlier := len(r.birch.Speaker.Log())
 	// With the router's Cease lost too, only the speaker's own BFD can end the session before the hold time does.
-	mend := r.LAN.Drop("ip saddr 10.77.0.1 ip daddr 10.77.0.11")
-	r.birch.WaitPeer("router", "down", func(p v1alpha1.Peer) bool { return p.State != v1alpha1.PeerEstablished && p.BFD == "Down" })
+	undo := r.LAN.Drop("ip saddr 10.77.0.1 ip daddr 10.77.0.11")
+	r.birch.WaitPeer("router", "down", func(p v1alpha1.Peer) bool {
+		return p.State != v1alpha1.PeerEstablished && p.BFD == "Down"
+	})
 	if log := r.birch.Speaker.Log()[earlier:]; !strings.Contains(log, "BFD lost contact") {
 		t.Fatalf("the session ended for another cause:\n%s", log)
 	}
-	mend()
-	r.birch.WaitPeer("router", "back, with the cause", func(p v1alpha1.Peer) bool { return p.BFD == "Up" && strings.Contains(p.LastError, "BFD") })
+	undo()
+	r.birch.WaitPeer("router", "back, with the cause", func(p v1alpha1.Peer) bool {
+		return p.BFD == "Up" && strings.Contains(p.LastError, "BFD")
+	})
 	r.router.WaitReaches(r.web, r.Nodes...)
 }
 
@@ -107,7 +112,8 @@ func (r *routedLab) routerRestarts(*testing.T) {
 func (r *routedLab) replacePeer(spec string) {
 	r.Kubectl("-n", r.Namespace, "delete", "bgppeer", "router")
 	r.router.WaitReaches(r.web)
-	r.Apply(lab.BGPObject("BGPPeer", "router", "myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true"+spec))
+	r.Apply(lab.BGPObject("BGPPeer", "router",
+		"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true"+spec))
 	r.router.WaitReaches(r.web, r.Nodes...)
 	r.router.WaitReaches(r.local, r.Nodes...)
 }

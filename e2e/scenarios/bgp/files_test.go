@@ -53,8 +53,12 @@ func TestBGPFilesAsPeopleWriteThem(t *testing.T) {
 		})
 		f.try(t, "bgp-secret-trailing-newline", f.passwordIsUsedAsGiven)
 
-		for name, field := range map[string]string{"bgppeer-quoted-asn": "spec.myASN", "bgpadvertisement-wrong-case-field": "spec.localpref"} {
-			if _, err := l.TryKubectl("", "apply", "--dry-run=server", "-f", lab.Path(bgpFiles+name+".yaml")); err == nil || !strings.Contains(err.Error(), field) {
+		for name, field := range map[string]string{
+			"bgppeer-quoted-asn":                "spec.myASN",
+			"bgpadvertisement-wrong-case-field": "spec.localpref",
+		} {
+			_, err := l.TryKubectl("", "apply", "--dry-run=server", "-f", lab.Path(bgpFiles+name+".yaml"))
+			if err == nil || !strings.Contains(err.Error(), field) {
 				t.Errorf("applying %s gave %v, want a refusal of %s", name, err, field)
 			}
 		}
@@ -82,7 +86,9 @@ func (f *fileLab) try(t *testing.T, name string, check func(t *testing.T)) {
 
 func (f *fileLab) waitRoutes(nodes ...*lab.Node) {
 	addr := f.web.Addresses()[0]
-	f.Wait("the routes", func() error { return f.router.HasNextHops(lab.HostPrefix(addr), lab.NextHops(addr, nodes...)...) })
+	f.Wait("the routes", func() error {
+		return f.router.HasNextHops(lab.HostPrefix(addr), lab.NextHops(addr, nodes...)...)
+	})
 }
 
 func (f *fileLab) holdTimeIs(seconds int) func(*testing.T) {
@@ -107,7 +113,9 @@ func (f *fileLab) passwordIsUsedAsGiven(*testing.T) {
 	// The router has the password without the newline.
 	f.router.Change(configOf(f.router.Kind, []neighbor{{address: f.birch.IPv4, password: "fixture-only"}}))
 	f.birch.WaitPeerError("uplink", "another password")
-	f.Holds(3*time.Second, "no route", func() error { return f.router.HasNextHops(lab.HostPrefix(f.web.Addresses()[0])) })
+	f.Holds(3*time.Second, "no route", func() error {
+		return f.router.HasNextHops(lab.HostPrefix(f.web.Addresses()[0]))
+	})
 	f.Kubectl("-n", f.Namespace, "patch", "secret", "uplink-key", "-p", `{"stringData":{"password":"fixture-only"}}`)
 	f.waitRoutes(f.birch)
 }

@@ -78,7 +78,8 @@ router bgp 64600
 }
 
 func (n neighbor) writeBIRD(text *strings.Builder) {
-	fmt.Fprintf(text, "protocol bgp '%s' {\npassive; error wait time 1, 2;\nneighbor %[1]s as %d;\n", n.address, cmp.Or(n.as, 64601))
+	fmt.Fprintf(text, "protocol bgp '%s' {\npassive; error wait time 1, 2;\nneighbor %[1]s as %d;\n",
+		n.address, cmp.Or(n.as, 64601))
 	if n.far {
 		fmt.Fprintf(text, "multihop; local %s as 64600;\n", n.farAddress())
 	} else {

@@ -27,35 +27,62 @@ const (
 )
 
 var peerings = []peering{
-	{name: "internal", source: "10.77.0.21", spec: toRouter + "myASN: 64600, peerASN: 64600", router: &neighbor{as: 64600, generous: true}},
-	{name: "four-byte", source: "10.77.0.22", spec: toRouter + "myASN: 4200000001, peerASN: 4200000000", router: &neighbor{as: 4200000001, routerAS: 4200000000}, asPath: "4200000001"},
-	{name: "local-asn", source: "10.77.0.23", spec: toRouter + external + ", localASN: 64700", router: &neighbor{as: 64700}, asPath: "64700"},
-	{name: "any-external", source: "10.77.0.24", spec: toRouter + "myASN: 64601, dynamicASN: external", router: &neighbor{}, asPath: "64601"},
-	{name: "any-internal", source: "10.77.0.25", spec: toRouter + "myASN: 64600, dynamicASN: internal", router: &neighbor{as: 64600}},
-	{name: "timers", source: "10.77.0.26", spec: toRouter + external + ", holdTime: 45s, keepaliveTime: 5s, connectTime: 2s, routerID: 10.9.9.9", router: &neighbor{}, asPath: "64601"},
-	{name: "password", source: "10.77.0.27", spec: toRouter + external + ", password: " + peerPassword, router: &neighbor{password: peerPassword}, asPath: "64601"},
-	{name: "secret", source: "10.77.0.28", spec: toRouter + external + ", passwordSecret: {name: key}", router: &neighbor{password: peerPassword}, asPath: "64601"},
-	{name: "port", source: "10.77.0.29", spec: toRouter + external + ", peerPort: 1179", router: &neighbor{}, asPath: "64601"},
-	{name: "multihop", source: "10.77.0.30", spec: external + ", peerAddress: 10.77.9.1, ebgpMultiHop: true, bfdProfile: far", router: &neighbor{far: true, bfd: true}, asPath: "64601"},
-	{name: "multihop6", source: "fd77::30", spec: external + `, peerAddress: "fd77:9::1", ebgpMultiHop: true, bfdProfile: far`, router: &neighbor{far: true, bfd: true}, asPath: "64601"},
-	{name: "ipv6", source: "fd77::31", spec: external + `, peerAddress: "fd77::1", bfdProfile: passive, password: ` + peerPassword, router: &neighbor{bfd: true, password: peerPassword}, asPath: "64601"},
-	{name: "both-on-ipv6", source: "fd77::32", spec: `myASN: 64632, peerASN: 64600, peerAddress: "fd77::1", dualStackAddressFamily: true`, router: &neighbor{as: 64632, dualStack: true}, asPath: "64632"},
-	{name: "half-taken", source: "10.77.0.33", spec: toRouter + external + ", dualStackAddressFamily: true, bfdProfile: passive", router: &neighbor{}, asPath: "64601"},
-	{name: "device", source: "10.77.1.11", spec: external + ", peerAddress: 10.77.1.1, vrf: eth1", router: &neighbor{}, asPath: "64601"},
+	{name: "internal", source: "10.77.0.21", spec: toRouter + "myASN: 64600, peerASN: 64600",
+		router: &neighbor{as: 64600, generous: true}},
+	{name: "four-byte", source: "10.77.0.22", spec: toRouter + "myASN: 4200000001, peerASN: 4200000000",
+		router: &neighbor{as: 4200000001, routerAS: 4200000000}, asPath: "4200000001"},
+	{name: "local-asn", source: "10.77.0.23", spec: toRouter + external + ", localASN: 64700",
+		router: &neighbor{as: 64700}, asPath: "64700"},
+	{name: "any-external", source: "10.77.0.24", spec: toRouter + "myASN: 64601, dynamicASN: external",
+		router: &neighbor{}, asPath: "64601"},
+	{name: "any-internal", source: "10.77.0.25", spec: toRouter + "myASN: 64600, dynamicASN: internal",
+		router: &neighbor{as: 64600}},
+	{name: "timers", source: "10.77.0.26", spec: toRouter + external + ", holdTime: 45s, keepaliveTime: 5s, " +
+		"connectTime: 2s, routerID: 10.9.9.9", router: &neighbor{}, asPath: "64601"},
+	{name: "password", source: "10.77.0.27", spec: toRouter + external + ", password: " + peerPassword,
+		router: &neighbor{password: peerPassword}, asPath: "64601"},
+	{name: "secret", source: "10.77.0.28", spec: toRouter + external + ", passwordSecret: {name: key}",
+		router: &neighbor{password: peerPassword}, asPath: "64601"},
+	{name: "port", source: "10.77.0.29", spec: toRouter + external + ", peerPort: 1179",
+		router: &neighbor{}, asPath: "64601"},
+	{name: "multihop", source: "10.77.0.30", spec: external + ", peerAddress: 10.77.9.1, ebgpMultiHop: true, " +
+		"bfdProfile: far", router: &neighbor{far: true, bfd: true}, asPath: "64601"},
+	{name: "multihop6", source: "fd77::30", spec: external + `, peerAddress: "fd77:9::1", ebgpMultiHop: true, ` +
+		`bfdProfile: far`, router: &neighbor{far: true, bfd: true}, asPath: "64601"},
+	{name: "ipv6", source: "fd77::31", spec: external + `, peerAddress: "fd77::1", bfdProfile: passive, password: ` +
+		peerPassword, router: &neighbor{bfd: true, password: peerPassword}, asPath: "64601"},
+	{name: "both-on-ipv6", source: "fd77::32", spec: `myASN: 64632, peerASN: 64600, peerAddress: "fd77::1", ` +
+		`dualStackAddressFamily: true`, router: &neighbor{as: 64632, dualStack: true}, asPath: "64632"},
+	{name: "half-taken", source: "10.77.0.33", spec: toRouter + external +
+		", dualStackAddressFamily: true, bfdProfile: passive", router: &neighbor{}, asPath: "64601"},
+	{name: "device", source: "10.77.1.11", spec: external + ", peerAddress: 10.77.1.1, vrf: eth1",
+		router: &neighbor{}, asPath: "64601"},
 
-	{name: "their-asn", source: "10.77.0.41", spec: toRouter + "myASN: 64601, peerASN: 64999", router: &neighbor{}, failure: "the router is AS 64600, but peerASN is 64999"},
-	{name: "our-asn", source: "10.77.0.42", spec: toRouter + "myASN: 64999, peerASN: 64600", router: &neighbor{}, failure: "AS 64999"},
-	{name: "not-external", source: "10.77.0.43", spec: toRouter + "myASN: 64600, dynamicASN: external", router: &neighbor{as: 64600}, failure: "dynamicASN is external"},
-	{name: "not-internal", source: "10.77.0.44", spec: toRouter + "myASN: 64601, dynamicASN: internal", router: &neighbor{}, failure: "an internal peer must be AS 64601"},
-	{name: "other-password", source: "10.77.0.45", spec: toRouter + external + ", password: " + peerPassword, router: &neighbor{password: "barley"}, failure: "another password or none"},
-	{name: "unwanted-password", source: "10.77.0.46", spec: toRouter + external + ", password: " + peerPassword, router: &neighbor{}, failure: "another password or none"},
-	{name: "no-password", source: "10.77.0.47", spec: toRouter + external, router: &neighbor{password: peerPassword}, failure: "expects a password"},
+	{name: "their-asn", source: "10.77.0.41", spec: toRouter + "myASN: 64601, peerASN: 64999", router: &neighbor{},
+		failure: "the router is AS 64600, but peerASN is 64999"},
+	{name: "our-asn", source: "10.77.0.42", spec: toRouter + "myASN: 64999, peerASN: 64600", router: &neighbor{},
+		failure: "AS 64999"},
+	{name: "not-external", source: "10.77.0.43", spec: toRouter + "myASN: 64600, dynamicASN: external",
+		router: &neighbor{as: 64600}, failure: "dynamicASN is external"},
+	{name: "not-internal", source: "10.77.0.44", spec: toRouter + "myASN: 64601, dynamicASN: internal",
+		router: &neighbor{}, failure: "an internal peer must be AS 64601"},
+	{name: "other-password", source: "10.77.0.45", spec: toRouter + external + ", password: " + peerPassword,
+		router: &neighbor{password: "barley"}, failure: "another password or none"},
+	{name: "unwanted-password", source: "10.77.0.46", spec: toRouter + external + ", password: " + peerPassword,
+		router: &neighbor{}, failure: "another password or none"},
+	{name: "no-password", source: "10.77.0.47", spec: toRouter + external, router: &neighbor{password: peerPassword},
+		failure: "expects a password"},
 	{name: "stranger", source: "10.77.0.48", spec: toRouter + external, failure: "has 10.77.0.48 as a neighbor"},
-	{name: "closed-port", source: "10.77.0.49", spec: toRouter + external + ", peerPort: 1180, bfdProfile: far", router: &neighbor{bfd: true}, failure: "10.77.0.1:1180 refused"},
-	{name: "off-link", source: "10.77.0.50", spec: external + ", peerAddress: 10.77.9.1", router: &neighbor{far: true}, failure: "off-link, behind gateway 10.77.0.5"},
-	{name: "nobody", source: "10.77.0.51", spec: external + ", peerAddress: 10.77.0.98", failure: "no host on the link answers for 10.77.0.98"},
-	{name: "no-vrf", source: "10.77.0.52", spec: toRouter + external + ", vrf: red", failure: `no VRF or interface "red"`},
-	{name: "routers-id", source: "10.77.0.53", spec: toRouter + "myASN: 64600, peerASN: 64600, routerID: 10.77.0.1", router: &neighbor{as: 64600}, failure: "routerID must name the node"},
+	{name: "closed-port", source: "10.77.0.49", spec: toRouter + external + ", peerPort: 1180, bfdProfile: far",
+		router: &neighbor{bfd: true}, failure: "10.77.0.1:1180 refused"},
+	{name: "off-link", source: "10.77.0.50", spec: external + ", peerAddress: 10.77.9.1", router: &neighbor{far: true},
+		failure: "off-link, behind gateway 10.77.0.5"},
+	{name: "nobody", source: "10.77.0.51", spec: external + ", peerAddress: 10.77.0.98",
+		failure: "no host on the link answers for 10.77.0.98"},
+	{name: "no-vrf", source: "10.77.0.52", spec: toRouter + external + ", vrf: red",
+		failure: `no VRF or interface "red"`},
+	{name: "routers-id", source: "10.77.0.53", spec: toRouter + "myASN: 64600, peerASN: 64600, routerID: 10.77.0.1",
+		router: &neighbor{as: 64600}, failure: "routerID must name the node"},
 }
 
 func (p peering) addr() netip.Addr { return netip.MustParseAddr(p.source) }
@@ -74,7 +101,8 @@ type peerLab struct {
 }
 
 func passwordSecret(password string) string {
-	return "---\napiVersion: v1\nkind: Secret\nmetadata: {name: key}\ntype: kubernetes.io/basic-auth\nstringData: {password: " + password + "}\n"
+	return "---\napiVersion: v1\nkind: Secret\nmetadata: {name: key}\ntype: kubernetes.io/basic-auth\nstringData: " +
+		"{password: " + password + "}\n"
 }
 
 func newPeerLab(t *testing.T, kind lab.RouterKind) *peerLab {
@@ -82,7 +110,8 @@ func newPeerLab(t *testing.T, kind lab.RouterKind) *peerLab {
 	p := &peerLab{Lab: l, router: l.Gateway.AddRouter(kind), node: l.Nodes[0]}
 	objects := lab.BGPObject("IPAddressPool", "routed", `addresses: [10.77.8.0/24, "fd77:8::/120"]`) +
 		lab.BGPObject("BGPAdvertisement", "routed", "") + passwordSecret(peerPassword) +
-		lab.BGPObject("BFDProfile", "far", lab.PatientBFD) + lab.BGPObject("BFDProfile", "passive", lab.PatientBFD+", passiveMode: true")
+		lab.BGPObject("BFDProfile", "far", lab.PatientBFD) +
+		lab.BGPObject("BFDProfile", "passive", lab.PatientBFD+", passiveMode: true")
 	var addresses strings.Builder
 	for _, each := range peerings {
 		objects += each.object()
@@ -163,7 +192,8 @@ func (p *peerLab) routesAndErrors(*testing.T) {
 	for prefix, want := range hops {
 		p.Wait("no other route", func() error { return p.router.HasNextHops(prefix, want...) })
 	}
-	p.router.WaitNeighbor(netip.MustParseAddr("10.77.0.26"), lab.Neighbor{RouterID: netip.MustParseAddr("10.9.9.9"), HoldSeconds: 45})
+	p.router.WaitNeighbor(netip.MustParseAddr("10.77.0.26"),
+		lab.Neighbor{RouterID: netip.MustParseAddr("10.9.9.9"), HoldSeconds: 45})
 	p.router.WaitNeighbor(netip.MustParseAddr("fd77::31"), lab.Neighbor{RouterID: p.node.IPv4, HoldSeconds: 90})
 
 	var broken string
@@ -173,7 +203,9 @@ func (p *peerLab) routesAndErrors(*testing.T) {
 		}
 	}
 	p.Delete(broken)
-	p.node.WaitReport("the sound sessions, and one more", func(s v1alpha1.SpeakerStatus) bool { return s.Sessions == "15/16" })
+	p.node.WaitReport("the sound sessions, and one more", func(s v1alpha1.SpeakerStatus) bool {
+		return s.Sessions == "15/16"
+	})
 	p.Wait("the router to have no other connection", func() error {
 		if ends := p.router.Connections(); len(ends) != 15 {
 			return fmt.Errorf("it has %v", ends)
@@ -191,7 +223,8 @@ func (p *peerLab) declinedFamily(t *testing.T) {
 	if c := side.WaitCondition("takes no IPv6 routes"); c.Status != "False" {
 		t.Fatalf("Ready is %+v", c)
 	}
-	if peer := p.node.WaitEstablished("half-taken"); peer.PrefixesSent != 1 || !slices.Equal(peer.Families, []string{"IPv4"}) {
+	peer := p.node.WaitEstablished("half-taken")
+	if peer.PrefixesSent != 1 || !slices.Equal(peer.Families, []string{"IPv4"}) {
 		t.Fatalf("the report is %+v", peer)
 	}
 }
@@ -213,9 +246,11 @@ func (p *peerLab) bfdKinds(*testing.T) {
 func (p *peerLab) localPref(t *testing.T) {
 	kept := keepsSessions(t, p.router)
 	p.Apply(lab.BGPObject("IPAddressPool", "liked", "addresses: [10.77.7.7/32], autoAssign: false") +
-		lab.BGPObject("BGPAdvertisement", "liked", "ipAddressPools: [liked], localPref: 250, peers: [any-internal, local-asn]"))
+		lab.BGPObject("BGPAdvertisement", "liked",
+			"ipAddressPools: [liked], localPref: 250, peers: [any-internal, local-asn]"))
 	liked := p.Service("liked", lab.IPv4Only(), lab.FromPool("liked"))
-	prefix, internal, external := netip.MustParsePrefix("10.77.7.7/32"), netip.MustParseAddr("10.77.0.25"), netip.MustParseAddr("10.77.0.23")
+	prefix := netip.MustParsePrefix("10.77.7.7/32")
+	internal, external := netip.MustParseAddr("10.77.0.25"), netip.MustParseAddr("10.77.0.23")
 	p.router.WaitRoute(prefix, lab.Route{NextHop: internal, LocalPref: 250})
 	p.router.WaitRoute(prefix, routeVia(external, "64700"))
 	waitBGPStatuses(p.Lab, liked, "birch: any-internal local-asn")
@@ -231,7 +266,8 @@ func (p *peerLab) tooManyCommunities(t *testing.T) {
 	for i := range communities {
 		communities[i] = fmt.Sprintf(`"64601:%d"`, i)
 	}
-	wordy := lab.BGPObject("BGPAdvertisement", "wordy", "ipAddressPools: [routed], peers: [local-asn], communities: ["+strings.Join(communities, ", ")+"]")
+	wordy := lab.BGPObject("BGPAdvertisement", "wordy",
+		"ipAddressPools: [routed], peers: [local-asn], communities: ["+strings.Join(communities, ", ")+"]")
 	p.Apply(wordy)
 	p.node.WaitPeer("local-asn", "refusing a route", func(peer v1alpha1.Peer) bool {
 		return strings.Contains(peer.Message, "1100 communities of 10.77.8.1/32")
@@ -273,7 +309,8 @@ func (p *peerLab) peersChange(t *testing.T) {
 	p.node.WaitPeerError("secret", "another password")
 	p.router.WaitNeighbor(retimed, lab.Neighbor{RouterID: retimed, HoldSeconds: 60})
 
-	p.neighbors[slices.IndexFunc(p.neighbors, func(n neighbor) bool { return n.address == rotated })].password = peerPassword + "-2"
+	p.neighbors[slices.IndexFunc(p.neighbors,
+		func(n neighbor) bool { return n.address == rotated })].password = peerPassword + "-2"
 	p.router.Change(configOf(p.router.Kind, p.neighbors))
 	p.node.WaitEstablished("secret")
 	p.router.WaitRoute(p.prefixFor(rotated), routeVia(rotated, "64601"))
@@ -286,8 +323,9 @@ func (p *peerLab) passwordsHidden(t *testing.T) {
 	for where, text := range map[string]string{
 		"the speaker's log":    p.node.Speaker.Log(),
 		"the controller's log": p.Controller.Log(),
-		"an object":            p.Kubectl("get", "-A", "-o", "yaml", "speakers,events,services,configmaps,servicebgpstatuses"),
-		"a BGPPeer's status":   p.Kubectl("get", "-A", "-o", "jsonpath={.items[*].status}", "bgppeers"),
+		"an object": p.Kubectl("get", "-A", "-o", "yaml",
+			"speakers,events,services,configmaps,servicebgpstatuses"),
+		"a BGPPeer's status": p.Kubectl("get", "-A", "-o", "jsonpath={.items[*].status}", "bgppeers"),
 	} {
 		if strings.Contains(text, peerPassword) {
 			t.Errorf("%s has the password:\n%s", where, text)

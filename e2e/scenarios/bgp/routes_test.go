@@ -65,8 +65,11 @@ func (r *routedLab) readyWithASession(t *testing.T) {
 	for _, addr := range r.web.Addresses() {
 		r.router.WaitRoute(lab.HostPrefix(addr), routeVia(lab.NextHops(addr, r.birch)[0], "64601"))
 	}
-	peer := r.birch.WaitPeer("router", "with four prefixes and BFD", func(p v1alpha1.Peer) bool { return p.PrefixesSent == 4 && p.BFD == "Up" })
-	if peer.Address != "10.77.0.1" || peer.Since.Time.Before(began) || strings.Contains(peer.LastError, "refused") || peer.Message+peer.BFDMessage != "" || len(peer.Families) != 2 {
+	peer := r.birch.WaitPeer("router", "with four prefixes and BFD", func(p v1alpha1.Peer) bool {
+		return p.PrefixesSent == 4 && p.BFD == "Up"
+	})
+	if peer.Address != "10.77.0.1" || peer.Since.Time.Before(began) || strings.Contains(peer.LastError, "refused") ||
+		peer.Message+peer.BFDMessage != "" || len(peer.Families) != 2 {
 		t.Fatalf("the report is %+v", peer)
 	}
 	if listening := r.birch.Run("ss", "-Htln", "sport = :179"); listening != "" {
@@ -99,7 +102,8 @@ func (r *routedLab) routesFollowEndpoints(t *testing.T) {
 	r.router.WaitReaches(r.local, r.cedar)
 	waitBGPStatuses(r.Lab, r.local, "cedar: router")
 	for _, page := range r.Client.Fetch(r.local) {
-		if client := netip.MustParseAddr(page.Client); page.Backend != "pod-on-cedar" || client != r.Client.IPv4 && client != r.Client.IPv6 {
+		client := netip.MustParseAddr(page.Client)
+		if page.Backend != "pod-on-cedar" || client != r.Client.IPv4 && client != r.Client.IPv6 {
 			t.Fatalf("got %+v, want cedar's pod to see the client's own address", page)
 		}
 	}
@@ -120,7 +124,8 @@ func (r *routedLab) routesFollowEndpoints(t *testing.T) {
 func (r *routedLab) attributes(t *testing.T) {
 	kept := keepsSessions(t, r.router)
 	tags := lab.BGPObject("Community", "tags", `communities: [{name: gold, value: "64601:700"}]`) +
-		lab.BGPObject("BGPAdvertisement", "standard", `communities: [gold, "64601:1", no-export], nodeSelectors: [{matchLabels: {kubernetes.io/hostname: birch}}]`) +
+		lab.BGPObject("BGPAdvertisement", "standard", `communities: [gold, "64601:1", no-export], nodeSelectors: `+
+			`[{matchLabels: {kubernetes.io/hostname: birch}}]`) +
 		lab.BGPObject("BGPAdvertisement", "large", `communities: ["large:4200000000:2:3", "64601:1"]`)
 	r.Apply(tags)
 	for _, addr := range r.web.Addresses() {
@@ -147,8 +152,11 @@ func (r *routedLab) selectionAndAggregation(t *testing.T) {
 	r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "aggregationLength: 24, aggregationLengthV6: 120"))
 	r.router.WaitReaches(r.web)
 	aggregatesVia := func(nodes ...*lab.Node) {
-		for _, prefix := range []netip.Prefix{netip.MustParsePrefix("10.77.8.0/24"), netip.MustParsePrefix("fd77:8::/120")} {
-			r.Wait("the aggregate", func() error { return r.router.HasNextHops(prefix, lab.NextHops(prefix.Addr(), nodes...)...) })
+		for _, text := range []string{"10.77.8.0/24", "fd77:8::/120"} {
+			prefix := netip.MustParsePrefix(text)
+			r.Wait("the aggregate", func() error {
+				return r.router.HasNextHops(prefix, lab.NextHops(prefix.Addr(), nodes...)...)
+			})
 		}
 	}
 	aggregatesVia(r.Nodes...)
@@ -174,7 +182,8 @@ func (r *routedLab) withLayer2(*testing.T) {
 
 // unnumbered moves cedar's session to a cable of its own, with no addresses but link-local ones.
 func (r *routedLab) unnumbered(t *testing.T) {
-	r.cedar.IP("link add uplink address 02:77:00:00:99:12 up type veth peer name downlink netns %s", r.Gateway.NamespacePath())
+	r.cedar.IP("link add uplink address 02:77:00:00:99:12 up type veth peer name downlink netns %s",
+		r.Gateway.NamespacePath())
 	// The router would heed an advertisement that offered a default route.
 	r.Gateway.Sysctl("net.ipv6.conf.downlink.accept_ra", "2")
 	r.Gateway.IP("link set downlink up")
@@ -198,7 +207,8 @@ func (r *routedLab) unnumbered(t *testing.T) {
 	// The router knows no password, so a session could only be an unsigned one.
 	r.Apply(peer + "  password: sesame\n")
 	r.cedar.WaitPeerError("uplink", "password")
-	if ends := r.router.Connections(); slices.ContainsFunc(ends, func(end string) bool { return strings.Contains(end, "fe80") }) {
+	ends := r.router.Connections()
+	if slices.ContainsFunc(ends, func(end string) bool { return strings.Contains(end, "fe80") }) {
 		t.Fatalf("the router has the connections %v", ends)
 	}
 }

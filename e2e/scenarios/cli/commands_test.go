@@ -24,7 +24,8 @@ func TestCommandsOnARunningCluster(t *testing.T) {
 	l.Apply(lab.DefaultPool + lab.AddressPool("spare", "addresses: [10.77.0.180-189], autoAssign: false"))
 	l.Kubectl("create", "namespace", "shop")
 	c := commandLab{l, l.Service("web")}
-	l.Service("cart", lab.IPv4Only(), lab.InNamespace("shop"), lab.Pinned("10.77.0.185"), lab.Local(l.Nodes[0], l.Nodes[1]))
+	l.Service("cart", lab.IPv4Only(), lab.InNamespace("shop"), lab.Pinned("10.77.0.185"),
+		lab.Local(l.Nodes[0], l.Nodes[1]))
 
 	l.Story(t, "a healthy cluster has no finding, and the commands change nothing", c.healthy)
 	l.Story(t, "explain names the node that answers, and the one that takes over", c.explains)
@@ -33,7 +34,8 @@ func TestCommandsOnARunningCluster(t *testing.T) {
 	l.Story(t, "renumber moves a stranded Service, and refuses the rest", c.renumbers)
 	l.Story(t, "doctor finds conflicts, proxy ARP and nodes that cannot hear each other", c.wireFindings)
 	l.Story(t, "BGP and BFD sessions", c.sessions)
-	l.Story(t, "an advertisement names a missing interface, then the wrong one, whose cable is then pulled", c.wrongInterface)
+	l.Story(t, "an advertisement names a missing interface, then the wrong one, whose cable is then pulled",
+		c.wrongInterface)
 	l.Story(t, "a targetPort that no pod has, and source ranges", c.wrongPort)
 	l.Story(t, "an admission policy refuses the controller's write", c.refusedWrite)
 	l.Story(t, "a ConfigMap lacks its label", c.forgottenLabel)
@@ -43,16 +45,21 @@ func TestCommandsOnARunningCluster(t *testing.T) {
 
 func (c commandLab) healthy(t *testing.T) {
 	owner := c.Owner(c.web).Name
-	c.WaitPrints("fairlead status --wait", 0, `^lan 10.77.0.200-10.77.0.250 layer2 █░{9} 1 of 51$`, `^spare .* 1 of 10, on request only$`,
+	c.WaitPrints("fairlead status --wait", 0, `^lan 10.77.0.200-10.77.0.250 layer2 █░{9} 1 of 51$`,
+		`^spare .* 1 of 10, on request only$`,
 		`^default/web 10.77.0.200 lan layer2 `+owner+` eth0 Announced$`, `^ fd77::200 lan layer2 `+owner+` eth0$`,
 		`^shop/cart 10.77.0.185 spare`, `^elm Running \S+ eth0`, `^Healthy\.$`)
 	c.WaitNoFinding("")
-	t.Log("\n" + c.WaitPrints("fairlead status && fairlead explain web && fairlead explain shop/cart && fairlead doctor", 0, `^No findings\.$`))
+	t.Log("\n" + c.WaitPrints("fairlead status && fairlead explain web && fairlead explain shop/cart && "+
+		"fairlead doctor", 0, `^No findings\.$`))
 	writers := c.Kubectl("get", "services,pods,configmaps", "-A", "--show-managed-fields", "-o", "jsonpath={..manager}")
 	if slices.Contains(strings.Fields(writers), "fairlead") || !strings.Contains(writers, "fairlead-controller") {
 		t.Errorf("the writers are %s", writers)
 	}
-	for namespace, want := range map[string]string{"shop": "[{shop cart true}]", c.Namespace: "[{default web true} {shop cart true}]"} {
+	for namespace, want := range map[string]string{
+		"shop":      "[{shop cart true}]",
+		c.Namespace: "[{default web true} {shop cart true}]",
+	} {
 		var status struct {
 			Healthy  bool
 			Services []struct {
@@ -60,14 +67,16 @@ func (c commandLab) healthy(t *testing.T) {
 				Ready           bool
 			}
 		}
-		if err := json.Unmarshal([]byte(c.Fairlead("status", "--wait", "-n", namespace, "-o", "json")), &status); err != nil || !status.Healthy || fmt.Sprint(status.Services) != want {
+		err := json.Unmarshal([]byte(c.Fairlead("status", "--wait", "-n", namespace, "-o", "json")), &status)
+		if err != nil || !status.Healthy || fmt.Sprint(status.Services) != want {
 			t.Errorf("status -n %s gives %v and %v, want %s", namespace, status, err, want)
 		}
 	}
 }
 
 func (c commandLab) explains(*testing.T) {
-	c.WaitPrints("fairlead explain -n shop cart", 0, `^ lan no the Service asks for 10.77.0.185, which is not this pool's`, `^ spare used`,
+	c.WaitPrints("fairlead explain -n shop cart", 0,
+		`^ lan no the Service asks for 10.77.0.185, which is not this pool's`, `^ spare used`,
 		`^ out elm externalTrafficPolicy is Local, and it has no ready endpoint`)
 	c.WaitPrints("fairlead explain cart", 1, `no Service default/cart; did you mean shop/cart\?`)
 	c.WaitPrints("fairlead explain 10.77.0.12", 1, `no Service has 10.77.0.12 .* an address of node "cedar"`)
@@ -76,11 +85,13 @@ func (c commandLab) explains(*testing.T) {
 
 	first := c.Owner(c.web)
 	c.WaitPrints("fairlead explain web", 0, `^ spare no pool "spare" has free addresses, but autoAssign is false`,
-		`^10.77.0.200 on layer 2, under L2Advertisement lan`, `^ 1 `+first.Name+` eth0 `+first.MAC.String()+` answers now`, `^ 2 .* takes over if `+first.Name+` fails`)
+		`^10.77.0.200 on layer 2, under L2Advertisement lan`, `^ 1 `+first.Name+` eth0 `+first.MAC.String()+
+			` answers now`, `^ 2 .* takes over if `+first.Name+` fails`)
 	c.WaitWatched(first.NIC)
 	first.PowerOff()
 	second := c.WaitOwner(c.web, first.Others()...)
-	c.WaitPrints("fairlead explain web", 0, `^ 1 `+second.Name+` .* answers now`, `^ out `+first.Name+` its speaker is not running`)
+	c.WaitPrints("fairlead explain web", 0, `^ 1 `+second.Name+` .* answers now`,
+		`^ out `+first.Name+` its speaker is not running`)
 	c.WaitFindings(`warning SpeakerMissing Node/` + first.Name)
 	c.WaitPrints("fairlead status", 1, `^`+first.Name+` Down`, `1 speaker is not running`)
 	first.PowerOn()
@@ -88,8 +99,10 @@ func (c commandLab) explains(*testing.T) {
 }
 
 func (c commandLab) fitsIn(t *testing.T) {
-	c.WaitPrints("kubectl fairlead explain --help", 0, `^ kubectl fairlead explain \[NAMESPACE/\]SERVICE`, `^ kubectl fairlead explain web$`)
-	c.WaitPrints(`K=$KUBECONFIG; KUBECONFIG=/none kubectl fairlead status --kubeconfig $K --context install --request-timeout 1m`, 0, `default/web`)
+	c.WaitPrints("kubectl fairlead explain --help", 0, `^ kubectl fairlead explain \[NAMESPACE/\]SERVICE`,
+		`^ kubectl fairlead explain web$`)
+	c.WaitPrints(`K=$KUBECONFIG; KUBECONFIG=/none kubectl fairlead status --kubeconfig $K --context install `+
+		`--request-timeout 1m`, 0, `default/web`)
 	c.WaitPrints(`kubectl __complete fairlead explain "" 2>/dev/null`, 0, `\Ashop/cart\nweb\n:4$`)
 	c.WaitPrints(`fairlead __complete renumber -n shop c 2>/dev/null`, 0, `\Acart\n:4$`)
 	c.WaitPrints(`fairlead __complete status -n sh 2>/dev/null`, 0, `\Ashop\n:4$`)
@@ -98,7 +111,8 @@ func (c commandLab) fitsIn(t *testing.T) {
 		`TERM=xterm NO_COLOR=1 script -qec "fairlead status --wait" /dev/null`: false,
 		`TERM=xterm NO_COLOR= fairlead status --wait`:                          false,
 	} {
-		if out := c.Shell(line); strings.Contains(out, "\x1b[32mAnnounced\x1b[0m") != coloured || strings.Contains(out, "\x1b") != coloured {
+		out := c.Shell(line)
+		if strings.Contains(out, "\x1b[32mAnnounced\x1b[0m") != coloured || strings.Contains(out, "\x1b") != coloured {
 			t.Errorf("%s prints %q", line, out)
 		}
 	}
@@ -108,7 +122,8 @@ func (c commandLab) follows(t *testing.T) {
 	late := c.Service("late", lab.IPv4Only(), lab.Endpoints())
 	late.WaitCondition("NoEndpoints")
 	c.WaitFindings(`error NoEndpoints Service/default/late`)
-	c.WaitPrints("fairlead status --wait --timeout 3s", 1, `^default/late: .* no ready endpoint`, `stopped waiting: 1 Service is not ready`)
+	c.WaitPrints("fairlead status --wait --timeout 3s", 1, `^default/late: .* no ready endpoint`,
+		`stopped waiting: 1 Service is not ready`)
 	c.WaitPrints("fairlead status --wait -n shop", 0, `^Healthy`)
 
 	watch, wait := c.StartFairlead("status", "--watch"), c.StartFairlead("status", "--wait")
@@ -140,12 +155,14 @@ func (c commandLab) renumbers(t *testing.T) {
 	c.WaitPrints("fairlead renumber old", 1, `keeps 10.77.0.180, since no pool has another address for it`)
 	// Even a request that skips the command's own check leaves the Service its address.
 	c.Kubectl("annotate", "service", "old", "fairlead.io/renumber=10.77.0.180")
-	c.WaitPrints("kubectl get service old -o jsonpath='{.status.loadBalancer.ingress[*].ip} [{.metadata.annotations.fairlead\\.io/renumber}]'", 0, `^10.77.0.180 \[\]$`)
+	c.WaitPrints("kubectl get service old -o jsonpath='{.status.loadBalancer.ingress[*].ip} "+
+		"[{.metadata.annotations.fairlead\\.io/renumber}]'", 0, `^10.77.0.180 \[\]$`)
 
 	c.ApplyPool("spare", "addresses: [10.77.0.170-179], autoAssign: false")
 	c.WaitFindings(`warning Stranded Service/default/old: .* => .*fairlead renumber default/old`)
 	c.WaitPrints("fairlead renumber shop/cart", 1, `shop/cart is pinned`)
-	c.WaitPrints("fairlead renumber old --dry-run -o json", 0, `"dryRun": true`, `"from": "10.77.0.180"`, `"to": "10.77.0.170"`)
+	c.WaitPrints("fairlead renumber old --dry-run -o json", 0, `"dryRun": true`, `"from": "10.77.0.180"`,
+		`"to": "10.77.0.170"`)
 	c.Controller.Freeze()
 	c.WaitPrints("fairlead renumber old --timeout 1s", 1, `the request was withdrawn`)
 	c.Controller.Thaw()
@@ -189,30 +206,36 @@ func (c commandLab) wireFindings(*testing.T) {
 	c.Delete(pools)
 
 	nodes := c.LAN.Ports(lab.Hosts(c.Nodes...)...)
-	mend := c.LAN.Drop("iifname " + nodes + " oifname " + nodes)
+	undo := c.LAN.Drop("iifname " + nodes + " oifname " + nodes)
 	c.WaitFindings(`warning PeersUnheard Node/\w+: eth0 cannot hear node`)
-	mend()
+	undo()
 	c.WaitNoFinding("")
 }
 
 func (c commandLab) sessions(t *testing.T) {
 	pair := "nodeSelectors: [" + lab.OnlyNode(c.Nodes[0]) + ", " + lab.OnlyNode(c.Nodes[1]) + "]"
-	routed := lab.AddressPool("routed", "addresses: [10.77.8.1-9], autoAssign: false") + lab.BGPObject("BFDProfile", "quick", lab.PatientBFD) +
+	routed := lab.AddressPool("routed", "addresses: [10.77.8.1-9], autoAssign: false") +
+		lab.BGPObject("BFDProfile", "quick", lab.PatientBFD) +
 		lab.BGPObject("BGPAdvertisement", "routed", "ipAddressPools: [routed]") +
-		lab.BGPObject("BGPPeer", "router", "myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, connectTime: 1s, bfdProfile: quick, "+pair)
+		lab.BGPObject("BGPPeer", "router",
+			"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, connectTime: 1s, bfdProfile: quick, "+pair)
 	c.Apply(routed + lab.L2Advertisement("lan", "ipAddressPools: [lan, spare]"))
 	api := c.Service("api", lab.IPv4Only(), lab.FromPool("routed"))
-	c.WaitFindings(`error SessionDown Node/birch: .*"router".*refused the connection => check that BGP runs there`, `error NoBGPSession Service/default/api`)
-	c.WaitPrints("fairlead explain api", 1, `NoBGPSession`, `^ 1 cedar sends no route yet`, `^ out elm no BGPPeer`, `Node/birch: .* refused the connection`)
+	c.WaitFindings(`error SessionDown Node/birch: .*"router".*refused the connection => check that BGP runs there`,
+		`error NoBGPSession Service/default/api`)
+	c.WaitPrints("fairlead explain api", 1, `NoBGPSession`, `^ 1 cedar sends no route yet`, `^ out elm no BGPPeer`,
+		`Node/birch: .* refused the connection`)
 
 	router := c.Gateway.AddRouter(lab.BIRD)
 	config := router.Documented("two nodes")
 	router.Start(strings.Replace(config, "  bfd;\n", "", 1))
 	c.WaitFindings(`warning BFDDown Node/cedar`)
 	router.Change(config)
-	t.Log("\n" + c.WaitPrints("fairlead status", 0, `^default/api 10.77.8.1 routed bgp birch,cedar - Announced`, `^cedar router 10.77.0.1 Established \S+ \S+ 1 Up$`,
+	t.Log("\n" + c.WaitPrints("fairlead status", 0, `^default/api 10.77.8.1 routed bgp birch,cedar - Announced`,
+		`^cedar router 10.77.0.1 Established \S+ \S+ 1 Up$`,
 		`^birch router .* Up$`))
-	t.Log("\n" + c.WaitPrints("fairlead explain api", 0, `by BGP, under BGPAdvertisement routed`, `^ 1 birch sends the route`))
+	t.Log("\n" +
+		c.WaitPrints("fairlead explain api", 0, `by BGP, under BGPAdvertisement routed`, `^ 1 birch sends the route`))
 	c.WaitNoFinding("")
 	api.Delete()
 	c.Delete(routed)

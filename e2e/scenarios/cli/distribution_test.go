@@ -55,7 +55,8 @@ test -s LICENSE`)
 	// Only a release can tell that it is not the cluster's.
 	l.Nodes[0].Speaker.Stop()
 	l.Kubectl("-n", l.Namespace, "patch", "speaker/birch", "--type=merge", "-p", "status: {version: v1.3.0}")
-	if out, _ := l.TryFairlead("", "doctor"); !strings.Contains(out, "the speakers run v1.3.0 and this command is v1.2.3") {
+	out, _ := l.TryFairlead("", "doctor")
+	if !strings.Contains(out, "the speakers run v1.3.0 and this command is v1.2.3") {
 		t.Errorf("doctor says:\n%s", out)
 	}
 }
@@ -72,7 +73,8 @@ git init --quiet --initial-branch main origin
 (cd "$CHECKOUT" && cp -R go.mod go.sum api cmd internal manifests "$OLDPWD/origin")
 git -C origin add .
 git -C origin commit --quiet --message source
-GOPROXY="file://$(go env GOMODCACHE)/cache/download" GONOPROXY=github.com/fairlead-lb GOSUMDB=off GOMODCACHE="$PWD/modules" \
+GOPROXY="file://$(go env GOMODCACHE)/cache/download" GONOPROXY=github.com/fairlead-lb GOSUMDB=off \
+  GOMODCACHE="$PWD/modules" \
   GOBIN="$PWD" go install -modcacherw -trimpath github.com/fairlead-lb/fairlead/cmd/fairlead@main`)
 	mustInstallAndServe(t, filepath.Join(dir, "fairlead"), `^v0\.0\.0-\d{14}-[0-9a-f]{12}$`)
 }

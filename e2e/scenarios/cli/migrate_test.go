@@ -45,21 +45,28 @@ func TestMigrateChecksBeforeItChanges(t *testing.T) {
 	})
 	l.Story(t, "MetalLB in another namespace", func(t *testing.T) {
 		l.Kubectl("create", "namespace", "metallb-system")
-		l.Apply(metalLBWorkload("DaemonSet", "speaker", "metallb-system", "annotations: {argocd.argoproj.io/tracking-id: lb}"))
+		l.Apply(metalLBWorkload("DaemonSet", "speaker", "metallb-system",
+			"annotations: {argocd.argoproj.io/tracking-id: lb}"))
 		refuses(t, []string{"add --namespace metallb-system"}, "-n", "default")
 	})
 	for _, obstacle := range []struct {
 		name, objects string
 		want          []string
 	}{
-		{"a second MetalLB", metalLBWorkload("Deployment", "controller", "default", ""), []string{"a second MetalLB runs in namespace default"}},
+		{"a second MetalLB", metalLBWorkload("Deployment", "controller", "default", ""),
+			[]string{"a second MetalLB runs in namespace default"}},
 		{"an operator", metalLBWorkload("Deployment", "controller", "metallb-system",
-			"ownerReferences: [{apiVersion: metallb.io/v1beta1, kind: MetalLB, name: lb, uid: '1', controller: true}]"), []string{`MetalLB "lb" owns it`}},
-		{"another program's object", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: controller}}", []string{"ServiceAccount/controller", "needs this name"}},
-		{"a write that would be refused", `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: speaker, labels: {app: metallb}},
+			"ownerReferences: [{apiVersion: metallb.io/v1beta1, kind: MetalLB, name: lb, uid: '1', controller: true}]"),
+			[]string{`MetalLB "lb" owns it`}},
+		{"another program's object", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: controller}}",
+			[]string{"ServiceAccount/controller", "needs this name"}},
+		{"a write that would be refused", `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding,
+  metadata: {name: speaker, labels: {app: metallb}},
   roleRef: {kind: Role, name: other}}`, []string{"RoleBinding/speaker", "cannot change roleRef"}},
-		{"broken configuration", `{apiVersion: v1, kind: ConfigMap, metadata: {name: lb, labels: {fairlead.io/config: "true"}},
-  data: {a: "{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: a}, spec: {addresses: [10.0.0.300]}}"}}`, []string{"10.0.0.300"}},
+		{"broken configuration",
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: lb, labels: {fairlead.io/config: "true"}},
+  data: {a: "{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: a},
+    spec: {addresses: [10.0.0.300]}}"}}`, []string{"10.0.0.300"}},
 	} {
 		l.Story(t, obstacle.name, func(t *testing.T) {
 			l.Apply(obstacle.objects)
@@ -71,13 +78,15 @@ func TestMigrateChecksBeforeItChanges(t *testing.T) {
 		const old = "address-pools: [{name: old, protocol: layer2, addresses: [10.77.0.240/30]}]"
 		l.Kubectl("-n", "metallb-system", "create", "configmap", "config", "--from-literal=config="+old)
 		l.Kubectl("-n", "default", "create", "service", "loadbalancer", "web", "--tcp=80")
-		l.Kubectl("-n", "default", "patch", "service/web", "--subresource=status", `--patch={"status":{"loadBalancer":{"ingress":[{"ip":"10.77.0.241"}]}}}`)
+		l.Kubectl("-n", "default", "patch", "service/web", "--subresource=status",
+			`--patch={"status":{"loadBalancer":{"ingress":[{"ip":"10.77.0.241"}]}}}`)
 		refuses(t, []string{`"reason": "AddressOutsidePools"`, "Service/default/web", "fairlead convert"}, "-o", "json")
 
 		converted := l.Fairlead("convert", l.WriteFile("old.yaml", old))
 		l.Kubectl("-n", "metallb-system", "create", "configmap", "converted", "--from-literal=pools.yaml="+converted)
 		l.Kubectl("-n", "metallb-system", "label", "configmap", "converted", "fairlead.io/config=true")
-		if plan := l.Fairlead("migrate"); !strings.Contains(plan, "Argo CD manages it") || !strings.Contains(plan, "dry run") {
+		plan := l.Fairlead("migrate")
+		if !strings.Contains(plan, "Argo CD manages it") || !strings.Contains(plan, "dry run") {
 			t.Errorf("the plan is:\n%s", plan)
 		}
 	})

@@ -23,7 +23,8 @@ func waitPending(t *testing.T, s *lab.Service, reason string, words ...string) {
 	condition := s.WaitCondition(append(words, reason+": ")...)
 	event := s.WaitEvent(append(words, "AllocationFailed")...)
 	if condition.Status != metav1.ConditionFalse || event.Type != corev1.EventTypeWarning || len(s.Ingress()) > 0 {
-		t.Fatalf("Service %s has %v, the condition %v and an Event of type %s", s.Name, s.Ingress(), condition, event.Type)
+		t.Fatalf("Service %s has %v, the condition %v and an Event of type %s",
+			s.Name, s.Ingress(), condition, event.Type)
 	}
 }
 
@@ -34,7 +35,8 @@ func TestPendingServicesSayWhy(t *testing.T) {
 
 	l.Story(t, "no pool", func(t *testing.T) { waitPending(t, web, "NoPool", "create an IPAddressPool") })
 	l.Story(t, "a pool in another namespace", func(t *testing.T) {
-		stray := strings.Replace(lab.AddressPool("stray", "addresses: [10.77.0.200]"), "name: stray", "name: stray, namespace: default", 1)
+		stray := strings.Replace(lab.AddressPool("stray", "addresses: [10.77.0.200]"), "name: stray",
+			"name: stray, namespace: default", 1)
 		l.Apply(stray)
 		waitPending(t, web, "PoolInOtherNamespace", `"stray"`, "default", "--namespace")
 		l.WaitVerdict(lab.Pools, "default", "stray", "False", "OtherNamespace")
@@ -53,9 +55,11 @@ func TestPendingServicesSayWhy(t *testing.T) {
 		waitPending(t, web, "AutoAssignOff", "metallb.io/address-pool: lan")
 	})
 	l.Story(t, "a selector", func(t *testing.T) {
-		l.ApplyPool("lan", "addresses: [10.77.0.200], serviceAllocation: {serviceSelectors: [{matchLabels: {tier: edge}}]}")
+		l.ApplyPool("lan",
+			"addresses: [10.77.0.200], serviceAllocation: {serviceSelectors: [{matchLabels: {tier: edge}}]}")
 		waitPending(t, web, "NotAdmitted", "serviceSelectors")
-		l.ApplyPool("lan", "addresses: [10.77.0.200], serviceAllocation: {namespaceSelectors: [{matchLabels: {tier: edge}}]}")
+		l.ApplyPool("lan",
+			"addresses: [10.77.0.200], serviceAllocation: {namespaceSelectors: [{matchLabels: {tier: edge}}]}")
 		waitPending(t, web, "NotAdmitted", `namespace "default"`)
 		l.Kubectl("label", "namespace", "default", "tier=edge")
 		l.WaitHolds(web, "10.77.0.200")
@@ -64,7 +68,8 @@ func TestPendingServicesSayWhy(t *testing.T) {
 	l.Story(t, "requests that cannot be met", func(t *testing.T) {
 		waitPending(t, l.Service("typo", lab.IPv4Only(), lab.FromPool("lann")), "PoolNotFound", `did you mean "lan"`)
 		waitPending(t, l.Service("outside", lab.IPv4Only(), lab.Pinned("10.77.0.9")), "AddressNotInPool", "10.77.0.9")
-		waitPending(t, l.Service("garbled", lab.IPv4Only(), lab.Pinned("10.77.0.2000")), "InvalidRequest", "10.77.0.2000")
+		waitPending(t, l.Service("garbled", lab.IPv4Only(), lab.Pinned("10.77.0.2000")),
+			"InvalidRequest", "10.77.0.2000")
 		waitPending(t, l.Service("half", lab.Pinned("10.77.0.200")), "WrongFamily", "dual-stack")
 	})
 	l.Story(t, "exhausted, and held by another", func(t *testing.T) {
@@ -84,10 +89,11 @@ func TestAllocation(t *testing.T) {
 	l := lab.New(t, lab.Nodes(0))
 	l.ApplyPool("lan", "addresses: [10.77.0.200-250]")
 
-	l.Story(t, "sharing", func(t *testing.T) { tellOfSharing(t, l) })
-	l.Story(t, "dual stack", func(t *testing.T) { tellOfDualStack(t, l) })
+	l.Story(t, "sharing", func(t *testing.T) { testSharing(t, l) })
+	l.Story(t, "dual stack", func(t *testing.T) { testDualStack(t, l) })
 	l.Story(t, "two Services swap addresses", func(*testing.T) {
-		a, b := l.Service("a", lab.IPv4Only(), lab.Pinned("10.77.0.240")), l.Service("b", lab.IPv4Only(), lab.Pinned("10.77.0.241"))
+		a := l.Service("a", lab.IPv4Only(), lab.Pinned("10.77.0.240"))
+		b := l.Service("b", lab.IPv4Only(), lab.Pinned("10.77.0.241"))
 		l.WaitHolds(a, "10.77.0.240")
 		l.WaitHolds(b, "10.77.0.241")
 		a.Edit(func(s *corev1.Service) { s.Annotations["metallb.io/loadBalancerIPs"] = "10.77.0.241" })
@@ -104,7 +110,8 @@ func TestAllocation(t *testing.T) {
 		s := l.Service("leaver", lab.IPv4Only(), lab.Pinned("10.77.0.242"))
 		s.Addresses()
 		l.Kubectl("patch", "service", s.Name, "--subresource=status", "-p",
-			`{"status":{"conditions":[{"type":"example.com/Other","status":"True","reason":"Fine","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
+			`{"status":{"conditions":[{"type":"example.com/Other","status":"True","reason":"Fine","message":"",`+
+				`"lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
 		l.Kubectl("patch", "service", s.Name, "-p", `{"spec":{"type":"ClusterIP"}}`)
 		l.Wait("our condition and annotations to go", func() error {
 			if now := s.Get(); len(now.Status.Conditions) != 1 || len(now.Annotations) != 1 {
@@ -117,19 +124,21 @@ func TestAllocation(t *testing.T) {
 		}
 		l.WaitHolds(l.Service("heir", lab.IPv4Only(), lab.Pinned("10.77.0.242")), "10.77.0.242")
 	})
-	l.Story(t, "lb-class", func(t *testing.T) { tellOfClasses(t, l) })
+	l.Story(t, "lb-class", func(t *testing.T) { testClasses(t, l) })
 }
 
-func tellOfSharing(t *testing.T, l *lab.Lab) {
+func testSharing(t *testing.T, l *lab.Lab) {
 	sharer := func(name string, opts ...lab.ServiceOption) *lab.Service {
-		return l.Service(name, append([]lab.ServiceOption{lab.IPv4Only(), lab.Pinned("10.77.0.230"), lab.Annotated(sharingKey, "porch")}, opts...)...)
+		shared := []lab.ServiceOption{lab.IPv4Only(), lab.Pinned("10.77.0.230"), lab.Annotated(sharingKey, "porch")}
+		return l.Service(name, append(shared, opts...)...)
 	}
 	first := sharer("first")
 	l.WaitHolds(first, "10.77.0.230")
 	second := sharer("second", lab.Port(25))
 	l.WaitHolds(second, "10.77.0.230")
 	waitPending(t, sharer("same-port"), "SharingPortClash", "default/first", "TCP/80")
-	waitPending(t, sharer("other-key", lab.Port(53), lab.Annotated(sharingKey, "attic")), "SharingKeyDiffers", "default/first")
+	waitPending(t, sharer("other-key", lab.Port(53), lab.Annotated(sharingKey, "attic")),
+		"SharingKeyDiffers", "default/first")
 	waitPending(t, sharer("local", lab.Port(53), lab.Local()), "SharingPolicyDiffers", "externalTrafficPolicy")
 
 	// The one that is edited loses, though it is the older.
@@ -138,8 +147,10 @@ func tellOfSharing(t *testing.T, l *lab.Lab) {
 	l.WaitHolds(second, "10.77.0.230")
 }
 
-func tellOfDualStack(t *testing.T, l *lab.Lab) {
-	prefer := l.Service("prefer", lab.With(func(s *corev1.Service) { s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack) }))
+func testDualStack(t *testing.T, l *lab.Lab) {
+	prefer := l.Service("prefer", lab.With(func(s *corev1.Service) {
+		s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
+	}))
 	l.WaitHolds(prefer, "10.77.0.200")
 	prefer.WaitEvent("AdditionalAssignFailed", "IPv6")
 	require := l.Service("require")
@@ -157,7 +168,7 @@ func tellOfDualStack(t *testing.T, l *lab.Lab) {
 	l.WaitHolds(require, "10.77.0.201")
 }
 
-func tellOfClasses(t *testing.T, l *lab.Lab) {
+func testClasses(t *testing.T, l *lab.Lab) {
 	class := func(name string) lab.ServiceOption {
 		return lab.With(func(s *corev1.Service) { s.Spec.LoadBalancerClass = &name })
 	}
@@ -174,7 +185,8 @@ func tellOfClasses(t *testing.T, l *lab.Lab) {
 	l.Controller.Restart("--lb-class=example.com/lan")
 	// The addresses of Services that it no longer serves are not free.
 	l.WaitHolds(classy, "10.77.0.203")
-	classless, other := l.Service("classless", lab.IPv4Only()), l.Service("other", lab.IPv4Only(), class("example.com/wan"))
+	classless := l.Service("classless", lab.IPv4Only())
+	other := l.Service("other", lab.IPv4Only(), class("example.com/wan"))
 	l.WaitHolds(l.Service("last", lab.IPv4Only(), class("example.com/lan")), "10.77.0.204")
 	mustBeUntouched(classless)
 	mustBeUntouched(other)

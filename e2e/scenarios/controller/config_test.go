@@ -17,7 +17,8 @@ import (
 var poolSamples = map[string]func(l *lab.Lab, shop *lab.Service){
 	"advertisement-names-missing-pool": func(l *lab.Lab, shop *lab.Service) {
 		wires := v1beta1.GroupVersion.WithResource("l2advertisements")
-		l.WaitVerdict(wires, l.Namespace, "wire", "True MissingReference", `"atic" does not exist`, `did you mean "attic"`)
+		l.WaitVerdict(wires, l.Namespace, "wire", "True MissingReference", `"atic" does not exist`,
+			`did you mean "attic"`)
 		l.WaitVerdict(lab.Pools, l.Namespace, "attic", "True NotAdvertised")
 		shop.WaitCondition("NoAdvertisement")
 		l.Apply(lab.AddressPool("atic", "addresses: [10.77.0.220]"))
@@ -105,9 +106,11 @@ const (
 {apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: mapped}, spec: {ipAddressPools: [mapped]}}
 `
 	twoPeers = `---
-{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: good}, spec: {myASN: 1, peerASN: 2, peerAddress: 10.77.0.1, password: hunter2}}
+{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: good},
+  spec: {myASN: 1, peerASN: 2, peerAddress: 10.77.0.1, password: hunter2}}
 ---
-{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: garbled}, spec: {myASN: 99999999999, peerAddress: router, holdTime: soon, password: hunter2}}
+{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: garbled},
+  spec: {myASN: 99999999999, peerAddress: router, holdTime: soon, password: hunter2}}
 `
 )
 
@@ -137,7 +140,8 @@ func TestAMistakeHurtsOnlyItself(t *testing.T) {
 		l.WaitVerdict(peers, l.Namespace, "good", "True Valid")
 		l.WaitVerdict(peers, l.Namespace, "garbled", "False", "99999999999", `"router"`, `"soon"`)
 		wantOutput(t, l.Kubectl("get", "-n", l.Namespace, "bgppeer/good"), "READY REASON good 10.77.0.1 2 True Valid")
-		told := waitStored(l, `"name":"good"`) + l.Controller.Log() + node.Speaker.Log() + fmt.Sprint(l.WaitEvent("BGPPeer", "garbled", "soon"))
+		told := waitStored(l, `"name":"good"`) + l.Controller.Log() + node.Speaker.Log() +
+			fmt.Sprint(l.WaitEvent("BGPPeer", "garbled", "soon"))
 		if strings.Contains(told, "hunter2") {
 			t.Fatalf("the password is in\n%s", told)
 		}
@@ -160,14 +164,17 @@ func TestAMistakeHurtsOnlyItself(t *testing.T) {
 		l.WaitEvent("ConfigMap", "lan", "custom resource of this kind and name wins")
 		l.WaitHolds(l.Service("next", lab.IPv4Only()), "10.77.0.245")
 		l.WaitCounts("mapped", "assigned 2+0, available 1+0")
-		wantOutput(t, l.Kubectl("get", "-n", l.Namespace, "ipaddresspool/mapped"), `mapped true false ["10.77.0.230","10.77.0.245-246"] 2 1 0 0 True Valid`)
+		wantOutput(t, l.Kubectl("get", "-n", l.Namespace, "ipaddresspool/mapped"),
+			`mapped true false ["10.77.0.230","10.77.0.245-246"] 2 1 0 0 True Valid`)
 	})
 	l.Story(t, "a field that a lenient apply dropped is named", func(t *testing.T) {
-		if _, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: lax}, spec: {localpref: 1, ipAddressPools: [mapped]}}",
+		if _, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: "+
+			"lax}, spec: {localpref: 1, ipAddressPools: [mapped]}}",
 			"apply", "--validate=false", "-n", l.Namespace, "-f", "-"); err != nil {
 			t.Fatal(err)
 		}
-		l.WaitVerdict(v1beta1.GroupVersion.WithResource("bgpadvertisements"), l.Namespace, "lax", "True", `did you mean "localPref"`)
+		l.WaitVerdict(v1beta1.GroupVersion.WithResource("bgpadvertisements"), l.Namespace, "lax", "True",
+			`did you mean "localPref"`)
 	})
 	l.Story(t, "the old ConfigMap is reported, and the advice works", func(t *testing.T) { convertLiveConfigMap(t, l) })
 	l.Story(t, "state from a later version is left alone", func(*testing.T) { keepNewerState(l) })
@@ -175,9 +182,11 @@ func TestAMistakeHurtsOnlyItself(t *testing.T) {
 
 func convertLiveConfigMap(t *testing.T, l *lab.Lab) {
 	l.Apply(configSample(t, "legacy-configmap-layer2"))
-	l.WaitEvent("ConfigMap", "config", "kubectl get configmap config -n "+l.Namespace+" -o yaml | fairlead convert - | kubectl apply -f -")
+	l.WaitEvent("ConfigMap", "config",
+		"kubectl get configmap config -n "+l.Namespace+" -o yaml | fairlead convert - | kubectl apply -f -")
 	kept := l.Service("kept", lab.IPv4Only(), lab.FromPool("kept"))
-	converted, err := l.TryFairlead(l.Kubectl("get", "configmap", "config", "-n", l.Namespace, "-o", "yaml"), "convert", "-")
+	converted, err := l.TryFairlead(l.Kubectl("get", "configmap", "config", "-n", l.Namespace, "-o", "yaml"),
+		"convert", "-")
 	if err != nil {
 		t.Fatal(err)
 	}

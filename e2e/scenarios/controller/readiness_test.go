@@ -50,7 +50,8 @@ var sampleResults = map[string]func(*lab.Lab){
 	"dual-stack-in-two-pools": func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.200 fd77::100") },
 	"only-pool-not-auto-assign": func(l *lab.Lab) {
 		waitNamed(l, "shop", "", "AutoAssignOff")
-		l.WaitEvent("Service", "shop", `pool "attic" has free addresses, but autoAssign is false`, "metallb.io/address-pool: attic")
+		l.WaitEvent("Service", "shop", `pool "attic" has free addresses, but autoAssign is false`,
+			"metallb.io/address-pool: attic")
 	},
 	"overlapping-pools-during-rename": func(l *lab.Lab) {
 		l.WaitVerdict(lab.Pools, l.Namespace, "loft", "True", "attic")
@@ -59,7 +60,9 @@ var sampleResults = map[string]func(*lab.Lab){
 		l.WaitCounts("loft", "assigned 1+0, available 9+0")
 		waitNamed(l, "shop", "10.77.0.200")
 	},
-	"pool-is-node-address": func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.11", "Announced", `node "birch"`, "kernel") },
+	"pool-is-node-address": func(l *lab.Lab) {
+		waitNamed(l, "shop", "10.77.0.11", "Announced", `node "birch"`, "kernel")
+	},
 	"pool-is-whole-lan": func(l *lab.Lab) {
 		l.WaitVerdict(lab.Pools, l.Namespace, "attic", "True", "10.77.0.1 is the gateway", "10.77.0.11")
 		// The lab's own hosts answer for .2, .3 and .4.
@@ -116,7 +119,8 @@ func TestSamplesThatHoldServices(t *testing.T) {
 			l.Apply(string(sample))
 			l.Controller.Start()
 			sampleResults[name](l)
-			if _, err := l.TryKubectl(string(sample), "delete", "--ignore-not-found", "--wait=false", "-f", "-"); err != nil {
+			_, err = l.TryKubectl(string(sample), "delete", "--ignore-not-found", "--wait=false", "-f", "-")
+			if err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -136,7 +140,8 @@ func waitReportCount(l *lab.Lab, resource string, want int) {
 const refusingRouter = `---
 {apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: routed}, spec: {ipAddressPools: [routed]}}
 ---
-{apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: router}, spec: {myASN: 64512, peerASN: 64513, peerAddress: 10.77.0.1}}
+{apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: router},
+  spec: {myASN: 64512, peerASN: 64513, peerAddress: 10.77.0.1}}
 ---
 {apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: lan}, spec: {ipAddressPools: [lan, far]}}
 `

@@ -22,8 +22,9 @@ func waitNoCondition(l *lab.Lab, s *lab.Service) {
 	})
 }
 
-// tellOfRivals needs a pool with 10.77.0.229 and one more address free, and leaves the controller serving another class.
-func tellOfRivals(t *testing.T, l *lab.Lab) {
+// testRivals needs a pool with 10.77.0.229 and one more address free, and leaves the controller serving another
+// class.
+func testRivals(t *testing.T, l *lab.Lab) {
 	fought := l.Service("fought", lab.IPv4Only(), lab.Pinned("10.77.0.229"))
 	l.Story(t, "the controller backs off from another writer, names it, and comes back", func(t *testing.T) {
 		for range 3 {
@@ -51,11 +52,13 @@ func tellOfRivals(t *testing.T, l *lab.Lab) {
 		l.OverwriteIngress(taken, `[{"ip":"10.77.0.11"}]`)
 		taken.WaitEvent("StatusContested", `"k3s" put 10.77.0.11`)
 	})
-	l.Story(t, "the condition goes from a Service that has passed to another class, and no other install's does", func(*testing.T) {
+	l.Story(t, "a Service of another class loses our condition, and keeps another install's", func(*testing.T) {
 		class := func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }
 		theirs := l.Service("theirs", lab.IPv4Only(), lab.With(class))
-		l.Kubectl("patch", "service", theirs.Name, "--subresource=status", "--field-manager=fairlead-controller.other", "-p",
-			`{"status":{"conditions":[{"type":"fairlead.io/Ready","status":"True","reason":"Announced","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
+		l.Kubectl("patch", "service", theirs.Name, "--subresource=status",
+			"--field-manager=fairlead-controller.other", "-p",
+			`{"status":{"conditions":[{"type":"fairlead.io/Ready","status":"True","reason":"Announced",`+
+				`"message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
 		before := fought.Ingress()
 		l.Controller.Restart("--lb-class=example.com/lan")
 		waitNoCondition(l, fought)

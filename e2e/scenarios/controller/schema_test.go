@@ -31,11 +31,14 @@ spec:
 
 // oddButAccepted is at the edges of what MetalLB's schemas let through.
 const oddButAccepted = `
-{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: odd}, spec: {addresses: [], serviceAllocation: {priority: -1}}}
+{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: odd},
+  spec: {addresses: [], serviceAllocation: {priority: -1}}}
 ---
-{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: odd}, spec: {aggregationLength: 99, aggregationLengthV6: -1, localPref: 4294967295}}
+{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: odd},
+  spec: {aggregationLength: 99, aggregationLengthV6: -1, localPref: 4294967295}}
 ---
-{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: odd}, spec: {myASN: 0, peerASN: 4294967295, peerAddress: "", peerPort: 0, holdTime: soon}}
+{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: odd},
+  spec: {myASN: 0, peerASN: 4294967295, peerAddress: "", peerPort: 0, holdTime: soon}}
 ---
 {apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: bare}}
 ---
@@ -82,20 +85,27 @@ func TestTheCRDsNeedNoFairleadProcess(t *testing.T) {
 	l.Story(t, "a write through v1beta1 keeps the fields of v1beta2", func(t *testing.T) {
 		// The server takes a moment to serve a CRD's new schema.
 		l.Wait("the new schema", func() error {
-			_, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: red}, spec: {myASN: 1, vrf: red, passwordSecret: {name: key}}}",
+			_, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: red}, "+
+				"spec: {myASN: 1, vrf: red, passwordSecret: {name: key}}}",
 				"apply", "-n", l.Namespace, "-f", "-")
 			return err
 		})
-		l.Kubectl("patch", "-n", l.Namespace, "bgppeers.v1beta1.metallb.io/red", "--type=merge", "-p", `{"spec":{"peerASN":2}}`)
-		wantOutput(t, get("bgppeer/red", "-o", "jsonpath={.apiVersion} {.spec.peerASN} {.spec.vrf} {.spec.passwordSecret.name} {.spec.peerPort}"),
+		l.Kubectl("patch", "-n", l.Namespace, "bgppeers.v1beta1.metallb.io/red", "--type=merge", "-p",
+			`{"spec":{"peerASN":2}}`)
+		wantOutput(t, get("bgppeer/red", "-o",
+			"jsonpath={.apiVersion} {.spec.peerASN} {.spec.vrf} {.spec.passwordSecret.name} {.spec.peerPort}"),
 			"metallb.io/v1beta2 2 red key 179")
 	})
 	l.Story(t, "what MetalLB's schemas took is taken, and gets its defaults", func(t *testing.T) {
-		l.Apply("---" + oddButAccepted + "---\n{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: plain}, spec: {}}")
+		l.Apply("---" + oddButAccepted +
+			"---\n{apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: plain}, spec: {}}")
 		wantOutput(t, get("ipaddresspool/odd", "-o", "jsonpath={.spec.autoAssign} {.spec.avoidBuggyIPs}"), "true false")
-		wantOutput(t, get("bgpadvertisement/plain", "-o", "jsonpath={.spec}"), `{"aggregationLength":32,"aggregationLengthV6":128}`)
+		wantOutput(t, get("bgpadvertisement/plain", "-o", "jsonpath={.spec}"),
+			`{"aggregationLength":32,"aggregationLengthV6":128}`)
 	})
-	l.Story(t, "each sample is accepted or refused as its first line says", func(t *testing.T) { applyEverySample(t, l) })
+	l.Story(t, "each sample is accepted or refused as its first line says", func(t *testing.T) {
+		applyEverySample(t, l)
+	})
 	l.Story(t, "kubectl explains the fields", func(*testing.T) {
 		l.Wait("the OpenAPI document", func() error {
 			text, err := l.TryKubectl("", "explain", "ipaddresspool.spec.addresses")
@@ -119,7 +129,8 @@ func applyEverySample(t *testing.T, l *lab.Lab) {
 		refusal, refused := refusedSamples[strings.TrimSuffix(filepath.Base(path), ".yaml")]
 		if !refused {
 			accepted = append(accepted, "-f", path)
-		} else if _, err := l.TryKubectl("", "apply", "--dry-run=server", "-f", path); err == nil || !strings.Contains(err.Error(), refusal) {
+		} else if _, err := l.TryKubectl("", "apply", "--dry-run=server", "-f", path); err == nil ||
+			!strings.Contains(err.Error(), refusal) {
 			t.Errorf("%s: got %v, want %q", path, err, refusal)
 		}
 	}

@@ -37,7 +37,8 @@ const everyKind = `
 ---
 {apiVersion: metallb.io/v1beta1, kind: BGPAdvertisement, metadata: {name: one}, spec: {communities: [quiet]}}
 ---
-{apiVersion: metallb.io/v1beta1, kind: Community, metadata: {name: one}, spec: {communities: [{name: quiet, value: "65000:1"}]}}
+{apiVersion: metallb.io/v1beta1, kind: Community, metadata: {name: one},
+  spec: {communities: [{name: quiet, value: "65000:1"}]}}
 ---
 {apiVersion: metallb.io/v1beta1, kind: BFDProfile, metadata: {name: one}, spec: {}}
 ---
@@ -55,19 +56,22 @@ spec:
   group: metallb.io
   scope: Namespaced
   names: {kind: AddressPool, plural: addresspools}
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions: [{name: v1alpha1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 `
 
 func TestConfigurationGetsVerdicts(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Nodes(0))
 	const labelled = `fairlead.io/config: "true"`
-	shipped := "---" + everyKind + lab.ConfigMapWith("pools", labelled, "pools.yaml", lab.AddressPool("mapped", "addresses: [10.77.0.220-229], autoAssign: false"))
+	shipped := "---" + everyKind + lab.ConfigMapWith("pools", labelled, "pools.yaml",
+		lab.AddressPool("mapped", "addresses: [10.77.0.220-229], autoAssign: false"))
 
 	l.Story(t, "kubectl wait works on every kind, and kubectl diff stays empty", func(t *testing.T) {
 		l.Apply(shipped)
 		l.Kubectl("wait", "-n", l.Namespace, "--for=condition=Ready", "--timeout="+lab.Patience.String(),
-			"ipaddresspool/one", "l2advertisement/one", "bgpadvertisement/one", "community/one", "bfdprofile/one", "bgppeer/one")
+			"ipaddresspool/one", "l2advertisement/one", "bgpadvertisement/one", "community/one",
+			"bfdprofile/one", "bgppeer/one")
 		l.WaitEvent("ConfigMap", "pools", "Valid")
 		l.WaitHolds(l.Service("web", lab.IPv4Only()), "10.77.0.200")
 		l.WaitHolds(l.Service("mapped", lab.IPv4Only(), lab.FromPool("mapped")), "10.77.0.220")
@@ -97,7 +101,8 @@ func TestConfigurationGetsVerdicts(t *testing.T) {
 	})
 	l.Story(t, "a mistake in a ConfigMap, and the old formats, get Events", func(t *testing.T) {
 		l.Apply(lab.ConfigMapWith("more", labelled, "more.yaml", lab.AddressPool("more", "addresses: [nonsense]")) +
-			lab.ConfigMapWith("config", "", "config", "address-pools: [{name: old, protocol: layer2, addresses: [10.77.0.240/28]}]") +
+			lab.ConfigMapWith("config", "", "config",
+				"address-pools: [{name: old, protocol: layer2, addresses: [10.77.0.240/28]}]") +
 			"---" + addressPoolCRD)
 		if event := l.WaitEvent("ConfigMap", "more", "more.yaml", "nonsense"); event.Type != corev1.EventTypeWarning {
 			t.Fatalf("the Event is %s", event.Type)
@@ -105,7 +110,8 @@ func TestConfigurationGetsVerdicts(t *testing.T) {
 		l.WaitEvent("ConfigMap", "config", "fairlead convert")
 		l.Kubectl("wait", "--for=condition=Established", "crd/addresspools.metallb.io")
 		l.Wait("the API server to take an AddressPool", func() error {
-			_, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1alpha1, kind: AddressPool, metadata: {name: old}, spec: {protocol: layer2, addresses: [10.77.0.240/28]}}",
+			_, err := l.TryKubectl("---\n{apiVersion: metallb.io/v1alpha1, kind: AddressPool, metadata: {name: old}, "+
+				"spec: {protocol: layer2, addresses: [10.77.0.240/28]}}",
 				"apply", "-n", l.Namespace, "-f", "-")
 			return err
 		})
@@ -125,7 +131,8 @@ func TestEditingPoolsRenumbersOnlyOnRequest(t *testing.T) {
 	l := lab.New(t, lab.Nodes(0), lab.NoRoles())
 	// This is how MetalLB leaves a Service.
 	adopted := l.Service("adopted", lab.IPv4Only(), lab.Annotated(allocatedFrom, "attic"))
-	l.Kubectl("patch", "service", adopted.Name, "--subresource=status", "-p", `{"status":{"loadBalancer":{"ingress":[{"ip":"10.77.0.207"}]}}}`)
+	l.Kubectl("patch", "service", adopted.Name, "--subresource=status", "-p",
+		`{"status":{"loadBalancer":{"ingress":[{"ip":"10.77.0.207"}]}}}`)
 	named := l.Service("named", lab.IPv4Only(), lab.FromPool("attic"))
 
 	l.Story(t, "a Service that MetalLB served is adopted, even before its pool is there", func(t *testing.T) {
@@ -158,5 +165,5 @@ func TestEditingPoolsRenumbersOnlyOnRequest(t *testing.T) {
 		named.WaitEvent("ClearAssignment", "10.77.0.200")
 	})
 	l.Controller.Restart()
-	tellOfRivals(t, l)
+	testRivals(t, l)
 }

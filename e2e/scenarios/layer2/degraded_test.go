@@ -35,14 +35,14 @@ func TestPartitionsAndLoss(t *testing.T) {
 	l.LAN.Plug(neighbour, 101)
 
 	// heal checks that one node is left, and that the clients of both sides have been told which. They send nothing
-	// meanwhile, so only an announcement can mend their caches.
-	heal := func(first *lab.Node, mend func()) {
+	// meanwhile, so only an announcement can correct their caches.
+	heal := func(first *lab.Node, undo func()) {
 		for client, side := range map[*lab.Host][]*lab.Node{l.Client: {first}, neighbour: first.Others()} {
 			client.IP("neighbour flush dev eth0")
 			client.Fetch(web)
 			waitCached(l, client, web, side...)
 		}
-		mend()
+		undo()
 		winner := l.Owner(web)
 		waitCached(l, l.Client, web, winner)
 		waitCached(l, neighbour, web, winner)
@@ -73,23 +73,23 @@ func TestPartitionsAndLoss(t *testing.T) {
 		owner := l.Owner(web)
 		l.WaitWatched(owner.NIC)
 		wire := l.LAN.Capture()
-		mend := l.LAN.Drop("oifname " + l.LAN.Ports(owner.Others()[0].Host))
+		undo := l.LAN.Drop("oifname " + l.LAN.Ports(owner.Others()[0].Host))
 		l.Keeps(2*lab.Settling, web, owner)
-		mend()
+		undo()
 		l.Keeps(lab.Settling, web, owner)
 		mustNotHaveMoved(t, wire, web, owner)
 	})
 
 	// How rarely loss moves an address is a matter of chance, and so for the benchmark.
 	l.Story(t, "under 5% loss a dead node is still noticed", func(*testing.T) {
-		mend := l.LAN.Lose(5)
+		undo := l.LAN.Lose(5)
 		first := l.Owner(web)
 		l.WaitWatched(first.NIC)
 		l.Client.Fetch(web)
 		first.PowerOff()
 		l.WaitOwner(web, first.Others()...)
 		l.Client.Fetch(web)
-		mend()
+		undo()
 		l.Keeps(lab.Settling, web, l.Owner(web))
 	})
 }
@@ -125,7 +125,7 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.NoRoles(), shortLeases)
 	nodes := l.LAN.Ports(lab.Hosts(l.Nodes...)...)
-	mend := l.LAN.Drop("iifname " + nodes + " oifname " + nodes) // as on a private VLAN
+	undo := l.LAN.Drop("iifname " + nodes + " oifname " + nodes) // as on a private VLAN
 	l.StartRoles()
 	l.Apply(lab.DefaultPool)
 	web := l.Service("web")
@@ -149,7 +149,7 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 	})
 
 	l.Story(t, "the warning goes with its cause", func(*testing.T) {
-		mend()
+		undo()
 		for _, node := range l.Nodes {
 			node.WaitReport("no warning", func(status v1alpha1.SpeakerStatus) bool { return len(status.Warnings) == 0 })
 		}
@@ -210,7 +210,7 @@ func TestNodesThatDropICMP(t *testing.T) {
 	})
 }
 
-func TestTwoNodesWithoutAWitness(t *testing.T) {
+func TestTwoNodesWithoutAGateway(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Nodes(2), lab.NoRoles(), lab.LongLeases())
 	l.Gateway.PullCable()

@@ -14,11 +14,11 @@ const shortLease = 6 * time.Second
 
 var shortLeases = lab.SpeakerFlags("--lease-duration=" + shortLease.String())
 
-// A nodeFault strikes the interface of a node that answers for an address.
+// A nodeFault hits the interface of a node that answers for an address.
 type nodeFault struct {
 	name      string
 	secondLAN bool
-	strike    func(*lab.Node, *lab.NIC) (mend func())
+	inflict   func(*lab.Node, *lab.NIC) (undo func())
 }
 
 func pullCable(_ *lab.Node, nic *lab.NIC) func() {
@@ -27,11 +27,11 @@ func pullCable(_ *lab.Node, nic *lab.NIC) func() {
 }
 
 var nodeFaults = []nodeFault{
-	{name: "its cable is pulled", strike: pullCable},
-	{name: "its second cable is pulled, with the first up", secondLAN: true, strike: pullCable},
-	{name: "its port is blocked", strike: func(_ *lab.Node, nic *lab.NIC) func() { return nic.Block() }},
+	{name: "its cable is pulled", inflict: pullCable},
+	{name: "its second cable is pulled, with the first up", secondLAN: true, inflict: pullCable},
+	{name: "its port is blocked", inflict: func(_ *lab.Node, nic *lab.NIC) func() { return nic.Block() }},
 	// Last, because a node cannot come back from this one while the API server is down.
-	{name: "it is powered off", strike: func(node *lab.Node, _ *lab.NIC) func() {
+	{name: "it is powered off", inflict: func(node *lab.Node, _ *lab.NIC) func() {
 		node.PowerOff()
 		return node.PowerOn
 	}},
@@ -57,11 +57,11 @@ func TestAddressesLeaveAFailedNode(t *testing.T) {
 			for _, fault := range nodeFaults {
 				l.Story(t, fault.name, func(t *testing.T) {
 					s, lan := target(fault)
-					from, to, mend := failOver(l, s, lan, fault)
+					from, to, undo := failOver(l, s, lan, fault)
 					waitRecordedOwner(l, s, to, to.On(lan).Interface)
 					s.WaitEvent("nodeAssigned", strconv.Quote(to.Name), from.Name)
 					to.Speaker.WaitLog(s.Addresses()[0].String(), from.Name)
-					comeBack(t, l, s, lan, to, mend)
+					comeBack(t, l, s, lan, to, undo)
 				})
 			}
 
@@ -69,8 +69,8 @@ func TestAddressesLeaveAFailedNode(t *testing.T) {
 			for i, fault := range nodeFaults {
 				l.Story(t, fault.name+", with the API server down", func(t *testing.T) {
 					s, lan := target(fault)
-					if _, to, mend := failOver(l, s, lan, fault); i < len(nodeFaults)-1 {
-						comeBack(t, l, s, lan, to, mend)
+					if _, to, undo := failOver(l, s, lan, fault); i < len(nodeFaults)-1 {
+						comeBack(t, l, s, lan, to, undo)
 					}
 				})
 			}
@@ -84,15 +84,16 @@ func TestAddressesLeaveAFailedNode(t *testing.T) {
 	}
 }
 
-// failOver strikes a Service's owner, and waits until another node has taken over and the client's traffic follows.
-func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, to *lab.Node, mend func()) {
+// failOver inflicts a fault on a Service's owner, and waits until another node has taken over and the client's traffic
+// follows.
+func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, to *lab.Node, undo func()) {
 	from = l.Owner(s)
 	l.WaitWatched(from.On(lan))
 	l.WaitProxied(s)
 	meter := l.Client.MeterOutage(s)
 	defer meter.Stop()
 	wire := l.Client.On(lan).Capture()
-	mend = fault.strike(from, from.On(lan))
+	undo = fault.inflict(from, from.On(lan))
 	to = l.WaitOwner(s, from.Others()...)
 	// The client would find the new owner by itself in the end, but only after many seconds.
 	for _, addr := range s.Addresses() {
@@ -101,14 +102,14 @@ func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, 
 		})
 	}
 	meter.Lap()
-	return from, to, mend
+	return from, to, undo
 }
 
-// comeBack mends a fault, and checks that the node takes nothing back, not even for a moment.
-func comeBack(t *testing.T, l *lab.Lab, s *lab.Service, lan *lab.LAN, owner *lab.Node, mend func()) {
+// comeBack undoes a fault, and checks that the node takes nothing back, not even for a moment.
+func comeBack(t *testing.T, l *lab.Lab, s *lab.Service, lan *lab.LAN, owner *lab.Node, undo func()) {
 	t.Helper()
 	conn := l.Client.Dial(s)
-	mend()
+	undo()
 	l.WaitWatched(owner.On(lan))
 	l.WaitOwner(s, owner)
 	l.Keeps(time.Second, s, owner)
@@ -121,26 +122,27 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 	l.Apply(lab.DefaultPool)
 	owners := map[*lab.Service]*lab.Node{}
 	for i := range 8 {
-		owners[l.Service(fmt.Sprint("web", i), lab.Pinned(fmt.Sprint("10.77.0.20", i), fmt.Sprint("fd77::20", i)))] = nil
+		owners[l.Service(fmt.Sprint("web", i),
+			lab.Pinned(fmt.Sprint("10.77.0.20", i), fmt.Sprint("fd77::20", i)))] = nil
 	}
 	for s := range owners {
 		owners[s] = l.Owner(s)
 	}
 	wire := l.LAN.Capture()
 	newcomer := l.AddNode()
-	var coveted *lab.Service // by the hash, the newcomer's
+	var contested *lab.Service // by the hash, the newcomer's
 	for s := range owners {
 		if firstByHash(l.Nodes, s.Addresses()[0]) == newcomer {
-			coveted = s
+			contested = s
 		}
 	}
-	if coveted == nil {
+	if contested == nil {
 		t.Fatal("the hash gives the new node nothing, so this test would prove nothing")
 	}
-	conn := l.Client.Dial(coveted)
+	conn := l.Client.Dial(contested)
 	nothingMoved := func(t *testing.T) {
-		l.WaitWatched(owners[coveted].NIC)
-		l.Keeps(lab.Settling, coveted, owners[coveted])
+		l.WaitWatched(owners[contested].NIC)
+		l.Keeps(lab.Settling, contested, owners[contested])
 		for s, owner := range owners {
 			mustNotHaveMoved(t, wire, s, owner)
 		}
@@ -162,14 +164,14 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 	l.Story(t, "it flaps 20 times", func(t *testing.T) {
 		// The pauses are the fault: from shorter than one probe to longer than a failover.
 		for i := range 20 {
-			mend := newcomer.PlugCable
+			undo := newcomer.PlugCable
 			if i%2 == 0 {
 				newcomer.PullCable()
 			} else {
-				mend = newcomer.Block()
+				undo = newcomer.Block()
 			}
 			time.Sleep(time.Duration(20+i*25) * time.Millisecond)
-			mend()
+			undo()
 			time.Sleep(time.Duration(20+i*7%20*15) * time.Millisecond)
 		}
 		nothingMoved(t)
@@ -178,12 +180,12 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 	l.Story(t, "unless it is in a better tier", func(*testing.T) {
 		newcomer.PowerOff()
 		l.Apply(lab.L2Advertisement("lan", preferring(newcomer)))
-		l.Keeps(lab.Settling, coveted, owners[coveted])
+		l.Keeps(lab.Settling, contested, owners[contested])
 		newcomer.PowerOn()
 		for s := range owners {
 			l.WaitOwner(s, newcomer)
 		}
-		l.Client.Fetch(coveted)
+		l.Client.Fetch(contested)
 	})
 }
 
@@ -243,11 +245,11 @@ func TestAddressFollowsItsPod(t *testing.T) {
 	})
 
 	l.Story(t, "when the owner dies, only a node with a pod takes over", func(*testing.T) {
-		heir := firstByHash(birch.Others(), addresses[0]).Others()[1] // neither birch nor the hash's choice
-		web.SetEndpoints(lab.Ready(birch), lab.Ready(heir))
+		successor := firstByHash(birch.Others(), addresses[0]).Others()[1] // neither birch nor the hash's choice
+		web.SetEndpoints(lab.Ready(birch), lab.Ready(successor))
 		l.Keeps(lab.Settling, web, birch)
 		birch.PowerOff()
-		l.WaitOwner(web, heir)
+		l.WaitOwner(web, successor)
 		l.Client.Fetch(web)
 	})
 }

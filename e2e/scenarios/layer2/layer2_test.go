@@ -33,7 +33,8 @@ func l2Statuses(l *lab.Lab, s *lab.Service) ([]string, error) {
 	return texts, err
 }
 
-// waitRecordedOwner waits until the Service's one ServiceL2Status, and the owner's Speaker, show the owner and the link.
+// waitRecordedOwner waits until the Service's one ServiceL2Status, and the owner's Speaker, show the owner and the
+// link.
 func waitRecordedOwner(l *lab.Lab, s *lab.Service, owner *lab.Node, link string) {
 	addresses := s.Addresses()
 	want := []string{fmt.Sprint(owner.Name, " ", []string{link}, " ", addresses)}
@@ -47,7 +48,9 @@ func waitRecordedOwner(l *lab.Lab, s *lab.Service, owner *lab.Node, link string)
 	owner.WaitReport(fmt.Sprint(addresses, " on ", link), func(status v1alpha1.SpeakerStatus) bool {
 		return slices.ContainsFunc(status.Links, func(reported v1alpha1.Link) bool {
 			return reported.Name == link &&
-				!slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !slices.Contains(reported.Announced, a.String()) })
+				!slices.ContainsFunc(addresses, func(a netip.Addr) bool {
+					return !slices.Contains(reported.Announced, a.String())
+				})
 		})
 	})
 }
@@ -108,12 +111,16 @@ func TestServesOnLayer2(t *testing.T) {
 		owner.WaitReport("its link and no warning", func(status v1alpha1.SpeakerStatus) bool {
 			link := status.Links[0]
 			return link.MAC == owner.MAC.String() && link.Default && len(status.Warnings) == 0 &&
-				slices.Contains(link.Gateways, l.Gateway.IPv4.String()) && slices.Contains(link.Gateways, l.Gateway.IPv6.String())
+				slices.Contains(link.Gateways, l.Gateway.IPv4.String()) &&
+				slices.Contains(link.Gateways, l.Gateway.IPv6.String())
 		})
 	})
 
 	l.Story(t, "the speaker has NET_RAW alone, and the controller nothing", func(t *testing.T) {
-		for role, want := range map[*lab.Role]string{owner.Speaker: "0000000000002000", l.Controller: "0000000000000000"} {
+		for role, want := range map[*lab.Role]string{
+			owner.Speaker: "0000000000002000",
+			l.Controller:  "0000000000000000",
+		} {
 			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", role.PID()))
 			if err != nil || !strings.Contains(string(status), "CapPrm:\t"+want) {
 				t.Errorf("want the capabilities %s: %v\n%s", want, err, status)
@@ -143,7 +150,8 @@ func waitNoL2Status(l *lab.Lab, s *lab.Service) {
 func mustNotHaveMoved(t *testing.T, wire *lab.Capture, s *lab.Service, owner *lab.Node) {
 	t.Helper()
 	for _, addr := range s.Addresses() {
-		if claimants := wire.Claimants(addr); slices.ContainsFunc(claimants, func(n *lab.Node) bool { return n != owner }) {
+		claimants := wire.Claimants(addr)
+		if slices.ContainsFunc(claimants, func(n *lab.Node) bool { return n != owner }) {
 			t.Errorf("%s was pointed to %v in turn, want only %s", addr, claimants, owner)
 		}
 	}

@@ -109,8 +109,8 @@ func TestOneNodeAndItsLinks(t *testing.T) {
 // are checked as well as its answers.
 func TestThousandsOfMulticastGroups(t *testing.T) {
 	t.Parallel()
-	// A speaker answers for whatever a status lists. With no controller, a few Services can list thousands of addresses,
-	// which spares the API server a minute's work.
+	// A speaker answers for whatever a status lists. With no controller, a few Services can list thousands of
+	// addresses, which spares the API server a minute's work.
 	const count, each = 4000, 200
 	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy(), lab.NoRoles())
 	l.Apply(lab.L2Pool("many", "fd77::1:0/112") + lab.L2Advertisement("all", ""))
@@ -121,15 +121,18 @@ func TestThousandsOfMulticastGroups(t *testing.T) {
 		for range each {
 			addr := netip.MustParseAddr(fmt.Sprintf("fd77::1:%x", len(addresses)+1))
 			addresses = append(addresses, addr)
-			service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String()})
+			service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress,
+				corev1.LoadBalancerIngress{IP: addr.String()})
 		}
-		if _, err := l.Kube.CoreV1().Services(service.Namespace).UpdateStatus(t.Context(), service, metav1.UpdateOptions{}); err != nil {
+		_, err := l.Kube.CoreV1().Services(service.Namespace).UpdateStatus(t.Context(), service, metav1.UpdateOptions{})
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	waitGroups := func(want int) {
 		l.WaitUpTo(3*lab.Patience, fmt.Sprint("the node to be in ", want, " of the groups"), func() error {
-			if got := strings.Count(l.Nodes[0].Run("ip", "-6", "maddress", "show", "dev", "eth0"), "ff02::1:ff01:"); got != want {
+			got := strings.Count(l.Nodes[0].Run("ip", "-6", "maddress", "show", "dev", "eth0"), "ff02::1:ff01:")
+			if got != want {
 				return fmt.Errorf("it is in %d", got)
 			}
 			return nil

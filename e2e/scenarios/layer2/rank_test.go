@@ -97,8 +97,8 @@ func TestRankOfNodes(t *testing.T) {
 	})
 
 	for _, c := range []struct {
-		name        string
-		spoil, mend func(*lab.Node)
+		name          string
+		inflict, undo func(*lab.Node)
 	}{
 		{
 			"is not Ready",
@@ -118,10 +118,10 @@ func TestRankOfNodes(t *testing.T) {
 	} {
 		l.Story(t, "a node that "+c.name+" hands over, and takes nothing back", func(*testing.T) {
 			first := l.Owner(web)
-			c.spoil(first)
+			c.inflict(first)
 			second := l.WaitOwner(web, first.Others()...)
 			waitRecordedOwner(l, web, second, "eth0")
-			c.mend(first)
+			c.undo(first)
 			l.Keeps(lab.Settling, web, second)
 		})
 	}
@@ -139,7 +139,8 @@ func TestRankOfNodes(t *testing.T) {
 
 	l.Story(t, "a node on the address's subnet beats a preferred one off it", func(*testing.T) {
 		preferred := l.Nodes[0]
-		l.Apply(lab.L2Pool("dmz", "10.77.1.200/32, fd77:1::200/128") + lab.L2Advertisement("lan", preferring(preferred)))
+		l.Apply(lab.L2Pool("dmz", "10.77.1.200/32, fd77:1::200/128") +
+			lab.L2Advertisement("lan", preferring(preferred)))
 		dmz := l.Service("dmz", lab.FromPool("dmz"))
 		l.WaitOwner(dmz, preferred)
 		lan := l.AddLAN()

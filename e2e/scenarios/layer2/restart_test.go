@@ -12,7 +12,8 @@ import (
 func waitStandIn(l *lab.Lab, s *lab.Service, owner *lab.Node) {
 	for _, addr := range s.Addresses() {
 		l.Wait("a stand-in for "+addr.String(), func() error {
-			if answers := l.LAN.Ask(addr); len(answers) == 0 || answers[0].From == owner.MAC || answers[0].At != owner.MAC {
+			answers := l.LAN.Ask(addr)
+			if len(answers) == 0 || answers[0].From == owner.MAC || answers[0].At != owner.MAC {
 				return fmt.Errorf("heard %v", answers)
 			}
 			return nil
@@ -79,7 +80,9 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 		wire := l.LAN.Capture()
 		owner.PowerOff()
 		l.WaitOwner(web, owner.Others()...)
-		wire.WaitFrame("an announcement", func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At != owner.MAC })
+		wire.WaitFrame("an announcement", func(f lab.Frame) bool {
+			return f.Kind == lab.Announcement && f.At != owner.MAC
+		})
 		l.Client.Fetch(web)
 	})
 }
@@ -105,9 +108,9 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 	l.Story(t, "an owner that alone has lost the API server keeps its addresses", func(t *testing.T) {
 		owner := l.Owner(web)
 		conn, wire := l.Client.Dial(web), l.LAN.Capture()
-		mend := l.LAN.Partition(lab.Hosts(owner), []*lab.Host{l.Control})
+		undo := l.LAN.Partition(lab.Hosts(owner), []*lab.Host{l.Control})
 		l.Keeps(2*shortLease, web, owner)
-		mend()
+		undo()
 		l.Keeps(lab.Settling, web, owner)
 		conn.MustEcho()
 		mustNotHaveMoved(t, wire, web, owner)
@@ -157,7 +160,8 @@ func TestSpeakerFlags(t *testing.T) {
 	t.Parallel()
 	const interval, misses, rate = 100 * time.Millisecond, 40, 50
 	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.LongLeases(), lab.SpeakerFlags("--stand-in=false",
-		fmt.Sprint("--probe-interval=", interval), fmt.Sprint("--probe-misses=", misses), fmt.Sprint("--announce-rate=", rate)))
+		fmt.Sprint("--probe-interval=", interval), fmt.Sprint("--probe-misses=", misses),
+		fmt.Sprint("--announce-rate=", rate)))
 	l.Apply(lab.DefaultPool)
 	web := l.Service("web")
 	owner := l.Owner(web)
@@ -168,7 +172,9 @@ func TestSpeakerFlags(t *testing.T) {
 		began, wire := time.Now(), l.LAN.Capture()
 		l.WaitWatched(owner.NIC)
 		l.Keeps(lab.Settling, web, owner)
-		pings := wire.Frames(func(f lab.Frame) bool { return f.Kind == lab.Ping && f.From == other.MAC && f.To == owner.MAC })
+		pings := wire.Frames(func(f lab.Frame) bool {
+			return f.Kind == lab.Ping && f.From == other.MAC && f.To == owner.MAC
+		})
 		if most := int(time.Since(began)/interval) * 3 / 2; len(pings) > most {
 			t.Errorf("%d probes in %v", len(pings), time.Since(began))
 		}
@@ -201,17 +207,18 @@ func TestSpeakerFlags(t *testing.T) {
 			s.SetEndpoints(lab.Ready(owner), lab.Ready(other))
 		}
 		l.WaitWatched(owner.NIC)
-		wire, struck := l.LAN.Capture(), time.Now()
+		wire, failedAt := l.LAN.Capture(), time.Now()
 		owner.PowerOff()
 		claims := func(f lab.Frame) bool { return f.Kind == lab.Announcement && f.At == other.MAC }
 		first := wire.WaitFrame("a claim", claims)
-		if waited := first.Time.Sub(struck); waited < (misses-2)*interval {
+		if waited := first.Time.Sub(failedAt); waited < (misses-2)*interval {
 			t.Errorf("the first claim came after %v", waited)
 		}
 		l.Owner(web)
 		l.Keeps(lab.Settling, web, other)
 		// The second is for what the bucket held to begin with.
-		if sent, took := len(wire.Frames(claims)), time.Since(struck)-(misses-2)*interval; float64(sent) > rate*(took.Seconds()+1) {
+		sent, took := len(wire.Frames(claims)), time.Since(failedAt)-(misses-2)*interval
+		if float64(sent) > rate*(took.Seconds()+1) {
 			t.Errorf("%d announcements in %v", sent, took)
 		}
 	})

@@ -61,7 +61,8 @@ func TestAnswersAsAHostWould(t *testing.T) {
 			{"arping", "-c", "1", "-w", "30", "-I", "eth0", addresses[0].String()},
 			{"ndisc6", "-1", "-r", "10", addresses[1].String(), "eth0"},
 		} {
-			if out := l.Client.Run(command[0], command[1:]...); !strings.Contains(strings.ToLower(out), owner.MAC.String()) {
+			out := l.Client.Run(command[0], command[1:]...)
+			if !strings.Contains(strings.ToLower(out), owner.MAC.String()) {
 				t.Errorf("%s did not name %s:\n%s", command[0], owner.MAC, out)
 			}
 		}
@@ -100,7 +101,8 @@ func TestAnswersAsAHostWould(t *testing.T) {
 				wire.Send(frame)
 				// Frames are answered in order, so once a later question has its answer, this one has had its chance.
 				l.WaitOwner(web, owner)
-				if answers := wire.Frames(func(f lab.Frame) bool { return answersFor(addr)(f) && f.To == l.Gateway.MAC }); len(answers) > 0 {
+				answers := wire.Frames(func(f lab.Frame) bool { return answersFor(addr)(f) && f.To == l.Gateway.MAC })
+				if len(answers) > 0 {
 					t.Errorf("a question %s got %v", name, answers)
 				}
 				wire.Stop()

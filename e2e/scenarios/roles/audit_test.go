@@ -23,7 +23,9 @@ func TestAuditSeesGrantsUsesAndDenials(t *testing.T) {
 	}
 	l.Wait("the audit log to show both requests", func() error {
 		requests := l.API.Requests()
-		used := slices.DeleteFunc(slices.Clone(grants), func(g lab.Grant) bool { return !slices.ContainsFunc(requests, g.UsedBy) })
+		used := slices.DeleteFunc(slices.Clone(grants), func(g lab.Grant) bool {
+			return !slices.ContainsFunc(requests, g.UsedBy)
+		})
 		denied := slices.ContainsFunc(requests, func(r lab.Request) bool { return r.Denied && r.Resource == "pods" })
 		if fmt.Sprint(used) != "[speaker may list services []]" || !denied {
 			return fmt.Errorf("%+v used %v", requests, used)

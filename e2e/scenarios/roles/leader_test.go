@@ -16,7 +16,8 @@ import (
 
 func leaderLease(t *testing.T, l *lab.Lab) coordinationv1.LeaseSpec {
 	t.Helper()
-	lease, err := l.Kube.CoordinationV1().Leases(l.Namespace).Get(context.Background(), "fairlead-controller", metav1.GetOptions{})
+	lease, err := l.Kube.CoordinationV1().Leases(l.Namespace).Get(context.Background(),
+		"fairlead-controller", metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +55,8 @@ func TestControllerReplicas(t *testing.T) {
 		first.Start()
 		create(1)
 		mustBeServed(t)
-		if after := leaderLease(t, l); *after.HolderIdentity != *before.HolderIdentity || strings.Contains(first.Log(), "standing by") {
+		after := leaderLease(t, l)
+		if *after.HolderIdentity != *before.HolderIdentity || strings.Contains(first.Log(), "standing by") {
 			t.Fatalf("the Lease went from %v to %v", before, after)
 		}
 	})

@@ -34,22 +34,27 @@ func (m *monitoredLab) fetch(host *lab.Host, port uint16, path string) (text str
 func (m *monitoredLab) waitStates(verdict, summary string) {
 	want := []string{
 		"controller map[metallb.io/component-type:controller] [] poolReconcilerValid " + verdict,
-		"speaker-birch map[metallb.io/component-type:speaker metallb.io/node-name:birch] [Node/birch] configReconcilerValid " + verdict,
-		"speaker-cedar map[metallb.io/component-type:speaker metallb.io/node-name:cedar] [Node/cedar] configReconcilerValid " + verdict,
+		"speaker-birch map[metallb.io/component-type:speaker metallb.io/node-name:birch] [Node/birch] " +
+			"configReconcilerValid " + verdict,
+		"speaker-cedar map[metallb.io/component-type:speaker metallb.io/node-name:cedar] [Node/cedar] " +
+			"configReconcilerValid " + verdict,
 	}
 	m.Wait("the ConfigurationStates", func() error {
-		states, err := lab.List[v1beta1.ConfigurationState](m.Lab, v1beta1.GroupVersion.WithResource("configurationstates"), "")
+		states, err := lab.List[v1beta1.ConfigurationState](m.Lab,
+			v1beta1.GroupVersion.WithResource("configurationstates"), "")
 		var got []string
 		for _, state := range states {
 			var owners []string
 			for _, owner := range state.OwnerReferences {
 				owners = append(owners, owner.Kind+"/"+owner.Name)
 			}
-			if s := state.Status; !strings.HasPrefix(s.ErrorSummary, summary) || (summary == "") != (s.ErrorSummary == "") {
+			s := state.Status
+			if !strings.HasPrefix(s.ErrorSummary, summary) || (summary == "") != (s.ErrorSummary == "") {
 				return fmt.Errorf("%s says %q", state.Name, s.ErrorSummary)
 			}
 			for _, c := range state.Status.Conditions {
-				got = append(got, fmt.Sprintf("%s %v %v %s %s %s %s", state.Name, state.Labels, owners, c.Type, c.Status, c.Reason, state.Status.Result))
+				got = append(got, fmt.Sprintf("%s %v %v %s %s %s %s",
+					state.Name, state.Labels, owners, c.Type, c.Status, c.Reason, state.Status.Result))
 			}
 		}
 		if err == nil && !slices.Equal(got, want) {
@@ -119,14 +124,17 @@ func (m *monitoredLab) oldArguments(t *testing.T) {
 	// No wireless card can be made here, so the speaker gets a sysfs of its own that says eth0 is one.
 	const wireless = `mount -t tmpfs none /sys/class/net && mkdir -p /sys/class/net/eth0/phy80211 && exec "$@"`
 	old := m.owner.Process("speaker", "unshare", "--mount", "sh", "-c", wireless, "sh",
-		m.owner.Speaker.Command[slices.Index(m.owner.Speaker.Command, "speaker")-1], "speaker", "--kubeconfig="+m.owner.Speaker.Kubeconfig,
-		"-port=7472", "--log-level", "all", "--ml-wan-config", "--ml-bindport=7946", "--tls-min-version=VersionTLS12", "--ignore-exclude-lb",
+		m.owner.Speaker.Command[slices.Index(m.owner.Speaker.Command, "speaker")-1], "speaker",
+		"--kubeconfig="+m.owner.Speaker.Kubeconfig,
+		"-port=7472", "--log-level", "all", "--ml-wan-config", "--ml-bindport=7946", "--tls-min-version=VersionTLS12",
+		"--ignore-exclude-lb",
 		"--pprof-bind-address=:6060")
 	old.Env = []string{"METALLB_NODE_NAME=" + m.owner.Name, "METALLB_NAMESPACE=" + m.Namespace, "METALLB_BGP_TYPE=frr"}
 	old.Start()
 	defer old.Kill()
 	old.WaitLog("ignoring", `"--ml-bindport --ml-wan-config --tls-min-version METALLB_BGP_TYPE"`)
-	if text := m.fetch(m.owner.Host, 6060, "/debug/pprof/goroutine?debug=1"); !strings.Contains(text, "goroutine profile") {
+	text := m.fetch(m.owner.Host, 6060, "/debug/pprof/goroutine?debug=1")
+	if !strings.Contains(text, "goroutine profile") {
 		t.Errorf("the profile is %q", text)
 	}
 	m.owner.WaitReport("a wireless link", func(status v1alpha1.SpeakerStatus) bool {
@@ -163,23 +171,27 @@ func TestMetricsOverHTTPS(t *testing.T) {
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(chain)
 	l.Controller.Start("--metrics-secure")
-	node.Speaker.Start("--metrics-cert-dir="+filepath.Dir(l.WriteFile("certificate/tls.crt", string(chain))), "--tls-min-version=VersionTLS12")
+	node.Speaker.Start("--metrics-cert-dir="+filepath.Dir(l.WriteFile("certificate/tls.crt", string(chain))),
+		"--tls-min-version=VersionTLS12")
 
 	tokens := map[string]string{}
 	for _, account := range []string{"prometheus", "tenant"} {
 		l.Kubectl("-n", "default", "create", "serviceaccount", account)
 		tokens[account] = strings.TrimSpace(l.Kubectl("-n", "default", "create", "token", account))
 	}
-	l.Kubectl("create", "clusterrolebinding", "scrape", "--clusterrole=metallb-system:metrics-reader", "--serviceaccount=default:prometheus")
+	l.Kubectl("create", "clusterrolebinding", "scrape", "--clusterrole=metallb-system:metrics-reader",
+		"--serviceaccount=default:prometheus")
 	for role, config := range map[*lab.Role]*tls.Config{
 		l.Controller: {InsecureSkipVerify: true}, node.Speaker: {RootCAs: trusted, MaxVersion: tls.VersionTLS12},
 	} {
 		for token, want := range map[string]int{
-			tokens["prometheus"]: http.StatusOK, tokens["tenant"]: http.StatusForbidden, "made-up": http.StatusUnauthorized, "": http.StatusUnauthorized,
+			tokens["prometheus"]: http.StatusOK, tokens["tenant"]: http.StatusForbidden,
+			"made-up": http.StatusUnauthorized, "": http.StatusUnauthorized,
 		} {
 			l.Wait(http.StatusText(want), func() error {
 				status, body, err := role.ScrapeSecurely(token, config)
-				if err == nil && (status != want || strings.Contains(body, "fairlead_build_info") != (want == http.StatusOK)) {
+				if err == nil &&
+					(status != want || strings.Contains(body, "fairlead_build_info") != (want == http.StatusOK)) {
 					return fmt.Errorf("got %d: %s", status, body)
 				}
 				return err
@@ -189,7 +201,8 @@ func TestMetricsOverHTTPS(t *testing.T) {
 			t.Errorf("it serves plain HTTP, or logs tokens")
 		}
 	}
-	if _, _, err := l.Controller.ScrapeSecurely("", &tls.Config{InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12}); err == nil {
+	_, _, err = l.Controller.ScrapeSecurely("", &tls.Config{InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12})
+	if err == nil {
 		t.Error("TLS 1.2 is accepted by default")
 	}
 }

@@ -22,9 +22,9 @@ type monitoredLab struct {
 	seen         map[string]bool
 }
 
-// expect waits for one scrape that meets every wish. A wish is the parts of one series, followed by "= N", "> N",
-// "< N" or "is absent".
-func (m *monitoredLab) expect(role *lab.Role, wishes ...string) (last lab.Scrape) {
+// expect waits for one scrape that meets every condition. A condition is the parts of one series, followed by "= N", ">
+// N", "< N" or "is absent".
+func (m *monitoredLab) expect(role *lab.Role, conditions ...string) (last lab.Scrape) {
 	m.Wait("metrics", func() (err error) {
 		if last, err = role.Scrape(); err != nil {
 			return err
@@ -33,9 +33,9 @@ func (m *monitoredLab) expect(role *lab.Role, wishes ...string) (last lab.Scrape
 			name, _, _ := strings.Cut(series, "{")
 			m.seen[name] = true
 		}
-		for _, wish := range wishes {
-			if err := meets(last, strings.Fields(wish)); err != nil {
-				return fmt.Errorf("want %s, but %w", wish, err)
+		for _, condition := range conditions {
+			if err := meets(last, strings.Fields(condition)); err != nil {
+				return fmt.Errorf("want %s, but %w", condition, err)
 			}
 		}
 		return nil
@@ -43,8 +43,8 @@ func (m *monitoredLab) expect(role *lab.Role, wishes ...string) (last lab.Scrape
 	return last
 }
 
-func meets(scrape lab.Scrape, wish []string) error {
-	found, relation := scrape.Matching(wish[:len(wish)-2]...), wish[len(wish)-2]
+func meets(scrape lab.Scrape, condition []string) error {
+	found, relation := scrape.Matching(condition[:len(condition)-2]...), condition[len(condition)-2]
 	if relation == "is" && len(found) == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func meets(scrape lab.Scrape, wish []string) error {
 		return fmt.Errorf("there are %q", found)
 	}
 	var want float64
-	if _, err := fmt.Sscan(wish[len(wish)-1], &want); err != nil {
+	if _, err := fmt.Sscan(condition[len(condition)-1], &want); err != nil {
 		return err
 	}
 	if got := scrape[found[0]]; !map[string]bool{"=": got == want, ">": got > want, "<": got < want}[relation] {
@@ -66,7 +66,7 @@ func TestMonitoring(t *testing.T) {
 	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.NoRoles(), lab.LongLeases())
 	m := &monitoredLab{Lab: l, router: l.Gateway.AddRouter(lab.BIRD), seen: map[string]bool{}}
 	l.Story(t, "a taken port stops nothing, and is served once it is free", m.takenPort)
-	l.Story(t, "idle connections keep no probe out", m.crowded)
+	l.Story(t, "idle connections keep no probe out", m.idleConnections)
 	l.Story(t, "pools, Services and answers are counted", m.layer2)
 	l.Story(t, "ConfigurationState follows the configuration", m.configurationState)
 	l.Story(t, "BGP and BFD are counted", m.bgp)
@@ -112,9 +112,9 @@ func (m *monitoredLab) takenPort(t *testing.T) {
 	}
 }
 
-func (m *monitoredLab) crowded(t *testing.T) {
+func (m *monitoredLab) idleConnections(t *testing.T) {
 	node := m.Nodes[0]
-	var crowd []net.Conn
+	var batch []net.Conn
 	// Each has had its answer, so the server would keep it for a minute and a half.
 	for range 300 {
 		err := m.Client.Do(func() error {
@@ -123,14 +123,14 @@ func (m *monitoredLab) crowded(t *testing.T) {
 				return err
 			}
 			t.Cleanup(func() { conn.Close() })
-			crowd = append(crowd, conn)
+			batch = append(batch, conn)
 			_ = conn.SetDeadline(time.Now().Add(lab.Patience / 3))
 			fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: node\r\n\r\n")
 			_, err = conn.Read(make([]byte, 1))
 			return err
 		})
 		if err != nil {
-			t.Fatalf("after %d connections: %v", len(crowd), err)
+			t.Fatalf("after %d connections: %v", len(batch), err)
 		}
 	}
 	if err := node.Speaker.Probe("/healthz"); err != nil {
@@ -141,35 +141,45 @@ func (m *monitoredLab) crowded(t *testing.T) {
 
 func (m *monitoredLab) layer2(*testing.T) {
 	m.Service("lost", lab.FromPool("nowhere"))
-	m.expect(m.Controller, "fairlead_controller_leader = 1", "fairlead_api_reachable = 1", "metallb_k8s_client_updates_total > 0",
+	m.expect(m.Controller, "fairlead_controller_leader = 1", "fairlead_api_reachable = 1",
+		"metallb_k8s_client_updates_total > 0",
 		"metallb_k8s_client_config_loaded_bool = 1", `fairlead_queue_depth "services" = 0`,
 		`fairlead_services ready="true" "Announced" = 1`, `fairlead_services ready="false" = 1`,
 		`metallb_allocator_addresses_total{pool="lan"} = 132`, "metallb_allocator_addresses_in_use_total = 2",
-		"_ipv4_addresses_total = 51", "_ipv4_addresses_in_use_total = 1", "_ipv6_addresses_total = 81", "_ipv6_addresses_in_use_total = 1",
+		"_ipv4_addresses_total = 51", "_ipv4_addresses_in_use_total = 1", "_ipv6_addresses_total = 81",
+		"_ipv6_addresses_in_use_total = 1",
 		"metallb_allocator_services_allocated_total = 1")
 	m.owner = m.Owner(m.web)
 	m.other = m.owner.Others()[0]
 	for _, addr := range m.web.Addresses() {
 		ip := fmt.Sprintf("ip=%q", addr)
-		before := m.expect(m.owner.Speaker, "fairlead_layer2_addresses = 2", "metallb_layer2_gratuitous_sent "+ip+" > 0",
-			fmt.Sprintf(`metallb_speaker_announced %s node=%q protocol="layer2" service="default/web" = 1`, ip, m.owner.Name))
+		before := m.expect(m.owner.Speaker, "fairlead_layer2_addresses = 2",
+			"metallb_layer2_gratuitous_sent "+ip+" > 0",
+			fmt.Sprintf(`metallb_speaker_announced %s node=%q protocol="layer2" service="default/web" = 1`,
+				ip, m.owner.Name))
 		m.LAN.Ask(addr)
-		for _, counter := range []string{"metallb_layer2_requests_received{" + ip + "}", "metallb_layer2_responses_sent{" + ip + "}"} {
+		for _, counter := range []string{
+			"metallb_layer2_requests_received{" + ip + "}", "metallb_layer2_responses_sent{" + ip + "}",
+		} {
 			m.expect(m.owner.Speaker, fmt.Sprint(counter, " > ", before[counter]))
 		}
 	}
-	m.expect(m.other.Speaker, "fairlead_layer2_addresses = 0", "ip= is absent", `fairlead_layer2_failovers_total "OwnerUnreachable" = 0`)
+	m.expect(m.other.Speaker, "fairlead_layer2_addresses = 0", "ip= is absent",
+		`fairlead_layer2_failovers_total "OwnerUnreachable" = 0`)
 }
 
 func (m *monitoredLab) bgp(*testing.T) {
 	m.Apply(lab.BGPObject("BFDProfile", "quick", lab.PatientBFD) + lab.BGPObject("BGPAdvertisement", "lan", "") +
-		lab.BGPObject("BGPPeer", "router", "myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, bfdProfile: quick, dualStackAddressFamily: true"))
+		lab.BGPObject("BGPPeer", "router",
+			"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, bfdProfile: quick, dualStackAddressFamily: true"))
 	speaker := m.other.Speaker
 	m.expect(speaker, `metallb_bgp_session_up bgppeer="router" peer="10.77.0.1:179" = 0`, "metallb_bfd_session_up{ = 0",
 		"metallb_bgp_pending_prefixes_total = 2", "metallb_bgp_announced_prefixes_total = 0")
 	m.router.Start(m.router.Documented("two nodes"))
-	m.expect(speaker, "metallb_bgp_session_up = 1", "metallb_bgp_announced_prefixes_total = 2", "metallb_bgp_updates_total{ > 1",
-		"metallb_bgp_opens_received > 0", "metallb_bgp_keepalives_sent > 0", "metallb_bgp_total_received > 1", "fairlead_bgp_session_drops_total = 0",
+	m.expect(speaker, "metallb_bgp_session_up = 1", "metallb_bgp_announced_prefixes_total = 2",
+		"metallb_bgp_updates_total{ > 1",
+		"metallb_bgp_opens_received > 0", "metallb_bgp_keepalives_sent > 0", "metallb_bgp_total_received > 1",
+		"fairlead_bgp_session_drops_total = 0",
 		"metallb_bfd_session_up{ = 1", "metallb_bfd_session_up_events = 1", "metallb_bfd_session_down_events = 0",
 		"metallb_bfd_control_packet_input > 0", "metallb_bfd_control_packet_output > 0",
 		`metallb_speaker_announced protocol="bgp" ip="10.77.0.200" = 1`)
@@ -219,13 +229,15 @@ func (m *monitoredLab) failover(*testing.T) {
 
 func (m *monitoredLab) withdrawal(*testing.T) {
 	speaker := m.other.Speaker
-	before := m.expect(speaker, `metallb_layer2_responses_sent "10.77.0.200" > -1`, "metallb_bgp_session_up = 1", "metallb_bgp_opens_received > 0")
+	before := m.expect(speaker, `metallb_layer2_responses_sent "10.77.0.200" > -1`, "metallb_bgp_session_up = 1",
+		"metallb_bgp_opens_received > 0")
 	m.web.Delete()
 	m.expect(speaker, "ip= is absent", "metallb_bgp_announced_prefixes_total = 0")
 
 	m.router.Crash()
 	opens := before[before.Matching("metallb_bgp_opens_received")[0]]
-	m.expect(speaker, "metallb_bgp_session_up = 0", "fairlead_bgp_session_drops_total = 1", fmt.Sprint("metallb_bgp_opens_received = ", opens))
+	m.expect(speaker, "metallb_bgp_session_up = 0", "fairlead_bgp_session_drops_total = 1",
+		fmt.Sprint("metallb_bgp_opens_received = ", opens))
 	m.Delete(lab.BGPObject("BGPPeer", "router", ""))
 	m.expect(speaker, "peer= is absent")
 }

@@ -25,14 +25,16 @@ func TestOneApplyIsACompleteInstall(t *testing.T) {
 		"with a file, in another namespace": {
 			namespace: "edge",
 			args: func(l *lab.Lab) []string {
-				return []string{"--namespace", "edge", "--image", "localhost/other:1", "--config", l.WriteFile("pool.yaml", lab.DefaultPool)}
+				return []string{"--namespace", "edge", "--image", "localhost/other:1", "--config",
+					l.WriteFile("pool.yaml", lab.DefaultPool)}
 			},
 			want: "[10.77.0.200 fd77::200]",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, lab.Nodes(1), lab.InstalledIn(c.namespace))
-			if _, err := l.TryKubectl(l.Fairlead(append([]string{"manifests"}, c.args(l)...)...), "apply", "-f", "-"); err != nil {
+			_, err := l.TryKubectl(l.Fairlead(append([]string{"manifests"}, c.args(l)...)...), "apply", "-f", "-")
+			if err != nil {
 				t.Fatal(err)
 			}
 			l.StartRoles()
@@ -58,7 +60,8 @@ func TestConfigurationComesBeforeBetweenAndAfterTheRoles(t *testing.T) {
 			configure := func(name string) {
 				n := 200 + len(services)
 				services = append(services, l.Service(name, lab.FromPool(name)))
-				l.Apply(lab.L2Pool(name, fmt.Sprintf("10.77.0.%d, fd77::%[1]d", n)) + lab.L2Advertisement(name, "ipAddressPools: ["+name+"]"))
+				l.Apply(lab.L2Pool(name, fmt.Sprintf("10.77.0.%d, fd77::%[1]d", n)) +
+					lab.L2Advertisement(name, "ipAddressPools: ["+name+"]"))
 			}
 			configure("before")
 			roles[0].Start()
@@ -85,7 +88,8 @@ func TestRolesWaitOutWhatIsMissing(t *testing.T) {
 	l.Kubectl("delete", "customresourcedefinitions", "ipaddresspools.metallb.io", "speakers.fairlead.io")
 	for account := range roles {
 		l.Kubectl("patch", "clusterrole", l.Namespace+":"+account, "--type=json",
-			`--patch=[{"op":"test","path":"/rules/0/resources/0","value":"services"},{"op":"remove","path":"/rules/0/resources/0"}]`)
+			`--patch=[{"op":"test","path":"/rules/0/resources/0","value":"services"},{"op":"remove",`+
+				`"path":"/rules/0/resources/0"}]`)
 	}
 
 	l.Story(t, "with the API server down they are alive, but not ready", func(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 
 const (
 	roundTime = 500 * time.Millisecond
-	// A handover or a contest may have two nodes answer for 2 s, and standing in takes as long to begin. The limits leave
-	// as much again, and more, for a busy machine. They count rounds, so that a stalled census accuses nobody.
+	// A handover or a contest may have two nodes answer for 2 s, and standing in takes as long to begin. The limits
+	// leave as much again, and more, for a busy machine. They count rounds, so that a stalled check reports nothing.
 	doubledRounds = 12
 	missingRounds = 16
 )
@@ -29,8 +29,8 @@ type round struct {
 	answered, routed map[netip.Addr][]string
 }
 
-// census is the witness on the wire. It asks for every address of every pool, and reads the router's kernel.
-type census struct {
+// wireCheck watches the network. It asks for every address of every pool, and reads the router's kernel.
+type wireCheck struct {
 	journal *journal
 	host    *lab.Host
 	router  *lab.Host
@@ -64,9 +64,9 @@ func (s *streaks) count(addr netip.Addr, holds bool) int {
 	return s.rounds[addr]
 }
 
-func newCensus(l *lab.Lab, j *journal) *census {
-	c := &census{
-		journal: j, host: l.AddHost("census"), router: l.Gateway,
+func newWireCheck(l *lab.Lab, j *journal) *wireCheck {
+	c := &wireCheck{
+		journal: j, host: l.AddHost("wire-check"), router: l.Gateway,
 		byMAC: map[lab.MAC]string{}, byAddr: map[netip.Addr]string{}, answers: map[netip.Addr][]string{},
 	}
 	for _, node := range l.Nodes {
@@ -76,7 +76,7 @@ func newCensus(l *lab.Lab, j *journal) *census {
 	return c
 }
 
-func (c *census) hear(f lab.Frame) {
+func (c *wireCheck) hear(f lab.Frame) {
 	if f.Kind != lab.Answer || f.To != c.host.MAC {
 		return
 	}
@@ -97,7 +97,7 @@ func withName(names []string, name string) []string {
 	return names
 }
 
-func (c *census) run(ctx context.Context) {
+func (c *wireCheck) run(ctx context.Context) {
 	var addresses []netip.Addr
 	for _, p := range pools {
 		addresses = append(addresses, p.addresses()...)
@@ -106,7 +106,7 @@ func (c *census) run(ctx context.Context) {
 		began := time.Now()
 		for _, addr := range addresses {
 			if err := c.send(c.host.QuestionFrame(addr, lab.MAC{})); err != nil {
-				c.journal.note("the census could not ask for %s: %v", addr, err)
+				c.journal.note("the wire check could not ask for %s: %v", addr, err)
 			}
 		}
 		if !sleep(ctx, roundTime) {
@@ -114,14 +114,14 @@ func (c *census) run(ctx context.Context) {
 		}
 		routes, err := c.routes()
 		if err != nil {
-			c.journal.note("the census could not read the routes: %v", err)
+			c.journal.note("the wire check could not read the routes: %v", err)
 			continue
 		}
 		c.judge(began, addresses, routes)
 	}
 }
 
-func (c *census) routes() (map[netip.Addr][]string, error) {
+func (c *wireCheck) routes() (map[netip.Addr][]string, error) {
 	routed := map[netip.Addr][]string{}
 	return routed, c.router.Do(func() error {
 		routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
@@ -140,7 +140,7 @@ func (c *census) routes() (map[netip.Addr][]string, error) {
 	})
 }
 
-func (c *census) judge(began time.Time, addresses []netip.Addr, routes map[netip.Addr][]string) {
+func (c *wireCheck) judge(began time.Time, addresses []netip.Addr, routes map[netip.Addr][]string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := round{began, c.answers, routes}
@@ -152,22 +152,25 @@ func (c *census) judge(began time.Time, addresses []netip.Addr, routes map[netip
 			c.journal.note("router: %s is through %v", addr, now.routed[addr])
 		}
 		if c.doubled.count(addr, len(now.answered[addr]) > 1) > doubledRounds {
-			c.journal.violate(fmt.Errorf("%v have all answered for %s for over %v", now.answered[addr], addr, doubledRounds*roundTime))
+			c.journal.violate(fmt.Errorf("%v have all answered for %s for over %v",
+				now.answered[addr], addr, doubledRounds*roundTime))
 		}
 	}
 	for _, addr := range c.anchors {
 		if c.silent.count(addr, poolOf(addr).l2 && now.answered[addr] == nil) > missingRounds {
-			c.journal.violate(fmt.Errorf("no node has answered for %s, which nobody changed, for over %v", addr, missingRounds*roundTime))
+			c.journal.violate(fmt.Errorf("no node has answered for %s, which nobody changed, for over %v",
+				addr, missingRounds*roundTime))
 		}
 		if c.unrouted.count(addr, poolOf(addr).bgp && now.routed[addr] == nil) > missingRounds {
-			c.journal.violate(fmt.Errorf("the router has had no route to %s, which nobody changed, for over %v", addr, missingRounds*roundTime))
+			c.journal.violate(fmt.Errorf("the router has had no route to %s, which nobody changed, for over %v",
+				addr, missingRounds*roundTime))
 		}
 	}
 	c.last, c.answers = now, map[netip.Addr][]string{}
 }
 
 // next waits for a round that has yet to begin.
-func (c *census) next() round {
+func (c *wireCheck) next() round {
 	for asked := time.Now(); ; time.Sleep(roundTime / 10) {
 		c.mu.Lock()
 		last := c.last
@@ -179,15 +182,16 @@ func (c *census) next() round {
 }
 
 // anchor names the addresses that must be reachable from now on.
-func (c *census) anchor(addresses []netip.Addr) {
+func (c *wireCheck) anchor(addresses []netip.Addr) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.anchors = addresses
 }
 
-func (c *census) summary() string {
+func (c *wireCheck) summary() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return fmt.Sprintf("the most rounds of %v in a row with an address at two nodes: %d, with an unchanged one unanswered: %d, unrouted: %d",
+	return fmt.Sprintf("the most rounds of %v in a row with an address at two nodes: %d, "+
+		"with an unchanged one unanswered: %d, unrouted: %d",
 		roundTime, c.doubled.longest, c.silent.longest, c.unrouted.longest)
 }

@@ -9,27 +9,29 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// A witness that never objects would let every soak pass.
+// A check that never fails would let every soak pass.
 
 func holding(name, annotation, value string, addresses ...string) *corev1.Service {
 	service := newService(name, bothFamilies[:1])
 	service.Annotations = map[string]string{annotation: value}
 	for _, addr := range addresses {
-		service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr})
+		service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress,
+			corev1.LoadBalancerIngress{IP: addr})
 	}
 	return service
 }
 
-func wantObjection(t *testing.T, name string, err error, want string) {
+func wantViolation(t *testing.T, name string, err error, want string) {
 	t.Helper()
 	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 		t.Errorf("%s: got %v, want %q", name, err, want)
 	}
 }
 
-func TestHoldersObject(t *testing.T) {
+func TestStatusCheckFindsViolations(t *testing.T) {
 	old := holding("web", poolAnnotation, "lan", "10.77.0.200")
-	all := map[string]*corev1.Service{"web": old, "dns": holding("dns", sharingAnnotation, "key", "10.77.0.200", "10.77.0.230")}
+	all := map[string]*corev1.Service{"web": old,
+		"dns": holding("dns", sharingAnnotation, "key", "10.77.0.200", "10.77.0.230")}
 	for name, c := range map[string]struct {
 		now  *corev1.Service
 		want string
@@ -41,11 +43,11 @@ func TestHoldersObject(t *testing.T) {
 		"sharing by a key": {holding("web", sharingAnnotation, "key", "10.77.0.200"), ""},
 		"with another key": {holding("web", sharingAnnotation, "other", "10.77.0.200"), "both hold 10.77.0.200"},
 	} {
-		wantObjection(t, name, checkChange(old, c.now, all), c.want)
+		wantViolation(t, name, checkChange(old, c.now, all), c.want)
 	}
 }
 
-func TestCensusObjects(t *testing.T) {
+func TestWireCheckFindsViolations(t *testing.T) {
 	l2, bgp, one := lan.addresses()[0], routed.addresses()[0], []string{"birch"}
 	for want, c := range map[string]struct{ answered, routed []string }{
 		"":                     {one, one},
@@ -53,12 +55,12 @@ func TestCensusObjects(t *testing.T) {
 		"no node has answered": {nil, one},
 		"has had no route":     {one, nil},
 	} {
-		census := &census{journal: newJournal(), anchors: []netip.Addr{l2, bgp}}
+		wireCheck := &wireCheck{journal: newJournal(), anchors: []netip.Addr{l2, bgp}}
 		for range missingRounds + 1 {
-			census.answers = map[netip.Addr][]string{l2: c.answered}
-			census.judge(time.Now(), census.anchors, map[netip.Addr][]string{bgp: c.routed})
+			wireCheck.answers = map[netip.Addr][]string{l2: c.answered}
+			wireCheck.judge(time.Now(), wireCheck.anchors, map[netip.Addr][]string{bgp: c.routed})
 		}
-		wantObjection(t, "the census", census.journal.violation(), want)
+		wantViolation(t, "the wire check", wireCheck.journal.violation(), want)
 	}
 }
 

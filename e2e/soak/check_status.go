@@ -13,18 +13,18 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// holders is the witness in the API. It sees each version of each Service, in order, unless the API server restarts.
-type holders struct {
+// statusCheck watches the API. It sees each version of each Service, in order, unless the API server restarts.
+type statusCheck struct {
 	client   coreclient.ServiceInterface
 	journal  *journal
 	services map[string]*corev1.Service
 }
 
-func newHolders(kube kubernetes.Interface, j *journal) *holders {
-	return &holders{client: kube.CoreV1().Services(metav1.NamespaceDefault), journal: j}
+func newStatusCheck(kube kubernetes.Interface, j *journal) *statusCheck {
+	return &statusCheck{client: kube.CoreV1().Services(metav1.NamespaceDefault), journal: j}
 }
 
-func (h *holders) run(ctx context.Context) {
+func (h *statusCheck) run(ctx context.Context) {
 	for sleep(ctx, 200*time.Millisecond) {
 		list, err := h.client.List(ctx, metav1.ListOptions{})
 		if err != nil {
@@ -45,7 +45,7 @@ func (h *holders) run(ctx context.Context) {
 	}
 }
 
-func (h *holders) follow(ctx context.Context, version string) {
+func (h *statusCheck) follow(ctx context.Context, version string) {
 	events, err := h.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version})
 	if err != nil {
 		return
@@ -63,7 +63,7 @@ func (h *holders) follow(ctx context.Context, version string) {
 	}
 }
 
-func (h *holders) see(old, now *corev1.Service) {
+func (h *statusCheck) see(old, now *corev1.Service) {
 	if old == nil || old.UID != now.UID {
 		old = &corev1.Service{}
 	}

@@ -32,78 +32,82 @@ func (l *Lab) Widen() {
 	}
 }
 
-// inFlight is how many requests a Crowd makes at a time.
+// inFlight is how many requests a Batch makes at a time.
 const inFlight = 16
 
-// Crowd is many IPv4 Services, each with one port and one ready endpoint.
-type Crowd struct {
+// Batch is many IPv4 Services, each with one port and one ready endpoint.
+type Batch struct {
 	Size int
 
 	lab    *Lab
 	prefix string
 }
 
-const crowdLabel = "crowd"
+const batchLabel = "batch"
 
-// Crowd creates Services of a type, named by a prefix and a number.
-func (l *Lab) Crowd(prefix string, kind corev1.ServiceType, size int) *Crowd {
+// Batch creates Services of a type, named by a prefix and a number.
+func (l *Lab) Batch(prefix string, kind corev1.ServiceType, size int) *Batch {
 	l.t.Helper()
-	c := &Crowd{Size: size, lab: l, prefix: prefix}
+	c := &Batch{Size: size, lab: l, prefix: prefix}
 	endpoint := l.endpoint(Ready(nil), corev1.IPv4Protocol)
 	endpoint.NodeName = &l.Nodes[0].Name
 	c.each(func(ctx context.Context, i int) error {
 		name := fmt.Sprint(prefix, i)
 		service := &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{crowdLabel: prefix}},
-			Spec:       corev1.ServiceSpec{Type: kind, Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{{Name: "http", Port: httpPort}}},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{batchLabel: prefix}},
+			Spec: corev1.ServiceSpec{Type: kind, Selector: map[string]string{"app": name},
+				Ports: []corev1.ServicePort{{Name: "http", Port: httpPort}}},
 		}
 		if kind == corev1.ServiceTypeLoadBalancer {
 			service.Spec.AllocateLoadBalancerNodePorts = new(false)
 		}
-		if _, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(ctx, service, metav1.CreateOptions{}); err != nil {
+		_, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(ctx, service, metav1.CreateOptions{})
+		if err != nil {
 			return err
 		}
-		_, err := l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Create(ctx, &discoveryv1.EndpointSlice{
+		_, err = l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Create(ctx, &discoveryv1.EndpointSlice{
 			ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-			AddressType: discoveryv1.AddressTypeIPv4, Ports: backendPorts[:1], Endpoints: []discoveryv1.Endpoint{endpoint},
+			AddressType: discoveryv1.AddressTypeIPv4, Ports: backendPorts[:1],
+			Endpoints: []discoveryv1.Endpoint{endpoint},
 		}, metav1.CreateOptions{})
 		return err
 	})
 	return c
 }
 
-func (c *Crowd) each(request func(ctx context.Context, i int) error) {
-	c.lab.t.Helper()
+func (b *Batch) each(request func(ctx context.Context, i int) error) {
+	b.lab.t.Helper()
 	group, ctx := errgroup.WithContext(context.Background())
 	group.SetLimit(inFlight)
-	for i := range c.Size {
+	for i := range b.Size {
 		group.Go(func() error { return request(ctx, i) })
 	}
-	c.lab.must(group.Wait())
+	b.lab.must(group.Wait())
 }
 
-func (c *Crowd) list() *corev1.ServiceList {
-	c.lab.t.Helper()
-	list, err := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault).List(context.Background(),
-		metav1.ListOptions{LabelSelector: crowdLabel + "=" + c.prefix})
-	c.lab.must(err)
+func (b *Batch) list() *corev1.ServiceList {
+	b.lab.t.Helper()
+	list, err := b.lab.Kube.CoreV1().Services(metav1.NamespaceDefault).List(context.Background(),
+		metav1.ListOptions{LabelSelector: batchLabel + "=" + b.prefix})
+	b.lab.must(err)
 	return list
 }
 
 // TimeStatusWrites writes an address to each Service's status, by patches as the controller does, and then takes it
 // off by replacing the status. It returns how long each took. No controller may be running.
-func (c *Crowd) TimeStatusWrites() (patching, replacing time.Duration) {
-	c.lab.t.Helper()
-	client := c.lab.Kube.CoreV1().Services(metav1.NamespaceDefault)
-	services := make([]*corev1.Service, c.Size)
+func (b *Batch) TimeStatusWrites() (patching, replacing time.Duration) {
+	b.lab.t.Helper()
+	client := b.lab.Kube.CoreV1().Services(metav1.NamespaceDefault)
+	services := make([]*corev1.Service, b.Size)
 	began := time.Now()
-	c.each(func(ctx context.Context, i int) (err error) {
+	b.each(func(ctx context.Context, i int) (err error) {
 		patch := []byte(`{"status":{"loadBalancer":{"ingress":[{"ip":"10.77.127.1"}]}}}`)
-		services[i], err = client.Patch(ctx, fmt.Sprint(c.prefix, i), types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		services[i], err = client.Patch(ctx, fmt.Sprint(b.prefix, i), types.MergePatchType, patch,
+			metav1.PatchOptions{}, "status")
 		return err
 	})
 	patching = time.Since(began)
-	c.each(func(ctx context.Context, i int) error {
+	b.each(func(ctx context.Context, i int) error {
 		services[i].Status.LoadBalancer.Ingress = nil
 		_, err := client.UpdateStatus(ctx, services[i], metav1.UpdateOptions{})
 		return err
@@ -111,12 +115,12 @@ func (c *Crowd) TimeStatusWrites() (patching, replacing time.Duration) {
 	return patching, time.Since(began) - patching
 }
 
-// Progress follows a Crowd's statuses.
+// Progress follows a Batch's statuses.
 type Progress struct {
 	// Stop ends the watch before the story's end does.
 	Stop func()
 
-	crowd *Crowd
+	batch *Batch
 
 	mu        sync.Mutex
 	addresses map[string]netip.Addr
@@ -126,17 +130,17 @@ type Progress struct {
 	setbacks            int
 }
 
-// Follow watches the Crowd until the story ends.
-func (c *Crowd) Follow() *Progress {
-	l := c.lab
+// Follow watches the Batch until the story ends.
+func (b *Batch) Follow() *Progress {
+	l := b.lab
 	l.t.Helper()
-	p := &Progress{crowd: c, addresses: map[string]netip.Addr{}, ready: map[string]bool{}}
-	list := c.list()
+	p := &Progress{batch: b, addresses: map[string]netip.Addr{}, ready: map[string]bool{}}
+	list := b.list()
 	for i := range list.Items {
 		p.note(&list.Items[i])
 	}
 	events, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Watch(context.Background(),
-		metav1.ListOptions{LabelSelector: crowdLabel + "=" + c.prefix, ResourceVersion: list.ResourceVersion})
+		metav1.ListOptions{LabelSelector: batchLabel + "=" + b.prefix, ResourceVersion: list.ResourceVersion})
 	l.must(err)
 	p.Stop = l.untilStoryEnds(events.Stop)
 	go func() {
@@ -166,17 +170,17 @@ func (p *Progress) note(service *corev1.Service) {
 	}
 }
 
-// patience grows with the Crowd, and is enough for a load balancer that takes 50 ms over each Service.
-func (c *Crowd) patience() time.Duration {
-	return Patience + time.Duration(c.Size)*150*time.Millisecond
+// patience grows with the Batch, and is enough for a load balancer that takes 50 ms over each Service.
+func (b *Batch) patience() time.Duration {
+	return Patience + time.Duration(b.Size)*150*time.Millisecond
 }
 
 // Wait is Lab.Wait for something that happens once for each Service.
-func (c *Crowd) Wait(what string, count func() int) {
-	c.lab.t.Helper()
-	c.lab.WaitUpTo(c.patience(), what, func() error {
-		if done := count(); done < c.Size {
-			return fmt.Errorf("only %d of %d", done, c.Size)
+func (b *Batch) Wait(what string, count func() int) {
+	b.lab.t.Helper()
+	b.lab.WaitUpTo(b.patience(), what, func() error {
+		if done := count(); done < b.Size {
+			return fmt.Errorf("only %d of %d", done, b.Size)
 		}
 		return nil
 	})
@@ -184,8 +188,8 @@ func (c *Crowd) Wait(what string, count func() int) {
 
 // WaitAssigned waits until every Service has an address, and returns them, and when the last was given out.
 func (p *Progress) WaitAssigned() (addresses []netip.Addr, last time.Time) {
-	p.crowd.lab.t.Helper()
-	p.crowd.Wait("Services to get addresses", func() int {
+	p.batch.lab.t.Helper()
+	p.batch.Wait("Services to get addresses", func() int {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		return len(p.addresses)
@@ -200,8 +204,8 @@ func (p *Progress) WaitAssigned() (addresses []netip.Addr, last time.Time) {
 
 // WaitReady waits until every Service is Ready, and returns when the last became so.
 func (p *Progress) WaitReady() (last time.Time) {
-	p.crowd.lab.t.Helper()
-	p.crowd.Wait("Services to be Ready", func() int {
+	p.batch.lab.t.Helper()
+	p.batch.Wait("Services to be Ready", func() int {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		last = p.readyAt
