@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/controller"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 )
 
 func controllerCommand() *cobra.Command {
@@ -22,7 +23,8 @@ that say how they and the configuration stand. Several may run: one leads, and t
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return flags.run(cmd, func(ctx context.Context, r role) error {
 			controller.Run(ctx, r.client, controller.Options{
-				LBClass: r.lbClass, RenumberStranded: *renumber, Log: r.log, Monitor: r.monitor,
+				LBClass: r.lbClass, Log: r.log, Monitor: r.monitor,
+				Options: verdict.Options{RenumberStranded: *renumber},
 			})
 			return nil
 		})

@@ -85,7 +85,7 @@ func printExplanation(w io.Writer, format outputFormat, explanation diagnose.Exp
 	return p.writeTo(w)
 }
 
-func (p *page) story(s diagnose.Story) {
+func (p *page) story(s diagnose.ServiceExplanation) {
 	state := span{"is ready", green}
 	if !s.Ready {
 		state = span{fmt.Sprintf("is not ready (%s)", s.Reason), red}

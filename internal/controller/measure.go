@@ -7,6 +7,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -17,33 +18,31 @@ type poolUse struct {
 
 func size(u ipam.Usage) float64 { return float64(u.Assigned) + float64(u.Available) }
 
-// measure only counts, and leaves the text to the scrape's goroutine.
+// measure takes the counts for a scrape. Formatting them is left to the scrape's goroutine.
 func (c *controller) measure() monitor.Reading {
 	type condition struct {
 		ready  bool
 		reason string
 	}
 	// This series is always there, so that a cluster without Services shows 0 rather than nothing.
-	byCondition, byPool := map[condition]int{{true, string(Announced)}: 0}, map[string]int{}
-	for _, s := range c.services {
-		if ready := s.intent.Ready; ready.Reason != "" && !s.record.Foreign {
-			byCondition[condition{ready.True, ready.Reason}]++
-			for pool := range strings.SplitSeq(s.intent.Pool, ",") {
-				byPool[pool]++
-			}
+	byCondition, byPool := map[condition]int{{true, string(verdict.Announced)}: 0}, map[string]int{}
+	for status := range c.planner.Statuses() {
+		byCondition[condition{status.Ready.True, status.Ready.Reason}]++
+		for pool := range strings.SplitSeq(status.Pool, ",") {
+			byPool[pool]++
 		}
 	}
 	var pools []poolUse
-	if c.cluster != nil {
-		for _, pool := range c.cluster.Config.Pools {
-			pools = append(pools, poolUse{pool.Name, c.allocator.Usage(pool.Name, view.IPv4), c.allocator.Usage(pool.Name, view.IPv6)})
+	if cluster, usage := c.evaluator.Cluster(), c.evaluator.Allocator().Usage; cluster != nil {
+		for _, pool := range cluster.Config.Pools {
+			pools = append(pools, poolUse{pool.Name, usage(pool.Name, view.IPv4), usage(pool.Name, view.IPv6)})
 		}
 	}
 
 	return func(page *metrics.Page) {
 		c.state.Measure(page)
 		page.Add(metrics.QueueDepth, float64(c.assignments.Depth()+c.conditions.Depth()), "services")
-		page.Add(metrics.QueueDepth, float64(c.chores.Depth()), "chores")
+		page.Add(metrics.QueueDepth, float64(c.background.Depth()), "chores")
 		page.Add(metrics.QueueDepth, float64(c.events.Depth()), "events")
 		for condition, count := range byCondition {
 			page.Add(metrics.Services, float64(count), strconv.FormatBool(condition.ready), condition.reason)

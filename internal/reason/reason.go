@@ -2,6 +2,8 @@
 // line and the CLI never word the same cause differently.
 package reason
 
+import "strings"
+
 // Reason is a stable, CamelCase name for a cause. Conditions and Events carry it, so scripts may match on it. Each
 // package declares the reasons for its own decisions.
 type Reason string
@@ -19,4 +21,10 @@ func (w Why) Message() string {
 		return w.Detail
 	}
 	return w.Detail + "; " + w.Fix
+}
+
+// FromMessage is the inverse of Message, for what a speaker reports: a Speaker object has only that one text.
+func FromMessage(cause Reason, message string) Why {
+	detail, fix, _ := strings.Cut(message, "; ")
+	return Why{cause, detail, fix}
 }

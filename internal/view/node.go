@@ -83,6 +83,6 @@ type Peer struct {
 	Established bool
 	// Families are those whose routes the session carries now.
 	Families []Family
-	// Trouble says what an established session lacks, or why one last failed.
-	Trouble string
+	// Problem says what an established session lacks, or why one last failed.
+	Problem string
 }

@@ -33,7 +33,8 @@ func (s *Snapshot) configFindings() []Finding {
 		holder, _, inConfigMap := strings.Cut(p.File, "/")
 		edit := s.kubectl("edit configmap %s", holder)
 		if !inConfigMap {
-			edit = fmt.Sprintf("kubectl -n %s edit %s %s", p.Object.Namespace, strings.ToLower(string(p.Object.Kind)), p.Object.Name)
+			edit = fmt.Sprintf("kubectl -n %s edit %s %s", p.Object.Namespace, strings.ToLower(string(p.Object.Kind)),
+				p.Object.Name)
 		}
 		note := noteOf(p.Why)
 		for _, where := range []string{p.Field, p.Place()} {
@@ -41,9 +42,11 @@ func (s *Snapshot) configFindings() []Finding {
 				note.Message = where + ": " + note.Message
 			}
 		}
-		if note.Fix = cmp.Or(note.Fix, edit); p.Why.Reason == config.LegacyFormat && p.Object.Kind == config.KindConfigMap {
+		note.Fix = cmp.Or(note.Fix, edit)
+		if p.Why.Reason == config.LegacyFormat && p.Object.Kind == config.KindConfigMap {
 			name := p.Object.Name
-			note.Fix = fmt.Sprintf("%s | fairlead convert - | kubectl apply -f - && %s", s.kubectl("get configmap %s -o yaml", name), s.kubectl("delete configmap %s", name))
+			note.Fix = fmt.Sprintf("%s | fairlead convert - | kubectl apply -f - && %s",
+				s.kubectl("get configmap %s -o yaml", name), s.kubectl("delete configmap %s", name))
 		}
 		findings = append(findings, Finding{p.Severity, cmp.Or(p.Object.String(), "ConfigMap/"+holder), note})
 	}
@@ -54,7 +57,7 @@ func (s *Snapshot) configFindings() []Finding {
 // poolFindings has what only the nodes' links can tell of a pool.
 func (s *Snapshot) poolFindings() []Finding {
 	var builder netipx.IPSetBuilder
-	for _, node := range s.review.Cluster.Nodes {
+	for _, node := range s.cluster.Nodes {
 		if !node.HasRunningSpeaker() {
 			continue
 		}
@@ -72,7 +75,7 @@ func (s *Snapshot) poolFindings() []Finding {
 		names = append(names, prefix.String())
 	}
 	var findings []Finding
-	for _, pool := range s.review.Cluster.Config.Pools {
+	for _, pool := range s.cluster.Config.Pools {
 		var off []string
 		for _, r := range pool.Ranges {
 			if !subnets.OverlapsRange(r) {
@@ -81,11 +84,13 @@ func (s *Snapshot) poolFindings() []Finding {
 		}
 		if len(off) > 0 && len(pool.L2) > 0 && len(names) > 0 {
 			findings = append(findings, Finding{config.Warning, poolObject(pool.Name), Note{
-				placement.OffSubnet, fmt.Sprintf("it is announced on layer 2, but %s is on no node's subnet (%s)", some(off), some(names)),
-				"give the pool free addresses of the nodes' subnet, announce it by BGP, or give clients an on-link route to it",
+				placement.OffSubnet,
+				fmt.Sprintf("it is announced on layer 2, but %s is on no node's subnet (%s)", some(off), some(names)),
+				"give the pool free addresses of the nodes' subnet, announce it by BGP, " +
+					"or give clients an on-link route to it",
 			}})
 		}
-		if why := s.review.Withheld(pool.Name); why != nil {
+		if why := s.evaluator.Withheld(pool.Name); why != nil {
 			findings = append(findings, Finding{config.Warning, poolObject(pool.Name), noteOf(*why)})
 		}
 	}
@@ -95,16 +100,21 @@ func (s *Snapshot) poolFindings() []Finding {
 // checkConfigMaps finds configuration that the roles never see, and so cannot speak of.
 func (s *Snapshot) checkConfigMaps(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
-	labelled, err := s.api.Builtin().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.ConfigLabel})
+	labelled, err := s.api.Builtin().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		LabelSelector: v1alpha1.ConfigLabel,
+	})
 	for _, cm := range labelled.Items {
 		if cm.Namespace != s.Namespace && !s.ofAnotherInstall(cm.Namespace) {
 			findings = append(findings, Finding{config.Warning, "ConfigMap/" + cm.Name, Note{
-				config.OtherNamespace, fmt.Sprintf("it is in namespace %q, and Fairlead reads only %q", cm.Namespace, s.Namespace),
+				config.OtherNamespace,
+				fmt.Sprintf("it is in namespace %q, and Fairlead reads only %q", cm.Namespace, s.Namespace),
 				"move it there",
 			}})
 		}
 	}
-	others, othersErr := s.api.Builtin().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "!" + v1alpha1.ConfigLabel})
+	others, othersErr := s.api.Builtin().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: "!" + v1alpha1.ConfigLabel,
+	})
 	for _, cm := range others.Items {
 		if cm.Name != config.MemoryName && holdsConfig(cm) {
 			findings = append(findings, Finding{config.Warning, "ConfigMap/" + cm.Name, Note{

@@ -16,7 +16,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-var crdsResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+var crdsResource = schema.GroupVersionResource{
+	Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+}
 
 // crd is the little of a CustomResourceDefinition that is compared.
 type crd struct {
@@ -47,7 +49,9 @@ const applyCRDs = "fairlead manifests --crds | kubectl apply --server-side --for
 func (s *Snapshot) unreadFindings() []Finding {
 	if apierrors.IsNotFound(s.Unread[speakersResource.GroupResource().String()]) && len(s.installs) == 0 {
 		return []Finding{{config.Error, "Namespace/" + s.Namespace, Note{
-			NotInstalled, "Fairlead is not installed in this cluster", "check kubectl config current-context; then fairlead manifests | kubectl apply -f -, or fairlead migrate if MetalLB runs here",
+			NotInstalled, "Fairlead is not installed in this cluster",
+			"check kubectl config current-context; then fairlead manifests | kubectl apply -f -, " +
+				"or fairlead migrate if MetalLB runs here",
 		}}}
 	}
 	var findings []Finding
@@ -55,15 +59,18 @@ func (s *Snapshot) unreadFindings() []Finding {
 		switch err := s.Unread[resource]; {
 		case apierrors.IsNotFound(err):
 			findings = append(findings, Finding{config.Error, "CustomResourceDefinition/" + resource, Note{
-				MissingCRD, "the cluster does not serve " + resource + ", and a role that starts waits for it", applyCRDs,
+				MissingCRD, "the cluster does not serve " + resource + ", and a role that starts waits for it",
+				applyCRDs,
 			}})
 		case apierrors.IsForbidden(err):
 			findings = append(findings, Finding{config.Error, resource, Note{
-				CannotRead, "you may not list " + resource + ", which the verdicts depend on", "use a --context that may, such as an administrator's",
+				CannotRead, "you may not list " + resource + ", which the verdicts depend on",
+				"use a --context that may, such as an administrator's",
 			}})
 		default:
 			findings = append(findings, Finding{config.Error, resource, Note{
-				CannotRead, fmt.Sprintf("%s cannot be listed: %v", resource, err), "mend what the error names; fairlead doctor finds a conversion webhook that MetalLB left",
+				CannotRead, fmt.Sprintf("%s cannot be listed: %v", resource, err),
+				"fix what the error names; fairlead doctor finds a conversion webhook that MetalLB left",
 			}})
 		}
 	}
@@ -86,18 +93,27 @@ func (s *Snapshot) checkCRDs(ctx context.Context) ([]Finding, error) {
 		object := "CustomResourceDefinition/" + name
 		switch stored, err := s.getCRD(ctx, name); {
 		case apierrors.IsNotFound(err) && s.Unread[name] == nil:
-			findings = append(findings, Finding{config.Error, object, Note{MissingCRD, "the cluster does not serve " + name, applyCRDs}})
+			findings = append(findings, Finding{
+				config.Error, object, Note{MissingCRD, "the cluster does not serve " + name, applyCRDs},
+			})
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return findings, err
 		case stored.Spec.Conversion.Strategy == "Webhook":
 			findings = append(findings, Finding{config.Error, object, Note{
-				LeftoverWebhook, "it still converts versions through MetalLB's webhook, so its objects cannot be read or edited once that has gone",
-				fmt.Sprintf(`kubectl patch crd %s --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`, name),
+				LeftoverWebhook,
+				"it still converts versions through MetalLB's webhook, so its objects cannot be read or edited once " +
+					"that has gone",
+				fmt.Sprintf(
+					`kubectl patch crd %s --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`,
+					name),
 			}})
 		default:
 			if how := differs(stored, shipped); how != "" {
-				findings = append(findings, Finding{config.Error, object, Note{OutdatedCRD, "it is MetalLB's or another version's: " + how, s.replaceCRDs()}})
+				findings = append(findings, Finding{
+					config.Error, object,
+					Note{OutdatedCRD, "it is MetalLB's or another version's: " + how, s.replaceCRDs()},
+				})
 			}
 		}
 	}
@@ -109,7 +125,8 @@ func (s *Snapshot) replaceCRDs() string {
 	if s.deployment == nil || s.daemonSet == nil {
 		return applyCRDs + "  # then restart the controller and the speakers"
 	}
-	return applyCRDs + " && " + s.kubectl("rollout restart deployment/%s daemonset/%s", s.deployment.Name, s.daemonSet.Name)
+	return applyCRDs + " && " +
+		s.kubectl("rollout restart deployment/%s daemonset/%s", s.deployment.Name, s.daemonSet.Name)
 }
 
 func (s *Snapshot) getCRD(ctx context.Context, name string) (stored crd, err error) {

@@ -46,11 +46,13 @@ func (s *Snapshot) checkPermissions(ctx context.Context) ([]Finding, error) {
 			account = role.pod.Spec.ServiceAccountName
 		}
 		object := "ServiceAccount/" + account
-		if _, err := s.api.Builtin().ServiceAccounts(s.Namespace).Get(ctx, account, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		_, err := s.api.Builtin().ServiceAccounts(s.Namespace).Get(ctx, account, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
 			// With no workload either, the role may run with credentials of another kind.
 			if role.pod != nil {
 				findings = append(findings, Finding{config.Error, object, Note{
-					MissingPermission, "it does not exist, so the API server refuses the " + role.name, s.kubectl("create serviceaccount %s", account) + ", and restart its pods",
+					MissingPermission, "it does not exist, so the API server refuses the " + role.name,
+					s.kubectl("create serviceaccount %s", account) + ", and restart its pods",
 				}})
 			}
 			continue
@@ -64,14 +66,18 @@ func (s *Snapshot) checkPermissions(ctx context.Context) ([]Finding, error) {
 			if account != role.name {
 				fix = fmt.Sprintf("bind it to the roles that %s binds ServiceAccount %s to", s.manifests(), role.name)
 			}
-			findings = append(findings, Finding{config.Error, object, Note{MissingPermission, "the " + role.name + " may not " + some(denied), fix}})
+			findings = append(findings, Finding{
+				config.Error, object, Note{MissingPermission, "the " + role.name + " may not " + some(denied), fix},
+			})
 		}
 	}
 	return findings, nil
 }
 
-// denied words the permissions that a ServiceAccount lacks.
-func (s *Snapshot) denied(ctx context.Context, account string, needs []authorizationv1.ResourceAttributes) ([]string, error) {
+// denied lists the permissions that a ServiceAccount lacks.
+func (s *Snapshot) denied(
+	ctx context.Context, account string, needs []authorizationv1.ResourceAttributes,
+) ([]string, error) {
 	lacks := make([]string, len(needs))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(reviewsAtOnce)
@@ -81,7 +87,9 @@ func (s *Snapshot) denied(ctx context.Context, account string, needs []authoriza
 				Spec: authorizationv1.SubjectAccessReviewSpec{
 					ResourceAttributes: &need,
 					User:               "system:serviceaccount:" + s.Namespace + ":" + account,
-					Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + s.Namespace, "system:authenticated"},
+					Groups: []string{
+						"system:serviceaccounts", "system:serviceaccounts:" + s.Namespace, "system:authenticated",
+					},
 				},
 			}, metav1.CreateOptions{})
 			if err != nil {
@@ -117,7 +125,8 @@ func shippedPermissions(namespace string) (map[string][]authorizationv1.Resource
 		}
 		roles[object.Kind+"/"+object.Metadata.Name] = object
 		for _, subject := range object.Subjects {
-			needs[subject.Name] = append(needs[subject.Name], permissionsOf(roles[object.RoleRef.Kind+"/"+object.RoleRef.Name])...)
+			needs[subject.Name] = append(needs[subject.Name],
+				permissionsOf(roles[object.RoleRef.Kind+"/"+object.RoleRef.Name])...)
 		}
 	}
 	return needs, nil
@@ -136,7 +145,8 @@ func permissionsOf(role rbacObject) []authorizationv1.ResourceAttributes {
 					resource, subresource, _ := strings.Cut(path, "/")
 					for _, name := range names {
 						all = append(all, authorizationv1.ResourceAttributes{
-							Namespace: role.Metadata.Namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource, Name: name,
+							Namespace: role.Metadata.Namespace, Verb: verb, Group: group, Resource: resource,
+							Subresource: subresource, Name: name,
 						})
 					}
 				}

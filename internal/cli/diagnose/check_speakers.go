@@ -20,7 +20,7 @@ var release = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 // speakerFindings passes on what the running speakers report.
 func (s *Snapshot) speakerFindings() []Finding {
 	var findings []Finding
-	for _, node := range s.review.Cluster.Nodes {
+	for _, node := range s.cluster.Nodes {
 		if !node.HasRunningSpeaker() {
 			continue
 		}
@@ -30,7 +30,9 @@ func (s *Snapshot) speakerFindings() []Finding {
 		}
 		if class := s.speakers[node.Name].LoadBalancerClass; class != s.lbClass {
 			add(config.Error, Note{
-				ClassMismatch, fmt.Sprintf("its speaker serves Services with %s, and the controller those with %s", className(class), className(s.lbClass)),
+				ClassMismatch,
+				fmt.Sprintf("its speaker serves Services with %s, and the controller those with %s",
+					className(class), className(s.lbClass)),
 				"give both the same --lb-class: " + s.kubectl("edit daemonset speaker"),
 			})
 		}
@@ -44,15 +46,19 @@ func (s *Snapshot) speakerFindings() []Finding {
 			}
 			switch {
 			case peer.State != v1alpha1.PeerEstablished:
-				note := about(storedNote(string(SessionDown), peer.LastError), "the BGP session with peer %q is %s", peer.Name, peer.State)
-				note.Fix = cmp.Or(note.Fix, fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
+				note := about(reported(SessionDown, peer.LastError), "the BGP session with peer %q is %s", peer.Name,
+					peer.State)
+				note.Fix = cmp.Or(note.Fix,
+					fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
 				add(config.Error, note)
 				continue
 			case peer.Message != "":
-				add(config.Warning, about(storedNote(string(SessionDegraded), peer.Message), "the BGP session with peer %q", peer.Name))
+				add(config.Warning,
+					about(reported(SessionDegraded, peer.Message), "the BGP session with peer %q", peer.Name))
 			}
 			if peer.BFD != "" && peer.BFD != "Up" {
-				add(config.Warning, about(storedNote(string(BFDDown), peer.BFDMessage), "BFD with peer %q is %s", peer.Name, peer.BFD))
+				add(config.Warning,
+					about(reported(BFDDown, peer.BFDMessage), "BFD with peer %q is %s", peer.Name, peer.BFD))
 			}
 		}
 	}
@@ -64,7 +70,7 @@ func (s *Snapshot) speakerFindings() []Finding {
 func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 	var findings []Finding
 	nodesAt := map[string][]string{}
-	for _, node := range s.review.Cluster.Nodes {
+	for _, node := range s.cluster.Nodes {
 		if node.HasRunningSpeaker() {
 			v := s.speakers[node.Name].Version
 			nodesAt[v] = append(nodesAt[v], node.Name)
@@ -81,9 +87,11 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 			"let the upgrade finish; " + s.kubectl("rollout status daemonset/speaker") + " says what it waits for",
 		}})
 	}
-	if own := version.String(); len(versions) == 1 && versions[0] != own && release.MatchString(own) && release.MatchString(versions[0]) {
+	if own := version.String(); len(versions) == 1 && versions[0] != own && release.MatchString(own) &&
+		release.MatchString(versions[0]) {
 		findings = append(findings, Finding{config.Warning, "DaemonSet/speaker", Note{
-			VersionSkew, fmt.Sprintf("the speakers run %s and this command is %s, so it may judge differently", versions[0], own),
+			VersionSkew,
+			fmt.Sprintf("the speakers run %s and this command is %s, so it may judge differently", versions[0], own),
 			"use the command line of " + versions[0] + ", or upgrade the cluster",
 		}})
 	}
@@ -94,7 +102,8 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 	if a, b := roleContainer(controller, "controller"), roleContainer(speaker, "speaker"); a.Image != b.Image {
 		findings = append(findings, Finding{config.Warning, "Deployment/" + s.deployment.Name, Note{
 			VersionSkew, fmt.Sprintf("the controller's image is %s, and the speakers' is %s", a.Image, b.Image),
-			"give both the same, as with " + s.kubectl("set image deployment/%s %s=%s", s.deployment.Name, a.Name, b.Image),
+			"give both the same, as with " +
+				s.kubectl("set image deployment/%s %s=%s", s.deployment.Name, a.Name, b.Image),
 		}})
 	}
 	return findings, nil

@@ -17,7 +17,9 @@ import (
 // delivery says what keeps traffic that has reached a node from reaching a Service. That is kube-proxy's part, so the
 // roles do not look at it, but to a user it is the same silence.
 func (s *Snapshot) delivery(ctx context.Context, service *corev1.Service) ([]Note, error) {
-	own, err := s.api.Builtin().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
+	own, err := s.api.Builtin().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name,
+	})
 	notes := unservedPorts(service, own.Items)
 	if ranges := service.Spec.LoadBalancerSourceRanges; len(ranges) > 0 {
 		notes = append(notes, Note{
@@ -34,7 +36,9 @@ func (s *Snapshot) checkPorts(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, err := s.api.Builtin().EndpointSlices(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: "!" + corev1.IsHeadlessService})
+	all, err := s.api.Builtin().EndpointSlices(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		LabelSelector: "!" + corev1.IsHeadlessService,
+	})
 	byService := map[view.Key][]discoveryv1.EndpointSlice{}
 	for _, slice := range all.Items {
 		key := view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
@@ -67,12 +71,15 @@ func unservedPorts(service *corev1.Service, endpoints []discoveryv1.EndpointSlic
 		}) {
 			continue
 		}
-		fix := fmt.Sprintf("set targetPort to a number, or to the name of a %s port of the pods' containers: kubectl -n %s edit service %s", port.Protocol, service.Namespace, service.Name)
+		fix := fmt.Sprintf("set targetPort to a number, or to the name of a %s port of the pods' containers: "+
+			"kubectl -n %s edit service %s", port.Protocol, service.Namespace, service.Name)
 		if len(service.Spec.Selector) == 0 {
 			fix = fmt.Sprintf("give its EndpointSlice a %s port with the name %q", port.Protocol, port.Name)
 		}
 		notes = append(notes, Note{
-			PortNotServed, fmt.Sprintf("no endpoint has the target %q of port %d/%s, so kube-proxy refuses connections to it", port.TargetPort.String(), port.Port, port.Protocol), fix,
+			PortNotServed,
+			fmt.Sprintf("no endpoint has the target %q of port %d/%s, so kube-proxy refuses connections to it",
+				port.TargetPort.String(), port.Port, port.Protocol), fix,
 		})
 	}
 	return notes

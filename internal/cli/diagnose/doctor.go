@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/controller"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -23,7 +23,6 @@ const (
 	OutdatedCRD       reason.Reason = "OutdatedCRD"       // a CRD is MetalLB's or another version's
 	MissingPermission reason.Reason = "MissingPermission" // a role may not do all that it needs to
 	PodSecurity       reason.Reason = "PodSecurity"       // Pod Security refuses the speakers' pods
-	NoController      reason.Reason = "NoController"      // no controller holds the Lease
 	SpeakerMissing    reason.Reason = "SpeakerMissing"    // a node that should have a speaker has none running
 	VersionSkew       reason.Reason = "VersionSkew"       // parts of the install run different versions
 	ClassMismatch     reason.Reason = "ClassMismatch"     // the controller and a speaker serve different classes
@@ -37,7 +36,6 @@ const (
 	BFDDown           reason.Reason = "BFDDown"           // BFD is not up on an established session
 	OtherClass        reason.Reason = "OtherClass"        // a Service is of a class that Fairlead does not serve
 	NotLoadBalancer   reason.Reason = "NotLoadBalancer"   // a Service is of another type
-	NotWritten        reason.Reason = "NotWritten"        // a running controller has yet to write a Service's addresses
 	PortNotServed     reason.Reason = "PortNotServed"     // no endpoint has the target of a Service's port
 	SourcesLimited    reason.Reason = "SourcesLimited"    // a Service has loadBalancerSourceRanges
 )
@@ -45,7 +43,7 @@ const (
 // maxNamed is how many things one message names.
 const maxNamed = 4
 
-// Finding is one thing that is wrong, with what mends it.
+// Finding is one thing that is wrong, with what fixes it.
 type Finding struct {
 	Severity config.Severity `json:"severity"`
 	// Object is as in Service/default/web, Node/birch or IPAddressPool/lan.
@@ -62,7 +60,7 @@ type Report struct {
 	Unchecked []string `json:"unchecked"`
 }
 
-// check looks for one kind of trouble. It returns what it has found even if it could not finish.
+// check looks for one kind of problem. It returns what it has found even if it could not finish.
 type check struct {
 	what string
 	run  func(context.Context) ([]Finding, error)
@@ -85,14 +83,16 @@ func (s *Snapshot) Examine(ctx context.Context) Report {
 }
 
 func (s *Snapshot) examineCluster(ctx context.Context) Report {
-	report := Report{Namespace: s.Namespace, Findings: append([]Finding{}, s.unreadFindings()...), Unchecked: []string{}}
+	report := Report{
+		Namespace: s.Namespace, Findings: append([]Finding{}, s.unreadFindings()...), Unchecked: []string{},
+	}
 	checks := []check{
 		{"the CRDs", s.checkCRDs},
 		{"the roles' permissions", s.checkPermissions},
 		{"the roles' pods", s.checkPods},
 		{"versions", s.checkVersions},
 		{"MetalLB's webhooks", s.checkWebhooks},
-		{"other load balancers", s.checkRivals},
+		{"other load balancers", s.checkOtherBalancers},
 		{"kube-proxy's mode", s.checkKubeProxy},
 		{"ConfigMaps that are not read", s.checkConfigMaps},
 		{"whether Services' statuses can be written", s.checkWrites},
@@ -113,7 +113,8 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 		}
 	}
 	if len(s.Unread) > 0 {
-		report.Unchecked = append(report.Unchecked, "the configuration, the nodes and the Services: not all that they depend on could be read")
+		report.Unchecked = append(report.Unchecked,
+			"the configuration, the nodes and the Services: not all that they depend on could be read")
 		return report
 	}
 	report.Findings = slices.Concat(report.Findings, s.configFindings(), s.poolFindings(), s.speakerFindings())
@@ -129,7 +130,7 @@ func (s *Snapshot) serviceFindings(earlier []Finding) []Finding {
 		}
 	}
 	var findings []Finding
-	for _, v := range s.review.Services {
+	for _, v := range s.verdicts {
 		key := v.Record.Key
 		object := serviceObject(key)
 		if v.Record.Foreign {
@@ -146,7 +147,7 @@ func (s *Snapshot) serviceFindings(earlier []Finding) []Finding {
 			told := warning.Reason == placement.OffSubnet &&
 				slices.ContainsFunc(service.Addresses, func(a Address) bool { return offSubnet[poolObject(a.Pool)] })
 			// A node's address is given out only to someone who has listed it alone, and so means it.
-			if !told && warning.Reason != controller.NodeAddress {
+			if !told && warning.Reason != verdict.NodeAddress {
 				warning.Fix = cmp.Or(warning.Fix, fmt.Sprintf("kubectl -n %s edit service %s", key.Namespace, key.Name))
 				findings = append(findings, Finding{config.Warning, object, warning})
 			}

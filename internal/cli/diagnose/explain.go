@@ -12,22 +12,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
-	"github.com/fairlead-lb/fairlead/internal/controller"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // Explanation is the whole chain from pool to wire, for one Service or for those that share an address.
 type Explanation struct {
-	Services []Story `json:"services"`
+	Services []ServiceExplanation `json:"services"`
 	// Findings are those of doctor that may bear on them.
 	Findings []Finding `json:"findings"`
 }
 
-// Story is how a Service stands, and every decision that led there.
-type Story struct {
+// ServiceExplanation is a Service's state, and every decision that led there.
+type ServiceExplanation struct {
 	Service
 	// Pools are in the order in which they are tried.
 	Pools         []PoolChoice   `json:"pools"`
@@ -69,7 +69,7 @@ type NodeChoice struct {
 
 // Fine reports whether every Service is ready, and nothing is known to keep traffic from it.
 func (e Explanation) Fine() bool {
-	return !slices.ContainsFunc(e.Services, func(s Story) bool {
+	return !slices.ContainsFunc(e.Services, func(s ServiceExplanation) bool {
 		return !s.Ready || slices.ContainsFunc(s.Warnings, func(n Note) bool { return n.Reason == PortNotServed })
 	})
 }
@@ -77,46 +77,47 @@ func (e Explanation) Fine() bool {
 // Holding returns the Services that have an address or, if none has, an error that says what the address is.
 func (s *Snapshot) Holding(addr netip.Addr) ([]view.Key, error) {
 	var keys []view.Key
-	for _, v := range s.review.Services {
+	for _, v := range s.verdicts {
 		if slices.Contains(v.Record.Status.Addresses, addr) {
 			keys = append(keys, v.Record.Key)
 		}
 	}
 	if len(keys) == 0 {
-		keys = s.review.Allocator.Asking(addr)
+		keys = s.allocator.Asking(addr)
 	}
 	if len(keys) > 0 {
 		return keys, nil
 	}
 	what := "it is in no pool"
-	if pool := s.review.Cluster.Config.PoolOf(addr); pool != nil {
+	if pool := s.cluster.Config.PoolOf(addr); pool != nil {
 		what = fmt.Sprintf("it is in pool %q", pool.Name)
 	}
-	if use, reserved := s.review.Cluster.Reserved()[addr]; reserved {
+	if use, reserved := s.cluster.Reserved()[addr]; reserved {
 		what += ", and is " + use.What
 	}
 	return nil, fmt.Errorf("no Service has %s or asks for it: %s", addr, what)
 }
 
-// Explain tells the story of each of the Services.
+// Explain gives every decision about each of the Services.
 func (s *Snapshot) Explain(ctx context.Context, keys []view.Key) (Explanation, error) {
 	out := Explanation{Findings: []Finding{}}
 	// Of a Service that is announced, only what is wrong where it is announced matters.
 	ready, concerned := true, map[string]bool{}
 	for _, key := range keys {
-		story, err := s.story(ctx, key)
+		explained, err := s.explainService(ctx, key)
 		if err != nil {
 			return out, err
 		}
-		out.Services, ready = append(out.Services, story), ready && story.Ready
-		for _, announcement := range story.Announcements {
+		out.Services, ready = append(out.Services, explained), ready && explained.Ready
+		for _, announcement := range explained.Announcements {
 			for _, node := range announcement.Nodes {
 				concerned[nodeObject(node.Node)] = concerned[nodeObject(node.Node)] || node.Rank > 0
 			}
 		}
 	}
 	for _, finding := range s.examineCluster(ctx).Findings {
-		if !ready || concerned[finding.Object] || finding.Reason == StrictARPOff || finding.Reason == NoController {
+		if !ready || concerned[finding.Object] || finding.Reason == StrictARPOff ||
+			finding.Reason == verdict.NoController {
 			out.Findings = append(out.Findings, finding)
 		}
 	}
@@ -131,68 +132,70 @@ func (s *Snapshot) get(ctx context.Context, key view.Key) (*corev1.Service, erro
 	}
 	var names []string
 	byName := map[string][]string{}
-	for _, v := range s.review.Services {
+	for _, v := range s.verdicts {
 		name := v.Record.Key.Name
 		names, byName[name] = append(names, name), append(byName[name], v.Record.Key.String())
 	}
 	if near := byName[document.Closest(key.Name, names)]; len(near) > 0 {
-		return nil, fmt.Errorf("there is no Service %s; did you mean %s?", key, strings.Join(near[:min(len(near), maxNamed)], " or "))
+		return nil, fmt.Errorf("there is no Service %s; did you mean %s?",
+			key, strings.Join(near[:min(len(near), maxNamed)], " or "))
 	}
 	return nil, fmt.Errorf("there is no Service %s; fairlead status lists those of every namespace", key)
 }
 
-func (s *Snapshot) story(ctx context.Context, key view.Key) (Story, error) {
+func (s *Snapshot) explainService(ctx context.Context, key view.Key) (ServiceExplanation, error) {
 	object, err := s.get(ctx, key)
 	if err != nil {
-		return Story{}, err
+		return ServiceExplanation{}, err
 	}
-	story := Story{
+	explained := ServiceExplanation{
 		Service: Service{Namespace: key.Namespace, Name: key.Name, Addresses: []Address{}, Warnings: []Note{}},
 		Pools:   []PoolChoice{}, Announcements: []Announcement{},
 	}
-	v, known := s.verdict(key)
+	v, known := s.verdictOn(key)
 	switch {
 	case object.Spec.Type != corev1.ServiceTypeLoadBalancer:
-		story.Note = Note{
+		explained.Note = Note{
 			NotLoadBalancer, fmt.Sprintf("its type is %s, and only a LoadBalancer gets an address", object.Spec.Type),
-			fmt.Sprintf(`kubectl -n %s patch service %s -p '{"spec":{"type":"LoadBalancer"}}'`, key.Namespace, key.Name),
+			fmt.Sprintf(`kubectl -n %s patch service %s -p '{"spec":{"type":"LoadBalancer"}}'`,
+				key.Namespace, key.Name),
 		}
-		return story, nil
+		return explained, nil
 	case !known:
-		return story, fmt.Errorf("%s changed while the cluster was being read; try again", key)
+		return explained, fmt.Errorf("%s changed while the cluster was being read; try again", key)
 	case v.Record.Foreign:
-		story.Note = s.otherClass(key, v.Record.Class)
-		return story, nil
+		explained.Note = s.otherClass(key, v.Record.Class)
+		return explained, nil
 	}
-	story.Service = s.service(v)
+	explained.Service = s.service(v)
 	notes, err := s.delivery(ctx, object)
 	if err != nil {
-		return story, fmt.Errorf("reading the endpoints of %s: %w", key, err)
+		return explained, fmt.Errorf("reading the endpoints of %s: %w", key, err)
 	}
-	story.Warnings = append(story.Warnings, notes...)
-	for _, pool := range s.review.Allocator.Pools(key) {
-		story.Pools = append(story.Pools, PoolChoice{pool.Pool, pool.Used, pool.Why.Reason, pool.Why.Detail})
+	explained.Warnings = append(explained.Warnings, notes...)
+	for _, pool := range s.allocator.Pools(key) {
+		explained.Pools = append(explained.Pools, PoolChoice{pool.Pool, pool.Used, pool.Why.Reason, pool.Why.Detail})
 	}
-	for _, address := range story.Addresses {
-		story.Announcements = append(story.Announcements, s.announcements(v, address)...)
+	for _, address := range explained.Addresses {
+		explained.Announcements = append(explained.Announcements, s.announcements(v, address)...)
 	}
-	return story, nil
+	return explained, nil
 }
 
-func (s *Snapshot) announcements(v controller.Verdict, address Address) []Announcement {
-	cluster, addr := s.review.Cluster, address.Address
-	holders := s.review.Holders(addr)
+func (s *Snapshot) announcements(v verdict.Verdict, address Address) []Announcement {
+	cluster, addr := s.cluster, address.Address
+	holders := s.evaluator.Holders(addr)
 	if !slices.Contains(v.Assignment.Addresses, addr) {
 		return nil
 	}
 	var all []Announcement
-	add := func(protocol string, account placement.Explanation, in []NodeChoice) {
-		if len(account.Advertisements)+len(account.PassedOver) == 0 {
+	add := func(protocol string, reasons placement.Explanation, in []NodeChoice) {
+		if len(reasons.Advertisements)+len(reasons.PassedOver) == 0 {
 			return
 		}
 		a := Announcement{
-			Address: addr, Protocol: protocol, Advertisements: append([]string{}, account.Advertisements...),
-			PassedOver: account.PassedOver, Nodes: append([]NodeChoice{}, in...),
+			Address: addr, Protocol: protocol, Advertisements: append([]string{}, reasons.Advertisements...),
+			PassedOver: reasons.PassedOver, Nodes: append([]NodeChoice{}, in...),
 		}
 		for _, holder := range holders {
 			if holder.Service.Key != v.Record.Key {
@@ -200,21 +203,21 @@ func (s *Snapshot) announcements(v controller.Verdict, address Address) []Announ
 			}
 		}
 		for _, node := range cluster.Nodes {
-			if why, out := account.Out[node.Name]; out {
+			if why, out := reasons.Out[node.Name]; out {
 				a.Nodes = append(a.Nodes, NodeChoice{Node: node.Name, Message: why})
 			}
 		}
 		all = append(all, a)
 	}
-	account := cluster.ExplainLayer2(addr, holders)
-	add("layer2", account, s.lineup(address, holders, account))
+	reasons := cluster.ExplainLayer2(addr, holders)
+	add("layer2", reasons, s.candidates(address, holders, reasons))
 	add("bgp", cluster.ExplainBGP(addr, holders), s.advertisers(address, holders))
 	return all
 }
 
-func (s *Snapshot) lineup(address Address, holders []placement.Holder, account placement.Explanation) []NodeChoice {
+func (s *Snapshot) candidates(address Address, holders []placement.Holder, reasons placement.Explanation) []NodeChoice {
 	var nodes []NodeChoice
-	candidates := s.review.Cluster.Layer2(address.Address, holders).Candidates
+	candidates := s.cluster.Layer2(address.Address, holders).Candidates
 	for i, c := range election.Lineup(candidates, address.Node, holders[0].Service.Addresses[0]) {
 		choice := NodeChoice{Node: c.Node, Rank: i + 1, Announcing: c.Node == address.Node, Link: c.Link}
 		var remarks []string
@@ -228,10 +231,10 @@ func (s *Snapshot) lineup(address Address, holders []placement.Holder, account p
 		default:
 			remarks = append(remarks, "stands by")
 		}
-		if behind := account.Behind[c.Node]; behind != "" {
+		if behind := reasons.Behind[c.Node]; behind != "" {
 			remarks = append(remarks, behind)
 		}
-		node := s.review.Cluster.Node(c.Node)
+		node := s.cluster.Node(c.Node)
 		if node.Lease == view.LeaseStopping {
 			remarks = append(remarks, "its speaker has stopped, and is expected back")
 		}
@@ -251,14 +254,17 @@ func (s *Snapshot) lineup(address Address, holders []placement.Holder, account p
 
 func (s *Snapshot) advertisers(address Address, holders []placement.Holder) []NodeChoice {
 	var nodes []NodeChoice
-	for _, advertiser := range s.review.Cluster.BGP(address.Address, holders).Nodes {
+	for _, advertiser := range s.cluster.BGP(address.Address, holders).Nodes {
 		var sessions []string
 		for _, peer := range s.speakers[advertiser.Node].Peers {
 			if slices.Contains(advertiser.Peers, peer.Name) {
 				sessions = append(sessions, fmt.Sprintf("session with %q is %s", peer.Name, peer.State))
 			}
 		}
-		choice := NodeChoice{Node: advertiser.Node, Rank: 1, Announcing: slices.Contains(address.BGPNodes, advertiser.Node), Peers: advertiser.Peers}
+		choice := NodeChoice{
+			Node: advertiser.Node, Rank: 1, Announcing: slices.Contains(address.BGPNodes, advertiser.Node),
+			Peers: advertiser.Peers,
+		}
 		does := "sends no route yet"
 		if choice.Announcing {
 			does = "sends the route"

@@ -82,7 +82,8 @@ func findInstall(ctx context.Context, api *kube.Inspector, target Target) (insta
 	case slices.Contains(found.installs, target.Hint):
 		found.Namespace = target.Hint
 	case len(found.installs) > 1:
-		return found, fmt.Errorf("%w, in namespaces %s: choose one with --fairlead-namespace", ErrSeveralInstalls, strings.Join(found.installs, " and "))
+		return found, fmt.Errorf("%w, in namespaces %s: choose one with --fairlead-namespace",
+			ErrSeveralInstalls, strings.Join(found.installs, " and "))
 	case len(found.installs) == 1:
 		found.Namespace = found.installs[0]
 	default:

@@ -42,28 +42,30 @@ type Renumbering struct {
 // PlanRenumbering says where a Service would move, or why it cannot. It changes nothing.
 func (s *Snapshot) PlanRenumbering(ctx context.Context, key view.Key) (Renumbering, error) {
 	plan := Renumbering{Namespace: key.Namespace, Name: key.Name, DryRun: true}
-	v, known := s.verdict(key)
+	v, known := s.verdictOn(key)
 	if !known {
 		if _, err := s.get(ctx, key); err != nil {
 			return plan, err
 		}
 	}
-	moves, err := s.review.Allocator.Moves(key)
+	moves, err := s.allocator.Moves(key)
 	if err != nil {
 		return plan, err
 	}
-	if !slices.Equal(v.Assignment.Addresses, v.Record.Status.Addresses) {
-		return plan, fmt.Errorf("%s is not renumbered while a change waits: %s", key, s.unwritten(v).Message)
+	if !v.Written() {
+		return plan, fmt.Errorf("%s is not renumbered while a change waits: %s", key, s.service(v).Message)
 	}
 	for _, move := range moves {
-		holders := slices.DeleteFunc(s.review.Holders(move.From), func(h placement.Holder) bool { return h.Service.Key != key })
-		l2, bgp := s.review.Cluster.Layer2(move.To, holders), s.review.Cluster.BGP(move.To, holders)
+		holders := slices.DeleteFunc(s.evaluator.Holders(move.From),
+			func(h placement.Holder) bool { return h.Service.Key != key })
+		l2, bgp := s.cluster.Layer2(move.To, holders), s.cluster.BGP(move.To, holders)
 		if v.Ready && len(l2.Candidates)+len(bgp.Nodes) == 0 {
 			why := l2.Refusal
 			if bgp.Advertised {
 				why = bgp.Refusal
 			}
-			return plan, fmt.Errorf("%s keeps %s, since it would be unreachable at %s: %s", key, move.From, move.To, why.Message())
+			return plan, fmt.Errorf("%s keeps %s, since it would be unreachable at %s: %s",
+				key, move.From, move.To, why.Message())
 		}
 	}
 	plan.Moves, plan.Ready, plan.Message = moves, v.Ready, v.Why.Message()
@@ -99,9 +101,11 @@ func (s *Snapshot) Renumber(ctx context.Context, plan Renumbering) (Renumbering,
 	return outcome(plan, answer)
 }
 
+// ask sets the annotation that requests a renumbering to a JSON value.
 func (s *Snapshot) ask(ctx context.Context, key view.Key, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.RenumberAnnotation, value)
-	_, err := s.api.Builtin().Services(key.Namespace).Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "fairlead-renumber"})
+	_, err := s.api.Builtin().Services(key.Namespace).Patch(ctx, key.Name, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: "fairlead-renumber"})
 	return err
 }
 
@@ -110,10 +114,12 @@ func (s *Snapshot) withdraw(ctx context.Context, key view.Key, cause error) erro
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
 	if err := s.ask(ctx, key, "null"); err != nil {
-		return fmt.Errorf("the controller did not answer (%w), and %s may still move, since its annotation %s could not be removed: %w",
+		return fmt.Errorf("the controller did not answer (%w), and %s may still move, "+
+			"since its annotation %s could not be removed: %w",
 			cause, key, v1alpha1.RenumberAnnotation, err)
 	}
-	return fmt.Errorf("the controller did not answer (%w), so the request was withdrawn; fairlead explain %s shows how it stands", cause, key)
+	return fmt.Errorf("the controller did not answer (%w), so the request was withdrawn; "+
+		"fairlead explain %s shows its state", cause, key)
 }
 
 // outcome reads the moves off the Service, since the controller may have known better than the plan.
@@ -124,14 +130,15 @@ func outcome(plan Renumbering, service *corev1.Service) (Renumbering, error) {
 	}
 	for _, move := range plan.Moves {
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			if addr, err := netip.ParseAddr(ingress.IP); err == nil && addr.Is4() == move.From.Is4() && addr != move.From {
+			addr, err := netip.ParseAddr(ingress.IP)
+			if err == nil && addr.Is4() == move.From.Is4() && addr != move.From {
 				done.Moves = append(done.Moves, ipam.Move{From: move.From, To: addr})
 			}
 		}
 	}
 	if len(done.Moves) == 0 {
-		return done, fmt.Errorf("%s/%s got no new address, since the last free one was taken meanwhile or another host answers for it: %s",
-			plan.Namespace, plan.Name, done.Message)
+		return done, fmt.Errorf("%s/%s got no new address, since the last free one was taken meanwhile "+
+			"or another host answers for it: %s", plan.Namespace, plan.Name, done.Message)
 	}
 	return done, nil
 }

@@ -22,7 +22,7 @@ var nodeOperators = map[corev1.NodeSelectorOperator]selection.Operator{
 // other means, all.
 func (s *Snapshot) wantsSpeaker() func(*view.Node) bool {
 	pod := s.speakerPod()
-	if pod == nil || slices.ContainsFunc(s.review.Cluster.Nodes, func(n *view.Node) bool {
+	if pod == nil || slices.ContainsFunc(s.cluster.Nodes, func(n *view.Node) bool {
 		return n.Speaker != nil && n.Lease == view.LeaseHeld && !selects(pod, n)
 	}) {
 		return func(*view.Node) bool { return true }
@@ -31,15 +31,18 @@ func (s *Snapshot) wantsSpeaker() func(*view.Node) bool {
 }
 
 func selects(pod *corev1.PodTemplateSpec, node *view.Node) bool {
-	return labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) && affinityAllows(&pod.Spec, node)
+	return labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) &&
+		affinityAllows(&pod.Spec, node)
 }
 
 func affinityAllows(pod *corev1.PodSpec, node *view.Node) bool {
-	if pod.Affinity == nil || pod.Affinity.NodeAffinity == nil || pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if pod.Affinity == nil || pod.Affinity.NodeAffinity == nil {
 		return true
 	}
-	return slices.ContainsFunc(pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
-		return meets(term.MatchExpressions, node.Labels) && meets(term.MatchFields, labels.Set{"metadata.name": node.Name})
+	required := pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	return required == nil || slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return meets(term.MatchExpressions, node.Labels) &&
+			meets(term.MatchFields, labels.Set{"metadata.name": node.Name})
 	})
 }
 
@@ -60,16 +63,18 @@ func meantFor(pod *corev1.Pod, node string) bool {
 
 func untolerated(pod *corev1.PodTemplateSpec, taints []corev1.Taint) *corev1.Taint {
 	for _, taint := range taints {
+		tolerates := func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, true) }
 		// A DaemonSet's pods are given tolerations for the node's own conditions.
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
-			!slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, true) }) {
+			!slices.ContainsFunc(pod.Spec.Tolerations, tolerates) {
 			return &taint
 		}
 	}
 	return nil
 }
 
-// roleContainer passes over any sidecar. A pod always has a container.
+// roleContainer finds a role's container among any sidecars, or else returns the first.
 func roleContainer(pod *corev1.PodTemplateSpec, role string) corev1.Container {
-	return pod.Spec.Containers[max(0, slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == role }))]
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == role })
+	return pod.Spec.Containers[max(0, i)]
 }

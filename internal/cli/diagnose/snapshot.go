@@ -1,5 +1,5 @@
 // Package diagnose works out what the commands status, explain, doctor and renumber report. It reads the cluster once
-// and asks the controller's own code for every verdict, so it needs none of Fairlead's pods and cannot disagree with them.
+// and takes every verdict from package verdict, so it needs none of Fairlead's pods and cannot disagree with them.
 package diagnose
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,9 +18,11 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/controller"
+	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -41,8 +44,14 @@ type Snapshot struct {
 	mirror.Reading
 	api      *kube.Inspector
 	lbClass  string
-	review   *controller.Review
 	speakers map[string]v1alpha1.SpeakerStatus
+
+	// These are what a controller that started now would decide.
+	evaluator *verdict.Evaluator
+	cluster   *placement.Cluster
+	allocator *ipam.Allocator
+	// verdicts has every LoadBalancer Service, of whatever class, by namespace and name.
+	verdicts []verdict.Verdict
 }
 
 // Read looks at a cluster. It fails only if that cannot be reached: see Snapshot.Complete for the rest.
@@ -73,32 +82,41 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 			return nil, err
 		}
 	}
-	s.overlookNeedless()
+	s.ignoreOptionalReads()
 	return s, nil
 }
 
 func (s *Snapshot) decide(ctx context.Context) {
 	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
-	renumber := install.CommandLineOf(s.controllerPod()).Enabled("renumber-stranded")
-	s.review = controller.NewReview(s.Mirror, renumber)
+	flags := install.CommandLineOf(s.controllerPod())
+	s.evaluator = verdict.NewEvaluator(s.Mirror, verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
+	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: s.Mirror.Drain().Services}, time.Now())
+	s.cluster, s.allocator = s.evaluator.Cluster(), s.evaluator.Allocator()
+	s.verdicts = slices.DeleteFunc(s.verdicts, func(v verdict.Verdict) bool {
+		return v.Record.Service == nil && !v.Record.Foreign
+	})
+	slices.SortFunc(s.verdicts, func(a, b verdict.Verdict) int { return a.Record.Key.Compare(b.Record.Key) })
 }
 
 // classServed finds a running controller's class from the Services that it has marked, where no Deployment tells it.
 func (s *Snapshot) classServed() (class string, differs bool) {
 	marked := func(foreign bool) int {
-		return slices.IndexFunc(s.review.Services, func(v controller.Verdict) bool { return v.Record.Marked && v.Record.Foreign == foreign })
+		return slices.IndexFunc(s.verdicts, func(v verdict.Verdict) bool {
+			return v.Record.Marked && v.Record.Foreign == foreign
+		})
 	}
 	i := marked(true)
 	if s.Leader == "" || i < 0 || marked(false) >= 0 {
 		return "", false
 	}
-	return s.review.Services[i].Record.Class, true
+	return s.verdicts[i].Record.Class, true
 }
 
-// overlookNeedless lets a user who may not read Secrets, or MetalLB's oldest kind, go without unless a verdict hangs on it.
-func (s *Snapshot) overlookNeedless() {
+// ignoreOptionalReads lets a user go without reading MetalLB's oldest kind, and Secrets unless a verdict needs one.
+func (s *Snapshot) ignoreOptionalReads() {
 	delete(s.Unread, "addresspools.metallb.io")
-	if !slices.ContainsFunc(s.Mirror.Loaded().Problems, func(p config.Problem) bool { return p.Why.Reason == config.MissingPassword }) {
+	lacksPassword := func(p config.Problem) bool { return p.Why.Reason == config.MissingPassword }
+	if !slices.ContainsFunc(s.Mirror.Loaded().Problems, lacksPassword) {
 		delete(s.Unread, "secrets")
 	}
 }
@@ -112,7 +130,7 @@ func (s *Snapshot) Complete() error {
 	return fmt.Errorf("%s; %s", findings[0].Message, findings[0].Fix)
 }
 
-// unreachable words an error that no other request would escape, and returns nil for any other.
+// unreachable explains an error that every other request would meet too, and returns nil for any other.
 func unreachable(err error) error {
 	switch {
 	case err == nil:
@@ -125,17 +143,22 @@ func unreachable(err error) error {
 	return nil
 }
 
-func (s *Snapshot) verdict(key view.Key) (controller.Verdict, bool) {
-	i, found := slices.BinarySearchFunc(s.review.Services, key, func(v controller.Verdict, key view.Key) int { return v.Record.Key.Compare(key) })
+func (s *Snapshot) verdictOn(key view.Key) (verdict.Verdict, bool) {
+	i, found := slices.BinarySearchFunc(s.verdicts, key, func(v verdict.Verdict, key view.Key) int {
+		return v.Record.Key.Compare(key)
+	})
 	if !found {
-		return controller.Verdict{}, false
+		return verdict.Verdict{}, false
 	}
-	return s.review.Services[i], true
+	return s.verdicts[i], true
 }
 
-// running reports whether a node's speaker counts as there, which a stopping one does until its Lease runs out.
-func list[O any](ctx context.Context, api *kube.Inspector, resource schema.GroupVersionResource, namespace, selector string) ([]O, error) {
-	raw, err := api.Dynamic().Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+// list reads the objects of a resource into a type that has only the fields which are needed.
+func list[O any](
+	ctx context.Context, api *kube.Inspector, resource schema.GroupVersionResource, namespace, selector string,
+) ([]O, error) {
+	raw, err := api.Dynamic().Resource(resource).Namespace(namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -69,13 +70,16 @@ type Session struct {
 
 // Status sums up the install, with the Services of one namespace or, if that is empty, of all.
 func (s *Snapshot) Status(namespace string) Status {
-	out := Status{Namespace: s.Namespace, Controller: s.Leader, Pools: s.pools(), Services: []Service{}, Speakers: []Speaker{}, Sessions: []Session{}}
-	for _, v := range s.review.Services {
+	out := Status{
+		Namespace: s.Namespace, Controller: s.Leader, Pools: s.pools(), Services: []Service{}, Speakers: []Speaker{},
+		Sessions: []Session{},
+	}
+	for _, v := range s.verdicts {
 		if !v.Record.Foreign && (namespace == "" || v.Record.Key.Namespace == namespace) {
 			out.Services = append(out.Services, s.service(v))
 		}
 	}
-	for _, node := range s.review.Cluster.Nodes {
+	for _, node := range s.cluster.Nodes {
 		out.Speakers = append(out.Speakers, s.speaker(node))
 		if node.HasRunningSpeaker() {
 			for _, peer := range s.speakers[node.Name].Peers {
@@ -100,9 +104,10 @@ func (s *Snapshot) problems(status Status) []string {
 	if s.Leader == "" {
 		problems = append(problems, "no controller is running")
 	}
-	nodes, wanted := s.review.Cluster.Nodes, s.wantsSpeaker()
+	nodes, wanted := s.cluster.Nodes, s.wantsSpeaker()
 	if slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
-		tally(count(nodes, func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }), "speaker is not running", "speakers are not running")
+		down := func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }
+		tally(count(nodes, down), "speaker is not running", "speakers are not running")
 	} else {
 		problems = append(problems, "no speaker is running")
 	}
@@ -110,8 +115,10 @@ func (s *Snapshot) problems(status Status) []string {
 		return p.Severity == config.Error && !s.ofAnotherInstall(p.Object.Namespace)
 	}),
 		"error in the configuration", "errors in the configuration")
-	tally(count(status.Services, func(s Service) bool { return !s.Ready }), "Service is not ready", "Services are not ready")
-	tally(count(status.Sessions, func(s Session) bool { return s.State != v1alpha1.PeerEstablished }), "BGP session is down", "BGP sessions are down")
+	tally(count(status.Services, func(s Service) bool { return !s.Ready }), "Service is not ready",
+		"Services are not ready")
+	tally(count(status.Sessions, func(s Session) bool { return s.State != v1alpha1.PeerEstablished }),
+		"BGP session is down", "BGP sessions are down")
 	return problems
 }
 
@@ -127,15 +134,15 @@ func count[T any](items []T, counts func(T) bool) (n int) {
 func (s *Snapshot) pools() []Pool {
 	// The allocator also counts what it would give out, were a controller there to write it.
 	unwritten := map[netip.Addr]bool{}
-	for addr := range s.review.Allocator.Held() {
+	for addr := range s.allocator.Held() {
 		unwritten[addr] = true
 	}
-	for _, v := range s.review.Services {
+	for _, v := range s.verdicts {
 		for _, addr := range v.Record.Status.Addresses {
 			delete(unwritten, addr)
 		}
 	}
-	cfg, pools := s.review.Cluster.Config, []Pool{}
+	cfg, pools := s.cluster.Config, []Pool{}
 	for _, p := range cfg.Pools {
 		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, Protocols: []string{}}
 		var families []view.Family
@@ -150,7 +157,7 @@ func (s *Snapshot) pools() []Pool {
 		}
 		slices.Sort(families)
 		for _, family := range slices.Compact(families) {
-			usage := s.review.Allocator.Usage(p.Name, family)
+			usage := s.allocator.Usage(p.Name, family)
 			for addr := range unwritten {
 				if view.FamilyOf(addr) == family && cfg.PoolOf(addr) == p {
 					usage.Assigned, usage.Available = usage.Assigned-1, min(usage.Available, math.MaxInt64-1)+1
@@ -165,7 +172,9 @@ func (s *Snapshot) pools() []Pool {
 
 func (s *Snapshot) speaker(node *view.Node) Speaker {
 	report := s.speakers[node.Name]
-	out := Speaker{Node: node.Name, State: SpeakerRunning, Version: report.Version, Links: []string{}, Warnings: []Note{}}
+	out := Speaker{
+		Node: node.Name, State: SpeakerRunning, Version: report.Version, Links: []string{}, Warnings: []Note{},
+	}
 	switch {
 	case node.Speaker == nil:
 		out.State = SpeakerAbsent
@@ -182,7 +191,7 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 		out.Links = append(out.Links, link.Name)
 	}
 	for _, warning := range report.Warnings {
-		out.Warnings = append(out.Warnings, storedNote(warning.Reason, warning.Message))
+		out.Warnings = append(out.Warnings, reported(reason.Reason(warning.Reason), warning.Message))
 	}
 	return out
 }

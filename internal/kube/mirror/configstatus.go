@@ -14,7 +14,7 @@ import (
 
 // ConfigStatus is all that the controller writes on a configuration object.
 type ConfigStatus struct {
-	Ready Condition
+	Ready view.Condition
 	// Generation is the one that the condition speaks of.
 	Generation int64
 	// Counts are a pool's.

@@ -104,7 +104,7 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 }
 
 func viewLink(link v1alpha1.Link, mac view.MAC) view.Link {
-	v := view.Link{Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier, Gateways: parseAddresses(link.Gateways), Default: link.Default}
+	v := view.Link{Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier, Gateways: view.ParseAddresses(link.Gateways), Default: link.Default}
 	for _, text := range link.Addresses {
 		if prefix, err := netip.ParsePrefix(text); err == nil {
 			v.Addresses = append(v.Addresses, prefix)
@@ -114,9 +114,9 @@ func viewLink(link v1alpha1.Link, mac view.MAC) view.Link {
 }
 
 func viewPeer(peer v1alpha1.Peer) view.Peer {
-	v := view.Peer{Name: peer.Name, Established: peer.State == v1alpha1.PeerEstablished, Trouble: peer.LastError}
+	v := view.Peer{Name: peer.Name, Established: peer.State == v1alpha1.PeerEstablished, Problem: peer.LastError}
 	if v.Established {
-		v.Trouble = peer.Message
+		v.Problem = peer.Message
 	}
 	for _, family := range peer.Families {
 		v.Families = append(v.Families, view.Family(family))

@@ -35,7 +35,7 @@ type serviceEntry struct {
 	// ours is nil for a Service that Fairlead does not serve.
 	ours *view.Service
 	// record is nil in a speaker's mirror.
-	record *ServiceRecord
+	record *view.ServiceRecord
 }
 
 // sliceView is kept for every Service, since any may become ours, and so is small.
@@ -220,7 +220,7 @@ func viewService(service *corev1.Service) *view.Service {
 		Labels:  service.Labels,
 		Local:   service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 	}
-	provisional := parseAddresses(strings.Split(service.Annotations[v1alpha1.ProvisionalAnnotation], ","))
+	provisional := view.ParseAddresses(strings.Split(service.Annotations[v1alpha1.ProvisionalAnnotation], ","))
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		addr, err := netip.ParseAddr(ingress.IP)
 		if err != nil || slices.Contains(v.Addresses, addr) {
@@ -232,17 +232,6 @@ func viewService(service *corev1.Service) *view.Service {
 		}
 	}
 	return v
-}
-
-// parseAddresses reads addresses that a program wrote, leaving out whatever is not one.
-func parseAddresses(texts []string) []netip.Addr {
-	var addrs []netip.Addr
-	for _, text := range texts {
-		if addr, err := netip.ParseAddr(text); err == nil {
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs
 }
 
 func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
@@ -289,7 +278,7 @@ func viewL2Status(object *v1beta1.ServiceL2Status) *view.L2Status {
 		Service:   announcedService(object.Status.Announcement),
 		Node:      object.Status.Node,
 		Created:   object.CreationTimestamp.Time,
-		Addresses: parseAddresses(object.Status.Addresses),
+		Addresses: view.ParseAddresses(object.Status.Addresses),
 	}
 	for _, link := range object.Status.Interfaces {
 		v.Interfaces = append(v.Interfaces, link.Name)

@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // servicePatch reads alike as a merge patch and as a strategic one. The second costs the API server a sixth more, but
@@ -35,7 +36,7 @@ type loadBalancerPatch struct {
 // ServiceStatus writes a Service's addresses, annotations and condition in one request. It fails if the Service has
 // changed or gone since it was read. Admission control can give the same answers, so only the mirror can tell that
 // there is no need to try again.
-func ServiceStatus(ctx context.Context, c *kube.Client, old *mirror.ServiceRecord, status mirror.ServiceStatus) error {
+func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord, status view.ServiceStatus) error {
 	var patch servicePatch
 	patch.Metadata.ResourceVersion = old.Version
 	patch.Metadata.Annotations = map[string]*string{
@@ -51,11 +52,11 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *mirror.ServiceRecor
 	}
 	kind, condition := types.StrategicMergePatchType, []byte(`{"type":"`+v1alpha1.ReadyCondition+`","$patch":"delete"}`)
 	if status.Ready.Reason != "" {
-		if !old.OthersConditions {
+		if !old.OtherConditions {
 			kind = types.MergePatchType
 		}
 		var err error
-		if condition, err = json.Marshal(status.Ready.Replacing(old.Status.Ready, v1alpha1.ReadyCondition, 0)); err != nil {
+		if condition, err = json.Marshal(mirror.RenderCondition(status.Ready, old.Status.Ready, v1alpha1.ReadyCondition, 0)); err != nil {
 			return err
 		}
 	}

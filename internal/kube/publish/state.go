@@ -15,6 +15,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // The reasons of a ConfigurationState's condition, which are MetalLB's.
@@ -51,7 +52,7 @@ type State struct {
 
 type stateView struct {
 	result, summary string
-	condition       mirror.Condition
+	condition       view.Condition
 	labelled        bool
 	// owner is the Node's UID.
 	owner types.UID
@@ -128,10 +129,10 @@ func (k *State) Update(changes mirror.Changes) {
 			messages = append(messages, "configuration error: "+problem.String())
 		}
 	}
-	wanted := &stateView{result: v1beta1.ResultValid, condition: mirror.Condition{True: true, Reason: string(reconciled)}, labelled: true}
+	wanted := &stateView{result: v1beta1.ResultValid, condition: view.Condition{True: true, Reason: string(reconciled)}, labelled: true}
 	if len(messages) > 0 {
 		wanted.result, wanted.summary = v1beta1.ResultInvalid, kube.Clip(strings.Join(messages, "\n"), maxErrorSummary)
-		wanted.condition = mirror.Condition{Reason: string(configurationError), Message: wanted.summary}
+		wanted.condition = view.Condition{Reason: string(configurationError), Message: wanted.summary}
 	}
 	if owners := k.mirror.OwnedBy(k.node); owners != nil {
 		wanted.owner = owners[0].UID
@@ -161,7 +162,7 @@ func (k *State) write(ctx context.Context) error {
 			return err
 		}
 	}
-	var before mirror.Condition
+	var before view.Condition
 	if stored != nil {
 		before = stored.condition
 	}
@@ -170,7 +171,7 @@ func (k *State) write(ctx context.Context) error {
 		ObjectMeta: metav1.ObjectMeta{Name: k.name, Labels: k.labels, OwnerReferences: owners},
 		Status: v1beta1.ConfigurationResult{
 			Result: wanted.result, ErrorSummary: wanted.summary,
-			Conditions: []metav1.Condition{wanted.condition.Replacing(before, k.conditionType, 0)},
+			Conditions: []metav1.Condition{mirror.RenderCondition(wanted.condition, before, k.conditionType, 0)},
 		},
 	})
 	kube.Sleep(ctx, statePause)

@@ -1,0 +1,193 @@
+package verdict
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Source is the cluster, as views held in memory.
+type Source interface {
+	Loaded() config.Result
+	Nodes() map[string]*view.Node
+	// Record returns nil for a Service that has gone, or is of no concern.
+	Record(view.Key) *view.ServiceRecord
+	NamespaceLabels(name string) (labels map[string]string, known bool)
+	Endpoints(view.Key) view.Endpoints
+	L2Statuses(view.Key) []view.L2Status
+	BGPStatuses(view.Key) []view.BGPStatus
+}
+
+// Options are those of the controller's flags that verdicts depend on.
+type Options struct {
+	// RenumberStranded moves a Service whose pool no longer allows its address, as MetalLB does.
+	RenumberStranded bool
+}
+
+// Changes says what has changed in the Source. The first Update must have Cluster, and every Service.
+type Changes struct {
+	// Cluster is true if the configuration or a node has changed.
+	Cluster bool
+	// Services have changed, or their endpoints or the speakers' reports on them have.
+	Services []view.Key
+	// Namespaces have new labels. They are sorted.
+	Namespaces []string
+}
+
+// Evaluator gives Services their addresses and their verdicts. One goroutine uses it.
+type Evaluator struct {
+	source    Source
+	options   Options
+	allocator *ipam.Allocator
+	cluster   *placement.Cluster
+	services  map[view.Key]*service
+	// conflicts are the speakers' present reports of other hosts that answer for addresses.
+	conflicts map[netip.Addr]conflict
+	// avoidedUntil has the addresses that the allocator passes over because of an earlier conflict.
+	avoidedUntil map[netip.Addr]time.Time
+}
+
+type service struct {
+	record *view.ServiceRecord
+	// known is false until the Source has the Service's Namespace, whose labels may decide on its pool.
+	known bool
+	// tried are the addresses that the Service has had to give up, by the host that answered for them.
+	tried map[view.MAC][]netip.Addr
+}
+
+// NewEvaluator makes an Evaluator that knows of no Service yet.
+func NewEvaluator(source Source, options Options) *Evaluator {
+	return &Evaluator{
+		source: source, options: options, allocator: ipam.New(),
+		services: map[view.Key]*service{}, avoidedUntil: map[netip.Addr]time.Time{},
+	}
+}
+
+// Cluster is the configuration and the nodes as of the last Update. It is nil before the first.
+func (e *Evaluator) Cluster() *placement.Cluster { return e.cluster }
+
+// Allocator says who holds what as of the last Update. The caller must only read from it.
+func (e *Evaluator) Allocator() *ipam.Allocator { return e.allocator }
+
+// Update takes in the changes. It returns the verdict on each Service that they may bear on, in the order in which
+// their addresses were decided, and the Services that have gone.
+func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, gone []view.Key) {
+	if changes.Cluster {
+		e.configure()
+	}
+	// Whoever shares an address with a changed Service, before or after the change, may be announced differently now.
+	touched := map[netip.Addr]bool{}
+	touch := func(key view.Key) {
+		for _, addr := range e.allocator.Assignment(key).Addresses {
+			touched[addr] = true
+		}
+	}
+	for _, key := range slices.Concat(changes.Services, e.servicesIn(changes.Namespaces)) {
+		touch(key)
+		if record := e.source.Record(key); record != nil {
+			e.observe(record)
+			continue
+		}
+		e.allocator.Forget(key)
+		delete(e.services, key)
+		gone = append(gone, key)
+	}
+	e.expireConflicts(now)
+	keys := e.allocator.Decide()
+	e.avoidConflicts(now)
+	keys = append(keys, e.allocator.Decide()...)
+	for _, key := range keys {
+		touch(key)
+	}
+	for _, addr := range slices.SortedFunc(maps.Keys(touched), netip.Addr.Compare) {
+		keys = append(keys, e.allocator.Holders(addr)...)
+	}
+	return e.evaluateAll(keys), gone
+}
+
+func (e *Evaluator) configure() {
+	loaded := e.source.Loaded()
+	e.cluster = placement.NewCluster(loaded.Config, e.source.Nodes())
+	e.allocator.Configure(ipam.Setting{
+		Config: loaded.Config, Missing: loaded.MissingPools, Reserved: e.cluster.Reserved(),
+		RenumberStranded: e.options.RenumberStranded,
+	})
+	e.conflicts = reportedConflicts(e.cluster)
+}
+
+func (e *Evaluator) servicesIn(namespaces []string) []view.Key {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(e.services)), func(key view.Key) bool {
+		_, changed := slices.BinarySearch(namespaces, key.Namespace)
+		return !changed
+	})
+}
+
+// observe passes a Service, as it is now stored, on to the allocator.
+func (e *Evaluator) observe(record *view.ServiceRecord) {
+	key := record.Key
+	s := e.services[key]
+	if s == nil || !sameService(s.record, record) {
+		s = &service{}
+		e.services[key] = s
+	}
+	s.record = record
+	observed := ipam.Service{
+		Spec: record.Spec, Version: record.Version, Pool: record.Status.Pool, Renumber: record.Status.ToRenumber(),
+	}
+	observed.NamespaceLabels, s.known = e.source.NamespaceLabels(key.Namespace)
+	if record.Service != nil && s.known {
+		observed.Service = *record.Service
+	} else {
+		observed.Service, observed.Unmanaged = view.Service{Key: key, Addresses: record.Status.Addresses}, true
+	}
+	e.allocator.Observe(observed)
+	// An address that was announced while no controller ran is in service too, and must not be renumbered.
+	for _, status := range e.source.L2Statuses(key) {
+		for _, addr := range status.Addresses {
+			e.allocator.Announced(key, addr)
+		}
+	}
+}
+
+// sameService reports whether two records are of one object that Fairlead serves in both.
+func sameService(a, b *view.ServiceRecord) bool {
+	return a.Service != nil && b.Service != nil && a.Service.UID == b.Service.UID
+}
+
+// evaluateAll gives each Service one verdict, however often its key comes.
+func (e *Evaluator) evaluateAll(keys []view.Key) []Verdict {
+	var verdicts []Verdict
+	placements := map[netip.Addr]placed{}
+	done := map[view.Key]bool{}
+	for _, key := range keys {
+		switch s := e.services[key]; {
+		case done[key] || !s.known:
+		case s.record.Service == nil:
+			verdicts = append(verdicts, Verdict{Record: s.record})
+		default:
+			verdicts = append(verdicts, e.evaluate(s, placements))
+		}
+		done[key] = true
+	}
+	return verdicts
+}
+
+// Holders returns the Services to which an address is assigned, as placement needs them, oldest first.
+func (e *Evaluator) Holders(addr netip.Addr) []placement.Holder {
+	var holders []placement.Holder
+	for _, key := range e.allocator.Holders(addr) {
+		assignment, holder := e.allocator.Assignment(key), *e.services[key].record.Service
+		holder.Addresses, holder.Provisional = assignment.Addresses, assignment.Provisional
+		holders = append(holders, placement.Holder{Service: &holder, Endpoints: e.source.Endpoints(key)})
+	}
+	return holders
+}
