@@ -85,6 +85,8 @@ type poolJSON struct {
 	// Size is a string because an IPv6 pool's does not fit in a JSON reader's numbers.
 	Size   string   `json:"size"`
 	Ranges []string `json:"ranges"`
+	// Unresolved are the entries whose addresses only a cluster can tell. Size leaves them out.
+	Unresolved []string `json:"unresolved,omitempty"`
 }
 
 type problemJSON struct {
@@ -99,9 +101,13 @@ type problemJSON struct {
 func validationOf(report config.Report) validationJSON {
 	out := validationJSON{Pools: []poolJSON{}, Problems: []problemJSON{}}
 	for _, pool := range report.Config.Pools {
-		p := poolJSON{Name: pool.Name, Size: pool.Size().String()}
-		for _, r := range pool.Ranges {
-			p.Ranges = append(p.Ranges, r.String())
+		p := poolJSON{Name: pool.Name, Size: pool.Size().String(), Ranges: []string{}}
+		for _, entry := range pool.Entries {
+			if entry.Kind == config.RangeEntry {
+				p.Ranges = append(p.Ranges, entry.String())
+			} else {
+				p.Unresolved = append(p.Unresolved, entry.String())
+			}
 		}
 		out.Pools = append(out.Pools, p)
 	}
@@ -112,13 +118,25 @@ func validationOf(report config.Report) validationJSON {
 	return out
 }
 
+func (p poolJSON) summary() string {
+	var parts []string
+	if len(p.Ranges) > 0 {
+		parts = append(parts, fmt.Sprintf("size %s: %s", p.Size, entryList(p.Ranges)))
+	}
+	if len(p.Unresolved) > 0 {
+		parts = append(parts, "resolved in the cluster: "+entryList(p.Unresolved))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// entryList puts a space after each comma, which no entry has within it.
+func entryList(entries []string) string {
+	return strings.ReplaceAll(firstFew(entries, maxRangesShown), ",", ", ")
+}
+
 func printReport(w io.Writer, report config.Report) error {
 	for _, pool := range validationOf(report).Pools {
-		ranges := strings.Join(pool.Ranges[:min(len(pool.Ranges), maxRangesShown)], ", ")
-		if more := len(pool.Ranges) - maxRangesShown; more > 0 {
-			ranges += fmt.Sprintf(" and %d more", more)
-		}
-		fmt.Fprintf(w, "pool %s: size %s: %s\n", plain(pool.Name), pool.Size, ranges)
+		fmt.Fprintf(w, "pool %s: %s\n", plain(pool.Name), pool.summary())
 	}
 	printProblems(w, report.Problems)
 	counts := map[config.Severity]int{}

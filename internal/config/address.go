@@ -30,10 +30,10 @@ func (m *mistake) why(cause reason.Reason, text string) *reason.Why {
 	return &reason.Why{Reason: cause, Detail: document.Quote(text) + " " + m.cause, Fix: m.fix}
 }
 
-// ParseRange reads one entry of a pool as people type it. It returns invalid if the text has no sure meaning, and a
-// warning if the meaning may not be the one intended.
+// ParseRange reads an address, a CIDR or a range as people type it. It returns invalid if the text has no sure meaning,
+// and a warning if the meaning may not be the one intended.
 func ParseRange(text string) (r netipx.IPRange, warning, invalid *reason.Why) {
-	e, unclear := parseEntry(text)
+	e, unclear := parseBlock(text)
 	if unclear != nil {
 		return r, nil, unclear.why(InvalidAddress, text)
 	}
@@ -54,7 +54,7 @@ func ParseRange(text string) (r netipx.IPRange, warning, invalid *reason.Why) {
 // parseOneAddress reads text that should name a single address. A mask after a host's address is ignored, with a
 // warning.
 func parseOneAddress(text string) (addr netip.Addr, warning, invalid *mistake) {
-	e, invalid := parseEntry(text)
+	e, invalid := parseBlock(text)
 	switch {
 	case invalid != nil:
 		if invalid.fix == addressForms {
@@ -69,8 +69,8 @@ func parseOneAddress(text string) (addr netip.Addr, warning, invalid *mistake) {
 	return addr, nil, &mistake{fmt.Sprintf("is %s addresses", RangeSize(e.span)), "write just one"}
 }
 
-// entry is a parsed address, CIDR or range.
-type entry struct {
+// block is a parsed address, CIDR or range.
+type block struct {
 	span netipx.IPRange
 	// prefix is valid for a CIDR, and keeps its host bits.
 	prefix     netip.Prefix
@@ -102,59 +102,59 @@ func tidy(text string) string {
 	}, text), ` "`)
 }
 
-func parseEntry(text string) (entry, *mistake) {
+func parseBlock(text string) (block, *mistake) {
 	if len(text) > maxEntryLength {
-		return entry{}, &mistake{"is too long to be an address, a CIDR or a range", "give each an entry of its own"}
+		return block{}, &mistake{"is too long to be an address, a CIDR or a range", "give each an entry of its own"}
 	}
 	text = tidy(text)
 	if variable.MatchString(text) {
-		return entry{},
+		return block{},
 			&mistake{"looks like an unexpanded variable", "have your template tool fill it in, or write the address"}
 	}
 	text = padding.ReplaceAllString(text, "$1$2")
 	switch {
 	case text == "":
-		return entry{}, &mistake{"is empty", addressForms}
+		return block{}, &mistake{"is empty", addressForms}
 	case strings.ContainsAny(text, ",;"):
-		return entry{}, &mistake{"has a comma or a semicolon", "give each address, CIDR or range an entry of its own"}
+		return block{}, &mistake{"has a comma or a semicolon", "give each address, CIDR or range an entry of its own"}
 	case strings.Contains(text, " "):
-		return entry{}, &mistake{"has a space within it",
+		return block{}, &mistake{"has a space within it",
 			"join a range's ends with a dash, and give each range an entry of its own"}
 	case strings.Count(text, "-") > 1:
-		return entry{}, &mistake{"has more than one dash", addressForms}
+		return block{}, &mistake{"has more than one dash", addressForms}
 	}
 	if first, last, isRange := strings.Cut(text, "-"); isRange {
 		return parseEnds(first, last)
 	}
 	prefix, masked, invalid := parseMasked(text)
-	e := entry{span: netipx.RangeOfPrefix(prefix)}
+	e := block{span: netipx.RangeOfPrefix(prefix)}
 	if masked {
 		e.prefix = prefix
 	}
 	return e, invalid
 }
 
-func parseEnds(first, last string) (entry, *mistake) {
+func parseEnds(first, last string) (block, *mistake) {
 	if first == "" || last == "" {
-		return entry{}, &mistake{"lacks one end of the range", addressForms}
+		return block{}, &mistake{"lacks one end of the range", addressForms}
 	}
 	from, fromMasked, invalid := parseMasked(first)
 	if invalid != nil {
-		return entry{}, invalid
+		return block{}, invalid
 	}
 	to, toMasked, invalid := parseMasked(completeEnd(from.Addr(), last))
 	switch {
 	case invalid != nil:
-		return entry{}, invalid
+		return block{}, invalid
 	case from.Addr().Is4() != to.Addr().Is4():
-		return entry{}, &mistake{"mixes IPv4 and IPv6", "give each family an entry of its own"}
+		return block{}, &mistake{"mixes IPv4 and IPv6", "give each family an entry of its own"}
 	case to.Addr().Less(from.Addr()):
-		return entry{}, &mistake{
+		return block{}, &mistake{
 			fmt.Sprintf("is reversed: the start, %s, is after the end, %s", from.Addr(), to.Addr()),
 			"put the lower address first",
 		}
 	}
-	return entry{span: netipx.IPRangeFrom(from.Addr(), to.Addr()), maskedEnds: fromMasked || toMasked}, nil
+	return block{span: netipx.IPRangeFrom(from.Addr(), to.Addr()), maskedEnds: fromMasked || toMasked}, nil
 }
 
 // completeEnd spells out a range's end that gives only the last octet, or the last group of an IPv6 address.

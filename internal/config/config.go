@@ -11,6 +11,9 @@ import (
 
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // Config is the whole configuration, with every reference resolved. It is never changed once loaded.
@@ -40,10 +43,16 @@ func (s Selectors) Matches(set map[string]string) bool {
 // the format of a stored Memory, which has no use for the fields that govern allocation.
 type Pool struct {
 	Name string `json:"name"`
-	// Ranges has one range for each entry, in the order listed.
-	Ranges        []netipx.IPRange `json:"ranges"`
-	AutoAssign    bool             `json:"-"`
-	AvoidBuggyIPs bool             `json:"-"`
+	// Entries are in the order listed. A retired pool has none.
+	Entries []Entry `json:"-"`
+	// Ranges are those of all the entries, in the same order.
+	Ranges []netipx.IPRange `json:"ranges"`
+	// Unresolved says why an auto or subnet entry has no addresses of a family.
+	Unresolved map[view.Family]reason.Why `json:"-"`
+	shifts     []shift
+
+	AutoAssign    bool `json:"-"`
+	AvoidBuggyIPs bool `json:"-"`
 	// SkipConflictCheck is true if addresses are announced even though another host answers for them.
 	SkipConflictCheck bool `json:"skipConflictCheck,omitempty"`
 	// Allocation is nil if the pool has no serviceAllocation.

@@ -43,6 +43,7 @@ type poolSet struct {
 func (l *loader) loadPools() *poolSet {
 	pools := &poolSet{all: parseAll(l, KindPool, parsePool), byName: map[string]parsed[*Pool]{}}
 	for _, pool := range pools.all {
+		l.resolveSubnets(pool)
 		pools.byName[pool.Name] = pool
 		pools.values, pools.names = append(pools.values, pool.value), append(pools.names, pool.Name)
 	}
@@ -61,7 +62,7 @@ func parsePool(o *object, spec *v1beta1.IPAddressPoolSpec) *Pool {
 	}
 	for i, text := range spec.Addresses {
 		field := item("spec.addresses", i)
-		r, warning, invalid := ParseRange(text)
+		entry, warning, invalid := ParseEntry(text)
 		if invalid != nil {
 			o.report(Error, field, *invalid)
 			continue
@@ -69,20 +70,27 @@ func parsePool(o *object, spec *v1beta1.IPAddressPoolSpec) *Pool {
 		if warning != nil {
 			o.report(Warning, field, *warning)
 		}
-		for _, u := range unreachable {
-			if r.Overlaps(netipx.RangeOfPrefix(u.block)) {
-				o.warn(field, DoubtfulAddress, fmt.Sprintf("%s holds %s addresses (%s), which clients cannot use",
-					document.Quote(text), u.what, u.block),
-					"use free addresses of your own network")
-				break
-			}
+		for _, r := range entry.Ranges {
+			warnOfUnreachable(o, field, text, r)
 		}
-		pool.Ranges = append(pool.Ranges, r)
+		pool.Entries, pool.Ranges = append(pool.Entries, entry), append(pool.Ranges, entry.Ranges...)
 	}
 	if spec.ServiceAllocation != nil {
 		pool.Allocation = parseAllocation(o, spec.ServiceAllocation)
 	}
 	return pool
+}
+
+func warnOfUnreachable(o *object, field, text string, r netipx.IPRange) {
+	for _, u := range unreachable {
+		if r.Overlaps(netipx.RangeOfPrefix(u.block)) {
+			o.warn(field, DoubtfulAddress,
+				fmt.Sprintf("%s holds %s addresses (%s), which clients cannot use", document.Quote(text), u.what,
+					u.block),
+				"use free addresses of your own network")
+			return
+		}
+	}
 }
 
 func skipsConflictCheck(o *object) bool {
@@ -133,7 +141,7 @@ func (s *poolSet) warnOfOverlaps() {
 		switch {
 		case !furthest.span.Contains(c.span.From()):
 		case furthest.pool == c.pool:
-			s.byName[c.pool.Name].warn(item("spec.addresses", c.entry), Overlap,
+			s.byName[c.pool.Name].warn(c.field(), Overlap,
 				fmt.Sprintf("%s overlaps %s in the same pool; each address counts once", spanText(c.span),
 					spanText(furthest.span)), "remove the repeat")
 		default:
@@ -155,10 +163,19 @@ func (s *poolSet) warnOfOverlap(c, other poolEntry) {
 	if order == 0 {
 		because = "the first by name"
 	}
-	s.byName[c.pool.Name].warn(item("spec.addresses", c.entry), Overlap,
+	s.byName[c.pool.Name].warn(c.field(), Overlap,
 		fmt.Sprintf("%s overlaps %s of pool %q, and what they share belongs to %q, %s", spanText(c.span),
 			spanText(other.span), other.pool.Name, owner, because),
 		"unless you mean that, list each address in one pool")
+}
+
+// field returns the path of the item of spec.addresses that a range of a pool comes from.
+func (k entryKey) field() string {
+	ranges := 0
+	return item("spec.addresses", slices.IndexFunc(k.pool.Entries, func(e Entry) bool {
+		ranges += len(e.Ranges)
+		return ranges > k.entry
+	}))
 }
 
 func spanText(r netipx.IPRange) string {
@@ -183,8 +200,11 @@ func (s *poolSet) warnOfAnnouncing() {
 
 // warnOfLAN points out ranges that look wrong on a /24, which most LANs are. Only speakers know the real subnet.
 func warnOfLAN(pool parsed[*Pool]) {
-	for i, r := range pool.value.Ranges {
-		text := pool.node.Get("spec", "addresses").Items[i].String()
+	for i, entry := range pool.value.Entries {
+		if entry.Kind != RangeEntry {
+			continue
+		}
+		text, r := entry.Text, entry.Ranges[0]
 		if !r.From().Is4() || r.From() == r.To() || !strings.Contains(tidy(text), "-") {
 			continue
 		}

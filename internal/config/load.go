@@ -83,6 +83,8 @@ type loader struct {
 	chosen  map[objectKey]*object
 	// unreadable names the ConfigMaps with a document whose kind and name cannot be read.
 	unreadable map[string]bool
+	// resolutions says what auto and subnet entries stand for, by the object whose verdict is to tell.
+	resolutions map[*object]string
 }
 
 func newLoader(namespace string, memory Memory) *loader {
@@ -104,6 +106,7 @@ func (l *loader) load() *Config {
 	l.loadBGPAdvertisements(pools, aliases)
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
+	l.resolutions = pools.resolutions()
 
 	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
@@ -152,6 +155,9 @@ func (l *loader) verdicts() []Verdict {
 		}
 		if o.stale && o.inForce || stale[o] {
 			v.Why.Detail += " | until then, the last good form stays in force"
+		}
+		if resolved := l.resolutions[o]; resolved != "" {
+			v.Why.Detail += " | resolved: " + resolved
 		}
 		verdicts = append(verdicts, v)
 	}

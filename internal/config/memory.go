@@ -14,6 +14,7 @@ type Memory struct {
 	versions map[objectKey]version
 	// pools were in force at the last Load, and retired before that.
 	pools, retired []*Pool
+	subnets        Subnets
 }
 
 type objectKey struct {
@@ -45,6 +46,7 @@ func (m Memory) entries() []poolEntry {
 // different parts of the history come to agree.
 func (m Memory) Merge(stored Memory) Memory {
 	merged := Memory{versions: map[objectKey]version{}, retired: retire(nil, append(stored.entries(), m.entries()...))}
+	merged.subnets = stored.subnets
 	maps.Copy(merged.versions, m.versions)
 	for key, f := range stored.versions {
 		if f.Signed && f.password == nil {
@@ -55,8 +57,9 @@ func (m Memory) Merge(stored Memory) Memory {
 	return merged
 }
 
-// Prune forgets the retired entries that hold none of the addresses.
+// Prune forgets the retired entries and the former prefixes that hold none of the addresses.
 func (m Memory) Prune(held iter.Seq[netip.Addr]) Memory {
+	m.subnets = m.subnets.pruned(held)
 	if len(m.retired) == 0 {
 		return m
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // checkServices looks for what can be told from files alone. The controller says the rest on the Service itself.
@@ -100,6 +101,9 @@ func checkRequest(o *object, r Request, cfg *Config, poolNames []string) {
 	}
 	for _, addr := range r.Addresses {
 		switch pool := cfg.PoolOf(addr); {
+		case pool == nil &&
+			slices.ContainsFunc(cfg.Pools, func(p *Pool) bool { return p.UsesSubnet(view.FamilyOf(addr)) }):
+			// Only a cluster can tell whether the address is in the nodes' subnet.
 		case pool == nil:
 			o.warn("", MissingReference, fmt.Sprintf("it asks for %s, which is in no pool of these files", addr),
 				"add the address to a pool, or ask for another")

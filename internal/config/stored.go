@@ -46,6 +46,7 @@ type storedMemory struct {
 	Objects []version `json:"objects,omitempty"`
 	Pools   []*Pool   `json:"pools,omitempty"`
 	Retired []*Pool   `json:"retired,omitempty"`
+	Subnets Subnets   `json:"subnets,omitempty"`
 }
 
 // Encode returns the data of a ConfigMap. Equal memories give equal data.
@@ -53,7 +54,7 @@ func (m Memory) Encode() (map[string]string, error) {
 	versions := slices.SortedFunc(maps.Values(m.versions), func(a, b version) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired})
+	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired, m.subnets})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the saved copy of the valid configuration: %w", err)
 	}
@@ -89,7 +90,8 @@ func DecodeMemory(data map[string]string) (Memory, error) {
 	if err != nil {
 		return Memory{}, fmt.Errorf("ConfigMap %s is damaged: %w", MemoryName, err)
 	}
-	m := Memory{versions: map[objectKey]version{}, pools: stored.Pools, retired: stored.Retired}
+	m := Memory{versions: map[objectKey]version{}, pools: stored.Pools, retired: stored.Retired,
+		subnets: stored.Subnets}
 	for _, f := range stored.Objects {
 		m.versions[objectKey{f.Kind, f.Name}] = f
 	}
@@ -109,7 +111,7 @@ func decodeStored(data map[string]string) (stored storedMemory, err error) {
 	if err := json.NewDecoder(io.LimitReader(text, maxInflated)).Decode(&stored); err != nil {
 		return stored, err
 	}
-	if slices.ContainsFunc(slices.Concat(stored.Pools, stored.Retired), isDamaged) {
+	if slices.ContainsFunc(slices.Concat(stored.Pools, stored.Retired), isDamaged) || stored.Subnets.damaged() {
 		return stored, errors.New("a pool in it is not valid")
 	}
 	return stored, nil
