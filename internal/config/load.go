@@ -154,7 +154,7 @@ func (l *loader) verdicts() []Verdict {
 			v.Why = summarize(problems, Problem.Message)
 		}
 		if o.stale && o.inForce || stale[o] {
-			v.Why.Detail += " | until then, the last good form stays in force"
+			v.Why.Detail += " | until then, the previous valid version stays in force"
 		}
 		if resolved := l.resolutions[o]; resolved != "" {
 			v.Why.Detail += " | resolved: " + resolved

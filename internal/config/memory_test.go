@@ -20,7 +20,7 @@ func TestABrokenPoolKeepsItsPreviousValidVersionUntilFixedOrDeleted(t *testing.T
 	broken := after(restarted(t, good.Memory), cluster(t, ad, pool("a", "10.0.0.9-1")))
 	wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.9 l2:wire")
 	v := verdictOn(t, broken, "IPAddressPool/a")
-	if v.Ready || !fits(v.Why.Message(), "reversed ~ last good form stays") || len(broken.MissingPools) > 0 {
+	if v.Ready || !fits(v.Why.Message(), "reversed ~ previous valid version stays") || len(broken.MissingPools) > 0 {
 		t.Errorf("verdict %+v, missing %v", v, broken.MissingPools)
 	}
 	wantPools(t, after(broken.Memory, cluster(t, wire, pool("a", "10.0.0.1-5"))).Config.Pools,
@@ -41,7 +41,7 @@ func TestADocumentThatCannotBeReadIsNotADeletion(t *testing.T) {
 		broken := after(restarted(t, good.Memory), inConfigMap(garbled, wire, pool("b", "10.0.0.2")))
 		wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.1 l2:wire; b 10.0.0.2-10.0.0.2 l2:wire")
 		v := verdictOn(t, broken, "ConfigMap/lan")
-		if v.Ready || !fits(v.Why.Message(), "lan/lan.yaml: ~ last good form") {
+		if v.Ready || !fits(v.Why.Message(), "lan/lan.yaml: ~ previous valid version") {
 			t.Errorf("verdict %+v", v)
 		}
 		wantPools(t, after(broken.Memory, inConfigMap(wire)).Config.Pools, "")

@@ -153,7 +153,7 @@ func TestAMistakeHurtsOnlyItself(t *testing.T) {
 		node.Speaker.Stop()
 		l.Apply(lab.ConfigMapWith("lan", configLabel, "lan.yaml", "spec:\n\taddresses: []"))
 		l.StartRoles()
-		l.WaitEvent("ConfigMap", "lan", "lan.yaml:2", "indented with a tab", "last good form")
+		l.WaitEvent("ConfigMap", "lan", "lan.yaml:2", "indented with a tab", "previous valid version")
 		web := l.Service("web", lab.IPv4Only())
 		l.WaitHolds(web, "10.77.0.230")
 		l.WaitOwner(web, node)

@@ -93,7 +93,7 @@ func TestConfigurationGetsVerdicts(t *testing.T) {
 	})
 	l.Story(t, "a pool edited into an error stays in force, also across a restart", func(*testing.T) {
 		l.Apply(lab.AddressPool("one", "addresses: [10.77.0.200-10.77.0.290]"))
-		l.WaitVerdict(lab.Pools, l.Namespace, "one", "False", "10.77.0.290", "last good form")
+		l.WaitVerdict(lab.Pools, l.Namespace, "one", "False", "10.77.0.290", "previous valid version")
 		l.WaitEvent("IPAddressPool", "one", "10.77.0.290")
 		l.Controller.Restart()
 		l.WaitHolds(l.Service("later", lab.IPv4Only()), "10.77.0.201")
