@@ -57,7 +57,8 @@ func Connect(role, kubeconfig, namespace string, log *slog.Logger) (*Client, err
 	rules.ExplicitPath = kubeconfig
 	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("found no cluster to connect to: pass --kubeconfig, set KUBECONFIG, or run the %s in a pod", role)
+		return nil, fmt.Errorf(
+			"found no cluster to connect to: pass --kubeconfig, set KUBECONFIG, or run the %s in a pod", role)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)

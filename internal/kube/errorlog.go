@@ -32,53 +32,57 @@ func NewErrorLog(log *slog.Logger, server string) *ErrorLog {
 }
 
 // Note records how a request ended, and returns its error. The resource is spelt as in an RBAC rule, with its group.
-func (t *ErrorLog) Note(verb, resource string, err error) error {
+func (l *ErrorLog) Note(verb, resource string, err error) error {
 	request := verb + " " + resource
 	var status apierrors.APIStatus
 	switch {
 	case errors.Is(err, context.Canceled):
 	case err == nil:
-		t.clear(connection, "the API server answers again")
-		t.clear(request, "can "+request+" again")
+		l.clear(connection, "the API server answers again")
+		l.clear(request, "can "+request+" again")
 	case apierrors.IsUnauthorized(err):
-		t.raise(connection, "the API server refuses our token; still trying, and reading the token file afresh each time", err)
+		l.raise(connection,
+			"the API server refuses our token; still trying, and reading the token file afresh each time", err)
 	case !errors.As(err, &status):
-		t.raise(connection, fmt.Sprintf("cannot reach the API server at %s; still trying, and changing nothing meanwhile", t.server), err)
+		l.raise(connection, fmt.Sprintf(
+			"cannot reach the API server at %s; still trying, and changing nothing meanwhile", l.server), err)
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
 		// Admission and quotas answer 403 too. Only the authorizer says what the user cannot do.
-		t.raise(request, fmt.Sprintf("missing permission: %s; apply the RBAC rules of `fairlead manifests`", request), err)
+		l.raise(request,
+			fmt.Sprintf("missing permission: %s; apply the RBAC rules of `fairlead manifests`", request), err)
 	case apierrors.IsNotFound(err) && (verb == "list" || verb == "watch"):
-		t.raise("list "+resource, fmt.Sprintf("missing CRD: %s; waiting for it, as applied by `fairlead manifests`", resource), err)
+		l.raise("list "+resource,
+			fmt.Sprintf("missing CRD: %s; waiting for it, as applied by `fairlead manifests`", resource), err)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsAlreadyExists(err),
 		apierrors.IsResourceExpired(err), apierrors.IsGone(err):
 		// Someone else was quicker, which every caller expects.
 	default:
-		t.raise(request, fmt.Sprintf("cannot %s; still trying", request), err)
+		l.raise(request, fmt.Sprintf("cannot %s; still trying", request), err)
 	}
 	return err
 }
 
-func (t *ErrorLog) has(subject string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.open[subject] != ""
+func (l *ErrorLog) has(subject string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.open[subject] != ""
 }
 
-func (t *ErrorLog) raise(subject, message string, err error) {
-	t.failures.Add(1)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.open[subject] != message {
-		t.open[subject] = message
-		t.log.Warn(message, "error", err)
+func (l *ErrorLog) raise(subject, message string, err error) {
+	l.failures.Add(1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open[subject] != message {
+		l.open[subject] = message
+		l.log.Warn(message, "error", err)
 	}
 }
 
-func (t *ErrorLog) clear(subject, message string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if _, open := t.open[subject]; open {
-		delete(t.open, subject)
-		t.log.Info(message)
+func (l *ErrorLog) clear(subject, message string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, open := l.open[subject]; open {
+		delete(l.open, subject)
+		l.log.Info(message)
 	}
 }

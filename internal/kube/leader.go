@@ -23,26 +23,26 @@ const (
 	LeaderLease = "fairlead-controller"
 	// A replica takes over from a leader that has not renewed for this long.
 	leaderDuration = 12 * time.Second
-	// A leader stops writing this long after it last renewed, which leaves its last writes 3 s to land.
-	leaderTenure = 9 * time.Second
+	// A leader stops writing this long after it last renewed, which frees its last writes 3 s to land.
+	leaderWriteLimit = 9 * time.Second
 	// leaderRenewal is the time between renewals, and the longest that one request for the Lease may take.
 	leaderRenewal = 3 * time.Second
 	// leaderPoll is how often a waiting replica looks, and so how soon it takes a Lease that was released.
 	leaderPoll = 500 * time.Millisecond
-	// maxSeats is more controllers than anyone runs in one network namespace.
-	maxSeats = 16
+	// maxSlots is more controllers than anyone runs in one network namespace.
+	maxSlots = 16
 )
 
-var errDeposed = errors.New("the leader's Lease was not renewed in time")
+var errTermOver = errors.New("the leader's Lease was not renewed in time")
 
-// Term is one unbroken spell as the leader.
+// Term is one unbroken period as the leader.
 type Term struct{ renewed *atomic.Pointer[time.Time] }
 
 // Check fails if another replica may lead by now. Call it right before a write: the election itself notices only a
 // moment after a stalled process wakes up.
 func (t Term) Check() error {
-	if time.Since(*t.renewed.Load()) > leaderTenure {
-		return errDeposed
+	if time.Since(*t.renewed.Load()) > leaderWriteLimit {
+		return errTermOver
 	}
 	return nil
 }
@@ -50,10 +50,28 @@ func (t Term) Check() error {
 // Lead calls lead each time that this process becomes the leader, with a context that ends when it no longer is, and
 // standBy when it finds that another is. It returns when ctx has ended, lead has returned and the Lease is released.
 func (c *Client) Lead(ctx context.Context, standBy func(leader string), lead func(context.Context, Term)) {
-	identity, leave := takeSeat(ctx)
-	defer leave()
+	identity, free := reserveIdentity(ctx)
+	defer free()
+	candidate{c.Builtin.Leases(c.Namespace), c.Errors, identity}.run(ctx, standBy, lead)
+}
+
+// leaseClient is what leader election needs of the API. client-go's leader election would link every API group.
+type leaseClient interface {
+	Get(context.Context, string, metav1.GetOptions) (*coordinationv1.Lease, error)
+	Create(context.Context, *coordinationv1.Lease, metav1.CreateOptions) (*coordinationv1.Lease, error)
+	Update(context.Context, *coordinationv1.Lease, metav1.UpdateOptions) (*coordinationv1.Lease, error)
+}
+
+// candidate is one replica of the controller.
+type candidate struct {
+	leases   leaseClient
+	errors   *ErrorLog
+	identity string
+}
+
+func (c candidate) run(ctx context.Context, standBy func(leader string), lead func(context.Context, Term)) {
 	for {
-		e := &elector{client: c, identity: identity, term: Term{&atomic.Pointer[time.Time]{}}}
+		e := &elector{candidate: c, term: Term{&atomic.Pointer[time.Time]{}}}
 		if !e.win(ctx, standBy) {
 			return
 		}
@@ -66,7 +84,7 @@ func (c *Client) Lead(ctx context.Context, standBy func(leader string), lead fun
 		lead(leading, e.term)
 		end()
 		renewals.Wait()
-		// Only now, after the last write.
+		// The Lease is released only after the last write.
 		if ctx.Err() != nil {
 			e.release(context.WithoutCancel(ctx))
 			return
@@ -76,9 +94,8 @@ func (c *Client) Lead(ctx context.Context, standBy func(leader string), lead fun
 
 // elector wins the Lease once, and keeps it. It times another's Lease on the local clock, so no two clocks need agree.
 type elector struct {
-	client   *Client
-	identity string
-	term     Term
+	candidate
+	term Term
 	// lease is as last read or written. It has no resourceVersion if there is none.
 	lease *coordinationv1.Lease
 }
@@ -87,23 +104,23 @@ func (e *elector) holder() string { return ptr.Deref(e.lease.Spec.HolderIdentity
 
 // win reports whether the Lease was won before the context ended.
 func (e *elector) win(ctx context.Context, standBy func(leader string)) bool {
-	var rival, version string
+	var leader, version string
 	var since time.Time
 	for wait := time.Duration(0); Sleep(ctx, wait); wait = leaderPoll {
 		if e.read(ctx) != nil {
 			continue
 		}
-		// A rival whose Lease was deleted goes on leading for a while, so that one is waited out like any other.
+		// A leader whose Lease was deleted goes on leading for a while, so that one is waited out like any other.
 		if holder := e.holder(); e.lease.ResourceVersion != version && e.lease.ResourceVersion != "" {
 			if holder == e.identity {
 				holder = ""
 			}
-			if holder != rival && holder != "" {
+			if holder != leader && holder != "" {
 				standBy(holder)
 			}
-			rival, version, since = holder, e.lease.ResourceVersion, time.Now()
+			leader, version, since = holder, e.lease.ResourceVersion, time.Now()
 		}
-		if (rival == "" || time.Since(since) > leaderDuration) && e.write(ctx, e.identity) == nil {
+		if (leader == "" || time.Since(since) > leaderDuration) && e.write(ctx, e.identity) == nil {
 			return true
 		}
 	}
@@ -133,8 +150,8 @@ func (e *elector) release(ctx context.Context) {
 func (e *elector) read(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaderRenewal)
 	defer cancel()
-	lease, err := e.client.Builtin.Leases(e.client.Namespace).Get(ctx, LeaderLease, metav1.GetOptions{})
-	if e.client.Errors.Note("get", LeasesResource, err) != nil && !apierrors.IsNotFound(err) {
+	lease, err := e.leases.Get(ctx, LeaderLease, metav1.GetOptions{})
+	if e.errors.Note("get", LeasesResource, err) != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	lease.Name, e.lease = LeaderLease, lease
@@ -147,35 +164,38 @@ func (e *elector) write(ctx context.Context, holder string) (err error) {
 	defer cancel()
 	began, lease := time.Now(), e.lease.DeepCopy()
 	spec := &lease.Spec
-	spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &holder, &metav1.MicroTime{Time: began}, new(int32(leaderDuration.Seconds()))
+	spec.HolderIdentity, spec.RenewTime = &holder, &metav1.MicroTime{Time: began}
+	spec.LeaseDurationSeconds = new(int32(leaderDuration.Seconds()))
 	if holder != e.holder() {
 		spec.AcquireTime = spec.RenewTime
 	}
-	leases, verb := e.client.Builtin.Leases(e.client.Namespace), "update"
+	verb := "update"
 	if lease.ResourceVersion == "" {
 		verb = "create"
-		lease, err = leases.Create(ctx, lease, metav1.CreateOptions{})
+		lease, err = e.leases.Create(ctx, lease, metav1.CreateOptions{})
 	} else {
-		lease, err = leases.update(ctx, LeaderLease, lease)
+		lease, err = e.leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
-	if e.client.Errors.Note(verb, LeasesResource, err) == nil {
+	if e.errors.Note(verb, LeasesResource, err) == nil {
 		e.lease = lease
 		e.term.renewed.Store(&began)
 	}
 	return err
 }
 
-// takeSeat returns an identity that no other running controller has, but that a controller restarted in the same pod
-// or on the same host gets again. It then finds the Lease already its own, and need not wait for it to run out. A seat
-// is an abstract socket, which the kernel frees when its process dies, and which no other network namespace can see.
-func takeSeat(ctx context.Context) (identity string, leave func()) {
+// reserveIdentity returns an identity that no other running controller has, but that a controller restarted in the same
+// pod or on the same host gets again. That one then finds the Lease already its own, and need not wait for it to run
+// out. The identity is reserved by binding one of a few numbered abstract sockets, which the kernel frees when their
+// process dies, and which no other network namespace can see.
+func reserveIdentity(ctx context.Context) (identity string, free func()) {
 	host, _ := os.Hostname()
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	network, networkErr := os.Readlink("/proc/self/ns/net")
-	for seat := 0; seat < maxSeats && bootErr == nil && networkErr == nil; seat++ {
-		if socket, err := new(net.ListenConfig).ListenPacket(ctx, "unixgram", fmt.Sprintf("@%s-%d", LeaderLease, seat)); err == nil {
+	for slot := 0; slot < maxSlots && bootErr == nil && networkErr == nil; slot++ {
+		name := fmt.Sprintf("@%s-%d", LeaderLease, slot)
+		if socket, err := new(net.ListenConfig).ListenPacket(ctx, "unixgram", name); err == nil {
 			place := sha256.Sum256(append(boot, network...))
-			return fmt.Sprintf("%s_%x-%d", host, place[:8], seat), func() { _ = socket.Close() }
+			return fmt.Sprintf("%s_%x-%d", host, place[:8], slot), func() { _ = socket.Close() }
 		}
 	}
 	return host + "_" + rand.Text(), func() {}

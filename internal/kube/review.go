@@ -12,7 +12,7 @@ import (
 // good.
 func (c *Client) Review(ctx context.Context, token, path string) (user string, allowed bool, err error) {
 	who := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	who, err = c.Builtin.tokenReviews().Create(ctx, who, metav1.CreateOptions{})
+	who, err = c.Builtin.TokenReviews().Create(ctx, who, metav1.CreateOptions{})
 	if c.Errors.Note("create", "tokenreviews.authentication.k8s.io", err) != nil || !who.Status.Authenticated {
 		return "", false, err
 	}

@@ -17,7 +17,8 @@ func (c *Client) Apply(ctx context.Context, resource schema.GroupVersionResource
 		return err
 	}
 	options := metav1.PatchOptions{FieldManager: c.Manager, Force: new(true)}
-	_, err = c.Dynamic.Resource(resource).Namespace(c.Namespace).Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
+	_, err = c.Dynamic.Resource(resource).Namespace(c.Namespace).
+		Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
 	return c.Errors.Note("create and patch", resource.GroupResource().String(), err)
 }
 

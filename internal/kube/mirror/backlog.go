@@ -5,54 +5,54 @@ import (
 )
 
 const (
-	// This many changes within a second are a surge: more than people cause, and fewer than any API server can store.
-	surgeSize = 16
+	// This many changes within a second are a burst: more than people cause, and fewer than any API server can store.
+	burstSize = 16
 	// While fewer Services than this wait for an address, other writes cannot hold them up for long.
 	backlogSize = 50
 )
 
-// surge remembers when something last happened, a few times over.
-type surge struct {
-	times [surgeSize]time.Time
+// burstDetector remembers when something happened the last few times.
+type burstDetector struct {
+	times [burstSize]time.Time
 	next  int
 }
 
-func (s *surge) note(now time.Time) {
-	s.times[s.next], s.next = now, (s.next+1)%surgeSize
+func (b *burstDetector) note(now time.Time) {
+	b.times[b.next], b.next = now, (b.next+1)%burstSize
 }
 
-func (s *surge) on(now time.Time) bool { return now.Sub(s.times[s.next]) < time.Second }
+func (b *burstDetector) inBurst(now time.Time) bool { return now.Sub(b.times[b.next]) < time.Second }
 
-// surges tell both roles alike, from what they watch anyway, that the API server has a backlog to work off.
-type surges struct {
+// backlog tells both roles alike, from what they watch anyway, that many writes are waiting their turn.
+type backlog struct {
 	// unassigned counts the Services that have no address.
 	unassigned           int
-	assignments, reports surge
+	assignments, reports burstDetector
 }
 
-func (s *surges) serviceChanged(old, now *serviceEntry) {
+func (b *backlog) serviceChanged(old, now *serviceEntry) {
 	waits := func(e *serviceEntry) bool { return e != nil && e.ours != nil && len(e.ours.Addresses) == 0 }
 	switch {
 	case !waits(old) && waits(now):
-		s.unassigned++
+		b.unassigned++
 	case waits(old) && !waits(now):
-		s.unassigned--
-		s.assignments.note(time.Now())
+		b.unassigned--
+		b.assignments.note(time.Now())
 	}
 }
 
-// AssignmentsBacklogged reports whether addresses are being given out in a surge, with many Services still to go. Traffic waits for
-// those writes and for no other.
+// AssignmentsBacklogged reports whether addresses are being given out in a burst, with many Services still to go.
+// Traffic waits for those writes and for no other.
 func (m *Mirror) AssignmentsBacklogged() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.surges.unassigned > backlogSize && m.surges.assignments.on(time.Now())
+	return m.backlog.unassigned > backlogSize && m.backlog.assignments.inBurst(time.Now())
 }
 
 // ReportsBacklogged reports whether speakers' reports are held up: behind addresses, or behind each other.
 func (m *Mirror) ReportsBacklogged() bool {
 	m.mu.Lock()
-	reporting := m.surges.reports.on(time.Now())
+	reporting := m.backlog.reports.inBurst(time.Now())
 	m.mu.Unlock()
 	return reporting || m.AssignmentsBacklogged()
 }

@@ -3,12 +3,6 @@ package mirror
 import (
 	"bytes"
 	"context"
-	"errors"
-	"iter"
-	"maps"
-	"net/netip"
-	"reflect"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,11 +23,10 @@ import (
 // legacyPoll is how often the controller looks for AddressPools. Most clusters lack the CRD, so there is no watching.
 const legacyPoll = 30 * time.Second
 
-// advertisementWait is how long a pool may lack an advertisement before the log says so: kubectl applies them in turn.
-const advertisementWait = 5 * time.Second
-
 var (
-	crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	crds = schema.GroupVersionResource{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+	}
 	// ConfigResources has the resource of each kind of configuration that has a status.
 	ConfigResources = map[config.Kind]schema.GroupVersionResource{
 		config.KindPool:             v1beta1.GroupVersion.WithResource("ipaddresspools"),
@@ -80,16 +73,16 @@ func (m *Mirror) watchConfig() {
 		m.pollLegacyPools()
 	}
 	for kind, resource := range ConfigResources {
-		objects := addFeed(m, custom(c, resource, namespace), viewConfigObject, m.configObjectChanged)
+		objects := addStore(m, custom(c, resource, namespace), viewConfigObject, m.configObjectChanged)
 		objects.keep = (&crdWatch{client: c, resource: resource}).wentWithCRD
 		m.objects[kind] = objects.items
 	}
-	m.configMaps = addFeed(m, sourceOf("configmaps", "", c.Builtin.ConfigMaps(c.Namespace)), viewConfigMap,
+	m.configMaps = addStore(m, sourceOf("configmaps", "", c.Builtin.ConfigMaps(c.Namespace)), viewConfigMap,
 		func(key view.Key, _, _ *configMap) {
 			// The controller's own memory is newer than what it has stored.
 			m.touchConfig(!m.forController || key.Name != config.MemoryName)
 		}).items
-	m.passwords = addFeed(m, sourceOf("secrets", "", c.Builtin.Secrets(c.Namespace)),
+	m.passwords = addStore(m, sourceOf("secrets", "", c.Builtin.Secrets(c.Namespace)),
 		func(secret *corev1.Secret) *config.Password {
 			return new(config.Password(secret.Data[corev1.BasicAuthPasswordKey]))
 		},
@@ -111,7 +104,7 @@ func (m *Mirror) pollLegacyPools() {
 	from := source{resource: resource + "." + v1beta1.GroupVersion.Group}
 	from.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		for _, version := range []string{"v1beta1", "v1alpha1"} {
-			pools := schema.GroupVersionResource{Group: v1beta1.GroupVersion.Group, Version: version, Resource: resource}
+			pools := schema.GroupVersion{Group: v1beta1.GroupVersion.Group, Version: version}.WithResource(resource)
 			list, err := m.client.Dynamic.Resource(pools).List(ctx, opts)
 			// A version that needs MetalLB's conversion webhook fails with 500 once that has gone.
 			if !apierrors.IsNotFound(err) && !apierrors.IsInternalError(err) {
@@ -120,13 +113,13 @@ func (m *Mirror) pollLegacyPools() {
 		}
 		return &unstructured.UnstructuredList{}, nil
 	}
-	pools := newFeed(m, from, viewConfigObject, m.configObjectChanged)
+	pools := newStore(m, from, viewConfigObject, m.configObjectChanged)
 	m.objects[config.KindLegacyPool] = pools.items
 	m.tasks = append(m.tasks, func(ctx context.Context) {
 		for wait := time.Duration(0); kube.Sleep(ctx, wait); {
 			wait = legacyPoll
-			if _, err := pools.relist(ctx); err != nil {
-				wait = lastRetry
+			if pools.refresh(ctx) != nil {
+				wait = outageRetry
 			}
 		}
 	})
@@ -135,7 +128,8 @@ func (m *Mirror) pollLegacyPools() {
 func viewConfigObject(raw *unstructured.Unstructured) *configObject {
 	object := &configObject{
 		ref: corev1.ObjectReference{
-			APIVersion: raw.GetAPIVersion(), Kind: raw.GetKind(), Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(),
+			APIVersion: raw.GetAPIVersion(), Kind: raw.GetKind(),
+			Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(),
 		},
 		status: readConfigStatus(raw), created: raw.GetCreationTimestamp().Time,
 	}
@@ -155,117 +149,9 @@ func viewConfigMap(raw *corev1.ConfigMap) *configMap {
 		return nil
 	}
 	return &configMap{
-		ref:       corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: raw.Namespace, Name: raw.Name, UID: raw.UID},
+		ref: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "ConfigMap", Namespace: raw.Namespace, Name: raw.Name, UID: raw.UID,
+		},
 		ConfigMap: config.ConfigMap{Namespace: raw.Namespace, Name: raw.Name, Labelled: labelled, Data: raw.Data},
 	}
-}
-
-// Config returns the configuration as of the last Drain. Only the goroutine that drains may call it.
-func (m *Mirror) Config() *config.Config { return m.loaded.Config }
-
-// Loaded returns the configuration together with the verdicts on it. Only the goroutine that drains may call it.
-func (m *Mirror) Loaded() config.Result { return m.loaded }
-
-// Remember forgets the retired pools that none of the held addresses needs, and returns the memory that is left. Only
-// the goroutine that drains may call it.
-func (m *Mirror) Remember(held iter.Seq[netip.Addr]) config.Memory {
-	m.loaded.Memory = m.loaded.Memory.Prune(held)
-	return m.loaded.Memory
-}
-
-// StoredMemory returns the data of the ConfigMap in which the controller stores its memory, or nil.
-func (m *Mirror) StoredMemory() map[string]string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if stored := m.configMaps[view.Key{Namespace: m.client.Namespace, Name: config.MemoryName}]; stored != nil {
-		return stored.Data
-	}
-	return nil
-}
-
-// loadConfig loads the configuration again, and reports whether a role would act differently on the result.
-func (m *Mirror) loadConfig() bool {
-	before := m.loaded
-	input := m.configInput()
-	input.Memory = before.Memory
-	if !m.forController {
-		input.Memory = m.Remember(m.heldAddresses)
-	}
-	if data := m.StoredMemory(); data != nil && (!m.forController || before.Config == nil) {
-		stored, err := config.DecodeMemory(data)
-		if err == nil {
-			input.Memory = input.Memory.Merge(stored)
-		} else if before.Config == nil || !errors.Is(err, config.ErrNewerMemory) {
-			m.client.Log.Warn("cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known", "error", err)
-		}
-	}
-	m.loaded = config.Load(input)
-	m.logProblems()
-
-	old, now := before.Config, m.loaded.Config
-	if old != nil && reflect.DeepEqual(old.Pools, now.Pools) && reflect.DeepEqual(old.Retired, now.Retired) &&
-		reflect.DeepEqual(old.Peers, now.Peers) {
-		m.loaded.Config = old
-		return m.forController && !reflect.DeepEqual(before.MissingPools, m.loaded.MissingPools)
-	}
-	m.client.Log.Info("configuration in force", "pools", len(now.Pools), "peers", len(now.Peers))
-	return true
-}
-
-func (m *Mirror) configInput() config.Input {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	input := config.Input{Namespace: m.client.Namespace, Passwords: map[string]config.Password{}}
-	for _, kind := range slices.Sorted(maps.Keys(m.objects)) {
-		for _, key := range slices.SortedFunc(maps.Keys(m.objects[kind]), view.Key.Compare) {
-			input.Objects = append(input.Objects, m.objects[kind][key].json)
-		}
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(m.configMaps), view.Key.Compare) {
-		if key.Name != config.MemoryName {
-			input.ConfigMaps = append(input.ConfigMaps, m.configMaps[key].ConfigMap)
-		}
-	}
-	for key, password := range m.passwords {
-		input.Passwords[key.Name] = *password
-	}
-	return input
-}
-
-func (m *Mirror) heldAddresses(yield func(netip.Addr) bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, entry := range m.services {
-		if entry.ours != nil && slices.ContainsFunc(entry.ours.Addresses, func(addr netip.Addr) bool { return !yield(addr) }) {
-			return
-		}
-	}
-}
-
-func (m *Mirror) logProblems() {
-	logged := map[string]*time.Timer{}
-	for _, problem := range m.loaded.Problems {
-		text := problem.String()
-		if _, repeated := logged[text]; repeated {
-			continue
-		}
-		timer, known := m.logged[text]
-		warn := func() {
-			m.client.Log.Warn("configuration "+string(problem.Severity), "reason", problem.Why.Reason, "problem", text)
-		}
-		switch {
-		case known:
-		case problem.Why.Reason == config.NotAdvertised:
-			timer = time.AfterFunc(advertisementWait, warn)
-		default:
-			warn()
-		}
-		logged[text] = timer
-	}
-	for text, timer := range m.logged {
-		if timer != nil && logged[text] == nil {
-			timer.Stop()
-		}
-	}
-	m.logged = logged
 }

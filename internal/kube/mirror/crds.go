@@ -17,7 +17,7 @@ import (
 const restoreTime = time.Minute
 
 // crdWatch tells an object that a user deleted from one that went with its CRD, though nobody meant to withdraw it:
-// `helm uninstall` of MetalLB does that. It belongs to one feed's goroutine.
+// `helm uninstall` of MetalLB does that. It belongs to one store's goroutine.
 type crdWatch struct {
 	client   *kube.Client
 	resource schema.GroupVersionResource

@@ -22,10 +22,10 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// crdServer serves one CRD and one object of its kind to a feed, in the fake time of a synctest bubble.
+// crdServer serves one CRD and one object of its kind to a store, in the fake time of a synctest bubble.
 type crdServer struct {
 	dynamic.NamespaceableResourceInterface
-	feed *feed[*unstructured.Unstructured, configObject]
+	store *store[*unstructured.Unstructured, configObject]
 
 	mu          sync.Mutex
 	crd, object *unstructured.Unstructured
@@ -44,9 +44,10 @@ func serveCRD(t *testing.T) *crdServer {
 	log := slog.New(slog.DiscardHandler)
 	s := &crdServer{crd: createdNow(), object: createdNow()}
 	client := &kube.Client{Log: log, Errors: kube.NewErrorLog(log, ""), Dynamic: s}
-	s.feed = newFeed(&Mirror{client: client}, source{list: s.list, watch: s.watch}, viewConfigObject, func(view.Key, *configObject, *configObject) {})
-	s.feed.keep = (&crdWatch{client: client}).wentWithCRD
-	go s.feed.run(t.Context())
+	s.store = newStore(emptyMirror(client), source{list: s.list, watch: s.watch}, viewConfigObject,
+		func(view.Key, *configObject, *configObject) {})
+	s.store.keep = (&crdWatch{client: client}).wentWithCRD
+	go s.store.run(t.Context())
 	s.mustHaveAfter(t, time.Second, 1)
 	return s
 }
@@ -105,9 +106,9 @@ func (s *crdServer) mustHaveAfter(t *testing.T, wait time.Duration, want int) {
 	t.Helper()
 	time.Sleep(wait)
 	synctest.Wait()
-	s.feed.mirror.mu.Lock()
-	defer s.feed.mirror.mu.Unlock()
-	if got := len(s.feed.items); got != want {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if got := len(s.store.items); got != want {
 		t.Fatalf("%d objects are in force, want %d", got, want)
 	}
 }
@@ -123,7 +124,7 @@ func TestObjectThatGoes(t *testing.T) {
 			s.mustHaveAfter(t, time.Hour, 1)
 			s.set(createdNow(), nil)
 			s.mustHaveAfter(t, restoreTime, 1)
-			s.mustHaveAfter(t, (keptSeconds+2)*time.Second, 0)
+			s.mustHaveAfter(t, keepRecheck+2*time.Second, 0)
 		},
 		"stays even if the CRD was never seen missing": func(t *testing.T, s *crdServer) {
 			s.set(createdNow(), nil)
@@ -145,7 +146,8 @@ func TestObjectThatGoes(t *testing.T) {
 func TestDeletedSpeakerCountsWhileItsLeaseIsHeld(t *testing.T) {
 	key := view.Key{Name: "birch"}
 	m := &Mirror{client: &kube.Client{}, nodeMirror: nodeMirror{
-		nodes: map[view.Key]*view.Node{key: {Name: key.Name}}, speakers: map[view.Key]*view.Speaker{key: {}}, leases: leaseClocks{key.Name: {}},
+		nodes: map[view.Key]*view.Node{key: {Name: key.Name}}, speakers: map[view.Key]*view.Speaker{key: {}},
+		leases: leaseClocks{key.Name: {}},
 	}}
 	m.joinNodes()
 	clear(m.speakers)

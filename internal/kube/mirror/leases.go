@@ -16,7 +16,7 @@ import (
 const (
 	// A Lease that looks expired when first seen may only be from a node whose clock is behind, or from before an
 	// outage. It gets the time for one renewal to prove that.
-	benefitOfDoubt = kube.LongestRenewal + 2*time.Second
+	firstSightGrace = kube.LongestRenewal + 2*time.Second
 	// expiryCheck is how late after its time a Lease may be found to have run out.
 	expiryCheck = 250 * time.Millisecond
 	// A server that takes longer than this to list Leases may have kept their holders from renewing, too.
@@ -53,7 +53,7 @@ func (clocks leaseClocks) state(node string) view.LeaseState {
 func (clocks leaseClocks) observe(lease leaseView, now time.Time, seenRenewed bool) {
 	left := lease.duration
 	if !seenRenewed {
-		left = min(left, max(benefitOfDoubt, lease.renewed.Add(left).Sub(now)))
+		left = min(left, max(firstSightGrace, lease.renewed.Add(left).Sub(now)))
 	}
 	clocks[lease.node] = &leaseClock{leaseView: lease, deadline: now.Add(left)}
 }
@@ -85,12 +85,12 @@ func viewLease(lease *coordinationv1.Lease) *leaseView {
 	return &leaseView{node: node, renewed: lease.Spec.RenewTime.Time, duration: duration, stopping: stopping}
 }
 
-type leaseFeed = feed[*coordinationv1.Lease, leaseView]
+type leaseStore = store[*coordinationv1.Lease, leaseView]
 
 func (m *Mirror) watchLeases(from source) {
 	m.leases = leaseClocks{}
-	var leases *leaseFeed
-	leases = addFeed(m, from, viewLease, func(_ view.Key, old, now *leaseView) {
+	var leases *leaseStore
+	leases = addStore(m, from, viewLease, func(_ view.Key, old, now *leaseView) {
 		if now == nil {
 			delete(m.leases, old.node)
 			m.touchNodes()
@@ -102,12 +102,8 @@ func (m *Mirror) watchLeases(from source) {
 			m.touchNodes()
 		}
 	})
-	m.leaseFeed = leases
-	leases.relisted = func() {
-		if leases.listed {
-			m.leases.restart(time.Now())
-		}
-	}
+	m.leaseStore = leases
+	leases.resumed = func() { m.leases.restart(time.Now()) }
 	m.tasks = append(m.tasks, func(ctx context.Context) {
 		for kube.Sleep(ctx, expiryCheck) {
 			m.expireLeases(ctx)
@@ -119,13 +115,13 @@ func (m *Mirror) watchLeases(from source) {
 func (m *Mirror) Reachable() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.leaseFeed.listed && !m.leaseFeed.stale && !m.renewalFails
+	return m.leaseStore.listed && !m.leaseStore.stale && !m.renewalFails
 }
 
 // expireLeases asks the API server before it lets a Lease run out. Silence on a watch proves nothing: the connection
 // may be dead, the server may have lost etcd, or this process may have been stalled.
 func (m *Mirror) expireLeases(ctx context.Context) {
-	leases := m.leaseFeed
+	leases := m.leaseStore
 	m.mu.Lock()
 	due, stale := m.leases.overdue(time.Now()), leases.stale
 	m.mu.Unlock()
@@ -134,7 +130,7 @@ func (m *Mirror) expireLeases(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	stored, _, err := leases.fetch(ctx)
+	stored, err := leases.fetch(ctx)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -33,7 +33,7 @@ type leaseServer struct {
 
 func serveLease(t *testing.T, renewedAgo time.Duration) *leaseServer {
 	log := slog.New(slog.DiscardHandler)
-	s := &leaseServer{mirror: &Mirror{client: &kube.Client{Log: log, Errors: kube.NewErrorLog(log, "")}, wake: make(chan struct{}, 1)}}
+	s := &leaseServer{mirror: emptyMirror(&kube.Client{Log: log, Errors: kube.NewErrorLog(log, "")})}
 	s.lease.Name = kube.LeaseName("birch")
 	s.lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: new("birch"), LeaseDurationSeconds: new(int32(testLease.Seconds())),
@@ -114,7 +114,8 @@ var leaseStories = map[string]func(*testing.T){
 	},
 	"a stopping speaker's lasts as long as it says": func(t *testing.T) {
 		s := serveLease(t, 0)
-		s.lease.Annotations, s.lease.Spec.LeaseDurationSeconds = map[string]string{v1alpha1.StoppingAnnotation: "true"}, new(int32(60))
+		s.lease.Annotations = map[string]string{v1alpha1.StoppingAnnotation: "true"}
+		s.lease.Spec.LeaseDurationSeconds = new(int32(60))
 		s.renew(true)
 		s.mustBeAfter(t, 59*time.Second, view.LeaseStopping)
 		s.mustBeAfter(t, 2*time.Second, view.LeaseGone)
@@ -157,9 +158,9 @@ func TestWatchThatNeverEndsIsGivenUp(t *testing.T) {
 		s.mu.Lock()
 		stalled := s.watcher
 		s.mu.Unlock()
-		s.mustBeAfter(t, watchSeconds*time.Second+kube.RequestTimeout+lastRetry, view.LeaseGone)
+		s.mustBeAfter(t, 10*time.Minute+kube.RequestTimeout+outageRetry, view.LeaseGone)
 		if !stalled.IsStopped() || s.watcher == stalled {
-			t.Fatal("the feed still waits on its first watch")
+			t.Fatal("the store still waits on its first watch")
 		}
 	})
 }

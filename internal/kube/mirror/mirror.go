@@ -26,10 +26,11 @@ type Mirror struct {
 	readers []reader
 	wake    chan struct{}
 
-	mu       sync.Mutex
-	unlisted int // how many feeds have yet to list
+	mu sync.Mutex
+	// unlisted has the resources whose first list has yet to succeed.
+	unlisted map[string]*syncState
 	dirty    dirty
-	surges   surges
+	backlog  backlog
 	serviceMirror
 	nodeMirror
 	configMirror
@@ -69,27 +70,44 @@ func ForController(client *kube.Client, lbClass string) *Mirror {
 }
 
 func newMirror(client *kube.Client, lbClass, node string) *Mirror {
-	m := &Mirror{client: client, lbClass: lbClass, forController: node == "", node: node, wake: make(chan struct{}, 1)}
-	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true}
+	m := emptyMirror(client)
+	m.lbClass, m.forController, m.node = lbClass, node == "", node
 	m.watchServices()
 	m.watchNodes()
 	m.watchConfig()
 	return m
 }
 
-func newFeed[O metav1.Object, V any](m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V)) *feed[O, V] {
-	f := &feed[O, V]{source: from, mirror: m, view: toView, changed: changed, items: map[view.Key]*V{}}
-	m.readers = append(m.readers, reader{from.resource, f.relist})
-	return f
+func emptyMirror(client *kube.Client) *Mirror {
+	return &Mirror{
+		client: client, wake: make(chan struct{}, 1), unlisted: map[string]*syncState{},
+		dirty: dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true},
+	}
 }
 
-// addFeed makes a feed that runs with the mirror, and without whose first list the mirror is not complete.
-func addFeed[O metav1.Object, V any](m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V)) *feed[O, V] {
-	f := newFeed(m, from, toView, changed)
-	f.required = true
-	m.tasks = append(m.tasks, f.run)
-	m.unlisted++
-	return f
+// newStore makes a store that shares the mirror's lock, and that Read lists.
+func newStore[O metav1.Object, V any](
+	m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V),
+) *store[O, V] {
+	s := &store[O, V]{
+		source: from, client: m.client, view: toView, mu: &m.mu, changed: changed, items: map[view.Key]*V{},
+	}
+	m.readers = append(m.readers, reader{from.resource, s.refresh})
+	return s
+}
+
+// addStore makes a store that runs with the mirror, and without whose first list the mirror is not complete.
+func addStore[O metav1.Object, V any](
+	m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V),
+) *store[O, V] {
+	s := newStore(m, from, toView, changed)
+	m.unlisted[from.resource] = &s.syncState
+	s.synced = func() {
+		delete(m.unlisted, from.resource)
+		m.signal()
+	}
+	m.tasks = append(m.tasks, s.run)
+	return s
 }
 
 // Run keeps the mirror up to date until the context ends.
@@ -120,13 +138,8 @@ func (m *Mirror) Drain() Changes {
 	return changes
 }
 
-func (m *Mirror) feedListed() {
-	m.unlisted--
-	m.signal()
-}
-
 func (m *Mirror) signal() {
-	if m.unlisted > 0 {
+	if len(m.unlisted) > 0 {
 		return
 	}
 	select {

@@ -16,10 +16,10 @@ import (
 
 // nodeMirror is the part of a Mirror that is kept by node.
 type nodeMirror struct {
-	nodes     map[view.Key]*view.Node
-	speakers  map[view.Key]*view.Speaker
-	leases    leaseClocks
-	leaseFeed *leaseFeed
+	nodes      map[view.Key]*view.Node
+	speakers   map[view.Key]*view.Speaker
+	leases     leaseClocks
+	leaseStore *leaseStore
 	// renewalFails is true while a speaker cannot renew its own Lease.
 	renewalFails bool
 	joined       map[string]*view.Node
@@ -27,9 +27,9 @@ type nodeMirror struct {
 
 func (m *Mirror) watchNodes() {
 	c := m.client
-	m.nodes = addFeed(m, sourceOf("nodes", "", c.Builtin.Nodes()), viewNode,
+	m.nodes = addStore(m, sourceOf("nodes", "", c.Builtin.Nodes()), viewNode,
 		func(view.Key, *view.Node, *view.Node) { m.touchNodes() }).items
-	m.speakers = addFeed(m, custom(c, kube.Speakers, c.Namespace), decoded(m.viewSpeaker),
+	m.speakers = addStore(m, custom(c, kube.Speakers, c.Namespace), decoded(m.viewSpeaker),
 		func(view.Key, *view.Speaker, *view.Speaker) { m.touchNodes() }).items
 	m.watchLeases(sourceOf(kube.LeasesResource, v1alpha1.SpeakerLeaseLabel, c.Builtin.Leases(c.Namespace)))
 }

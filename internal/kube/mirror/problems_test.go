@@ -33,7 +33,8 @@ func TestAPoolIsGivenTimeForItsAdvertisement(t *testing.T) {
 			t.Helper()
 			m.loaded.Problems = nil
 			for _, r := range reasons {
-				m.loaded.Problems = append(m.loaded.Problems, config.Problem{Why: reason.Why{Reason: r, Detail: string(r)}})
+				why := reason.Why{Reason: r, Detail: string(r)}
+				m.loaded.Problems = append(m.loaded.Problems, config.Problem{Why: why})
 			}
 			m.logProblems()
 			if time.Sleep(wait); len(log.lines) != lines {

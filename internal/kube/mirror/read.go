@@ -18,7 +18,7 @@ const clockGrain = 2 * time.Second
 // reader lists one of a mirror's resources.
 type reader struct {
 	resource string
-	read     func(context.Context) (string, error)
+	read     func(context.Context) error
 }
 
 // Reading is one look at all that the controller decides from.
@@ -39,7 +39,7 @@ func Read(ctx context.Context, api *kube.Inspector, namespace, lbClass string) R
 	var reads sync.WaitGroup
 	var leases []coordinationv1.Lease
 	var listed time.Time
-	allLeases := reader{kube.LeasesResource, func(ctx context.Context) (string, error) {
+	allLeases := reader{kube.LeasesResource, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 		defer cancel()
 		began := time.Now()
@@ -47,11 +47,11 @@ func Read(ctx context.Context, api *kube.Inspector, namespace, lbClass string) R
 		if err == nil {
 			leases, listed = list.Items, api.Now().Add(-time.Since(began))
 		}
-		return "", err
+		return err
 	}}
 	for _, each := range append(r.Mirror.readers, allLeases) {
 		reads.Go(func() {
-			if _, err := each.read(ctx); err != nil {
+			if err := each.read(ctx); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				r.Unread[each.resource] = err

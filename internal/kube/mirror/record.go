@@ -25,14 +25,18 @@ func ReadCondition(conditions []metav1.Condition, kind string) view.Condition {
 	if c == nil {
 		return view.Condition{}
 	}
-	return view.Condition{True: c.Status == metav1.ConditionTrue, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.Time}
+	return view.Condition{
+		True: c.Status == metav1.ConditionTrue, Reason: c.Reason, Message: c.Message,
+		Since: c.LastTransitionTime.Time,
+	}
 }
 
 // RenderCondition renders a condition that is to take the place of an old one.
 func RenderCondition(c, old view.Condition, kind string, generation int64) metav1.Condition {
 	out := metav1.Condition{
 		Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: generation,
-		Reason: c.Reason, Message: kube.Clip(c.Message, maxConditionMessage), LastTransitionTime: metav1.NewTime(old.Since),
+		Reason: c.Reason, Message: kube.Clip(c.Message, maxConditionMessage),
+		LastTransitionTime: metav1.NewTime(old.Since),
 	}
 	if c.True {
 		out.Status = metav1.ConditionTrue
@@ -57,7 +61,8 @@ func (m *Mirror) Record(key view.Key) *view.ServiceRecord {
 func (m *Mirror) recordService(service *corev1.Service, ours *view.Service) *view.ServiceRecord {
 	record := &view.ServiceRecord{Key: keyOf(service), Version: service.ResourceVersion, Service: ours}
 	record.Foreign = ours == nil && service.Spec.Type == corev1.ServiceTypeLoadBalancer
-	record.Class, record.Served = ptr.Deref(service.Spec.LoadBalancerClass, ""), len(service.Status.LoadBalancer.Ingress) > 0
+	record.Class = ptr.Deref(service.Spec.LoadBalancerClass, "")
+	record.Served = len(service.Status.LoadBalancer.Ingress) > 0
 	record.Status = view.ServiceStatus{
 		Addresses:   viewService(service).Addresses,
 		Provisional: service.Annotations[v1alpha1.ProvisionalAnnotation],
@@ -65,7 +70,8 @@ func (m *Mirror) recordService(service *corev1.Service, ours *view.Service) *vie
 		Renumber:    service.Annotations[v1alpha1.RenumberAnnotation],
 		Ready:       ReadCondition(service.Status.Conditions, v1alpha1.ReadyCondition),
 	}
-	record.OtherConditions = slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Type != v1alpha1.ReadyCondition })
+	record.OtherConditions = slices.ContainsFunc(service.Status.Conditions,
+		func(c metav1.Condition) bool { return c.Type != v1alpha1.ReadyCondition })
 	for _, entry := range service.ManagedFields {
 		if entry.Subresource != "status" || entry.FieldsV1 == nil {
 			continue

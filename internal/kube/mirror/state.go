@@ -2,12 +2,10 @@ package mirror
 
 import (
 	"context"
+	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/internal/kube"
@@ -16,34 +14,29 @@ import (
 
 // StateWatch follows one ConfigurationState. It stands apart from the Mirror, so that a role works without the CRD.
 type StateWatch struct {
-	feed *feed[*unstructured.Unstructured, v1beta1.ConfigurationState]
-	key  view.Key
+	store *store[*unstructured.Unstructured, v1beta1.ConfigurationState]
+	key   view.Key
 }
 
-// NewStateWatch makes a watch that calls changed after each change and each list. That must not block.
+// NewStateWatch makes a watch that calls changed after its first list and after each change. That must not block.
 func NewStateWatch(c *kube.Client, name string, changed func()) *StateWatch {
-	all, own := custom(c, kube.ConfigurationStates, c.Namespace), fields.OneTermEqualSelector("metadata.name", name).String()
-	from := source{resource: all.resource}
-	from.list = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		opts.FieldSelector = own
-		return all.list(ctx, opts)
+	from := custom(c, kube.ConfigurationStates, c.Namespace)
+	from.fields = fields.OneTermEqualSelector("metadata.name", name).String()
+	s := &store[*unstructured.Unstructured, v1beta1.ConfigurationState]{
+		source: from, client: c, mu: &sync.Mutex{}, items: map[view.Key]*v1beta1.ConfigurationState{},
+		view:    decoded(func(state *v1beta1.ConfigurationState) *v1beta1.ConfigurationState { return state }),
+		changed: func(_ view.Key, _, _ *v1beta1.ConfigurationState) { changed() },
+		synced:  changed,
 	}
-	from.watch = func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		opts.FieldSelector = own
-		return all.watch(ctx, opts)
-	}
-	whole := decoded(func(state *v1beta1.ConfigurationState) *v1beta1.ConfigurationState { return state })
-	f := newFeed(&Mirror{client: c}, from, whole, func(_ view.Key, _, _ *v1beta1.ConfigurationState) { changed() })
-	f.relisted = changed
-	return &StateWatch{f, view.Key{Namespace: c.Namespace, Name: name}}
+	return &StateWatch{s, view.Key{Namespace: c.Namespace, Name: name}}
 }
 
 // Run watches until the context ends.
-func (w *StateWatch) Run(ctx context.Context) { w.feed.run(ctx) }
+func (w *StateWatch) Run(ctx context.Context) { w.store.run(ctx) }
 
 // Get returns the object, or nil, and whether it has been looked for yet.
 func (w *StateWatch) Get() (state *v1beta1.ConfigurationState, listed bool) {
-	w.feed.mirror.mu.Lock()
-	defer w.feed.mirror.mu.Unlock()
-	return w.feed.items[w.key], w.feed.listed
+	w.store.mu.Lock()
+	defer w.store.mu.Unlock()
+	return w.store.items[w.key], w.store.listed
 }

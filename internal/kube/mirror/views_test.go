@@ -19,7 +19,8 @@ func TestEndpointHealth(t *testing.T) {
 		{Ready: no, Terminating: yes}:               view.Terminating,
 		{Ready: no, Serving: no, Terminating: yes}:  view.NoEndpoint,
 	} {
-		if got := healthOf(discoveryv1.Endpoint{Addresses: []string{"10.244.0.9"}, Conditions: conditions}); got != want {
+		got := healthOf(discoveryv1.Endpoint{Addresses: []string{"10.244.0.9"}, Conditions: conditions})
+		if got != want {
 			t.Errorf("%s: health is %d, want %d", &conditions, got, want)
 		}
 	}
@@ -28,7 +29,8 @@ func TestEndpointHealth(t *testing.T) {
 func TestObjectThatDoesNotDecodeIsLeftOut(t *testing.T) {
 	for text, kept := range map[string]bool{`["10.0.0.1", "nonsense"]`: true, `7`: false} {
 		var raw unstructured.Unstructured
-		if err := raw.UnmarshalJSON([]byte(`{"kind": "ServiceL2Status", "status": {"addresses": ` + text + `}}`)); err != nil {
+		err := raw.UnmarshalJSON([]byte(`{"kind": "ServiceL2Status", "status": {"addresses": ` + text + `}}`))
+		if err != nil {
 			t.Fatal(err)
 		}
 		if got := decoded(viewL2Status)(&raw); (got != nil) != kept || kept && len(got.Addresses) != 1 {

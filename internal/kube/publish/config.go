@@ -20,7 +20,9 @@ func ConfigStatus(ctx context.Context, c *kube.Client, object mirror.ConfigObjec
 	var patch struct {
 		Status mirror.ConfigStatusJSON `json:"status"`
 	}
-	patch.Status.Conditions = []metav1.Condition{mirror.RenderCondition(status.Ready, object.Status.Ready, v1beta1.ReadyCondition, status.Generation)}
+	patch.Status.Conditions = []metav1.Condition{
+		mirror.RenderCondition(status.Ready, object.Status.Ready, v1beta1.ReadyCondition, status.Generation),
+	}
 	kind := config.Kind(object.Ref.Kind)
 	if kind == config.KindPool {
 		patch.Status.PoolCounts = &status.Counts

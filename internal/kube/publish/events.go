@@ -22,7 +22,7 @@ const (
 	// One Event at a time leaves the API server to the writes that traffic depends on.
 	eventWorkers = 1
 	// An Event that could not be written for this long is no longer news.
-	eventPatience = 10 * time.Minute
+	eventMaxAge = 10 * time.Minute
 	// maxEventMessage is the limit of the events.k8s.io API, through which Events are also read.
 	maxEventMessage = 1024
 )
@@ -50,7 +50,8 @@ func NewEvents(m *mirror.Mirror, node string, busy func() bool) *Events {
 // ServiceRef names a Service as the subject of an Event.
 func ServiceRef(service *view.Service) corev1.ObjectReference {
 	return corev1.ObjectReference{
-		APIVersion: "v1", Kind: "Service", Namespace: service.Key.Namespace, Name: service.Key.Name, UID: types.UID(service.UID),
+		APIVersion: "v1", Kind: "Service", Namespace: service.Key.Namespace, Name: service.Key.Name,
+		UID: types.UID(service.UID),
 	}
 }
 
@@ -71,11 +72,12 @@ func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Wh
 	now := metav1.Now()
 	key := eventKey{about, string(why.Reason), kube.Clip(why.Message(), maxEventMessage)}
 	e.queue.Put(key, func(ctx context.Context) error {
-		if time.Since(now.Time) > eventPatience {
+		if time.Since(now.Time) > eventMaxAge {
 			return nil
 		}
+		name := fmt.Sprintf("%s.%x", kube.NamePrefix(about.Name), now.UnixNano())
 		_, err := e.client.Builtin.Events(about.Namespace).Create(ctx, &corev1.Event{
-			ObjectMeta:          metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", kube.NamePrefix(about.Name), now.UnixNano())},
+			ObjectMeta:          metav1.ObjectMeta{Name: name},
 			InvolvedObject:      about,
 			Type:                kind,
 			Reason:              key.reason,
@@ -97,14 +99,15 @@ func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Wh
 	})
 }
 
-// refused reports whether the API server has turned a request down for a cause that waiting will not mend.
+// refused reports whether the API server has turned a request down for a cause that waiting will not fix.
 func refused(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
 		return false
 	}
 	code := status.Status().Code
-	return code < http.StatusInternalServerError && code != http.StatusUnauthorized && code != http.StatusTooManyRequests
+	return code < http.StatusInternalServerError &&
+		code != http.StatusUnauthorized && code != http.StatusTooManyRequests
 }
 
 // Depth returns the number of Events that wait.

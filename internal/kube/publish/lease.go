@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// stoppingDuration is how long others stand in for a speaker that was told to stop: enough for a pod to be replaced.
+	// stoppingDuration is how long others stand in for a speaker that was told to stop: enough to replace a pod.
 	stoppingDuration = 60 * time.Second
 	// stopTimeout leaves a stopping speaker time to exit within a grace period of 2 s.
 	stopTimeout  = time.Second
@@ -27,21 +27,21 @@ type Lease struct {
 	duration time.Duration
 }
 
-// NewLease makes a keeper for a node's Lease.
+// NewLease makes the writer of a node's Lease.
 func NewLease(m *mirror.Mirror, node string, duration time.Duration) *Lease {
 	return &Lease{m, node, duration}
 }
 
 // Run renews the Lease until the context ends.
-func (k *Lease) Run(ctx context.Context) {
-	interval := min(k.duration/3, kube.LongestRenewal)
+func (l *Lease) Run(ctx context.Context) {
+	interval := min(l.duration/3, kube.LongestRenewal)
 	for {
 		wait := interval
-		failed := k.renew(ctx, kube.LongestRenewal, k.duration, nil) != nil
+		failed := l.renew(ctx, kube.LongestRenewal, l.duration, nil) != nil
 		if failed {
 			wait = min(interval, renewalRetry)
 		}
-		k.mirror.SetRenewalFails(failed)
+		l.mirror.SetRenewalFails(failed)
 		if !kube.Sleep(ctx, wait) {
 			return
 		}
@@ -50,25 +50,25 @@ func (k *Lease) Run(ctx context.Context) {
 
 // Stop marks the Lease as that of a speaker that is expected back, and extends it. Call it after Run has returned. It
 // takes at most a second, and works even if the context has ended.
-func (k *Lease) Stop(ctx context.Context) error {
+func (l *Lease) Stop(ctx context.Context) error {
 	mark := map[string]string{v1alpha1.StoppingAnnotation: "true"}
-	return k.renew(context.WithoutCancel(ctx), stopTimeout, max(stoppingDuration, k.duration), mark)
+	return l.renew(context.WithoutCancel(ctx), stopTimeout, max(stoppingDuration, l.duration), mark)
 }
 
-func (k *Lease) renew(ctx context.Context, timeout, duration time.Duration, annotations map[string]string) error {
+func (l *Lease) renew(ctx context.Context, timeout, duration time.Duration, annotations map[string]string) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	resource := coordinationv1.SchemeGroupVersion.WithResource("leases")
-	return k.mirror.Client().Apply(ctx, resource, &coordinationv1.Lease{
+	return l.mirror.Client().Apply(ctx, resource, &coordinationv1.Lease{
 		TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: "Lease"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            kube.LeaseName(k.node),
+			Name:            kube.LeaseName(l.node),
 			Labels:          map[string]string{v1alpha1.SpeakerLeaseLabel: "true"},
 			Annotations:     annotations,
-			OwnerReferences: k.mirror.OwnedBy(k.node),
+			OwnerReferences: l.mirror.OwnedBy(l.node),
 		},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity:       &k.node,
+			HolderIdentity:       &l.node,
 			LeaseDurationSeconds: new(int32((duration + time.Second - 1) / time.Second)),
 			RenewTime:            new(metav1.NowMicro()),
 		},

@@ -23,8 +23,8 @@ import (
 const reportWorkers = 4
 
 // Reports writes what a speaker has to report, in the background. Each call says what should be so, never blocks, and
-// leads to a write only if the mirror shows something else. Calling again for whatever Drain names therefore mends any
-// object that was deleted or changed behind the speaker's back.
+// leads to a write only if the mirror shows something else. Calling again for whatever Drain names therefore restores
+// any object that was deleted or changed behind the speaker's back.
 type Reports struct {
 	mirror   *mirror.Mirror
 	node     string
@@ -48,9 +48,9 @@ func NewReports(m *mirror.Mirror, node string) *Reports {
 // Backlogged reports whether reports on Services are waiting their turn.
 func (r *Reports) Backlogged() bool { return r.statuses.Backlogged() }
 
-// mend queues a write unless there is nothing to mend, as for most Services on most nodes. One that is in flight
+// sync queues a write unless the report is as it should be, as for most Services on most nodes. One that is in flight
 // will show in the mirror, and so be looked at again.
-func (r *Reports) mend(key reportKey, check func() (current bool, surplus []string), write kube.Write) {
+func (r *Reports) sync(key reportKey, check func() (current bool, surplus []string), write kube.Write) {
 	if current, surplus := check(); current && len(surplus) == 0 {
 		r.statuses.Drop(key)
 		return
@@ -111,7 +111,7 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 		}
 		return current, surplus
 	}
-	r.mend(reportKey{&kube.L2Statuses, name}, check, func(ctx context.Context) error {
+	r.sync(reportKey{&kube.L2Statuses, name}, check, func(ctx context.Context) error {
 		object := &v1beta1.ServiceL2Status{}
 		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceL2Status", name, service)
 		for _, addr := range addrs {
@@ -127,7 +127,8 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 // DeleteL2Status deletes the report of a node that this one has displaced.
 func (r *Reports) DeleteL2Status(status view.L2Status) {
 	r.statuses.Put(reportKey{&kube.L2Statuses, status.Name}, func(ctx context.Context) error {
-		if !slices.ContainsFunc(r.mirror.L2Statuses(status.Service), func(s view.L2Status) bool { return reflect.DeepEqual(s, status) }) {
+		same := func(s view.L2Status) bool { return reflect.DeepEqual(s, status) }
+		if !slices.ContainsFunc(r.mirror.L2Statuses(status.Service), same) {
 			return nil
 		}
 		return r.mirror.Client().Delete(ctx, kube.L2Statuses, status.Name)
@@ -148,7 +149,7 @@ func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 		}
 		return current, surplus
 	}
-	r.mend(reportKey{&kube.BGPStatuses, name}, check, func(ctx context.Context) error {
+	r.sync(reportKey{&kube.BGPStatuses, name}, check, func(ctx context.Context) error {
 		object := &v1beta1.ServiceBGPStatus{Status: v1beta1.BGPAnnouncement{Peers: peers}}
 		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceBGPStatus", name, service)
 		return r.mirror.Client().Apply(ctx, kube.BGPStatuses, object)
@@ -156,7 +157,9 @@ func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 }
 
 // heading is what both kinds of status begin with.
-func (r *Reports) heading(kind, name string, service view.Key) (metav1.TypeMeta, metav1.ObjectMeta, v1beta1.Announcement) {
+func (r *Reports) heading(
+	kind, name string, service view.Key,
+) (metav1.TypeMeta, metav1.ObjectMeta, v1beta1.Announcement) {
 	labels := map[string]string{
 		v1beta1.NodeLabel:             kube.NamePrefix(r.node),
 		v1beta1.ServiceNameLabel:      service.Name,

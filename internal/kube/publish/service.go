@@ -45,10 +45,11 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord,
 		v1alpha1.RenumberAnnotation:    nilIfEmpty(status.Renumber),
 	}
 	if !slices.Equal(old.Status.Addresses, status.Addresses) {
-		patch.Status.LoadBalancer = &loadBalancerPatch{}
+		var ingress []corev1.LoadBalancerIngress
 		for _, addr := range status.Addresses {
-			patch.Status.LoadBalancer.Ingress = append(patch.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String()})
+			ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String()})
 		}
+		patch.Status.LoadBalancer = &loadBalancerPatch{ingress}
 	}
 	kind, condition := types.StrategicMergePatchType, []byte(`{"type":"`+v1alpha1.ReadyCondition+`","$patch":"delete"}`)
 	if status.Ready.Reason != "" {
@@ -56,7 +57,8 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord,
 			kind = types.MergePatchType
 		}
 		var err error
-		if condition, err = json.Marshal(mirror.RenderCondition(status.Ready, old.Status.Ready, v1alpha1.ReadyCondition, 0)); err != nil {
+		ready := mirror.RenderCondition(status.Ready, old.Status.Ready, v1alpha1.ReadyCondition, 0)
+		if condition, err = json.Marshal(ready); err != nil {
 			return err
 		}
 	}

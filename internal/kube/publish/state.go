@@ -25,7 +25,7 @@ const (
 )
 
 const (
-	// statePause follows each write, for the watch to show it, and so that a fight over the object stays slow.
+	// statePause follows each write, for the watch to show it, and so that two writers take turns slowly.
 	statePause = time.Second
 	// maxErrorSummary keeps the object small, since every node has one. Each object's own condition says the rest.
 	maxErrorSummary = 4096
@@ -59,47 +59,47 @@ type stateView struct {
 }
 
 func (s *stateView) equal(other *stateView) bool {
-	return other != nil && s.result == other.result && s.summary == other.summary && s.condition.Equal(other.condition) &&
-		s.labelled == other.labelled && s.owner == other.owner
+	return other != nil && s.result == other.result && s.summary == other.summary &&
+		s.condition.Equal(other.condition) && s.labelled == other.labelled && s.owner == other.owner
 }
 
-// NewControllerState makes the keeper for one term as the leader.
+// NewControllerState makes the State for one term as the leader.
 func NewControllerState(m *mirror.Mirror, term kube.Term) *State {
-	k := &State{
+	s := &State{
 		mirror: m, name: "controller", conditionType: "poolReconcilerValid", fence: term.Check,
 		labels: map[string]string{v1beta1.ComponentTypeLabel: "controller"},
 	}
-	return k.watching()
+	return s.watching()
 }
 
-// NewSpeakerState makes the keeper for a node's speaker.
+// NewSpeakerState makes the State for a node's speaker.
 func NewSpeakerState(m *mirror.Mirror, node string) *State {
-	k := &State{
+	s := &State{
 		mirror: m, name: kube.NodeObjectName("speaker-", node), conditionType: "configReconcilerValid", node: node,
 		labels: map[string]string{v1beta1.ComponentTypeLabel: "speaker", v1beta1.NodeNameLabel: kube.NamePrefix(node)},
 	}
-	return k.watching()
+	return s.watching()
 }
 
-func (k *State) watching() *State {
-	k.writes = kube.NewQueue[struct{}](1)
-	k.stored = mirror.NewStateWatch(k.mirror.Client(), k.name, k.recheck)
-	return k
+func (s *State) watching() *State {
+	s.writes = kube.NewQueue[struct{}](1)
+	s.stored = mirror.NewStateWatch(s.mirror.Client(), s.name, s.recheck)
+	return s
 }
 
-func (k *State) view(state *v1beta1.ConfigurationState) *stateView {
+func (s *State) view(state *v1beta1.ConfigurationState) *stateView {
 	if state == nil {
 		return nil
 	}
 	v := &stateView{
 		result: state.Status.Result, summary: state.Status.ErrorSummary,
-		condition: mirror.ReadCondition(state.Status.Conditions, k.conditionType), labelled: true,
+		condition: mirror.ReadCondition(state.Status.Conditions, s.conditionType), labelled: true,
 	}
-	for key, value := range k.labels {
+	for key, value := range s.labels {
 		v.labelled = v.labelled && state.Labels[key] == value
 	}
 	for _, owner := range state.OwnerReferences {
-		if owner.Kind == "Node" && owner.Name == k.node {
+		if owner.Kind == "Node" && owner.Name == s.node {
 			v.owner = owner.UID
 		}
 	}
@@ -107,58 +107,59 @@ func (k *State) view(state *v1beta1.ConfigurationState) *stateView {
 }
 
 // Run keeps the object until the context ends.
-func (k *State) Run(ctx context.Context) {
+func (s *State) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
-	tasks.Go(func() { k.stored.Run(ctx) })
-	k.writes.Run(ctx)
+	tasks.Go(func() { s.stored.Run(ctx) })
+	s.writes.Run(ctx)
 	tasks.Wait()
 }
 
 // Update takes in what a Drain returned. Only the goroutine that drains may call it.
-func (k *State) Update(changes mirror.Changes) {
+func (s *State) Update(changes mirror.Changes) {
 	if !changes.Config && !changes.ConfigStatus && !changes.Nodes {
 		return
 	}
 	// Another namespace's objects are not this installation's configuration, and may be another's.
 	elsewhere := func(p config.Problem) bool {
-		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != k.mirror.Client().Namespace
+		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != s.mirror.Client().Namespace
 	}
 	var messages []string
-	for _, problem := range k.mirror.Loaded().Problems {
+	for _, problem := range s.mirror.Loaded().Problems {
 		if problem.Severity == config.Error && !elsewhere(problem) {
 			messages = append(messages, "configuration error: "+problem.String())
 		}
 	}
-	wanted := &stateView{result: v1beta1.ResultValid, condition: view.Condition{True: true, Reason: string(reconciled)}, labelled: true}
+	wanted := &stateView{result: v1beta1.ResultValid, labelled: true}
+	wanted.condition = view.Condition{True: true, Reason: string(reconciled)}
 	if len(messages) > 0 {
 		wanted.result, wanted.summary = v1beta1.ResultInvalid, kube.Clip(strings.Join(messages, "\n"), maxErrorSummary)
 		wanted.condition = view.Condition{Reason: string(configurationError), Message: wanted.summary}
 	}
-	if owners := k.mirror.OwnedBy(k.node); owners != nil {
+	if owners := s.mirror.OwnedBy(s.node); owners != nil {
 		wanted.owner = owners[0].UID
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.errorCount = len(messages); !wanted.equal(k.wanted) {
-		k.wanted = wanted
-		k.recheck()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.errorCount = len(messages); !wanted.equal(s.wanted) {
+		s.wanted = wanted
+		s.recheck()
 	}
 }
 
-func (k *State) recheck() { k.writes.Put(struct{}{}, k.write) }
+func (s *State) recheck() { s.writes.Put(struct{}{}, s.write) }
 
-func (k *State) write(ctx context.Context) error {
-	k.mu.Lock()
-	wanted := k.wanted
-	k.mu.Unlock()
-	object, listed := k.stored.Get()
-	stored, owners := k.view(object), k.mirror.OwnedBy(k.node)
+func (s *State) write(ctx context.Context) error {
+	s.mu.Lock()
+	wanted := s.wanted
+	s.mu.Unlock()
+	object, listed := s.stored.Get()
+	stored, owners := s.view(object), s.mirror.OwnedBy(s.node)
 	// A speaker whose Node has gone must not bring back what the garbage collector deletes.
-	if !listed || wanted == nil || wanted.equal(stored) || k.node != "" && owners == nil {
+	if !listed || wanted == nil || wanted.equal(stored) || s.node != "" && owners == nil {
 		return nil
 	}
-	if k.fence != nil {
-		if err := k.fence(); err != nil {
+	if s.fence != nil {
+		if err := s.fence(); err != nil {
 			return err
 		}
 	}
@@ -166,12 +167,12 @@ func (k *State) write(ctx context.Context) error {
 	if stored != nil {
 		before = stored.condition
 	}
-	err := k.mirror.Client().Apply(ctx, kube.ConfigurationStates, &v1beta1.ConfigurationState{
+	err := s.mirror.Client().Apply(ctx, kube.ConfigurationStates, &v1beta1.ConfigurationState{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1beta1.GroupVersion.String(), Kind: "ConfigurationState"},
-		ObjectMeta: metav1.ObjectMeta{Name: k.name, Labels: k.labels, OwnerReferences: owners},
+		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: s.labels, OwnerReferences: owners},
 		Status: v1beta1.ConfigurationResult{
 			Result: wanted.result, ErrorSummary: wanted.summary,
-			Conditions: []metav1.Condition{mirror.RenderCondition(wanted.condition, before, k.conditionType, 0)},
+			Conditions: []metav1.Condition{mirror.RenderCondition(wanted.condition, before, s.conditionType, 0)},
 		},
 	})
 	kube.Sleep(ctx, statePause)
@@ -179,10 +180,10 @@ func (k *State) write(ctx context.Context) error {
 }
 
 // Measure adds the metrics of the configuration. Any goroutine may call it.
-func (k *State) Measure(page *metrics.Page) {
-	k.mu.Lock()
-	loaded, count := k.wanted != nil, k.errorCount
-	k.mu.Unlock()
+func (s *State) Measure(page *metrics.Page) {
+	s.mu.Lock()
+	loaded, count := s.wanted != nil, s.errorCount
+	s.mu.Unlock()
 	page.Add(metrics.ConfigLoaded, metrics.Bool(loaded))
 	page.Add(metrics.ConfigStale, metrics.Bool(count > 0))
 	page.Add(metrics.ConfigErrors, float64(count))

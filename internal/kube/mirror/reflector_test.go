@@ -1,0 +1,196 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// apiStub serves Namespaces to a store, in the fake time of a synctest bubble, and records the requests.
+type apiStub struct {
+	store *store[*corev1.Namespace, string]
+
+	mu                sync.Mutex
+	names             []string
+	listErr, watchErr error
+	// cutWatches has each watch end as soon as it is open.
+	cutWatches     bool
+	lists, watches []metav1.ListOptions
+	watcher        *watch.RaceFreeFakeWatcher
+}
+
+var errForbidden = apierrors.NewForbidden(schema.GroupResource{Resource: "namespaces"}, "", errors.New("no"))
+
+func serveStub(t *testing.T, s *apiStub) *apiStub {
+	m := emptyMirror(&kube.Client{Errors: kube.NewErrorLog(slog.New(slog.DiscardHandler), "")})
+	s.store = addStore(m, source{list: s.list, watch: s.watch},
+		func(ns *corev1.Namespace) *string { return &ns.Name }, func(view.Key, *string, *string) {})
+	go m.Run(t.Context())
+	synctest.Wait()
+	return s
+}
+
+func (s *apiStub) list(_ context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lists = append(s.lists, opts)
+	list := &corev1.NamespaceList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
+	from, _ := strconv.Atoi(opts.Continue)
+	to := min(from+int(opts.Limit), len(s.names))
+	if to < len(s.names) {
+		list.Continue = strconv.Itoa(to)
+	}
+	for _, name := range s.names[from:to] {
+		list.Items = append(list.Items, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	return list, s.listErr
+}
+
+func (s *apiStub) watch(_ context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watches = append(s.watches, opts)
+	switch {
+	case s.watchErr != nil:
+		return nil, s.watchErr
+	case s.cutWatches:
+		return watch.NewEmptyWatch(), nil
+	}
+	s.watcher = watch.NewRaceFreeFake()
+	return s.watcher, nil
+}
+
+// step makes a change, lets time pass, and returns the numbers of lists and watches meanwhile.
+func (s *apiStub) step(wait time.Duration, change func()) (lists, watches int) {
+	s.mu.Lock()
+	lists, watches = len(s.lists), len(s.watches)
+	change()
+	s.mu.Unlock()
+	time.Sleep(wait)
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.lists) - lists, len(s.watches) - watches
+}
+
+func (s *apiStub) mustHave(t *testing.T, items int, stale bool) {
+	t.Helper()
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if len(s.store.items) != items || s.store.stale != stale {
+		t.Fatalf("the store has %d items, stale %t; want %d, %t", len(s.store.items), s.store.stale, items, stale)
+	}
+}
+
+func TestListsAreCurrentAndPaged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &apiStub{}
+		for i := range pageSize + 1 {
+			s.names = append(s.names, strconv.Itoa(i))
+		}
+		serveStub(t, s).mustHave(t, pageSize+1, false)
+		s.step(time.Second, func() {
+			s.names = s.names[1:]
+			s.watcher.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
+		})
+		s.mustHave(t, pageSize, false)
+		if len(s.lists) != 3 {
+			t.Errorf("want two pages, and one after the watch expired; got %v", s.lists)
+		}
+		for _, opts := range slices.Concat(s.lists, s.watches) {
+			if opts.SendInitialEvents != nil || opts.TimeoutSeconds == nil && opts.ResourceVersion != "" {
+				t.Errorf("a cache that lags may answer %v", opts)
+			}
+		}
+	})
+}
+
+func TestForbiddenWatchBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serveStub(t, &apiStub{watchErr: errForbidden})
+		lists, watches := s.step(20*time.Second, func() { s.names = []string{"new"} })
+		if lists > 0 || watches > 14 {
+			t.Fatalf("%d lists and %d watches in 20 s", lists, watches)
+		}
+		s.mustHave(t, 0, true)
+		if lists, _ = s.step(10*pollInterval, func() {}); lists > 11 {
+			t.Fatalf("%d lists in ten poll intervals", lists)
+		}
+		s.mustHave(t, 1, true)
+		s.step(refusalRetry+outageRetry, func() { s.watchErr = nil })
+		s.mustHave(t, 1, false)
+	})
+}
+
+func TestWatchesThatEndAtOnceBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serveStub(t, &apiStub{cutWatches: true})
+		if lists, _ := s.step(time.Minute, func() {}); lists > 12 {
+			t.Fatalf("%d lists in a minute", lists)
+		}
+	})
+}
+
+func TestErrorThatNeedsOnlyANewWatchGetsNoNewList(t *testing.T) {
+	lost := &apierrors.NewInternalError(errors.New("http2: client connection lost")).ErrStatus
+	for name, err := range map[string]error{
+		"refused":      syscall.ECONNREFUSED,
+		"no route":     syscall.EHOSTUNREACH,
+		"unauthorized": apierrors.NewUnauthorized(""),
+		"forbidden":    errForbidden,
+		"throttled":    apierrors.NewTooManyRequests("", 1),
+		"unavailable":  apierrors.NewServiceUnavailable(""),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := serveStub(t, &apiStub{})
+				s.step(time.Minute, func() {
+					s.watcher.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "new", ResourceVersion: "8"}})
+				})
+				s.step(10*time.Second, func() {
+					s.watchErr = err
+					s.watcher.Error(lost)
+				})
+				s.mustHave(t, 1, true)
+				s.step(refusalRetry, func() { s.watchErr = nil })
+				s.mustHave(t, 1, false)
+				if from := s.watches[len(s.watches)-1].ResourceVersion; len(s.lists) != 1 || from != "8" {
+					t.Errorf("%d lists, and a watch from version %s; want 1, and 8", len(s.lists), from)
+				}
+			})
+		})
+	}
+}
+
+func TestReturningServerIsNoticedAtOnce(t *testing.T) {
+	for _, outage := range []time.Duration{10 * time.Second, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			s := serveStub(t, &apiStub{names: []string{"old"}})
+			time.Sleep(time.Minute)
+			s.step(outage, func() {
+				s.listErr, s.watchErr = syscall.ECONNREFUSED, syscall.ECONNREFUSED
+				s.watcher.Stop()
+			})
+			s.mustHave(t, 1, true)
+			s.step(outageRetry, func() { s.listErr, s.watchErr = nil, nil })
+			s.mustHave(t, 1, false)
+		})
+	}
+}
