@@ -51,7 +51,8 @@ func listenEchoes(ctx context.Context, link string) (v4, v6 *net.IPConn, err err
 }
 
 func (p *port) sendEcho(to netip.Addr) error {
-	conn, message := p.echo6, icmp.Message{Type: ipv6.ICMPTypeEchoRequest, Body: &icmp.Echo{ID: echoID, Data: []byte("fairlead")}}
+	body := &icmp.Echo{ID: echoID, Data: []byte("fairlead")}
+	conn, message := p.echo6, icmp.Message{Type: ipv6.ICMPTypeEchoRequest, Body: body}
 	var destination unix.Sockaddr = &unix.SockaddrInet6{Addr: to.As16(), ZoneId: uint32(p.index)}
 	if to.Is4() {
 		conn, message.Type, destination = p.echo4, ipv4.ICMPTypeEcho, &unix.SockaddrInet4{Addr: to.As4()}
@@ -64,7 +65,8 @@ func (p *port) sendEcho(to netip.Addr) error {
 		return err
 	}
 	// Without DONTROUTE an echo could reach the node through a router, and show a dead link as alive.
-	return withDescriptor(conn, func(fd int) error { return unix.Sendto(fd, raw, unix.MSG_DONTWAIT|unix.MSG_DONTROUTE, destination) })
+	const flags = unix.MSG_DONTWAIT | unix.MSG_DONTROUTE
+	return withDescriptor(conn, func(fd int) error { return unix.Sendto(fd, raw, flags, destination) })
 }
 
 func (w *Wire) readEchoes(ctx context.Context, p *port, conn *net.IPConn) {

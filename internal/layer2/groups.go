@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,12 +14,17 @@ import (
 // groupsPerSocket fits the 20 KiB of option memory that Linux before 6.8 gives a socket, which is full at 365.
 const groupsPerSocket = 256
 
+// joinRetry is the pause after a failed join. The usual causes pass: no memory, or IPv6 still off on a new link.
+const joinRetry = time.Second
+
 // groups keeps a link in the multicast groups of its IPv6 addresses. A packet socket would do without on a veth, but
-// a network card filters the others out, and a snooping switch does not send them. Joining gets slower with each group,
-// so it has a goroutine of its own.
+// a network card filters the others out, and a snooping switch does not send them. Joining gets slower with each
+// group, so it has a goroutine of its own.
 type groups struct {
 	index int
 	wake  chan struct{}
+	// setOption joins or leaves a group on a socket.
+	setOption func(fd, level, option int, request *unix.IPv6Mreq) error
 
 	mu      sync.Mutex
 	pending map[netip.Addr]int
@@ -33,20 +39,24 @@ type groupSocket struct{ fd, groups int }
 
 func newGroups(index int) *groups {
 	return &groups{
-		index: index, wake: make(chan struct{}, 1),
+		index: index, wake: make(chan struct{}, 1), setOption: unix.SetsockoptIPv6Mreq,
 		pending: map[netip.Addr]int{}, users: map[netip.Addr]int{}, joined: map[netip.Addr]*groupSocket{},
 	}
 }
 
 // add changes the number of addresses that need a group.
 func (g *groups) add(group netip.Addr, delta int) {
-	g.mu.Lock()
-	g.pending[group] += delta
-	g.mu.Unlock()
+	g.note(group, delta)
 	select {
 	case g.wake <- struct{}{}:
 	default:
 	}
+}
+
+func (g *groups) note(group netip.Addr, delta int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pending[group] += delta
 }
 
 func (g *groups) run(ctx context.Context, log *slog.Logger) {
@@ -55,26 +65,39 @@ func (g *groups) run(ctx context.Context, log *slog.Logger) {
 			unix.Close(s.fd)
 		}
 	}()
+	var retry <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-g.wake:
+		case <-retry:
 		}
-		g.mu.Lock()
-		pending := g.pending
-		g.pending = map[netip.Addr]int{}
-		g.mu.Unlock()
-		var failure error
-		for group, delta := range pending {
-			if err := g.apply(group, delta); err != nil {
-				failure = err
-			}
+		err := g.applyPending()
+		if err == nil {
+			retry = nil
+			continue
 		}
-		if failure != nil && ctx.Err() == nil {
-			log.Warn("could not join an IPv6 multicast group, so solicitations may not arrive", "error", failure)
+		if retry == nil && ctx.Err() == nil {
+			log.Warn("could not join an IPv6 multicast group, so solicitations may not arrive; retrying", "error", err)
+		}
+		retry = time.After(joinRetry)
+	}
+}
+
+// applyPending joins and leaves groups. Those for which that fails stay pending, and the last error is returned.
+func (g *groups) applyPending() (failure error) {
+	g.mu.Lock()
+	pending := g.pending
+	g.pending = map[netip.Addr]int{}
+	g.mu.Unlock()
+	for group, delta := range pending {
+		if err := g.apply(group, delta); err != nil {
+			failure = err
+			g.note(group, 0)
 		}
 	}
+	return failure
 }
 
 func (g *groups) apply(group netip.Addr, delta int) error {
@@ -92,7 +115,7 @@ func (g *groups) apply(group netip.Addr, delta int) error {
 		return nil
 	}
 	s.groups--
-	return unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_LEAVE_GROUP, request)
+	return g.setOption(s.fd, unix.IPPROTO_IPV6, unix.IPV6_LEAVE_GROUP, request)
 }
 
 func (g *groups) join(group netip.Addr, request *unix.IPv6Mreq) error {
@@ -108,7 +131,7 @@ func (g *groups) join(group netip.Addr, request *unix.IPv6Mreq) error {
 		if s.groups >= groupsPerSocket {
 			continue
 		}
-		err := unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, request)
+		err := g.setOption(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, request)
 		if errors.Is(err, unix.ENOMEM) && s.groups > 0 {
 			continue
 		}

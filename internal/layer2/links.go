@@ -1,5 +1,6 @@
-// Package layer2 is the speaker's contact with the host's network: it finds the links that can carry Service addresses,
-// answers ARP and NDP on them from a table, and sends and receives the election's frames. It needs Linux and NET_RAW.
+// Package layer2 is the speaker's contact with the host's network: it finds the links that can carry Service
+// addresses, answers ARP and NDP on them from a table, and sends and receives the election's frames. It needs Linux and
+// NET_RAW.
 package layer2
 
 import (
@@ -18,6 +19,8 @@ type Interface struct {
 	Type string
 	// Master is the index of the bridge, bond or VRF that it belongs to, or 0.
 	Master int
+	// Parent is the index of the interface that a VLAN or macvlan sits on, or 0.
+	Parent int
 	Up     bool
 	// Ethernet is true if it has a MAC, can broadcast, and does ARP.
 	Ethernet bool
@@ -25,6 +28,10 @@ type Interface struct {
 	// unless arp_ignore is set.
 	AnswersForAll bool
 	Wireless      bool
+	// RPFilter is the rp_filter in force: the greater of the interface's setting and the one for all.
+	RPFilter int
+	// BestDefault is true if an IPv4 default route of the lowest metric leaves through it.
+	BestDefault bool
 }
 
 // Hints are what the cluster knows that helps to tell a virtual link to the LAN from one that leads to pods.
@@ -40,8 +47,8 @@ var hardwareTypes = []string{"device", "dsa", "bond", "team", "vlan", "macvlan",
 
 // containerName matches what CNIs and container runtimes call their devices. It only ever decides between virtual
 // links that nothing else marks as the node's way to the LAN.
-var containerName = regexp.MustCompile(
-	`^(veth|cali|lxc|cni|cbr|docker|br-[0-9a-f]{12}$|virbr|podman|nerdctl|flannel|cilium|kube-|weave|antrea|ovn|vxlan\.|tunl|nodelocaldns)`)
+var containerName = regexp.MustCompile(`^(veth|cali|lxc|cni|cbr|docker|br-[0-9a-f]{12}$|virbr|podman|nerdctl|` +
+	`flannel|cilium|kube-|weave|antrea|ovn|vxlan\.|tunl|nodelocaldns)`)
 
 // cardName matches what network cards are called. In a container that plays a node, the card is a veth of such a name.
 var cardName = regexp.MustCompile(`^(eth|en[ospx]|lan)[0-9]`)
@@ -51,6 +58,7 @@ func Usable(all []Interface, hints Hints) []Interface {
 	var usable []Interface
 	for _, i := range all {
 		if i.Up && i.Ethernet && i.Type != "dummy" && !isPort(i, all) && leadsToLAN(i, all, hints) {
+			i.PortMACs = portMACs(i, all)
 			usable = append(usable, i)
 		}
 	}
@@ -59,7 +67,27 @@ func Usable(all []Interface, hints Hints) []Interface {
 
 // isPort reports whether an interface hands its frames to a bridge or a bond. A member of a VRF keeps its own.
 func isPort(i Interface, all []Interface) bool {
-	return i.Master != 0 && !slices.ContainsFunc(all, func(m Interface) bool { return m.Index == i.Master && m.Type == "vrf" })
+	isVRF := func(m Interface) bool { return m.Index == i.Master && m.Type == "vrf" }
+	return i.Master != 0 && !slices.ContainsFunc(all, isVRF)
+}
+
+// portMACs returns the other MACs of the ports of any bond at or below an interface. In the modes balance-tlb and
+// balance-alb a bond puts them into the frames that it sends. They are sorted, since its ports swap them.
+func portMACs(top Interface, all []Interface) []view.MAC {
+	var macs []view.MAC
+	for stack := []Interface{top}; len(stack) > 0; stack = stack[1:] {
+		for _, i := range all {
+			isMember := i.Master == stack[0].Index
+			if isMember || i.Index == stack[0].Parent {
+				stack = append(stack, i)
+			}
+			if isMember && stack[0].Type == "bond" && i.MAC != top.MAC {
+				macs = append(macs, i.MAC)
+			}
+		}
+	}
+	slices.SortFunc(macs, func(a, b view.MAC) int { return slices.Compare(a[:], b[:]) })
+	return slices.Compact(macs)
 }
 
 func leadsToLAN(i Interface, all []Interface, hints Hints) bool {
@@ -75,17 +103,20 @@ func leadsToLAN(i Interface, all []Interface, hints Hints) bool {
 		return true
 	case i.Type == "bridge":
 		return slices.ContainsFunc(all, func(port Interface) bool {
-			return port.Master == i.Index && (slices.Contains(hardwareTypes, port.Type) || cardName.MatchString(port.Name))
+			isCard := slices.Contains(hardwareTypes, port.Type) || cardName.MatchString(port.Name)
+			return port.Master == i.Index && isCard
 		})
 	case i.Type == "veth":
 		// The host's end of a pod's veth has no subnet.
-		return slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() && !p.IsSingleIP() })
+		return slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool {
+			return p.Addr().IsGlobalUnicast() && !p.IsSingleIP()
+		})
 	}
 	return false
 }
 
-// KernelAnswered returns the IPv4 addresses for which the kernel answers ARP on a usable link although they are on none:
-// kube-proxy in IPVS mode puts every Service address on a dummy device of every node.
+// KernelAnswered returns the IPv4 addresses for which the kernel answers ARP on a usable link although they are on
+// none: kube-proxy in IPVS mode puts every Service address on a dummy device of every node.
 func KernelAnswered(all, usable []Interface) map[netip.Addr]bool {
 	answered := map[netip.Addr]bool{}
 	if !slices.ContainsFunc(usable, func(i Interface) bool { return i.AnswersForAll }) {

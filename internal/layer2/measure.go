@@ -7,7 +7,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 )
 
-// counts are an address's, for as long as this node answers for it.
+// counts are the frame counters of one address. They last for as long as this node answers for it.
 type counts struct{ requests, responses, gratuitous atomic.Uint64 }
 
 // Measure adds the wire's metrics. Any goroutine may call it.

@@ -1,15 +1,17 @@
 package layer2
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
+	"net/netip"
 	"os"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,7 +38,8 @@ func WatchInterfaces(ctx context.Context, log *slog.Logger, updates chan<- []Int
 		return fmt.Errorf("watching interfaces: %w", err)
 	}
 	defer events.Close()
-	groups := unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
+	groups := unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR |
+		unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
 	if err := events.Bind(&unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: uint32(groups)}); err != nil {
 		return fmt.Errorf("watching interfaces: %w", err)
 	}
@@ -78,7 +81,8 @@ func awaitEvent(ctx context.Context, events *socket.Conn, limit time.Duration) b
 			return false
 		}
 		kind, route := binary.NativeEndian.Uint16(head[4:]), head[unix.SizeofNlMsghdr:]
-		if err != nil || (kind != unix.RTM_NEWROUTE && kind != unix.RTM_DELROUTE) || bearsOnLinks(int(route[1]), int(route[5])) {
+		isRoute := kind == unix.RTM_NEWROUTE || kind == unix.RTM_DELROUTE
+		if err != nil || !isRoute || bearsOnLinks(int(route[1]), int(route[5])) {
 			return true
 		}
 	}
@@ -106,21 +110,44 @@ func scan() ([]Interface, error) {
 	for _, addr := range addresses {
 		prefix, ok := netipx.FromStdIPNet(addr.IPNet)
 		// Privacy addresses change all day, and an address that is still being checked cannot be spoken from.
-		passing := prefix.Addr().Is6() && addr.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0
-		if i := byIndex[addr.LinkIndex]; i != nil && ok && !passing {
+		const unstable = unix.IFA_F_TEMPORARY | unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED
+		skip := prefix.Addr().Is6() && addr.Flags&unstable != 0
+		if i := byIndex[addr.LinkIndex]; i != nil && ok && !skip {
 			i.Addresses = append(i.Addresses, prefix)
 		}
 	}
+	addRoutes(byIndex, routes)
+	return all, nil
+}
+
+// addRoutes tells the interfaces what the main routing table says of them.
+func addRoutes(byIndex map[int]*Interface, routes []netlink.Route) {
 	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return prefixLength(a) - prefixLength(b) })
+	isDefault4 := func(r netlink.Route) bool { return r.Family == unix.AF_INET && prefixLength(r) == 0 }
+	bestMetric := math.MaxInt
 	for _, route := range routes {
-		if length := prefixLength(route); bearsOnLinks(length, int(route.Protocol)) {
-			byIndex[route.LinkIndex].addRoute(length, route.Gw)
-			for _, hop := range route.MultiPath {
-				byIndex[hop.LinkIndex].addRoute(length, hop.Gw)
+		if isDefault4(route) {
+			bestMetric = min(bestMetric, route.Priority)
+		}
+	}
+	for _, route := range routes {
+		length := prefixLength(route)
+		if !bearsOnLinks(length, int(route.Protocol)) {
+			continue
+		}
+		for _, hop := range append(route.MultiPath, &netlink.NexthopInfo{LinkIndex: route.LinkIndex, Gw: route.Gw}) {
+			i := byIndex[hop.LinkIndex]
+			if i == nil {
+				continue
+			}
+			i.addRoute(length, hop.Gw)
+			i.BestDefault = i.BestDefault || (isDefault4(route) && route.Priority == bestMetric)
+			if length > 0 && hop.Gw == nil {
+				subnet, _ := netipx.FromStdIPNet(route.Dst)
+				i.addSubnet(subnet)
 			}
 		}
 	}
-	return all, nil
 }
 
 func prefixLength(route netlink.Route) int {
@@ -131,27 +158,44 @@ func prefixLength(route netlink.Route) int {
 	return length
 }
 
-// bearsOnLinks reports whether a route can name a link's gateway. A routing daemon on the node can add thousands that
-// do not.
+// bearsOnLinks reports whether a route can name a link's gateway or subnet. A routing daemon on the node can add
+// thousands that do not.
 func bearsOnLinks(prefixLength, protocol int) bool {
-	return prefixLength == 0 || slices.Contains([]int{unix.RTPROT_BOOT, unix.RTPROT_STATIC, unix.RTPROT_DHCP, unix.RTPROT_RA}, protocol)
+	protocols := []int{unix.RTPROT_KERNEL, unix.RTPROT_BOOT, unix.RTPROT_STATIC, unix.RTPROT_DHCP, unix.RTPROT_RA}
+	return prefixLength == 0 || slices.Contains(protocols, protocol)
 }
 
 func describe(link netlink.Link) Interface {
 	attrs := link.Attrs()
-	i := Interface{Index: attrs.Index, Type: link.Type(), Master: attrs.MasterIndex, Up: attrs.RawFlags&unix.IFF_UP != 0}
-	i.Name, i.NoCarrier = attrs.Name, attrs.RawFlags&unix.IFF_LOWER_UP == 0
-	if len(attrs.HardwareAddr) == len(i.MAC) && attrs.RawFlags&(unix.IFF_BROADCAST|unix.IFF_NOARP|unix.IFF_LOOPBACK) == unix.IFF_BROADCAST {
+	i := Interface{Index: attrs.Index, Type: link.Type(), Master: attrs.MasterIndex}
+	i.Name, i.Up, i.NoCarrier = attrs.Name, attrs.RawFlags&unix.IFF_UP != 0, attrs.RawFlags&unix.IFF_LOWER_UP == 0
+	// A veth names its other end as its parent, and an index in another namespace means nothing in this one.
+	if slices.Contains(hardwareTypes, i.Type) && attrs.NetNsID < 0 && attrs.ParentIndex != attrs.Index {
+		i.Parent = attrs.ParentIndex
+	}
+	flags := attrs.RawFlags & (unix.IFF_BROADCAST | unix.IFF_NOARP | unix.IFF_LOOPBACK)
+	if len(attrs.HardwareAddr) == len(i.MAC) && flags == unix.IFF_BROADCAST {
 		i.Ethernet, i.MAC = true, view.MAC(attrs.HardwareAddr)
-		i.AnswersForAll = !ignoresARP("all") && !ignoresARP(i.Name)
+		i.AnswersForAll, i.RPFilter = ipv4Setting(i.Name, "arp_ignore") == 0, ipv4Setting(i.Name, "rp_filter")
 		i.Wireless = wireless(i.Name)
 	}
 	return i
 }
 
+// addSubnet gives a single address the length of an on-link route that holds it, unless another address has that
+// subnet already. DHCPv6 gives out a /128, and leaves the subnet to the router's advertisement.
+func (i *Interface) addSubnet(subnet netip.Prefix) {
+	for n, own := range i.Addresses {
+		covers := func(p netip.Prefix) bool { return !p.IsSingleIP() && p.Contains(own.Addr()) }
+		if covers(subnet) && !slices.ContainsFunc(i.Addresses, covers) {
+			i.Addresses[n] = netip.PrefixFrom(own.Addr(), subnet.Bits())
+		}
+	}
+}
+
 // addRoute takes routes widest first. A link's gateways are those of its default routes, else of its widest.
 func (i *Interface) addRoute(prefixLength int, via net.IP) {
-	if i == nil || (prefixLength > 0 && len(i.Gateways) > 0) {
+	if prefixLength > 0 && len(i.Gateways) > 0 {
 		return
 	}
 	i.Default = i.Default || prefixLength == 0
@@ -169,7 +213,12 @@ func wireless(name string) bool {
 	})
 }
 
-func ignoresARP(name string) bool {
-	value, err := os.ReadFile("/proc/sys/net/ipv4/conf/" + name + "/arp_ignore")
-	return err == nil && !bytes.HasPrefix(value, []byte("0"))
+// ipv4Setting reads one of the sysctls for which the kernel takes the greater of an interface's value and that of all.
+func ipv4Setting(name, setting string) (value int) {
+	for _, scope := range []string{"all", name} {
+		text, _ := os.ReadFile("/proc/sys/net/ipv4/conf/" + scope + "/" + setting) // the interface may have just gone
+		n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		value = max(value, n)
+	}
+	return value
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// This holds about 10,000 frames, and the default 250. The kernel caps it at net.core.rmem_max.
+	// receiveBuffer holds about 10,000 frames, and the default 250. The kernel caps it at net.core.rmem_max.
 	receiveBuffer = 4 << 20
 	// ARP and NDP are short, whatever the MTU.
 	longestFrame = 1514
@@ -32,8 +32,6 @@ type port struct {
 	arp, ndp     *packet.Conn
 	echo4, echo6 *net.IPConn // echo6 is nil on a kernel without IPv6
 	groups       *groups
-	// outgoing belongs to the goroutine that calls the Wire's methods.
-	outgoing []byte
 
 	cancel context.CancelFunc
 }
@@ -42,9 +40,9 @@ func (w *Wire) openPort(i Interface) (*port, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &port{name: i.Name, index: i.Index, mac: i.MAC, groups: newGroups(i.Index), cancel: cancel}
 	var errARP, errNDP, errEcho error
-	p.arp, errARP = listenFrames(i, frame.TypeARP)
+	p.arp, errARP = listenFrames(i, unix.ETH_P_ARP)
 	// A solicitation that is sent to an address which the kernel does not have reaches no ICMPv6 socket.
-	p.ndp, errNDP = listenFrames(i, frame.TypeIPv6, neighbourDiscovery...)
+	p.ndp, errNDP = listenFrames(i, unix.ETH_P_IPV6, neighbourDiscovery...)
 	p.echo4, p.echo6, errEcho = listenEchoes(ctx, i.Name)
 	for _, err := range []error{errARP, errNDP, errEcho} {
 		if err != nil {
@@ -101,12 +99,14 @@ func listenFrames(i Interface, etherType int, conditions ...[]bpf.Instruction) (
 	if err != nil {
 		return nil, err
 	}
-	conn, err := packet.Listen(&net.Interface{Index: i.Index, Name: i.Name}, packet.Raw, etherType, &packet.Config{Filter: filter})
+	device := &net.Interface{Index: i.Index, Name: i.Name}
+	conn, err := packet.Listen(device, packet.Raw, etherType, &packet.Config{Filter: filter})
 	if err != nil {
 		return nil, err
 	}
-	err = withDescriptor(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer) })
-	return conn, err
+	return conn, withDescriptor(conn, func(fd int) error {
+		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	})
 }
 
 func withDescriptor(conn syscall.Conn, use func(fd int) error) error {
@@ -119,20 +119,20 @@ func withDescriptor(conn syscall.Conn, use func(fd int) error) error {
 	return errors.Join(err, inner)
 }
 
-// readFrames reads the descriptor itself, since packet.Conn would allocate for every frame.
+// readFrames reads the descriptor itself, so that an answer can be written to it without waiting.
 func (w *Wire) readFrames(ctx context.Context, p *port, conn syscall.Conn) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return // the port has been closed already
 	}
-	in, out := make([]byte, longestFrame), make([]byte, 0, longestFrame)
-	// This ends with an error when the port is closed.
+	in := make([]byte, longestFrame)
+	// The read ends with an error when the port is closed.
 	_ = raw.Read(func(fd uintptr) (done bool) {
 		for ctx.Err() == nil {
 			// A link that goes down fails one read, and the socket works again when it is back.
 			switch n, err := unix.Read(int(fd), in); {
 			case err == nil:
-				w.receive(p, int(fd), in[:n], out)
+				w.receive(p, int(fd), in[:n])
 			case errors.Is(err, unix.EAGAIN):
 				return false
 			}
@@ -150,9 +150,14 @@ func (p *port) send(f frame.Frame) error {
 	if f.Address.Is6() {
 		conn = p.ndp
 	}
-	p.outgoing = frame.Append(p.outgoing[:0], f)
-	return withDescriptor(conn, func(fd int) error {
-		_, err := unix.Write(fd, p.outgoing)
-		return os.NewSyscallError("write", err)
-	})
+	return withDescriptor(conn, func(fd int) error { return writeFrame(fd, f) })
+}
+
+func writeFrame(socket int, f frame.Frame) error {
+	raw, err := frame.Encode(f)
+	if err != nil {
+		return err
+	}
+	_, err = unix.Write(socket, raw)
+	return os.NewSyscallError("write", err)
 }

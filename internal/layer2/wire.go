@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -38,7 +36,7 @@ type Wire struct {
 	ports    map[string]*port
 	tasks    sync.WaitGroup
 	table    sync.Map // netip.Addr to entry
-	speakers atomic.Pointer[map[view.MAC]bool]
+	speakers atomic.Pointer[linkMACs]
 	// Echo replies have a channel to themselves, so that a flood of ARP cannot make a node look dead.
 	frames, echoes chan Heard
 	dropped        atomic.Uint64
@@ -46,7 +44,12 @@ type Wire struct {
 
 // NewWire returns a Wire with no link open.
 func NewWire(log *slog.Logger) *Wire {
-	return &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer), echoes: make(chan Heard, heardBuffer/16)}
+	w := &Wire{
+		log: log, ports: map[string]*port{},
+		frames: make(chan Heard, heardBuffer), echoes: make(chan Heard, heardBuffer/16),
+	}
+	w.SetNodes(nil)
+	return w
 }
 
 // Frames delivers ARP and NDP.
@@ -60,7 +63,8 @@ func (w *Wire) Echoes() <-chan Heard { return w.echoes }
 func (w *Wire) SetLinks(usable []Interface) (open []view.Link, failed []error) {
 	for name, p := range w.ports {
 		// A socket stays silent for good once its interface is deleted, even if another takes the name.
-		if !slices.ContainsFunc(usable, func(i Interface) bool { return i.Name == name && i.Index == p.index && i.MAC == p.mac }) {
+		same := func(i Interface) bool { return i.Name == name && i.Index == p.index && i.MAC == p.mac }
+		if !slices.ContainsFunc(usable, same) {
 			w.closePort(p)
 			delete(w.ports, name)
 		}
@@ -123,10 +127,29 @@ func (w *Wire) lookup(addr netip.Addr) (entry, bool) {
 	return line.(entry), true
 }
 
-// SetSpeakers gives the MACs of the cluster's speakers. Other hosts' questions are answered, and not passed on.
-func (w *Wire) SetSpeakers(macs map[view.MAC]bool) { w.speakers.Store(&macs) }
+// linkMACs maps each MAC that a speaker's frames can carry to the MAC of its link.
+type linkMACs map[view.MAC]view.MAC
 
-// Send transmits a frame. One that cannot be sent is as one that is lost, which the election allows for.
+// SetNodes tells the cluster's speakers from other hosts, whose questions are answered and not passed on. A frame with
+// the MAC of a bond's port is passed on with its link's MAC, so that the election knows each link by one.
+func (w *Wire) SetNodes(nodes []*view.Node) {
+	var links []view.Link
+	for _, node := range nodes {
+		if node.Speaker != nil {
+			links = append(links, node.Speaker.Links...)
+		}
+	}
+	macs := linkMACs{}
+	for _, link := range links {
+		macs[link.MAC] = link.MAC
+		for _, port := range link.PortMACs {
+			macs[port] = cmp.Or(macs[port], link.MAC)
+		}
+	}
+	w.speakers.Store(&macs)
+}
+
+// Send transmits a frame. A failure counts as loss on the network, which the election allows for.
 func (w *Wire) Send(link string, f frame.Frame) {
 	p := w.ports[link]
 	if p == nil {
@@ -139,13 +162,21 @@ func (w *Wire) Send(link string, f frame.Frame) {
 	}
 }
 
-// receive runs on the reader of a port's socket, so that an answer waits for nothing. It builds the answer in out.
-func (w *Wire) receive(p *port, socket int, raw, out []byte) {
+// receive runs on the reader of a port's socket, so that an answer waits for nothing.
+func (w *Wire) receive(p *port, socket int, raw []byte) {
 	f, ok := frame.Decode(raw)
 	if !ok {
 		return
 	}
 	line, tracked := w.lookup(f.Address)
+	if f.Kind == frame.Question && line.link == p.name && line.mac != (view.MAC{}) {
+		line.counts.requests.Add(1)
+		if writeFrame(socket, f.Reply(p.mac, line.mac)) == nil {
+			line.counts.responses.Add(1)
+		}
+	}
+	speakers := *w.speakers.Load()
+	f.Src, f.MAC = cmp.Or(speakers[f.Src], f.Src), cmp.Or(speakers[f.MAC], f.MAC)
 	if f.Kind != frame.Question {
 		// Answers about other addresses are those of probed nodes and gateways.
 		if tracked || f.Kind == frame.Answer {
@@ -153,17 +184,12 @@ func (w *Wire) receive(p *port, socket int, raw, out []byte) {
 		}
 		return
 	}
-	if line.link == p.name && line.mac != (view.MAC{}) {
-		line.counts.requests.Add(1)
-		if _, err := unix.Write(socket, frame.Append(out, f.Reply(p.mac, line.mac))); err == nil {
-			line.counts.responses.Add(1)
-		}
-	}
 	if _, used := w.lookup(f.Asker); used {
 		// A host that asks from a Service's address is using it.
-		w.deliver(w.frames, Heard{p.name, frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}})
+		claim := frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}
+		w.deliver(w.frames, Heard{p.name, claim})
 	}
-	if speakers := w.speakers.Load(); tracked && speakers != nil && (*speakers)[f.Src] {
+	if _, fromSpeaker := speakers[f.Src]; tracked && fromSpeaker {
 		w.deliver(w.frames, Heard{p.name, f})
 	}
 }

@@ -11,37 +11,56 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-func TestAnsweringAllocatesNothingAndWakesTheLoopOnlyForSpeakers(t *testing.T) {
+var ownMAC, clientMAC, peerMAC, peerPortMAC = view.MAC{2, 5: 1}, view.MAC{2, 5: 2}, view.MAC{2, 5: 3}, view.MAC{2, 5: 4}
+
+// exchange gives a frame to a Wire that answers for its address, and returns the answer and what was passed on.
+func exchange(t *testing.T, f frame.Frame) (answer, passedOn frame.Frame) {
+	t.Helper()
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer unix.Close(sockets[0])
 	defer unix.Close(sockets[1])
-	own, client, speaker := view.MAC{2, 0, 0, 0, 0, 1}, view.MAC{2, 0, 0, 0, 0, 2}, view.MAC{2, 0, 0, 0, 0, 3}
-	w, p := NewWire(slog.New(slog.DiscardHandler)), &port{name: "eth0", mac: own}
-	w.SetSpeakers(map[view.MAC]bool{own: true, speaker: true})
-	out, answer := make([]byte, 0, longestFrame), make([]byte, longestFrame)
+	w, p := NewWire(slog.New(slog.DiscardHandler)), &port{name: "eth0", mac: ownMAC}
+	w.SetNodes([]*view.Node{
+		{Speaker: &view.Speaker{Links: []view.Link{{MAC: ownMAC}}}},
+		{Speaker: &view.Speaker{Links: []view.Link{{MAC: peerMAC, PortMACs: []view.MAC{peerPortMAC}}}}},
+	})
+	w.Set(f.Address, p.name, ownMAC)
+	raw, err := frame.Encode(f)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.receive(p, sockets[0], raw)
+	buffer := make([]byte, longestFrame)
+	n, _ := unix.Read(sockets[1], buffer)
+	answer, _ = frame.Decode(buffer[:max(n, 0)])
+	if len(w.frames) > 0 {
+		passedOn = (<-w.frames).Frame
+	}
+	return answer, passedOn
+}
 
-	for _, text := range []string{"10.77.0.240", "fd77::f0"} {
-		addr := netip.MustParseAddr(text)
-		w.Set(addr, p.name, own)
-		for asker, passedOn := range map[view.MAC]bool{client: false, speaker: true} {
+var bothFamilies = []netip.Addr{netip.MustParseAddr("10.77.0.240"), netip.MustParseAddr("fd77::f0")}
+
+func TestEveryoneIsAnsweredAndOnlySpeakersWakeTheLoop(t *testing.T) {
+	for _, addr := range bothFamilies {
+		for asker, knownAs := range map[view.MAC]view.MAC{clientMAC: {}, peerMAC: peerMAC, peerPortMAC: peerMAC} {
 			question := frame.Frame{Kind: frame.Question, Src: asker, MAC: asker, Address: addr, Asker: addr.Next()}
-			raw := frame.Append(nil, question)
-			allocations := testing.AllocsPerRun(100, func() {
-				w.receive(p, sockets[0], raw, out)
-				n, _ := unix.Read(sockets[1], answer)
-				if got, _ := frame.Decode(answer[:max(n, 0)]); got != question.Reply(own, own) {
-					t.Fatalf("%s asked for %s and was told %+v", asker.String(), addr, got)
-				}
-			})
-			if heard := len(w.frames); allocations > 0 || (heard > 0) != passedOn {
-				t.Errorf("%s asking for %s: %v allocations a frame, and %d frames passed on", asker, addr, allocations, heard)
+			answer, passedOn := exchange(t, question)
+			if answer != question.Reply(ownMAC, ownMAC) || passedOn.Src != knownAs {
+				t.Errorf("%s asked for %s and was told %+v; passed on: %+v", asker, addr, answer, passedOn)
 			}
-			for len(w.frames) > 0 {
-				<-w.frames
-			}
+		}
+	}
+}
+
+func TestAnswerFromABondsPortIsItsNodes(t *testing.T) {
+	for _, addr := range bothFamilies {
+		question := frame.Frame{Kind: frame.Question, Src: ownMAC, MAC: ownMAC, Address: addr, Asker: addr.Next()}
+		if _, got := exchange(t, question.Reply(peerPortMAC, peerPortMAC)); got != question.Reply(peerMAC, peerMAC) {
+			t.Errorf("the election heard %+v, and would take it for another host's", got)
 		}
 	}
 }

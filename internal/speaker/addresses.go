@@ -24,8 +24,9 @@ type service struct {
 type address struct {
 	// holders has the oldest first.
 	holders []*service
-	// link is where this node owns it, if it does, and gained says why, until an Event has.
-	link   string
+	// link is where this node owns it, or empty.
+	link string
+	// gained says why this node took it. It is nil once an Event has said so.
 	gained *reason.Why
 	// candidateOn is the link on which this node may own it, if it may.
 	candidateOn string
@@ -67,7 +68,9 @@ func (s *speaker) readService(key view.Key) {
 			s.addresses[addr] = a
 		}
 		a.holders = append(a.holders, current)
-		slices.SortFunc(a.holders, func(x, y *service) int { return cmp.Or(x.Created.Compare(y.Created), x.Key.Compare(y.Key)) })
+		slices.SortFunc(a.holders, func(x, y *service) int {
+			return cmp.Or(x.Created.Compare(y.Created), x.Key.Compare(y.Key))
+		})
 		s.pending[addr] = struct{}{}
 		if a.link != "" && (old == nil || !slices.Contains(old.Addresses, addr)) {
 			s.changed[key] = struct{}{}
@@ -140,10 +143,11 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 	s.machine.SetAddress(now, addr, plan)
 }
 
-// rankings are the lists of candidates that were last made. Most addresses have the same, and a copy for each would make
-// memory grow with nodes times addresses.
+// rankings are the lists of candidates that were last made. Most addresses have the same, and a copy for each would
+// make memory grow with nodes times addresses.
 type rankings [8][]placement.Candidate
 
+// share returns a known list that equals candidates, or else candidates, and keeps it as the most recent.
 func (r *rankings) share(candidates []placement.Candidate) []placement.Candidate {
 	i := slices.IndexFunc(r[:], func(known []placement.Candidate) bool { return slices.Equal(known, candidates) })
 	if i >= 0 {

@@ -64,11 +64,12 @@ func (s *speaker) refreshLinks() bool {
 // address.
 func (s *speaker) rebuildCluster() {
 	nodes := maps.Clone(s.mirror.Nodes())
-	// Until its links are published the other speakers would take this one for a stranger.
+	// Until its links are published the other speakers would take this node for a host outside the cluster.
 	if own := nodes[s.node]; own != nil && (own.Speaker != nil || s.machine != nil) {
-		// It knows itself better than the API does.
+		// The API's copy of this speaker's own report and Lease may be behind.
 		current := *own
-		current.Speaker, current.Lease = &view.Speaker{Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel}, view.LeaseHeld
+		current.Speaker = &view.Speaker{Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel}
+		current.Lease = view.LeaseHeld
 		nodes[s.node] = &current
 		if s.machine == nil {
 			s.machine = election.New(s.options.Election, time.Now())
@@ -76,24 +77,12 @@ func (s *speaker) rebuildCluster() {
 	}
 	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
 	s.router.SetCluster(s.cluster)
-	s.wire.SetSpeakers(speakerMACs(s.cluster.Nodes))
+	s.wire.SetNodes(s.cluster.Nodes)
 	if s.machine != nil {
 		s.machine.SetNodes(time.Now(), s.cluster.Nodes)
 	}
 	for addr := range s.addresses {
 		s.pending[addr] = struct{}{}
 	}
-	s.reportStanding()
-}
-
-func speakerMACs(nodes []*view.Node) map[view.MAC]bool {
-	macs := map[view.MAC]bool{}
-	for _, node := range nodes {
-		if node.Speaker != nil {
-			for _, link := range node.Speaker.Links {
-				macs[link.MAC] = true
-			}
-		}
-	}
-	return macs
+	s.reportSpeaker()
 }

@@ -23,8 +23,10 @@ type failovers struct {
 
 func newFailovers() failovers {
 	return failovers{
-		byCause: map[reason.Reason]uint64{election.OwnerUnreachable: 0, election.OwnerAbsent: 0, election.BetterCandidate: 0},
-		// Most take about 0.2 s, and one without a witness 3 s.
+		byCause: map[reason.Reason]uint64{
+			election.OwnerUnreachable: 0, election.OwnerAbsent: 0, election.BetterCandidate: 0,
+		},
+		// Most failovers take about 0.2 s. One between two nodes with no gateway takes 3 s.
 		outages: metrics.Outage.NewHistogram(0.1, 0.15, 0.2, 0.25, 0.3, 0.5, 1, 2, 4, 8, 16),
 	}
 }
@@ -44,7 +46,7 @@ type announcement struct {
 	layer2, bgp bool
 }
 
-// measure only copies, and leaves the text to the scrape's goroutine.
+// measure copies what the metrics need, and leaves their text to the scrape's goroutine.
 func (s *speaker) measure() monitor.Reading {
 	announcements, owned, standingIn := make([]announcement, 0, len(s.addresses)), 0, 0
 	for addr, a := range s.addresses {
@@ -61,10 +63,10 @@ func (s *speaker) measure() monitor.Reading {
 		standingIn = s.machine.StandingIn()
 	}
 	warned := map[reason.Reason]bool{}
-	for _, w := range s.standing.warnings {
+	for _, w := range s.problems.warnings {
 		warned[w.Reason] = true
 	}
-	conflicts, byCause, sessions := len(s.standing.conflicts), maps.Clone(s.failovers.byCause), s.router.Measure()
+	conflicts, byCause, sessions := len(s.problems.conflicts), maps.Clone(s.failovers.byCause), s.router.Measure()
 
 	return func(page *metrics.Page) {
 		s.state.Measure(page)

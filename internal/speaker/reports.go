@@ -29,7 +29,8 @@ func (s *speaker) noteOwnership(change election.Change) {
 			s.changed[h.Key] = struct{}{}
 		}
 	}
-	log := s.log.With("address", change.Address, "service", strings.Join(names, ","), "reason", change.Why.Reason, "cause", change.Why.Message())
+	log := s.log.With("address", change.Address, "service", strings.Join(names, ","),
+		"reason", change.Why.Reason, "cause", change.Why.Message())
 	if change.Link == "" {
 		log.Info("no longer answering")
 	} else {
@@ -37,6 +38,7 @@ func (s *speaker) noteOwnership(change election.Change) {
 	}
 }
 
+// displace deletes another node's reports on an address that this node owns.
 func (s *speaker) displace(d election.Displacement) {
 	a := s.addresses[d.Address]
 	if a == nil {
@@ -53,7 +55,7 @@ func (s *speaker) displace(d election.Displacement) {
 
 // reportChanged hands the news about Services to the writers.
 func (s *speaker) reportChanged() {
-	var told []*address
+	var withEvent []*address
 	for key := range s.changed {
 		svc := s.services[key]
 		if svc == nil {
@@ -61,18 +63,18 @@ func (s *speaker) reportChanged() {
 			s.reports.SetBGPStatus(key, nil)
 			continue
 		}
-		told = append(told, s.reportLayer2(svc)...)
+		withEvent = append(withEvent, s.reportLayer2(svc)...)
 		s.reportBGP(svc)
 	}
-	// Only now, because every holder of a shared address gets the Event.
-	for _, a := range told {
+	// The causes are cleared last, because every holder of a shared address gets the Event.
+	for _, a := range withEvent {
 		a.gained = nil
 	}
 	clear(s.changed)
 }
 
-// reportLayer2 returns the addresses whose gain it has made an Event of.
-func (s *speaker) reportLayer2(svc *service) (told []*address) {
+// reportLayer2 reports which of a Service's addresses this node owns. It returns those whose gain it made an Event of.
+func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 	var owned []netip.Addr
 	var links, gained []string
 	for _, addr := range svc.Addresses {
@@ -81,20 +83,21 @@ func (s *speaker) reportLayer2(svc *service) (told []*address) {
 			owned, links = append(owned, addr), append(links, a.link)
 		}
 		if a.gained != nil {
-			told, gained = append(told, a), append(gained, fmt.Sprintf("%s on %s (%s: %s)", addr, a.link, a.gained.Reason, a.gained.Detail))
+			withEvent = append(withEvent, a)
+			gained = append(gained, fmt.Sprintf("%s on %s (%s: %s)", addr, a.link, a.gained.Reason, a.gained.Detail))
 		}
 	}
 	if len(gained) > 0 {
-		s.announced(svc, "layer2", strings.Join(gained, "; "))
+		s.announcementEvent(svc, "layer2", strings.Join(gained, "; "))
 	}
 	// A starting speaker has yet to learn whether the rest of what it last reported is still its own, and so has one
 	// that was cut off.
 	if !s.ready || slices.ContainsFunc(owned, s.machine.Doubts) {
 		s.unchecked[svc.Key] = struct{}{}
-		return told
+		return withEvent
 	}
 	s.reports.SetL2Status(svc.Key, owned, slices.Compact(links))
-	return told
+	return withEvent
 }
 
 func (s *speaker) reportBGP(svc *service) {
@@ -105,7 +108,7 @@ func (s *speaker) reportBGP(svc *service) {
 	slices.Sort(peers)
 	peers = slices.Compact(peers)
 	if len(peers) > 0 && !svc.advertised && (s.ready || !s.reportedBGP(svc.Key)) {
-		s.announced(svc, "bgp", "to peer "+strings.Join(peers, ", "))
+		s.announcementEvent(svc, "bgp", "to peer "+strings.Join(peers, ", "))
 	}
 	svc.advertised = len(peers) > 0
 	s.reports.SetBGPStatus(svc.Key, peers)
@@ -113,10 +116,10 @@ func (s *speaker) reportBGP(svc *service) {
 
 // reportedBGP reports whether this node advertised a Service before the speaker started.
 func (s *speaker) reportedBGP(key view.Key) bool {
-	return slices.ContainsFunc(s.mirror.BGPStatuses(key), func(status view.BGPStatus) bool { return status.Node == s.node })
+	return slices.ContainsFunc(s.mirror.BGPStatuses(key), func(b view.BGPStatus) bool { return b.Node == s.node })
 }
 
-func (s *speaker) announced(svc *service, protocol, what string) {
+func (s *speaker) announcementEvent(svc *service, protocol, what string) {
 	detail := fmt.Sprintf("announcing from node %q with protocol %q: %s", s.node, protocol, what)
 	s.events.Normal(publish.ServiceRef(svc.Service), reason.Why{Reason: nodeAssigned, Detail: detail})
 }

@@ -1,5 +1,6 @@
 // Package speaker is the role that runs on every node. Its one goroutine carries what Kubernetes says to the layer 2
 // election and to BGP, carries the election's frames to and from the wire, and reports what came of it.
+// The decisions are those of the packages placement, election and bgp.
 package speaker
 
 import (
@@ -33,11 +34,11 @@ type Options struct {
 }
 
 const (
-	// Slow reports are brought up to date this often, which also bounds the writes that a fight over one can cause.
-	housekeepingInterval = 500 * time.Millisecond
-	// A stopping speaker goes on answering for this long after it has marked its Lease, until others stand in.
+	// refreshInterval is the time between checks of the reports. It bounds the writes that a rival writer can cause.
+	refreshInterval = 500 * time.Millisecond
+	// linger is how long a stopping speaker goes on answering after it has marked its Lease, so that others stand in.
 	linger = 500 * time.Millisecond
-	// A pass over all addresses gives way to the wire this often, so that probes keep their pace.
+	// workSlice bounds one stretch of planning, so that probes keep their pace during a pass over all addresses.
 	workSlice = 5 * time.Millisecond
 )
 
@@ -45,13 +46,7 @@ type speaker struct {
 	options Options
 	node    string
 	log     *slog.Logger
-
-	mirror  *mirror.Mirror
-	reports *publish.Reports
-	events  *publish.Events
-	state   *publish.State
-	wire    *layer2.Wire
-	router  *bgp.Router
+	seams
 
 	host
 	// cluster is nil until the mirror is complete, and machine until the other speakers can know this one's links.
@@ -63,37 +58,44 @@ type speaker struct {
 	addresses map[netip.Addr]*address
 	// pending are the addresses whose plans are out of date.
 	pending map[netip.Addr]struct{}
-	// changed are the Services with news to report; unchecked are those whose reports may have been tampered with.
+	// changed are the Services with news to report; unchecked are those whose reports someone else may have changed.
 	changed, unchecked map[view.Key]struct{}
-	displaced          []election.Displacement
-	standing           standing
-	failovers          failovers
-	routing, ready     bool
+	// displaced are the other nodes' reports that are yet to be deleted.
+	displaced []election.Displacement
+	problems  problems
+	failovers failovers
+	// routerStarted is true once every address has had its first plan, and ready once the election has settled too.
+	routerStarted, ready bool
 }
 
-// Run is a speaker's whole life. It returns when the context ends, or if the host's interfaces cannot be watched.
-func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
-	node := options.Election.Node
-	m := mirror.ForSpeaker(client, options.LBClass, node)
-	reports := publish.NewReports(m, node)
-	s := &speaker{
-		options: options, node: node, log: log,
-		mirror: m, reports: reports, events: publish.NewEvents(m, node, reports.Backlogged),
-		state: publish.NewSpeakerState(m, node), failovers: newFailovers(),
-		wire: layer2.NewWire(log), router: bgp.New(node, log),
+func newSpeaker(options Options, log *slog.Logger, seams seams) *speaker {
+	return &speaker{
+		options: options, node: options.Election.Node, log: log, seams: seams, failovers: newFailovers(),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
 	}
-	defer s.wire.Close()
-	options.Monitor.Register(s.failovers.outages)
+}
+
+// Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.
+func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
+	node := options.Election.Node
+	m := mirror.ForSpeaker(client, options.LBClass, node)
+	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
+	events := publish.NewEvents(m, node, reports.Backlogged)
 	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
+	wire, router := layer2.NewWire(log), bgp.New(node, log)
+	defer wire.Close()
+	s := newSpeaker(options, log, seams{
+		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router,
+	})
+	options.Monitor.Register(s.failovers.outages)
 	interfaces := make(chan []layer2.Interface)
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){m.Run, s.reports.Run, s.events.Run, s.state.Run} {
+	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
-	group.Go(func() error { return s.router.Run(ctx) })
+	group.Go(func() error { return router.Run(ctx) })
 	group.Go(func() error { return layer2.WatchInterfaces(ctx, log, interfaces) })
 	group.Go(func() error { s.loop(ctx, interfaces); return nil })
 	group.Go(func() error {
@@ -113,8 +115,8 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 	case <-ctx.Done():
 		return
 	}
-	housekeeping, wake := time.NewTicker(housekeepingInterval), time.NewTimer(0)
-	defer housekeeping.Stop()
+	refresh, wake := time.NewTicker(refreshInterval), time.NewTimer(0)
+	defer refresh.Stop()
 	s.options.Monitor.Beat()
 	defer s.options.Monitor.Rest()
 	for {
@@ -132,10 +134,10 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 		case h := <-s.wire.Echoes():
 			s.hear(h)
 		case <-s.router.Changed():
-			s.reportStanding()
-		case <-housekeeping.C:
+			s.reportSpeaker()
+		case <-refresh.C:
 			s.options.Monitor.Beat()
-			s.keepHouse()
+			s.refresh()
 		case scrape := <-s.options.Monitor.Scrapes():
 			scrape <- s.measure()
 		case <-wake.C:
@@ -163,7 +165,7 @@ func (s *speaker) step() time.Time {
 	}
 	s.act(s.machine.Tick(time.Now()))
 	s.reportChanged()
-	// Only now, so that a Service has its new owner's report before it loses the old one's.
+	// Deletions follow the reports, so that a Service has its new owner's report before it loses the old one's.
 	for _, d := range s.displaced {
 		s.displace(d)
 	}
@@ -171,8 +173,8 @@ func (s *speaker) step() time.Time {
 	if len(s.pending) > 0 {
 		return time.Now()
 	}
-	if !s.routing {
-		s.routing = true
+	if !s.routerStarted {
+		s.routerStarted = true
 		s.router.Start()
 	}
 	if !s.ready && s.machine.Settled() {
@@ -189,7 +191,7 @@ func (s *speaker) hear(h layer2.Heard) {
 	}
 }
 
-// act carries out the election's decisions, the wire's first.
+// act carries out the election's decisions, those for the wire first.
 func (s *speaker) act(actions election.Actions) {
 	for _, e := range actions.Entries {
 		s.wire.Set(e.Address, e.Link, e.MAC)
@@ -203,7 +205,8 @@ func (s *speaker) act(actions election.Actions) {
 	s.displaced = append(s.displaced, actions.Displaced...)
 }
 
-func (s *speaker) keepHouse() {
+// refresh does what no event calls for: it tries failed links again, and has the reports checked.
+func (s *speaker) refresh() {
 	if s.cluster == nil {
 		return
 	}
@@ -213,11 +216,11 @@ func (s *speaker) keepHouse() {
 	if len(s.linkErrors) > 0 && s.refreshLinks() {
 		s.rebuildCluster()
 	}
-	// Until then a report from before a restart is the best that is known.
+	// Until the speaker is ready, a report from before its restart is the best that is known.
 	if s.ready && len(s.pending) == 0 {
 		maps.Copy(s.unchecked, s.changed)
 		// A map that once held every address would stay that large, and that slow to walk.
 		s.changed, s.unchecked, s.pending = s.unchecked, map[view.Key]struct{}{}, map[netip.Addr]struct{}{}
 	}
-	s.reportStanding()
+	s.reportSpeaker()
 }

@@ -39,9 +39,11 @@ const (
 type Speaker struct {
 	// IgnoresExcludeLabel is true if it announces even from a node that is labelled as excluded from load balancers.
 	IgnoresExcludeLabel bool
-	Links               []Link
-	Conflicts           []Conflict
-	Peers               []Peer
+	// HandOver is true if connections survive when an address moves to its node.
+	HandOver  bool
+	Links     []Link
+	Conflicts []Conflict
+	Peers     []Peer
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.
@@ -63,6 +65,8 @@ type Link struct {
 	Name      string
 	MAC       MAC
 	NoCarrier bool
+	// PortMACs are the other MACs that its frames can carry: those of the ports of a bond.
+	PortMACs []MAC
 	// Addresses are the interface's own, unmasked, link-local ones included.
 	Addresses []netip.Prefix
 	Gateways  []netip.Addr

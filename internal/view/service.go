@@ -26,6 +26,7 @@ type Service struct {
 	Labels  map[string]string
 	// Local is true under externalTrafficPolicy Local.
 	Local bool
+	Ports []Port
 	// Addresses are those in its status, in that order.
 	Addresses []netip.Addr
 	// Provisional are those of Addresses that have never been announced.

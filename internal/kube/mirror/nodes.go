@@ -82,10 +82,11 @@ func viewNode(node *corev1.Node) *view.Node {
 }
 
 func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
-	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel}
+	details := speaker.Details()
+	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel, HandOver: details.HandOver}
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
-			v.Links = append(v.Links, viewLink(link, mac))
+			v.Links = append(v.Links, viewLink(link, mac, details.PortMACs[link.Name]))
 		}
 	}
 	for _, conflict := range speaker.Status.Conflicts {
@@ -103,8 +104,13 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	return v
 }
 
-func viewLink(link v1alpha1.Link, mac view.MAC) view.Link {
+func viewLink(link v1alpha1.Link, mac view.MAC, portMACs []string) view.Link {
 	v := view.Link{Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier, Gateways: view.ParseAddresses(link.Gateways), Default: link.Default}
+	for _, text := range portMACs {
+		if port, ok := view.ParseMAC(text); ok {
+			v.PortMACs = append(v.PortMACs, port)
+		}
+	}
 	for _, text := range link.Addresses {
 		if prefix, err := netip.ParsePrefix(text); err == nil {
 			v.Addresses = append(v.Addresses, prefix)

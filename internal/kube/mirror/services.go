@@ -150,6 +150,9 @@ func viewService(service *corev1.Service) *view.Service {
 		Labels:  service.Labels,
 		Local:   service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 	}
+	for _, port := range service.Spec.Ports {
+		v.Ports = append(v.Ports, view.Port{Protocol: string(port.Protocol), Number: port.Port})
+	}
 	provisional := view.ParseAddresses(strings.Split(service.Annotations[v1alpha1.ProvisionalAnnotation], ","))
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		addr, err := netip.ParseAddr(ingress.IP)

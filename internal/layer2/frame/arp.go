@@ -1,57 +1,57 @@
 package frame
 
 import (
-	"bytes"
+	"cmp"
 	"net/netip"
+
+	"github.com/mdlayher/arp"
+	"github.com/mdlayher/ethernet"
 
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-const (
-	arpRequest, arpReply = 1, 2
-	arpLength            = 28
-)
+// hardwareEthernet is ARP's number for Ethernet.
+const hardwareEthernet = 1
 
-var (
-	broadcast = view.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
-	// arpHeader is Ethernet, IPv4, the lengths of their addresses, and the high byte of the operation.
-	arpHeader = []byte{0, 1, 0x08, 0x00, 6, 4, 0}
-)
-
-func appendARP(raw []byte, f Frame) []byte {
-	operation, sender, target, targetMAC := byte(arpRequest), f.Address, f.Address, view.MAC{}
+func encodeARP(f Frame) ([]byte, error) {
+	operation, sender, target, targetMAC := arp.OperationRequest, f.Address, f.Address, view.MAC{}
+	asker := cmp.Or(f.Asker, netip.IPv4Unspecified())
 	switch {
 	case f.Kind == Question:
-		sender = f.Asker
+		sender = asker
 	case f.Kind == Answer:
-		operation, target, targetMAC = arpReply, f.Asker, f.Dst
+		operation, target, targetMAC = arp.OperationReply, asker, f.Dst
 	case f.AsReply:
 		// Linux lets a gratuitous reply replace a fresh entry only if its two hardware addresses are equal.
-		operation, targetMAC = arpReply, f.MAC
+		operation, targetMAC = arp.OperationReply, f.MAC
 	}
-	raw = append(append(appendEthernet(raw, f, broadcast, TypeARP), arpHeader...), operation)
-	return appendParty(appendParty(raw, f.MAC, sender), targetMAC, target)
+	packet, err := arp.NewPacket(operation, f.MAC[:], sender, targetMAC[:], target)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := packet.MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	return encodeEthernet(f, view.MAC(ethernet.Broadcast), ethernet.EtherTypeARP, payload)
 }
 
-// appendParty writes 0.0.0.0 for no address.
-func appendParty(raw []byte, mac view.MAC, addr netip.Addr) []byte {
-	ip := addr.As16()
-	return append(append(raw, mac[:]...), ip[12:]...)
-}
-
-func decodeARP(packet []byte) (Frame, bool) {
-	if len(packet) < arpLength || !bytes.HasPrefix(packet, arpHeader) {
+// decodeARP checks the types, the lengths and the operation, for which the library accepts any value.
+func decodeARP(payload []byte) (Frame, bool) {
+	var p arp.Packet
+	if p.UnmarshalBinary(payload) != nil || p.HardwareType != hardwareEthernet ||
+		p.ProtocolType != uint16(ethernet.EtherTypeIPv4) ||
+		len(p.SenderHardwareAddr) != len(view.MAC{}) || !p.SenderIP.Is4() {
 		return Frame{}, false
 	}
-	operation, mac := packet[7], view.MAC(packet[8:])
-	sender, target := netip.AddrFrom4([4]byte(packet[14:])), netip.AddrFrom4([4]byte(packet[24:]))
+	mac, reply := view.MAC(p.SenderHardwareAddr), p.Operation == arp.OperationReply
 	switch {
-	case operation != arpRequest && operation != arpReply:
+	case !reply && p.Operation != arp.OperationRequest:
 		return Frame{}, false
-	case sender == target:
-		return Frame{Kind: Announcement, Address: sender, MAC: mac, AsReply: operation == arpReply}, true
-	case operation == arpReply:
-		return Frame{Kind: Answer, Address: sender, MAC: mac, Asker: target}, true
+	case p.SenderIP == p.TargetIP:
+		return Frame{Kind: Announcement, Address: p.SenderIP, MAC: mac, AsReply: reply}, true
+	case reply:
+		return Frame{Kind: Answer, Address: p.SenderIP, MAC: mac, Asker: p.TargetIP}, true
 	}
-	return Frame{Kind: Question, Address: target, MAC: mac, Asker: sender}, true
+	return Frame{Kind: Question, Address: p.TargetIP, MAC: mac, Asker: p.SenderIP}, true
 }

@@ -1,11 +1,13 @@
 // Package frame gives ARP and NDP one shape, so that nothing above it cares about the address family, and turns that
-// shape into Ethernet frames and back. It is pure, and unlike the libraries it allocates nothing.
+// shape into Ethernet frames and back. The codecs are mdlayher/arp and mdlayher/ndp; this package adds the checks
+// that they leave out. It is pure.
 package frame
 
 import (
 	"cmp"
-	"encoding/binary"
 	"net/netip"
+
+	"github.com/mdlayher/ethernet"
 
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -38,18 +40,6 @@ type Frame struct {
 	AsReply bool
 }
 
-// The EtherTypes of the frames that this package handles.
-const (
-	TypeARP  = 0x0806
-	TypeIPv6 = 0x86dd
-)
-
-const (
-	ethernetHeader = 14
-	// Virtual links do not pad short frames, and some receivers drop them.
-	shortestFrame = 60
-)
-
 // Reply is the answer to a question, sent from src, saying that its address is at mac.
 func (f Frame) Reply(src, mac view.MAC) Frame {
 	if f.Address.Is6() && f.Asker.IsUnspecified() {
@@ -59,34 +49,34 @@ func (f Frame) Reply(src, mac view.MAC) Frame {
 	return Frame{Kind: Answer, Src: src, Dst: f.MAC, Address: f.Address, MAC: mac, Asker: f.Asker}
 }
 
-// Append adds the Ethernet frame of a question, an answer or an announcement to raw.
-func Append(raw []byte, f Frame) []byte {
+// Encode returns the Ethernet frame of a question, an answer or an announcement.
+func Encode(f Frame) ([]byte, error) {
 	if f.Address.Is6() {
-		return appendNDP(raw, f)
+		return encodeNDP(f)
 	}
-	var padding [shortestFrame - ethernetHeader - arpLength]byte
-	return append(appendARP(raw, f), padding[:]...)
+	return encodeARP(f)
 }
 
 // Decode reads an Ethernet frame. It returns false for anything but well-formed ARP or NDP about a unicast address.
 func Decode(raw []byte) (Frame, bool) {
-	if len(raw) < ethernetHeader {
+	var e ethernet.Frame
+	if e.UnmarshalBinary(raw) != nil || e.VLAN != nil {
 		return Frame{}, false
 	}
 	var f Frame
 	ok := false
-	src := view.MAC(raw[6:12])
-	switch binary.BigEndian.Uint16(raw[12:]) {
-	case TypeARP:
-		f, ok = decodeARP(raw[ethernetHeader:])
-	case TypeIPv6:
-		f, ok = decodeNDP(raw[ethernetHeader:], src)
+	src, dst := view.MAC(e.Source), view.MAC(e.Destination)
+	switch e.EtherType {
+	case ethernet.EtherTypeARP:
+		f, ok = decodeARP(e.Payload)
+	case ethernet.EtherTypeIPv6:
+		f, ok = decodeNDP(e.Payload, src)
 	}
 	if !ok || !unicast(src) || !unicast(f.MAC) || f.Address.IsUnspecified() || f.Address.IsMulticast() {
 		return Frame{}, false
 	}
 	f.Src = src
-	if dst := view.MAC(raw[:6]); unicast(dst) {
+	if unicast(dst) {
 		f.Dst = dst
 	}
 	return f, true
@@ -94,8 +84,9 @@ func Decode(raw []byte) (Frame, bool) {
 
 func unicast(mac view.MAC) bool { return mac[0]&1 == 0 && mac != view.MAC{} }
 
-// appendEthernet adds a header for f.Dst, or for the group if that is zero.
-func appendEthernet(raw []byte, f Frame, group view.MAC, etherType uint16) []byte {
+// encodeEthernet addresses a payload to f.Dst, or to the group if that is zero.
+func encodeEthernet(f Frame, group view.MAC, etherType ethernet.EtherType, payload []byte) ([]byte, error) {
 	dst := cmp.Or(f.Dst, group)
-	return binary.BigEndian.AppendUint16(append(append(raw, dst[:]...), f.Src[:]...), etherType)
+	e := ethernet.Frame{Destination: dst[:], Source: f.Src[:], EtherType: etherType, Payload: payload}
+	return e.MarshalBinary()
 }

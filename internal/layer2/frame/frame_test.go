@@ -20,12 +20,22 @@ var (
 	vip4   = netip.MustParseAddr("10.77.0.240")
 	vip6   = netip.MustParseAddr("fd77::f0")
 
-	request      = frame.Frame{Kind: frame.Question, Src: client, Address: vip4, MAC: client, Asker: netip.MustParseAddr("10.77.0.100")}
-	solicitation = frame.Frame{Kind: frame.Question, Src: client, Address: vip6, MAC: client, Asker: netip.MustParseAddr("fe80::64")}
-	probe6       = frame.Frame{Kind: frame.Question, Src: client, Address: vip6, MAC: client, Asker: netip.IPv6Unspecified()}
+	request      = question(client, vip4, netip.MustParseAddr("10.77.0.100"))
+	solicitation = question(client, vip6, netip.MustParseAddr("fe80::64"))
+	probe6       = question(client, vip6, netip.IPv6Unspecified())
 )
 
-func encode(f frame.Frame) []byte { return frame.Append(nil, f) }
+func question(src view.MAC, about, asker netip.Addr) frame.Frame {
+	return frame.Frame{Kind: frame.Question, Src: src, Address: about, MAC: src, Asker: asker}
+}
+
+func encode(f frame.Frame) []byte {
+	raw, err := frame.Encode(f)
+	if err != nil {
+		panic(err)
+	}
+	return raw
+}
 
 func TestFramesOnTheWire(t *testing.T) {
 	tests := []struct {
@@ -38,18 +48,22 @@ func TestFramesOnTheWire(t *testing.T) {
 			"020000000064 020000000011 0806 0001 0800 06 04 0002 020000000011 0a4d00f0 020000000064 0a4d0064"},
 		{"ARP answer for another node", request.Reply(node, owner),
 			"020000000064 020000000011 0806 0001 0800 06 04 0002 020000000012 0a4d00f0 020000000064 0a4d0064"},
-		{"ARP probe", frame.Frame{Kind: frame.Question, Src: node, Address: vip4, MAC: node},
+		{"ARP probe", question(node, vip4, netip.Addr{}),
 			"ffffffffffff 020000000011 0806 0001 0800 06 04 0001 020000000011 00000000 000000000000 0a4d00f0"},
-		{"gratuitous reply, with equal hardware addresses", frame.Frame{Kind: frame.Announcement, Src: node, Address: vip4, MAC: node, AsReply: true},
+		{"gratuitous reply, with equal hardware addresses",
+			frame.Frame{Kind: frame.Announcement, Src: node, Address: vip4, MAC: node, AsReply: true},
 			"ffffffffffff 020000000011 0806 0001 0800 06 04 0002 020000000011 0a4d00f0 020000000011 0a4d00f0"},
 		{"NDP answer for another node, without Override", solicitation.Reply(node, owner),
-			"020000000064 020000000011 86dd 60000000 0020 3a ff fd7700000000000000000000000000f0 fe800000000000000000000000000064" +
+			"020000000064 020000000011 86dd 60000000 0020 3a ff" +
+				"fd7700000000000000000000000000f0 fe800000000000000000000000000064" +
 				"88 00 .... 40000000 fd7700000000000000000000000000f0 0201 020000000012"},
 		{"answer to a duplicate-address probe, to all nodes", probe6.Reply(node, node),
-			"333300000001 020000000011 86dd 60000000 0020 3a ff fd7700000000000000000000000000f0 ff020000000000000000000000000001" +
+			"333300000001 020000000011 86dd 60000000 0020 3a ff" +
+				"fd7700000000000000000000000000f0 ff020000000000000000000000000001" +
 				"88 00 .... 20000000 fd7700000000000000000000000000f0 0201 020000000011"},
-		{"solicitation from a link with no address", frame.Frame{Kind: frame.Question, Src: node, Address: vip6, MAC: node},
-			"3333ff0000f0 020000000011 86dd 60000000 0020 3a ff fe80000000000000000000fffe000011 ff0200000000000000000001ff0000f0" +
+		{"solicitation from a link with no address", question(node, vip6, netip.Addr{}),
+			"3333ff0000f0 020000000011 86dd 60000000 0020 3a ff" +
+				"fe80000000000000000000fffe000011 ff0200000000000000000001ff0000f0" +
 				"87 00 .... 00000000 fd7700000000000000000000000000f0 0101 020000000011"},
 	}
 	for _, test := range tests {
@@ -64,7 +78,7 @@ func TestFramesOnTheWire(t *testing.T) {
 	}
 }
 
-// edited changes one byte of a frame. In an ICMPv6 message it mends the checksum, so that only the edit is at fault.
+// edited changes one byte of a frame. In an ICMPv6 message it fixes the checksum, so that only the edit is at fault.
 func edited(raw []byte, offset int, value byte) []byte {
 	raw = slices.Clone(raw)
 	const checksum = 56
@@ -86,6 +100,7 @@ func TestMalformedFramesAreDropped(t *testing.T) {
 		"hardware type 99":                  edited(arp, 15, 99),
 		"protocol other than IPv4":          edited(arp, 16, 0x86),
 		"hardware length 2":                 edited(arp, 18, 2),
+		"protocol length 16":                edited(append(arp, make([]byte, 24)...), 19, 16),
 		"operation 3":                       edited(arp, 21, 3),
 		"multicast sender":                  edited(arp, 22, 1),
 		"multicast Ethernet source":         edited(arp, 6, 1),
@@ -121,14 +136,17 @@ func TestEveryFrameIsReadAsItWasWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.SampledFrom([]int{4, 16}).Draw(t, "size")
 		address := func(first byte) netip.Addr {
-			addr, _ := netip.AddrFromSlice(append([]byte{first}, rapid.SliceOfN(rapid.Byte(), size-1, size-1).Draw(t, "address")...))
+			rest := rapid.SliceOfN(rapid.Byte(), size-1, size-1).Draw(t, "address")
+			addr, _ := netip.AddrFromSlice(append([]byte{first}, rest...))
 			return addr
 		}
-		asked := frame.Frame{Kind: frame.Question, Src: macs.Draw(t, "src"), MAC: macs.Draw(t, "mac"), Address: address(10), Asker: address(11)}
+		asked := question(macs.Draw(t, "src"), address(10), address(11))
+		asked.MAC = macs.Draw(t, "mac")
 		if rapid.Bool().Draw(t, "unicast") {
 			asked.Dst = macs.Draw(t, "dst")
 		}
-		announced := frame.Frame{Kind: frame.Announcement, Src: asked.Src, MAC: asked.MAC, Address: asked.Address, AsReply: size == 4}
+		announced := frame.Frame{Kind: frame.Announcement, Src: asked.Src, MAC: asked.MAC, Address: asked.Address}
+		announced.AsReply = size == 4
 		for _, want := range []frame.Frame{asked, asked.Reply(node, owner), announced} {
 			if got, ok := frame.Decode(encode(want)); !ok || got != want {
 				t.Fatalf("got %+v, %v; want %+v", got, ok, want)
@@ -148,13 +166,13 @@ func FuzzDecode(f *testing.F) {
 		if len(raw) > 58 && int(offset) < len(raw) {
 			raw = edited(raw, int(offset), value)
 		}
-		question, ok := frame.Decode(raw)
-		if !ok || question.Kind != frame.Question {
+		asked, ok := frame.Decode(raw)
+		if !ok || asked.Kind != frame.Question {
 			return
 		}
-		answer, ok := frame.Decode(encode(question.Reply(node, owner)))
-		if !ok || answer.Address != question.Address || answer.MAC != owner || answer.Kind == frame.Question {
-			t.Fatalf("%+v was answered with %+v, %v", question, answer, ok)
+		answer, ok := frame.Decode(encode(asked.Reply(node, owner)))
+		if !ok || answer.Address != asked.Address || answer.MAC != owner || answer.Kind == frame.Question {
+			t.Fatalf("%+v was answered with %+v, %v", asked, answer, ok)
 		}
 	})
 }

@@ -1,32 +1,28 @@
 package frame
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
+	"slices"
+
+	"github.com/mdlayher/ethernet"
+	"github.com/mdlayher/ndp"
+	"golang.org/x/net/ipv6"
 
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
-	ipv6Header     = 40
 	protocolICMPv6 = 58
 	// A router lowers the hop limit, so only a neighbour can deliver this one (RFC 4861, 3.1).
 	neighbourHopLimit = 255
-
-	typeSolicitation  = 135
-	typeAdvertisement = 136
-	flagSolicited     = 0x40
-	flagOverride      = 0x20
-	optionSource      = 1
-	optionTarget      = 2
-	// Both messages have a type, a code, a checksum, four bytes of flags and a target before their options.
-	messageHeader = 24
 )
 
-// SolicitedNode is the multicast group in which hosts ask for an IPv6 address.
+// SolicitedNode is the multicast group in which hosts ask for an IPv6 address. An IPv4 address has none.
 func SolicitedNode(addr netip.Addr) netip.Addr {
-	a := addr.As16()
-	return netip.AddrFrom16([16]byte{0: 0xff, 1: 0x02, 11: 0x01, 12: 0xff, 13: a[13], 14: a[14], 15: a[15]})
+	group, _ := ndp.SolicitedNodeMulticast(addr)
+	return group
 }
 
 // linkLocal is the EUI-64 address of a MAC. It is the source of questions on a link that has no IPv6 address: from
@@ -35,116 +31,95 @@ func linkLocal(m view.MAC) netip.Addr {
 	return netip.AddrFrom16([16]byte{0: 0xfe, 1: 0x80, 8: m[0] ^ 2, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]})
 }
 
-// message is a solicitation or an advertisement, less its target and its option's MAC.
-type message struct {
-	kind, flags byte
-	// option is the type of the link-layer option, or 0 for none.
-	option   byte
-	src, dst netip.Addr
-}
-
-func ndpMessage(f Frame) message {
-	if f.Kind != Question {
-		m := message{kind: typeAdvertisement, option: optionTarget, src: f.Address, dst: netip.IPv6LinkLocalAllNodes()}
-		if f.Kind == Answer {
-			m.flags, m.dst = flagSolicited, f.Asker
-		}
-		// A node that answers for another must not outbid the owner's own word (RFC 4861, 7.2.8).
-		if f.MAC == f.Src {
-			m.flags |= flagOverride
-		}
-		return m
-	}
-	m := message{kind: typeSolicitation, src: f.Asker, dst: f.Address}
-	if !m.src.IsValid() {
-		m.src = linkLocal(f.MAC)
-	}
+func solicitation(f Frame) (m ndp.Message, src, dst netip.Addr) {
+	ns := &ndp.NeighborSolicitation{TargetAddress: f.Address}
+	src, dst = cmp.Or(f.Asker, linkLocal(f.MAC)), f.Address
 	if f.Dst == (view.MAC{}) {
-		m.dst = SolicitedNode(f.Address)
+		dst = SolicitedNode(f.Address)
 	}
-	if !m.src.IsUnspecified() {
-		m.option = optionSource
+	if !src.IsUnspecified() {
+		ns.Options = []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: f.MAC[:]}}
 	}
-	return m
+	return ns, src, dst
 }
 
-func appendNDP(raw []byte, f Frame) []byte {
-	m := ndpMessage(f)
-	src, dst, target := m.src.As16(), m.dst.As16(), f.Address.As16()
-	raw = appendEthernet(raw, f, view.MAC{0x33, 0x33, dst[12], dst[13], dst[14], dst[15]}, TypeIPv6)
-	start := len(raw)
-	raw = append(append(append(raw, 6<<4, 0, 0, 0, 0, 0, protocolICMPv6, neighbourHopLimit), src[:]...), dst[:]...)
-	raw = append(append(raw, m.kind, 0, 0, 0, m.flags, 0, 0, 0), target[:]...)
-	if m.option != 0 {
-		raw = append(append(raw, m.option, 1), f.MAC[:]...)
+func advertisement(f Frame) (m ndp.Message, src, dst netip.Addr) {
+	dst = netip.IPv6LinkLocalAllNodes()
+	if f.Kind == Answer {
+		dst = f.Asker
 	}
-	packet := raw[start:]
-	binary.BigEndian.PutUint16(packet[4:], uint16(len(packet)-ipv6Header))
-	binary.BigEndian.PutUint16(packet[ipv6Header+2:], checksum(packet[8:]))
-	return raw
+	return &ndp.NeighborAdvertisement{
+		Solicited: f.Kind == Answer,
+		// A node that answers for another must not override the owner's own answer (RFC 4861, 7.2.8).
+		Override:      f.MAC == f.Src,
+		TargetAddress: f.Address,
+		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: f.MAC[:]}},
+	}, f.Address, dst
 }
 
-// decodeNDP makes the checks of RFC 4861, 7.1, which the kernel makes for its own sockets but not for a packet socket.
+// encodeNDP writes the IPv6 header itself, since the library leaves that to an ICMPv6 socket.
+func encodeNDP(f Frame) ([]byte, error) {
+	build := advertisement
+	if f.Kind == Question {
+		build = solicitation
+	}
+	message, src, dst := build(f)
+	body, err := ndp.MarshalMessageChecksum(message, src, dst)
+	if err != nil {
+		return nil, err
+	}
+	header := []byte{ipv6.Version << 4, 0, 0, 0, 0, 0, protocolICMPv6, neighbourHopLimit}
+	binary.BigEndian.PutUint16(header[4:], uint16(len(body)))
+	from, to := src.As16(), dst.As16()
+	group := view.MAC{0x33, 0x33, to[12], to[13], to[14], to[15]}
+	return encodeEthernet(f, group, ethernet.EtherTypeIPv6, slices.Concat(header, from[:], to[:], body))
+}
+
+// decodeNDP makes the checks of RFC 4861, 7.1, that the library leaves to the kernel, which makes none for a packet
+// socket.
 func decodeNDP(packet []byte, sender view.MAC) (Frame, bool) {
-	if len(packet) < ipv6Header || packet[0]>>4 != 6 || packet[6] != protocolICMPv6 || packet[7] != neighbourHopLimit {
+	h, err := ipv6.ParseHeader(packet)
+	if err != nil || h.Version != ipv6.Version || h.NextHeader != protocolICMPv6 || h.HopLimit != neighbourHopLimit ||
+		ipv6.HeaderLen+h.PayloadLen > len(packet) {
 		return Frame{}, false
 	}
-	end := ipv6Header + int(binary.BigEndian.Uint16(packet[4:]))
-	if end > len(packet) || end < ipv6Header+messageHeader {
+	packet = packet[:ipv6.HeaderLen+h.PayloadLen]
+	src, dst, body := netip.AddrFrom16([16]byte(h.Src)), netip.AddrFrom16([16]byte(h.Dst)), packet[ipv6.HeaderLen:]
+	message, err := ndp.ParseMessage(body)
+	if err != nil || body[1] != 0 || !checksumHolds(packet) || src.IsMulticast() || src.Is4In6() {
 		return Frame{}, false
 	}
-	src, dst, body := netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:])), packet[ipv6Header:end]
-	if src.IsMulticast() || src.Is4In6() || body[1] != 0 || checksum(packet[8:end]) != 0 {
-		return Frame{}, false
+	switch m := message.(type) {
+	case *ndp.NeighborSolicitation:
+		mac, named := linkLayerAddress(m.Options, ndp.Source, sender)
+		ok := !src.IsUnspecified() || (!named && dst == SolicitedNode(m.TargetAddress))
+		return Frame{Kind: Question, Address: m.TargetAddress, MAC: mac, Asker: src}, ok
+	case *ndp.NeighborAdvertisement:
+		mac, _ := linkLayerAddress(m.Options, ndp.Target, sender)
+		if !m.Solicited {
+			return Frame{Kind: Announcement, Address: m.TargetAddress, MAC: mac}, true
+		}
+		return Frame{Kind: Answer, Address: m.TargetAddress, MAC: mac, Asker: dst}, !dst.IsMulticast() && !dst.Is4In6()
 	}
-	option := byte(optionSource)
-	if body[0] == typeAdvertisement {
-		option = optionTarget
-	}
-	mac, named, ok := linkLayerOption(body[messageHeader:], option)
-	if !named {
-		mac = sender
-	}
-	f := Frame{Address: netip.AddrFrom16([16]byte(body[8:])), MAC: mac}
-	solicited := body[4]&flagSolicited != 0
-	switch {
-	case body[0] == typeSolicitation:
-		f.Kind, f.Asker = Question, src
-		ok = ok && (!src.IsUnspecified() || (!named && dst == SolicitedNode(f.Address)))
-	case body[0] != typeAdvertisement:
-		ok = false
-	case solicited:
-		f.Kind, f.Asker = Answer, dst
-		ok = ok && !dst.IsMulticast() && !dst.Is4In6()
-	default:
-		f.Kind = Announcement
-	}
-	return f, ok && !f.Address.Is4In6()
+	return Frame{}, false
 }
 
-// linkLayerOption ignores every option but the one wanted, as a receiver must.
-func linkLayerOption(options []byte, wanted byte) (mac view.MAC, named, ok bool) {
-	for len(options) > 0 {
-		if len(options) < 2 || options[1] == 0 || int(options[1])*8 > len(options) {
-			return mac, false, false
+// linkLayerAddress returns the MAC that the options name, or else the sender's.
+func linkLayerAddress(options []ndp.Option, wanted ndp.Direction, sender view.MAC) (mac view.MAC, named bool) {
+	for _, option := range options {
+		if address, ok := option.(*ndp.LinkLayerAddress); ok && address.Direction == wanted {
+			return view.MAC(address.Addr), true
 		}
-		if options[0] == wanted && options[1] == 1 {
-			mac, named = view.MAC(options[2:8]), true
-		}
-		options = options[int(options[1])*8:]
 	}
-	return mac, named, true
+	return sender, false
 }
 
-// checksum is that of an ICMPv6 message that follows its source and destination addresses. It is 0 if the message
-// already has the right one.
-func checksum(addressed []byte) uint16 {
-	sum := uint32(protocolICMPv6 + len(addressed) - 32)
-	for i, b := range addressed {
+// checksumHolds verifies the ICMPv6 checksum of an IPv6 packet.
+func checksumHolds(packet []byte) bool {
+	const addressesAt = 8
+	sum := uint32(protocolICMPv6 + len(packet) - ipv6.HeaderLen)
+	for i, b := range packet[addressesAt:] {
 		sum += uint32(b) << (8 * (1 - i%2))
 	}
-	for sum > 0xffff {
-		sum = sum>>16 + sum&0xffff
-	}
-	return ^uint16(sum)
+	return sum%0xffff == 0
 }

@@ -1,0 +1,53 @@
+package v1alpha1
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// DetailsAnnotation is on a Speaker, and holds its SpeakerDetails as JSON.
+const DetailsAnnotation = "fairlead.io/details"
+
+// SpeakerDetails is the part of a speaker's report that the CRD of release 0.1.0 has no fields for. An upgrade may
+// change only the image, and so keep that CRD, under which a status with other fields cannot be applied.
+//
+// +kubebuilder:object:generate=false
+type SpeakerDetails struct {
+	// HandOver is true if connections survive when an address moves to the node.
+	HandOver bool `json:"handOver,omitempty"`
+	// HandOverOff says why HandOver is false, and what would fix that.
+	HandOverOff Warning `json:"handOverOff,omitzero"`
+	// HandOvers are those in progress on the node.
+	HandOvers []HandOver `json:"handOvers,omitempty"`
+	// PortMACs holds, for each link on a bond, the other MACs that its frames can carry.
+	PortMACs map[string][]string `json:"portMACs,omitempty"`
+}
+
+// HandOver says that a node passes the packets of older connections on to the node that its addresses came from.
+//
+// +kubebuilder:object:generate=false
+type HandOver struct {
+	// From is the node that had the addresses before.
+	From string `json:"from"`
+	// Count is the number of addresses.
+	Count int32 `json:"count"`
+	// Addresses lists the lowest 64 of them.
+	Addresses []string `json:"addresses"`
+	// Until is when the last of them reaches the time limit.
+	Until time.Time `json:"until"`
+}
+
+// Annotations returns the annotations of a Speaker that has these details.
+func (d SpeakerDetails) Annotations() (map[string]string, error) {
+	text, err := json.Marshal(d)
+	return map[string]string{DetailsAnnotation: string(text)}, err
+}
+
+// Details returns the Speaker's details. They are empty for a speaker of release 0.1.0.
+func (s *Speaker) Details() SpeakerDetails {
+	var details SpeakerDetails
+	if json.Unmarshal([]byte(s.Annotations[DetailsAnnotation]), &details) != nil {
+		return SpeakerDetails{}
+	}
+	return details
+}

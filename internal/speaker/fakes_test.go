@@ -1,0 +1,132 @@
+package speaker
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Each fake embeds its interface, so that it needs only the methods that the tests reach. A test touches a fake only
+// after synctest.Wait, while the loop is blocked.
+
+// journal is what the speaker has done, in order.
+type journal []string
+
+func (j *journal) add(format string, args ...any) { *j = append(*j, fmt.Sprintf(format, args...)) }
+
+type fakeMirror struct {
+	clusterReader
+	changed  chan struct{}
+	config   *config.Config
+	nodes    map[string]*view.Node
+	services map[view.Key]*view.Service
+	statuses []view.L2Status
+}
+
+func (m *fakeMirror) Changed() <-chan struct{}              { return m.changed }
+func (m *fakeMirror) Reachable() bool                       { return true }
+func (m *fakeMirror) Config() *config.Config                { return m.config }
+func (m *fakeMirror) Nodes() map[string]*view.Node          { return m.nodes }
+func (m *fakeMirror) Service(key view.Key) *view.Service    { return m.services[key] }
+func (m *fakeMirror) Endpoints(view.Key) view.Endpoints     { return view.Endpoints{Best: view.Ready} }
+func (m *fakeMirror) L2Statuses(view.Key) []view.L2Status   { return m.statuses }
+func (m *fakeMirror) BGPStatuses(view.Key) []view.BGPStatus { return nil }
+
+func (m *fakeMirror) Drain() mirror.Changes {
+	return mirror.Changes{Nodes: true, Services: slices.SortedFunc(maps.Keys(m.services), view.Key.Compare)}
+}
+
+type fakeReports struct {
+	reportWriter
+	journal *journal
+	status  v1alpha1.SpeakerStatus
+	details v1alpha1.SpeakerDetails
+}
+
+func (r *fakeReports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.SpeakerDetails) {
+	r.status, r.details = status, details
+}
+
+func (r *fakeReports) SetL2Status(service view.Key, addrs []netip.Addr, links []string) {
+	r.journal.add("report %s %v %v", service.Name, addrs, links)
+}
+
+func (r *fakeReports) DeleteL2Status(status view.L2Status) { r.journal.add("delete %s", status.Name) }
+func (r *fakeReports) SetBGPStatus(view.Key, []string)     {}
+
+type fakeEvents struct {
+	eventWriter
+	journal *journal
+}
+
+func (e fakeEvents) Normal(about corev1.ObjectReference, why reason.Why) {
+	e.journal.add("event %s %s", about.Name, why.Detail)
+}
+
+type fakeState struct{ stateWriter }
+
+func (fakeState) Update(mirror.Changes) {}
+
+type fakeWire struct {
+	wire
+	journal        *journal
+	frames, echoes chan layer2.Heard
+	// failure keeps every link from opening.
+	failure error
+}
+
+func (w *fakeWire) Frames() <-chan layer2.Heard { return w.frames }
+func (w *fakeWire) Echoes() <-chan layer2.Heard { return w.echoes }
+func (w *fakeWire) SetNodes([]*view.Node)       {}
+
+func (w *fakeWire) SetLinks(usable []layer2.Interface) (open []view.Link, failed []error) {
+	if w.failure != nil {
+		return nil, []error{w.failure}
+	}
+	for _, i := range usable {
+		open = append(open, i.Link)
+	}
+	return open, nil
+}
+
+func (w *fakeWire) Set(addr netip.Addr, link string, mac view.MAC) {
+	switch {
+	case link == "":
+		w.journal.add("forget %s", addr)
+	case mac != view.MAC{}:
+		w.journal.add("answer %s", addr)
+	}
+}
+
+func (w *fakeWire) Send(_ string, f frame.Frame) {
+	if f.Kind == frame.Announcement {
+		w.journal.add("announce %s", f.Address)
+	}
+}
+
+type fakeRouter struct {
+	router
+	journal *journal
+}
+
+func (fakeRouter) Changed() <-chan struct{}      { return nil }
+func (r fakeRouter) Start()                      { r.journal.add("start BGP") }
+func (fakeRouter) SetCluster(*placement.Cluster) {}
+func (fakeRouter) Peers() []v1alpha1.Peer        { return nil }
+
+func (r fakeRouter) SetAddress(addr netip.Addr, _ []placement.Holder) map[view.Key][]string {
+	r.journal.add("route %s", addr)
+	return nil
+}

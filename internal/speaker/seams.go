@@ -1,0 +1,82 @@
+package speaker
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// seams are all that the loop does I/O through. Tests replace them.
+type seams struct {
+	mirror  clusterReader
+	reports reportWriter
+	events  eventWriter
+	state   stateWriter
+	wire    wire
+	router  router
+}
+
+// clusterReader is a mirror.Mirror.
+type clusterReader interface {
+	Changed() <-chan struct{}
+	Drain() mirror.Changes
+	Reachable() bool
+	Config() *config.Config
+	Nodes() map[string]*view.Node
+	Service(view.Key) *view.Service
+	Endpoints(view.Key) view.Endpoints
+	L2Statuses(view.Key) []view.L2Status
+	BGPStatuses(view.Key) []view.BGPStatus
+}
+
+// reportWriter is a publish.Reports.
+type reportWriter interface {
+	SetSpeaker(v1alpha1.SpeakerStatus, v1alpha1.SpeakerDetails)
+	SetL2Status(service view.Key, addrs []netip.Addr, interfaces []string)
+	DeleteL2Status(view.L2Status)
+	SetBGPStatus(service view.Key, peers []string)
+	Depth() int
+}
+
+// eventWriter is a publish.Events.
+type eventWriter interface {
+	Normal(corev1.ObjectReference, reason.Why)
+	Depth() int
+}
+
+// stateWriter is a publish.State.
+type stateWriter interface {
+	Update(mirror.Changes)
+	Measure(*metrics.Page)
+}
+
+// wire is a layer2.Wire.
+type wire interface {
+	Frames() <-chan layer2.Heard
+	Echoes() <-chan layer2.Heard
+	SetLinks([]layer2.Interface) (open []view.Link, failed []error)
+	SetNodes([]*view.Node)
+	Set(addr netip.Addr, link string, mac view.MAC)
+	Send(link string, f frame.Frame)
+	Measure(*metrics.Page)
+}
+
+// router is a bgp.Router.
+type router interface {
+	Changed() <-chan struct{}
+	Start()
+	SetCluster(*placement.Cluster)
+	SetAddress(netip.Addr, []placement.Holder) map[view.Key][]string
+	Peers() []v1alpha1.Peer
+	Measure() func(*metrics.Page)
+}
