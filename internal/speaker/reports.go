@@ -92,7 +92,7 @@ func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 	}
 	// A starting speaker has yet to learn whether the rest of what it last reported is still its own, and so has one
 	// that was cut off.
-	if !s.ready || slices.ContainsFunc(owned, s.machine.Doubts) {
+	if !s.ready || slices.ContainsFunc(owned, s.machine.Unverified) {
 		s.unchecked[svc.Key] = struct{}{}
 		return withEvent
 	}

@@ -202,6 +202,9 @@ func (s *speaker) act(actions election.Actions) {
 	for _, change := range actions.Changes {
 		s.noteOwnership(change)
 	}
+	for _, t := range actions.Transitions {
+		s.log.Debug("changed state", "address", t.Address, "from", t.From, "to", t.To)
+	}
 	s.displaced = append(s.displaced, actions.Displaced...)
 }
 

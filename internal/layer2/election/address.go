@@ -4,106 +4,131 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// address is all that this node knows of one address. It is either the owner or a follower.
+// address is all that this node knows of one address.
 type address struct {
+	m    *Machine
 	ip   netip.Addr
 	plan Plan
-	// link is where this node answers or listens. It is nil if it has no link to the address's network.
+	// link is where this node answers or listens, and tier is its own among the candidates, or noTier.
 	link *link
-	// tier is this node's, or noTier.
-	tier    int
-	settled bool
-	// recheck asks for a fresh inquiry.
-	recheck bool
-	inquiry inquiry
+	tier int
 
-	owned bool
-	ownership
-	following
+	state state
+	// The states start and stop these two senders, which run on their own timers.
+	query     query
+	announcer announcer
+	backoff   backoff
 
-	// askAt starts or continues an inquiry. dropAt ends the answering of a node that should no longer answer.
-	askAt, announceAt, dropAt time.Time
-	due                       time.Time
-	timer                     int
-	entry                     Entry
+	// watched is the owner, if this node is to take over from it. successor is the node to take over from this one.
+	watched, successor *liveness.Peer
+	// published is its line in the table of answers.
+	published Entry
+	// due is its next deadline, and timer its place in the Machine's timers.
+	due   time.Time
+	timer int
+
+	settled, inBacklog bool
 }
 
-// review decides afresh what to do about an address. It may be called at any time.
-func (m *Machine) review(a *address) {
-	m.chooseLink(a)
-	switch {
-	case a.link == nil:
-		m.settle(a)
-	case a.owned:
-		m.reviewOwned(a)
-	default:
-		m.reviewFollowed(a)
+func (a *address) compare(b *address) int { return a.ip.Compare(b.ip) }
+
+// owned reports whether this node answers for the address with its own MAC.
+func (a *address) owned() bool {
+	name := a.state.name()
+	return name == Owning || name == Unverified || name == Leaving
+}
+
+// owner returns the other node that this one believes to own the address, or nil.
+func (a *address) owner() *liveness.Peer {
+	if s, follows := a.state.(interface{ knownOwner() *liveness.Peer }); follows {
+		return s.knownOwner()
 	}
-	m.commit(a)
+	return nil
 }
 
-// chooseLink finds this node's tier and link. A node that is no candidate listens where the candidates are.
-func (m *Machine) chooseLink(a *address) {
-	var l *link
+// chooseLink sets this node's tier, and returns its link. A node that is no candidate listens where the candidates are.
+func (a *address) chooseLink() *link {
+	m := a.m
+	if c, ok := a.plan.candidate(m.options.Node); ok && m.link(c.Link) != nil {
+		a.tier = c.Tier
+		return m.link(c.Link)
+	}
 	a.tier = noTier
+	if a.owned() && m.link(a.link.Name) == a.link {
+		return a.link
+	}
 	for _, c := range a.plan.Candidates {
-		if c.Node == m.self.name && m.link(c.Link) != nil {
-			l, a.tier = m.link(c.Link), c.Tier
-		}
-	}
-	if l == nil && a.owned && m.link(a.link.Name) == a.link {
-		l = a.link
-	}
-	for i := 0; l == nil && i < len(a.plan.Candidates); i++ {
-		if n := m.nodes[a.plan.Candidates[i].Node]; n != nil && n != m.self {
-			if v, ok := n.link(a.plan.Candidates[i].Link); ok {
-				l = m.facing(v)
+		if n := m.monitor.Node(c.Node); n != nil && n != m.monitor.Self() {
+			if v, ok := n.Link(c.Link); ok && m.linkFacing(v) != nil {
+				return m.linkFacing(v)
 			}
 		}
 	}
-	if l != a.link {
-		m.moveToLink(a, l)
-	}
+	return nil
 }
 
-func (m *Machine) moveToLink(a *address, l *link) {
-	if a.owned && a.tier != noTier {
-		from := a.link.Name
-		a.link, a.inquiry, a.askAt = l, inquiry{}, time.Time{}
-		m.claim(a, reason.Why{Reason: LinkChanged, Detail: "it moved there from " + from})
-		return
+// moveTo starts afresh on another link, or on none. An owner that is a candidate there takes the address along.
+func (a *address) moveTo(l *link, why reason.Why) state {
+	a.link = l
+	a.query.cancel()
+	if a.owned() && l != nil && a.tier != noTier {
+		return a.claim(sighting{}, why)
 	}
-	if a.owned {
-		m.release(a, reason.Why{Reason: LinkChanged, Detail: "interface " + a.link.Name + " is down or gone"})
+	if a.owned() {
+		a.release(why)
 	}
-	a.unfollow()
-	a.link, a.following, a.inquiry = l, following{}, inquiry{}
-	a.askAt, a.dropAt = time.Time{}, time.Time{}
-	delete(m.conflicts, a.ip)
+	a.backoff = backoff{}
+	delete(a.m.conflicts, a.ip)
+	if l == nil {
+		return unlinked{}
+	}
+	return listening{}
 }
 
-func (m *Machine) settle(a *address) {
+// monitorPeers tells the monitor which peers the address depends on: the owner to watch, or this node's successor.
+func (a *address) monitorPeers(watched, successor *liveness.Peer) {
+	if a.watched != watched {
+		if a.watched != nil {
+			a.watched.Unwatch(a.ip)
+		}
+		if watched != nil {
+			watched.Watch(a.ip)
+		}
+	}
+	if a.successor != nil {
+		a.successor.CountAsSuccessor(-1)
+	}
+	if successor != nil {
+		successor.CountAsSuccessor(1)
+	}
+	a.watched, a.successor = watched, successor
+}
+
+// settle notes that this node has found out what it can about who has the address.
+func (a *address) settle() {
 	if !a.settled {
 		a.settled = true
-		m.unsettled--
+		a.m.unsettled--
 	}
 }
 
-// drop ends the answering that went on for a successor's sake.
-func (m *Machine) drop(a *address) {
-	a.dropAt, a.standingIn = time.Time{}, false
-	if a.owned {
-		m.release(a, reason.Why{Reason: NoLongerCandidate, Detail: "this node may no longer announce it"})
-		m.review(a)
+// publish brings the address's line in the table of answers up to date.
+func (a *address) publish() {
+	entry := Entry{Address: a.ip}
+	if a.link != nil {
+		entry.Link = a.link.Name
 	}
-}
-
-// askBy has an inquiry start no later than t.
-func (a *address) askBy(t time.Time) {
-	if !a.inquiry.open {
-		a.askAt = earliest(a.askAt, t)
+	if s, ok := a.state.(standingIn); ok {
+		entry.MAC = s.owner.MAC
+	} else if a.owned() {
+		entry.MAC = a.link.MAC
+	}
+	if entry != a.published {
+		a.published = entry
+		a.m.actions.Entries = append(a.m.actions.Entries, entry)
 	}
 }

@@ -3,48 +3,90 @@ package election
 import (
 	"fmt"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // The causes for which this node gains an address.
 const (
-	Vacant           reason.Reason = "Vacant"
-	Resumed          reason.Reason = "Resumed"
+	// Vacant means that a node took an address for which no other answered.
+	Vacant reason.Reason = "Vacant"
+	// Resumed means that a restarted speaker took back its node's address.
+	Resumed reason.Reason = "Resumed"
+	// OwnerUnreachable means that an address moved because its node stopped answering probes, or lost its link.
 	OwnerUnreachable reason.Reason = "OwnerUnreachable"
-	OwnerAbsent      reason.Reason = "OwnerAbsent"
-	BetterCandidate  reason.Reason = "BetterCandidate"
-	LinkChanged      reason.Reason = "LinkChanged"
+	// OwnerAbsent means that an address moved because its node's speaker stayed away, or no longer answered for it.
+	OwnerAbsent reason.Reason = "OwnerAbsent"
+	// BetterCandidate means that an address moved to a node that ranks higher.
+	BetterCandidate reason.Reason = "BetterCandidate"
+	// LinkChanged means that an address moved to another link of its node, or that its link is gone.
+	LinkChanged reason.Reason = "LinkChanged"
 )
 
 // The causes for which it loses one, besides LinkChanged.
 const (
-	Withdrawn         reason.Reason = "Withdrawn"
+	// Withdrawn means that an address is no longer to be announced on layer 2.
+	Withdrawn reason.Reason = "Withdrawn"
+	// NoLongerCandidate means that a node may no longer announce an address, and no other has claimed it.
 	NoLongerCandidate reason.Reason = "NoLongerCandidate"
-	Yielded           reason.Reason = "Yielded"
-	AddressInUse      reason.Reason = "AddressInUse"
+	// Yielded means that a node left an address to another that answers for it.
+	Yielded reason.Reason = "Yielded"
+	// AddressInUse means that a host outside the cluster already uses a new address.
+	AddressInUse reason.Reason = "AddressInUse"
 )
 
-// causeOfClaim says why this node is about to take an address.
-func (m *Machine) causeOfClaim(a *address) reason.Why {
-	p := a.owner
-	if p == nil {
-		p = a.former
+var (
+	causeStoodIn           = reason.Why{Reason: Resumed, Detail: "another node stood in while the speaker was away"}
+	causeWithdrawn         = reason.Why{Reason: Withdrawn, Detail: "it is no longer to be announced on layer 2"}
+	causeNoLongerCandidate = reason.Why{Reason: NoLongerCandidate, Detail: "this node may no longer announce it"}
+)
+
+// causeLinkChanged says why an address leaves a link, which is nil if it had none.
+func causeLinkChanged(from *link, stillCandidate bool) reason.Why {
+	switch {
+	case from == nil:
+		return reason.Why{}
+	case stillCandidate:
+		return reason.Why{Reason: LinkChanged, Detail: "it moved there from " + from.Name}
 	}
-	if p == nil && a.recorded(m.self.name) {
+	return reason.Why{Reason: LinkChanged, Detail: "interface " + from.Name + " is down or gone"}
+}
+
+func causeYielded(to *liveness.Peer, presumed bool) reason.Why {
+	format := "node %s answers for it"
+	if presumed {
+		format = "node %s, which cannot be heard, reports that it answers for it"
+	}
+	return reason.Why{Reason: Yielded, Detail: fmt.Sprintf(format, to.Node.Name)}
+}
+
+func causeSpeakerlessNode(node string) reason.Why {
+	return reason.Why{Reason: Yielded, Detail: "node " + node + ", which runs no Fairlead speaker, answers for it"}
+}
+
+func causeAddressInUse(by view.MAC) reason.Why {
+	return reason.Why{Reason: AddressInUse, Detail: fmt.Sprintf("the host %s already uses it", by)}
+}
+
+// causeOfClaim says why this node is about to take an address.
+func (s sighting) causeOfClaim(a *address) reason.Why {
+	p := s.lastOwner()
+	if p == nil && a.plan.recorded(a.m.options.Node) {
 		return reason.Why{Reason: Resumed, Detail: "it was this node's before the speaker started"}
 	}
 	if p == nil {
 		return reason.Why{Reason: Vacant, Detail: "no other node answers for it"}
 	}
 	because := func(r reason.Reason, what string) reason.Why {
-		return reason.Why{Reason: r, Detail: fmt.Sprintf("it moved from node %s, %s", p.node.name, what)}
+		return reason.Why{Reason: r, Detail: fmt.Sprintf("it moved from node %s, %s", p.Node.Name, what)}
 	}
-	switch tier := a.tierOf(p.node.name); {
-	case p.gone():
+	switch tier := a.plan.tierOf(p.Node.Name); {
+	case p.Failed():
 		return because(OwnerUnreachable, "which stopped answering probes on "+a.link.Name)
-	case p.down():
+	case p.Down():
 		return because(OwnerUnreachable, "whose interface "+p.Name+" is down or gone")
-	case p.lapsed():
+	case p.LeaseGone():
 		return because(OwnerAbsent, "whose speaker stayed away until its Lease ran out")
 	case tier == noTier:
 		return because(BetterCandidate, "which has no usable endpoint or is no longer selected")

@@ -26,10 +26,10 @@ func eachSeed(t *testing.T, runs uint64, story func(seed uint64)) {
 	}
 }
 
-// fault breaks something about a node, and returns how to mend it.
+// fault breaks something about a node, and returns how to repair it.
 type fault struct {
 	name    string
-	inflict func(*simNode) (mend func())
+	inflict func(*simNode) (repair func())
 }
 
 func toggle(name string, flag func(*simNode) *bool) fault {
@@ -48,15 +48,15 @@ var (
 		n.setUnplugged(true)
 		return func() { n.setUnplugged(false) }
 	}}
-	blockedPort = toggle("blocked port", func(n *simNode) *bool { return &n.blocked })
-	muteCard    = toggle("card that cannot send", func(n *simNode) *bool { return &n.mute })
-	deafCard    = toggle("card that cannot receive", func(n *simNode) *bool { return &n.deaf })
-	firewall    = toggle("firewall that drops ICMP", func(n *simNode) *bool { return &n.dropsICMP })
-	lostAPI     = toggle("lost API server", func(n *simNode) *bool { return &n.cutFromAPI })
-	apiOutage   = toggle("API outage", func(n *simNode) *bool { return &n.sim.api.down })
-	isolation   = toggle("port isolation", func(n *simNode) *bool { return &n.sim.portsIsolated })
-	deadGateway = toggle("dead gateway", func(n *simNode) *bool { return &n.sim.noGateway })
-	crash       = fault{"crash", func(n *simNode) func() {
+	blockedPort  = toggle("blocked port", func(n *simNode) *bool { return &n.blocked })
+	sendFault    = toggle("card that cannot send", func(n *simNode) *bool { return &n.cannotSend })
+	receiveFault = toggle("card that cannot receive", func(n *simNode) *bool { return &n.cannotReceive })
+	firewall     = toggle("firewall that drops ICMP", func(n *simNode) *bool { return &n.dropsICMP })
+	lostAPI      = toggle("lost API server", func(n *simNode) *bool { return &n.cutFromAPI })
+	apiOutage    = toggle("API outage", func(n *simNode) *bool { return &n.sim.api.down })
+	isolation    = toggle("port isolation", func(n *simNode) *bool { return &n.sim.portsIsolated })
+	deadGateway  = toggle("dead gateway", func(n *simNode) *bool { return &n.sim.noGateway })
+	crash        = fault{"crash", func(n *simNode) func() {
 		n.killSpeaker()
 		return n.startSpeaker
 	}}
@@ -84,7 +84,10 @@ var (
 	}}
 	newRanking = fault{"new ranking", func(n *simNode) func() {
 		s := n.sim
-		s.api.setTiers(s.vips[s.rng.IntN(len(s.vips))], func(*simNode) int { return []int{0, 1, 2, noCandidate}[s.rng.IntN(4)] })
+		s.api.setTiers(
+			s.vips[s.rng.IntN(len(s.vips))],
+			func(*simNode) int { return []int{0, 1, 2, noCandidate}[s.rng.IntN(4)] },
+		)
 		return func() {}
 	}}
 	newService = fault{"new Service", func(n *simNode) func() {
@@ -100,7 +103,7 @@ func lossOf(share float64) fault {
 	}}
 }
 
-// inflict has faults strike the victims at random for a time, each for up to longest, and mends them all.
+// inflict has faults strike the victims at random for a time, each for up to longest, and repairs them all.
 func (s *sim) inflict(faults []fault, victims []*simNode, span, longest time.Duration) {
 	for range 3 + s.rng.IntN(10) {
 		f, n := faults[s.rng.IntN(len(faults))], victims[s.rng.IntN(len(victims))]
@@ -115,11 +118,11 @@ func (s *sim) inflict(faults []fault, victims []*simNode, span, longest time.Dur
 }
 
 var everyFault = []fault{
-	powerCut, pulledCable, blockedPort, muteCard, deafCard, firewall, lostAPI, apiOutage, isolation, deadGateway,
+	powerCut, pulledCable, blockedPort, sendFault, receiveFault, firewall, lostAPI, apiOutage, isolation, deadGateway,
 	crash, upgrade, stall, laggingView, partition, newRanking, newRanking, newService, lossOf(0.05), lossOf(0.6),
 }
 
-// recoveryBound is an announcement's being overdue, and the longest stagger after that. Most faults mend in seconds,
+// recoveryBound is an announcement's being overdue, and the longest stagger after that. Most faults heal in seconds,
 // but two owners that have lost each other's frames find out only from the next announcement.
 const recoveryBound = 45 * time.Second
 
@@ -179,7 +182,19 @@ func TestLargeClustersRecover(t *testing.T) {
 }
 
 func TestHealthyOwnerIsNeverDisplaced(t *testing.T) {
-	othersFaults := []fault{powerCut, pulledCable, blockedPort, muteCard, deafCard, firewall, lostAPI, crash, upgrade, stall, laggingView}
+	othersFaults := []fault{
+		powerCut,
+		pulledCable,
+		blockedPort,
+		sendFault,
+		receiveFault,
+		firewall,
+		lostAPI,
+		crash,
+		upgrade,
+		stall,
+		laggingView,
+	}
 	ownFaults := []fault{firewall, apiOutage, laggingView, lossOf(0.05)}
 	eachSeed(t, 50, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%6), 4)

@@ -1,10 +1,9 @@
 package election
 
 import (
-	"fmt"
 	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 )
 
 const (
@@ -12,72 +11,81 @@ const (
 	contestInterval = 100 * time.Millisecond
 	// Each step of patience leaves the less patient owner time for two questions.
 	patienceStep = 250 * time.Millisecond
-	// An owner that was cut off stays modest for this long after it is back, in case its rival's answers were lost.
-	doubtTime = 3 * time.Second
+	// An owner that was Unverified is as quick to yield for this long after, in case its rival's answers were lost.
+	probation = 3 * time.Second
 	// A node that lost a contest, and still believes that it ranks higher, tries again after this, then twice as long.
-	firstHold, longestHold = 2 * time.Second, 30 * time.Second
+	firstBackoff, longestBackoff = 2 * time.Second, 30 * time.Second
 )
 
-// hearRival takes in the news that another node answers for an address that this one owns. Only an answer shows that
-// the rival still owns it and can hear, so only an answer ends a contest between equals.
-func (m *Machine) hearRival(a *address, p *peer, answer bool) {
-	if m.givesWayTo(a, p) {
-		m.yield(a, p, false)
-		return
+// contest is an owner's knowledge that another node answers too. Both ask again and again until one yields.
+type contest struct {
+	rival *liveness.Peer
+	since time.Time
+}
+
+// backoff keeps a node that has lost contests under the present plan from starting the next at once.
+type backoff struct {
+	defeats int
+	until   time.Time
+}
+
+// losesTo takes in another node's claim, and reports whether this one must yield. Only an answer shows that the rival
+// still owns the address and can hear, so only an answer ends a contest between equals.
+func (o *ownership) losesTo(a *address, claim claimHeard) bool {
+	if a.ranksBelow(claim.peer) {
+		return true
 	}
-	if a.rival == nil {
-		a.rivalSince = m.now
+	now, c := a.m.now, &o.contest
+	if c.rival == nil {
+		c.since = now
 	}
-	if a.rival == nil || hashesFirst(p.node.name, a.rival.node.name, a.plan.HashKey) {
-		a.rival = p
+	if c.rival == nil || a.plan.hashesFirst(claim.peer.Node.Name, c.rival.Node.Name) {
+		c.rival = claim.peer
 	}
-	if patience, limited := m.patience(a, p); answer && limited && m.now.Sub(a.rivalSince) >= patience {
-		m.yield(a, p, false)
-		return
-	}
-	if answer {
-		m.closeInquiry(a)
-		a.askBy(m.now.Add(contestInterval))
+	if claim.answer {
+		if patience, limited := o.patience(a, claim.peer); limited && now.Sub(c.since) >= patience {
+			return true
+		}
+		a.endQuery()
+		a.query.startBy(now.Add(contestInterval))
 	} else {
-		a.askBy(m.now)
+		a.query.startBy(now)
 	}
-	m.announceSoon(a)
+	a.announcer.hasten(now)
+	return false
 }
 
-// givesWayTo reports whether this node's own view already says that a claimant should have the address.
-func (m *Machine) givesWayTo(a *address, p *peer) bool {
-	return a.tier == noTier || (a.tierOf(p.node.name) < a.tier && !p.down())
+// ranksBelow reports whether this node's own view already says that a rival should have the address.
+func (a *address) ranksBelow(rival *liveness.Peer) bool {
+	return a.tier == noTier || (a.plan.tierOf(rival.Node.Name) < a.tier && !rival.Down())
 }
 
-// patience is how long this node insists against a rival. Neither can see the other's state, so each waits according
-// to its own, and the one with more cause for doubt is gone before the other's time is up: first one that was cut off,
-// then one whose plan may be out of date. The hash alone orders equals, since their views of the tiers may differ.
-func (m *Machine) patience(a *address, p *peer) (time.Duration, bool) {
+// patience is how long this node holds out against a rival. Neither can see the other's state, so each waits
+// according to its own, and the one with more cause for doubt yields before the other's time is up: first one that was
+// cut off, then one whose plan may be out of date. The hash alone orders equals, whose views of tiers may differ.
+func (o *ownership) patience(a *address, rival *liveness.Peer) (patience time.Duration, limited bool) {
 	steps := 4
 	switch {
-	case a.unverified || m.now.Before(a.doubtUntil):
+	case a.state.name() == Unverified || a.m.now.Sub(o.verifiedAt) < probation:
 		steps = 0
-	case m.apiSince.IsZero():
+	case !a.m.monitor.HasAPI():
 		steps = 2
 	}
-	if hashesFirst(m.self.name, p.node.name, a.plan.HashKey) {
+	if a.plan.hashesFirst(a.m.options.Node, rival.Node.Name) {
 		steps++
 	}
 	return time.Duration(steps) * patienceStep, steps < 5
 }
 
-func (m *Machine) yield(a *address, p *peer, presumed bool) {
-	why := reason.Why{Reason: Yielded, Detail: fmt.Sprintf("node %s answers for it", p.node.name)}
-	if presumed {
-		why.Detail = fmt.Sprintf("node %s, which cannot be heard, reports that it answers for it", p.node.name)
-	}
-	m.release(a, why)
-	m.follow(a, p, presumed)
-	if a.tier < a.tierOf(p.node.name) {
-		a.holdUntil = m.now.Add(min(longestHold, firstHold<<min(a.defeats, 4)))
-		a.defeats++
+// yield leaves the address to another owner, which is presumed if only its record tells of it.
+func (a *address) yield(winner *liveness.Peer, presumed bool) state {
+	f := a.release(causeYielded(winner, presumed))
+	f.follow(a, winner, presumed)
+	if a.tier < a.plan.tierOf(winner.Node.Name) {
+		a.backoff.until = a.m.now.Add(min(longestBackoff, firstBackoff<<min(a.backoff.defeats, 4)))
+		a.backoff.defeats++
 	}
 	// Asking makes the winner announce again, and shows at once if it has yielded too.
-	a.recheck = true
-	m.review(a)
+	a.query.recheck = true
+	return f.resume(a)
 }

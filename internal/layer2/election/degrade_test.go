@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -28,7 +29,11 @@ func TestFirstOwnerIsMetalLBs(t *testing.T) {
 		}
 		s.api.editPlan(s.vips[0], func(plan *election.Plan) {
 			plan.HashKey = netip.MustParseAddr(vip)
-			plan.Candidates = []placement.Candidate{{Node: "node-a", Link: simLink}, {Node: "node-b", Link: simLink}, {Node: "node-c", Link: simLink}}
+			plan.Candidates = []placement.Candidate{
+				{Node: "node-a", Link: simLink},
+				{Node: "node-b", Link: simLink},
+				{Node: "node-c", Link: simLink},
+			}
 		})
 		if got := s.boot().owner(s.vips[0]).name; got != want {
 			t.Errorf("%s went to %s, want %s", vip, got, want)
@@ -120,7 +125,7 @@ func TestNodesThatDropICMPFailOverMoreSlowly(t *testing.T) {
 		s.boot().run(time.Minute)
 		s.mustNotHaveMoved()
 		owner := s.owner(s.vips[0])
-		if !owner.warns(election.EchoDropped) {
+		if !owner.warns(liveness.EchoDropped) {
 			s.failf("no warning: %v", owner.machine.Warnings())
 		}
 		owner.powerOff()
@@ -131,7 +136,7 @@ func TestNodesThatDropICMPFailOverMoreSlowly(t *testing.T) {
 // Where the wire cannot be trusted there is still one owner, a warning, and failover when a Lease runs out.
 func TestLeasesDecideWhenTheWireCannot(t *testing.T) {
 	eachSeed(t, 24, func(seed uint64) {
-		s, warning := newSim(t, seed, 2+int(seed/4%3), 4), election.PeersUnheard
+		s, warning := newSim(t, seed, 2+int(seed/4%3), 4), liveness.PeersUnheard
 		switch seed % 4 {
 		case 0:
 			s.portsIsolated = true
@@ -139,7 +144,7 @@ func TestLeasesDecideWhenTheWireCannot(t *testing.T) {
 			s.boot().portsIsolated = true
 			s.run(20 * time.Second)
 		case 2:
-			warning = election.DuplicateMAC
+			warning = liveness.DuplicateMAC
 			for _, n := range s.nodes {
 				n.mac = s.nodes[0].mac
 			}
@@ -173,9 +178,13 @@ func TestNodeOnAnotherNetworkIsWarnedOfOnlyWhileItIsACandidate(t *testing.T) {
 	for _, n := range s.nodes {
 		n.startSpeaker()
 	}
-	s.within(time.Minute, "the warning", func() bool { return s.nodes[0].machine != nil && s.nodes[0].warns(election.PeersUnheard) })
+	s.within(
+		time.Minute,
+		"the warning",
+		func() bool { return s.nodes[0].machine != nil && s.nodes[0].warns(liveness.PeersUnheard) },
+	)
 	s.api.setTiers(s.vips[0], func(n *simNode) int { return []int{0, noCandidate}[n.side] })
 	s.within(time.Minute, "its end", func() bool {
-		return !s.nodes[0].warns(election.PeersUnheard) && !s.nodes[1].warns(election.PeersUnheard)
+		return !s.nodes[0].warns(liveness.PeersUnheard) && !s.nodes[1].warns(liveness.PeersUnheard)
 	})
 }

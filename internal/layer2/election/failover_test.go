@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 )
 
 // These stories run on the simulator's clock, so the times in them are the protocol's, not the machine's.
@@ -28,10 +29,10 @@ func TestFailoverTakesAQuarterOfASecondAndNothingMovesBack(t *testing.T) {
 		s.boot()
 		s.api.down = seed%2 == 0
 		victim := s.owner(s.vips[0])
-		mend := []fault{powerCut, pulledCable, blockedPort, muteCard, deafCard}[seed%5].inflict(victim)
+		repair := []fault{powerCut, pulledCable, blockedPort, sendFault, receiveFault}[seed%5].inflict(victim)
 		s.within(255*time.Millisecond, "failover", s.servedElsewhere(victim))
 		s.run(s.upTo(40 * time.Second >> s.rng.IntN(8)))
-		mend()
+		repair()
 		s.within(3*time.Second, "agreement", func() bool { return s.disagreement() == nil })
 		s.run(40 * time.Second)
 		s.mustAgree()
@@ -65,12 +66,12 @@ func TestLastNodeTakesOverWhenAllWatchersDieWithTheOwner(t *testing.T) {
 	})
 }
 
-func TestWithoutAWitnessFailoverWaitsThreeSeconds(t *testing.T) {
+func TestWithoutAControlFailoverWaitsThreeSeconds(t *testing.T) {
 	eachSeed(t, 5, func(seed uint64) {
 		s := newSim(t, seed, 2, 1)
 		s.noGateway = true
 		owner := s.boot().owner(s.vips[0])
-		if !owner.warns(election.NoWitness) {
+		if !owner.warns(liveness.NoWitness) {
 			s.failf("no warning: %v", owner.machine.Warnings())
 		}
 		owner.powerOff()
@@ -85,9 +86,9 @@ func TestFlappingNodeTakesNothing(t *testing.T) {
 		s := settled(t, seed, 2+int(seed%2), 4)
 		flapper, f := s.owner(s.vips[0]), []fault{powerCut, pulledCable, blockedPort}[seed%3]
 		for flap := range 20 {
-			mend := f.inflict(flapper)
+			repair := f.inflict(flapper)
 			s.run(300*time.Millisecond + s.upTo(3*time.Second))
-			mend()
+			repair()
 			s.run(s.upTo(5 * time.Second))
 			for _, m := range s.moves {
 				if m.node == flapper && m.Link != "" {
@@ -105,10 +106,10 @@ func TestReturningNodeInABetterTierTakesItsAddressBack(t *testing.T) {
 		s := newSim(t, seed, 3, 1)
 		preferred, vip := s.nodes[0], s.vips[0]
 		s.api.setTiers(vip, func(n *simNode) int { return map[bool]int{false: 1}[n == preferred] })
-		mend := []fault{powerCut, pulledCable, blockedPort}[seed%3].inflict(s.boot().owner(vip))
+		repair := []fault{powerCut, pulledCable, blockedPort}[seed%3].inflict(s.boot().owner(vip))
 		s.within(255*time.Millisecond, "failover", s.servedElsewhere(preferred))
 		s.run(s.upTo(30 * time.Second))
-		mend()
+		repair()
 		s.run(10 * time.Second)
 		s.mustAgree()
 	})
@@ -118,9 +119,9 @@ func TestHealedPartitionHasOneOwnerWithinThreeSeconds(t *testing.T) {
 	eachSeed(t, 60, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%4), 6)
 		s.api.onLAN = seed%3 != 0
-		mend := partition.inflict(s.boot().nodes[0])
+		repair := partition.inflict(s.boot().nodes[0])
 		s.run(time.Second + s.upTo(50*time.Second))
-		mend()
+		repair()
 		s.run(3 * time.Second)
 		s.mustAgree()
 	})

@@ -19,7 +19,7 @@ func TestForgedAnswersUseUpNoMemory(t *testing.T) {
 	for i := range 1000 {
 		mac := view.MAC{6, 4: byte(i >> 8), byte(i)}
 		m.Hear(now, "eth0", frame.Frame{Kind: frame.Answer, Address: addr, Src: mac, MAC: mac})
-		if foreign := m.link("eth0").foreign; foreign[mac] != "cedar" || len(foreign) > macsPerAddress {
+		if foreign := m.link("eth0").speakerless; foreign[mac] != "cedar" || len(foreign) > macsPerAddress {
 			t.Fatalf("after %d answers it remembers %d MACs, the last as %q", i+1, len(foreign), foreign[mac])
 		}
 	}

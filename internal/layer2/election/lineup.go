@@ -4,21 +4,23 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 )
 
 // Lineup orders the candidates for an address as speakers that all hear each other do: the owner, if it is one of them,
 // and then its successors; or with no owner, by their right to a vacant address.
 func Lineup(candidates []placement.Candidate, owner string, hashKey netip.Addr) []placement.Candidate {
-	vacant := &address{plan: Plan{HashKey: hashKey}}
+	vacant := &Plan{HashKey: hashKey}
 	before := func(x, y placement.Candidate) bool {
 		switch {
 		case owner == "":
-			return vacant.outranks(x.Node, x.Tier, y.Node, y.Tier)
+			return vacant.outranks(x, y)
 		case x.Node == owner || y.Node == owner:
 			return x.Node == owner
 		}
-		return succeedsBefore(newNode(owner), newNode(x.Node), x.Tier, newNode(y.Node), y.Tier)
+		first, second := successor{liveness.NewNode(x.Node), x.Tier}, successor{liveness.NewNode(y.Node), y.Tier}
+		return first.before(second, liveness.NewNode(owner))
 	}
 	return slices.SortedFunc(slices.Values(candidates), func(x, y placement.Candidate) int {
 		switch {

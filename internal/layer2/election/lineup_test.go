@@ -7,7 +7,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
 
-func TestLineupForetellsTheOwnerAndItsHeir(t *testing.T) {
+func TestLineupForetellsTheOwnerAndItsSuccessor(t *testing.T) {
 	eachSeed(t, 20, func(seed uint64) {
 		s := settled(t, seed, 3+int(seed%4), 0)
 		vip := s.addAddress(election.WarnOfStrangers)
@@ -19,8 +19,8 @@ func TestLineupForetellsTheOwnerAndItsHeir(t *testing.T) {
 		lineup := election.Lineup(candidates, owner.name, vip)
 		owner.powerOff()
 		s.within(time.Second, "failover", s.servedElsewhere(owner))
-		if heir := s.owner(vip).name; lineup[0].Node != owner.name || lineup[1].Node != heir {
-			s.failf("the lineup was %v, and %s succeeded %s", lineup, heir, owner.name)
+		if successor := s.owner(vip).name; lineup[0].Node != owner.name || lineup[1].Node != successor {
+			s.failf("the lineup was %v, and %s succeeded %s", lineup, successor, owner.name)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package election_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -57,10 +58,23 @@ func TestLoadDoesNotGrowWithNodesTimesAddresses(t *testing.T) {
 		const probes = 3*20 + 2 + 1
 		steady := 2 * float64(addresses) / 30
 		if l.sent > probes+steady/float64(nodes) || l.heard > probes+2+steady {
-			t.Errorf("%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f", nodes, addresses, l.sent, l.heard)
+			t.Errorf(
+				"%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f",
+				nodes,
+				addresses,
+				l.sent,
+				l.heard,
+			)
 		}
 		if l.restWrites > 0 || l.failoverWrites > 2*l.share {
-			t.Errorf("%d nodes, %d addresses: %d writes at rest, and %d to move %d addresses", nodes, addresses, l.restWrites, l.failoverWrites, l.share)
+			t.Errorf(
+				"%d nodes, %d addresses: %d writes at rest, and %d to move %d addresses",
+				nodes,
+				addresses,
+				l.restWrites,
+				l.failoverWrites,
+				l.share,
+			)
 		}
 	}
 }
@@ -80,5 +94,22 @@ func BenchmarkLoad(b *testing.B) {
 			b.ReportMetric(float64(l.restWrites), "writes-at-rest")
 			b.ReportMetric(float64(l.failoverWrites)/float64(l.share), "writes/moved-address")
 		})
+	}
+}
+
+// A Tick that went through every address could run for long enough to be taken for a stall.
+func TestOneTickTakesOverOnlySoManyAddresses(t *testing.T) {
+	t.Parallel()
+	s := settled(t, 1, 2, 0)
+	for range 3000 {
+		vip := s.addAddress(election.WarnOfStrangers)
+		s.api.setTiers(vip, func(n *simNode) int { return slices.Index(s.nodes, n) })
+	}
+	s.run(25 * time.Second)
+	successor := s.nodes[1]
+	s.nodes[0].powerOff()
+	s.within(255*time.Millisecond, "failover", func() bool { return len(successor.owned) == len(s.vips) })
+	if successor.mostChanges > 1000 {
+		s.failf("one Tick changed %d addresses", successor.mostChanges)
 	}
 }

@@ -38,44 +38,30 @@ func (p *pacer) next(now time.Time) time.Time {
 // behind reports whether the bucket lacks two frames for each claim that waits.
 func (p *pacer) behind() bool { return len(p.claims) > 0 && p.tokens < float64(2*len(p.claims)) }
 
-func (p *pacer) enqueueAnnouncement(a *address) {
-	a.announcementQueued = true
-	if a.announced == 0 {
-		p.claims = append(p.claims, a)
-	} else {
-		p.repeats = append(p.repeats, a)
-	}
-}
-
-func (p *pacer) enqueueQuestion(a *address) {
-	a.inquiry.queued = true
-	p.questions = append(p.questions, a)
-}
-
-// drain sends what the bucket allows. An address that no longer wants its turn has cleared its flag, and is skipped.
-func (m *Machine) drain(l *link) {
+// drain sends what the bucket allows.
+func (l *link) drain() {
 	p := &l.pacer
-	p.refill(m.now)
-	for _, queue := range []*[]*address{&p.claims, &p.questions, &p.repeats} {
-		for len(*queue) > 0 && p.tokens >= 1 {
-			a := (*queue)[0]
-			*queue = (*queue)[1:]
-			switch {
-			case a.link != l:
-			case queue == &p.questions && a.inquiry.queued:
-				m.sendQuestion(a)
-			case queue != &p.questions && a.announcementQueued:
-				m.sendAnnouncement(a)
-			}
-			m.commit(a)
+	p.refill(l.m.now)
+	p.claims = l.serve(p.claims, (*address).sendAnnouncement)
+	p.questions = l.serve(p.questions, (*address).sendQuestion)
+	p.repeats = l.serve(p.repeats, (*address).sendAnnouncement)
+}
+
+// serve gives the addresses in a queue their turn while tokens last, and returns those that still wait.
+func (l *link) serve(queue []*address, send func(*address)) []*address {
+	for ; len(queue) > 0 && l.pacer.tokens >= 1; queue = queue[1:] {
+		if a := queue[0]; a.link == l {
+			send(a)
+			a.schedule()
 		}
 	}
+	return queue
 }
 
-// send transmits at once, and charges the bucket. Probes call it without queueing, since a late probe would look like
+// send transmits at once, and charges the bucket. Probes are sent without queueing, since a late probe would look like
 // a dead node; the debt that they can run up is capped, so that they cannot starve the addresses.
-func (m *Machine) send(l *link, f frame.Frame) {
+func (l *link) send(f frame.Frame) {
 	f.Src = l.MAC
 	l.pacer.tokens = max(l.pacer.tokens-1, -1)
-	m.actions.Send = append(m.actions.Send, Transmission{Link: l.Name, Frame: f})
+	l.m.actions.Send = append(l.m.actions.Send, Transmission{Link: l.Name, Frame: f})
 }

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"math"
-	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
+
+// Candidates have two orders. A vacant address goes to the one that outranks the others. An address whose owner fails
+// goes to the owner's first successor.
 
 // noTier is the tier of a node that is no candidate.
 const noTier = math.MaxInt
@@ -17,67 +21,66 @@ const noTier = math.MaxInt
 // watchers is the number of nodes that watch an owner: one to take over, and one in case that has failed too.
 const watchers = 2
 
-// hash is MetalLB's, so that replacing it moves no address.
-func hash(node string, key netip.Addr) [sha256.Size]byte {
-	return sha256.Sum256(key.AppendTo(append(append(make([]byte, 0, 128), node...), '#')))
-}
-
-func hashesFirst(a, b string, key netip.Addr) bool {
-	x, y := hash(a, key), hash(b, key)
+// hashesFirst orders two nodes by MetalLB's hash, so that replacing it moves no address.
+func (p *Plan) hashesFirst(a, b string) bool {
+	hash := func(node string) [sha256.Size]byte {
+		return sha256.Sum256(p.HashKey.AppendTo(append(append(make([]byte, 0, 128), node...), '#')))
+	}
+	x, y := hash(a), hash(b)
 	return bytes.Compare(x[:], y[:]) < 0
 }
 
-func (a *address) tierOf(node string) int {
-	for _, c := range a.plan.Candidates {
-		if c.Node == node {
-			return c.Tier
-		}
-	}
-	return noTier
-}
-
-func (a *address) recorded(node string) bool {
-	return slices.ContainsFunc(a.plan.Records, func(r Record) bool { return r.Node == node })
-}
-
-// outranks reports whether a candidate has the better right to a vacant address: by tier, then by being its recorded
+// outranks reports whether x has a better right than y to a vacant address: by tier, then by being its recorded
 // owner, then by hash.
-func (a *address) outranks(x string, xTier int, y string, yTier int) bool {
-	if xTier != yTier {
-		return xTier < yTier
+func (p *Plan) outranks(x, y placement.Candidate) bool {
+	if x.Tier != y.Tier {
+		return x.Tier < y.Tier
 	}
-	if a.recorded(x) != a.recorded(y) {
-		return a.recorded(x)
+	if p.recorded(x.Node) != p.recorded(y.Node) {
+		return p.recorded(x.Node)
 	}
-	return hashesFirst(x, y, a.plan.HashKey)
+	return p.hashesFirst(x.Node, y.Node)
 }
 
-// rivalry is where this node stands among the other candidates that can be expected to claim an address.
-type rivalry struct {
+// self is this node as a candidate.
+func (a *address) self() placement.Candidate {
+	return placement.Candidate{Node: a.m.options.Node, Tier: a.tier}
+}
+
+// availablePeer returns the peer of a candidate that can be expected to claim the address, or nil.
+func (a *address) availablePeer(c placement.Candidate) *liveness.Peer {
+	if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.Down() && p.Node.Lease == view.LeaseHeld {
+		return p
+	}
+	return nil
+}
+
+// rank is where this node stands among the other candidates that can be expected to claim an address.
+type rank struct {
 	// others counts them, and ahead those that outrank this node.
 	others, ahead int
 	// unheardAhead is true if one of those ahead has not been heard, so that its claim might not be either.
 	unheardAhead bool
 }
 
-func (m *Machine) rivalry(a *address) rivalry {
-	var r rivalry
+func (a *address) rank() rank {
+	var r rank
 	for _, c := range a.plan.Candidates {
-		p := m.peerNamed(a.link, c.Node, c.Link)
-		if p == nil || !p.available() {
+		p := a.availablePeer(c)
+		if p == nil {
 			continue
 		}
 		r.others++
-		if a.outranks(c.Node, c.Tier, m.self.name, a.tier) {
+		if a.plan.outranks(c, a.self()) {
 			r.ahead++
-			r.unheardAhead = r.unheardAhead || !p.heard || a.plan.KernelsAnswer
+			r.unheardAhead = r.unheardAhead || !p.Heard() || a.plan.KernelsAnswer
 		}
 	}
 	return r
 }
 
-// stagger is how long to leave a vacant address to those ahead. The first has time to learn of it, ask, and claim.
-// Past the twentieth the wait stops growing: claims that collide are settled like any others.
+// stagger is how long to leave a vacant address to the candidates ahead. The first has time to learn of it, ask, and
+// claim. Past the twentieth the wait stops growing: claims that collide are settled like any others.
 func stagger(ahead int) time.Duration {
 	if ahead == 0 {
 		return 0
@@ -85,69 +88,80 @@ func stagger(ahead int) time.Duration {
 	return 500*time.Millisecond + time.Duration(min(ahead, 20))*250*time.Millisecond
 }
 
-// succeedsBefore orders the successors of an owner. Within a tier the order depends on the owner alone, so that the
-// number of probe streams does not grow with the number of addresses.
-func succeedsBefore(owner, x *node, xTier int, y *node, yTier int) bool {
-	if xTier != yTier {
-		return xTier < yTier
+// recordedOwner is the node that Kubernetes says owns the address and may keep it, or nil if that is none or this one.
+func (a *address) recordedOwner() *liveness.Peer {
+	var owner *liveness.Peer
+	best := a.self()
+	for _, c := range a.plan.Candidates {
+		if !a.plan.recorded(c.Node) {
+			continue
+		}
+		if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.Down() && !p.LeaseGone() && a.plan.outranks(c, best) {
+			owner, best = p, c
+		}
 	}
-	return x.ring-owner.ring < y.ring-owner.ring
+	return owner
+}
+
+// successor is a node in the line of succession to an owner.
+type successor struct {
+	node *liveness.Node
+	tier int
+}
+
+// before orders the successors of an owner. Within a tier the order depends on the owner alone, so that the number of
+// peers that a node probes does not grow with the number of addresses.
+func (x successor) before(y successor, owner *liveness.Node) bool {
+	if x.tier != y.tier {
+		return x.tier < y.tier
+	}
+	return x.node.Hash-owner.Hash < y.node.Hash-owner.Hash
 }
 
 // placeInSuccession counts the nodes that succeed an owner before this one. Those that are no candidates come last:
 // they can only stand in.
-func (m *Machine) placeInSuccession(a *address, owner *peer) int {
-	place := 0
+func (a *address) placeInSuccession(owner *liveness.Peer) int {
+	place, self := 0, successor{a.m.monitor.Self(), a.tier}
 	for _, c := range a.plan.Candidates {
-		p := m.peerNamed(a.link, c.Node, c.Link)
-		if p != nil && p.node != owner.node && p.available() && !p.deaf() &&
-			succeedsBefore(owner.node, p.node, c.Tier, m.self, a.tier) {
+		p := a.availablePeer(c)
+		if p == nil || p.Node == owner.Node || p.Unreachable() {
+			continue
+		}
+		if (successor{p.Node, c.Tier}).before(self, owner.Node) {
 			place++
 		}
 	}
 	if a.tier != noTier || place >= watchers {
 		return place
 	}
-	for _, n := range m.nodes {
-		if n != owner.node && n.lease == view.LeaseHeld && succeedsBefore(owner.node, n, noTier, m.self, noTier) &&
-			a.tierOf(n.name) == noTier && m.canStandIn(a.link, n, owner) {
+	for n := range a.m.monitor.Nodes() {
+		if n != owner.Node && n.Lease == view.LeaseHeld && (successor{n, noTier}).before(self, owner.Node) &&
+			a.plan.tierOf(n.Name) == noTier && a.canStandIn(n, owner) {
 			place++
 		}
 	}
 	return place
 }
 
-func (m *Machine) canStandIn(l *link, n *node, owner *peer) bool {
-	return slices.ContainsFunc(n.links, func(v view.Link) bool {
-		p := l.byMAC[v.MAC]
-		return !v.NoCarrier && shareSubnet(v, owner.Link) && (p == nil || !p.gone())
+func (a *address) canStandIn(n *liveness.Node, owner *liveness.Peer) bool {
+	return slices.ContainsFunc(n.Links, func(v view.Link) bool {
+		p := a.link.KnownPeer(v.MAC)
+		return !v.NoCarrier && liveness.ShareSubnet(v, owner.Link) && (p == nil || !p.Failed())
 	})
 }
 
-// firstSuccessor is the node that would take an address from this one, or nil.
-func (m *Machine) firstSuccessor(a *address) *peer {
-	var first *peer
-	firstTier := noTier
+// firstSuccessor is the node that would take the address from this one, or nil.
+func (a *address) firstSuccessor() *liveness.Peer {
+	var first *liveness.Peer
+	var best successor
 	for _, c := range a.plan.Candidates {
-		p := m.peerNamed(a.link, c.Node, c.Link)
-		if p != nil && p.available() && !p.deaf() && (first == nil || succeedsBefore(m.self, p.node, c.Tier, first.node, firstTier)) {
-			first, firstTier = p, c.Tier
+		p := a.availablePeer(c)
+		if p == nil || p.Unreachable() {
+			continue
+		}
+		if s := (successor{p.Node, c.Tier}); first == nil || s.before(best, a.m.monitor.Self()) {
+			first, best = p, s
 		}
 	}
 	return first
-}
-
-// recordedOwner is the node that Kubernetes says owns an address and may keep it, or nil if that is none or this one.
-func (m *Machine) recordedOwner(a *address) *peer {
-	var best *peer
-	name, tier := m.self.name, a.tier
-	for _, c := range a.plan.Candidates {
-		if !a.recorded(c.Node) {
-			continue
-		}
-		if p := m.peerNamed(a.link, c.Node, c.Link); p != nil && !p.down() && !p.lapsed() && a.outranks(c.Node, c.Tier, name, tier) {
-			best, name, tier = p, c.Node, c.Tier
-		}
-	}
-	return best
 }

@@ -1,75 +1,60 @@
 package election
 
-import "net/netip"
+import "github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 
-// Doubts reports whether this node owns an address but may have been replaced. It must then not write its record
-// afresh, which others would take for insisting.
-func (m *Machine) Doubts(ip netip.Addr) bool {
-	a := m.addresses[ip]
-	return a != nil && a.unverified
+// displacedRecords counts the records of one other node that an owner has had deleted, and names the last.
+type displacedRecords struct {
+	count  int
+	lastID string
 }
 
-// strikes is what has become of one other node's records of an address since this node claimed it.
-type strikes struct {
-	id    string
-	count int
-}
-
-// reviewRecords settles, through the API, a contest between owners that cannot hear each other. An owner has every
-// other node's record deleted. A record may outlive its writer, so one says nothing; but a node that writes another is
-// alive and insists, and then rank decides.
-func (m *Machine) reviewRecords(a *address) {
-	if (a.rival != nil || a.unverified) && !a.link.cutOff() {
+// reviewRecords settles, through the API, a contest between owners that cannot hear each other, and returns the node
+// to yield to, if any. An owner has every other node's record deleted. A record may outlive its writer, so one says
+// nothing; but a node that writes another is alive and still claims the address, and then rank decides.
+func (o *ownership) reviewRecords(a *address) *liveness.Peer {
+	if (o.contest.rival != nil || a.state.name() == Unverified) && !a.link.CutOff() {
 		// The wire is about to tell.
-		return
+		return nil
 	}
 	for _, r := range a.plan.Records {
-		s := a.strikes[r.Node]
-		if r.Node == m.self.name || r.ID == s.id {
+		displaced := o.displaced[r.Node]
+		if r.Node == a.m.options.Node || r.ID == displaced.lastID {
 			continue
 		}
-		s = strikes{id: r.ID, count: s.count + 1}
-		if p := m.insister(a, r.Node, s.count); p != nil {
-			m.yield(a, p, true)
-			return
+		displaced = displacedRecords{count: displaced.count + 1, lastID: r.ID}
+		if winner := a.winnerByRecords(r.Node, displaced.count); winner != nil {
+			return winner
 		}
-		if a.strikes == nil {
-			a.strikes = map[string]strikes{}
+		if o.displaced == nil {
+			o.displaced = map[string]displacedRecords{}
 		}
-		a.strikes[r.Node] = s
-		m.actions.Displaced = append(m.actions.Displaced, Displacement{Address: a.ip, Record: r})
-		if a.announced > 0 && !a.announcementQueued {
-			// Clients may have heard the other's claim.
-			a.announced, a.debut = 1, false
-			m.announceSoon(a)
-		}
+		o.displaced[r.Node] = displaced
+		a.m.actions.Displaced = append(a.m.actions.Displaced, Displacement{Address: a.ip, Record: r})
+		// Clients may have heard the other node's claim.
+		a.announcer.repeatRun(a.m.now)
 	}
+	return nil
 }
 
-// insister returns the writer of a record if this node should leave the address to it.
-func (m *Machine) insister(a *address, node string, records int) *peer {
-	for _, c := range a.plan.Candidates {
-		if c.Node != node {
-			continue
-		}
-		p := m.peerNamed(a.link, c.Node, c.Link)
-		if p == nil || p.lapsed() {
-			return nil
-		}
-		if a.unverified && !p.gone() {
-			// This node is the one that is cut off.
-			return p
-		}
-		// One that is within earshot settles this on the wire, and its second record may be a write that came late.
-		if records < 2 || (records < 3 && p.heard && !p.gone()) || m.now.Sub(p.talkedAt) < handoverTime {
-			return nil
-		}
-		if p.gone() {
-			m.markUnheard(p)
-		}
-		if c.Tier < a.tier || (c.Tier == a.tier && hashesFirst(node, m.self.name, a.plan.HashKey)) {
-			return p
-		}
+// winnerByRecords returns a node that has written so many records, if this one should leave the address to it.
+func (a *address) winnerByRecords(node string, records int) *liveness.Peer {
+	c, _ := a.plan.candidate(node)
+	p := a.link.PeerNamed(c.Node, c.Link)
+	switch {
+	case p == nil || p.LeaseGone():
+		return nil
+	case a.state.name() == Unverified && !p.Failed():
+		// This node is the one that is cut off.
+		return p
+	case records < 2:
+		return nil
+	case (records < 3 && p.Heard() && !p.Failed()) || a.m.now.Sub(p.SpeakerTalkedAt()) < overlapTime:
+		// A node that can be heard settles this on the wire, and its second record may be a write that came late.
+		return nil
+	}
+	p.ProvenAlive()
+	if c.Tier < a.tier || (c.Tier == a.tier && a.plan.hashesFirst(node, a.m.options.Node)) {
+		return p
 	}
 	return nil
 }

@@ -106,7 +106,8 @@ func (a *simAPI) bestTier(vip netip.Addr) int {
 }
 
 func (a *simAPI) reaches(n *simNode) bool {
-	return !a.down && !n.cutFromAPI && !n.off && (!a.onLAN || (n.plugged() && !n.mute && !n.deaf && n.side == 0))
+	return !a.down && !n.cutFromAPI && !n.off &&
+		(!a.onLAN || (n.plugged() && !n.cannotSend && !n.cannotReceive && n.side == 0))
 }
 
 func (a *simAPI) editNode(i int, edit func(*view.Node)) {
@@ -161,7 +162,10 @@ func (a *simAPI) step() {
 func (a *simAPI) write(i int, n *simNode) {
 	a.deadlines[i] = a.sim.now.Add(a.sim.options.LeaseDuration)
 	if v := a.nodes[i]; v.Lease != view.LeaseHeld || v.Speaker.Links[0].NoCarrier != n.unplugged {
-		a.editNode(i, func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, &view.Speaker{Links: []view.Link{n.link()}} })
+		a.editNode(
+			i,
+			func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, &view.Speaker{Links: []view.Link{n.link()}} },
+		)
 	}
 	for _, d := range n.displaced {
 		if slices.Contains(a.plans[d.Address].Records, d.Record) {
@@ -176,12 +180,13 @@ func (a *simAPI) write(i int, n *simNode) {
 		return
 	}
 	// A speaker writes what its own view lacks, and twice a second at that.
-	mends := a.sim.now.Sub(epoch)%(500*time.Millisecond) == 0
+	repairs := a.sim.now.Sub(epoch)%(500*time.Millisecond) == 0
 	for _, vip := range a.sim.vips {
 		fresh := slices.ContainsFunc(a.sim.moves[max(0, len(a.sim.moves)-8):], func(m move) bool {
 			return m.node == n && m.Address == vip && a.sim.now.Sub(m.at) <= apiStep
 		})
-		if seen := n.seen.plans[vip]; seen != nil && (mends || fresh) && !n.machine.Doubts(vip) && hasRecord(seen, n) != n.owned[vip] {
+		if seen := n.seen.plans[vip]; seen != nil && (repairs || fresh) && !n.machine.Unverified(vip) &&
+			hasRecord(seen, n) != n.owned[vip] {
 			a.setRecord(vip, n, n.owned[vip])
 		}
 	}
@@ -242,6 +247,10 @@ func (a *simAPI) show(n *simNode) {
 // nodesFor is the nodes as one of them sees them: it knows its own link better than the API does.
 func (snap *snapshot) nodesFor(n *simNode) []*view.Node {
 	nodes := slices.Clone(snap.nodes)
-	nodes[slices.Index(n.sim.nodes, n)] = &view.Node{Name: n.name, Lease: view.LeaseHeld, Speaker: &view.Speaker{Links: []view.Link{n.link()}}}
+	nodes[slices.Index(n.sim.nodes, n)] = &view.Node{
+		Name:    n.name,
+		Lease:   view.LeaseHeld,
+		Speaker: &view.Speaker{Links: []view.Link{n.link()}},
+	}
 	return nodes
 }

@@ -18,10 +18,9 @@ type simNode struct {
 	mac  view.MAC
 	ip   netip.Addr
 
-	off, unplugged, blocked bool
-	// mute and deaf lose frames one way.
-	mute, deaf, dropsICMP bool
-	side                  int
+	off, unplugged, blocked              bool
+	cannotSend, cannotReceive, dropsICMP bool
+	side                                 int
 	// lag is how far behind its view of the API is; cutFromAPI freezes the view.
 	lag        time.Duration
 	cutFromAPI bool
@@ -43,6 +42,8 @@ type simNode struct {
 	second                     int64
 	// heard counts the frames that have reached its speaker.
 	heard int
+	// mostChanges is the most addresses that one Tick has gained or lost.
+	mostChanges int
 }
 
 // socketBuffer is the number of frames that wait for a stalled speaker.
@@ -140,9 +141,27 @@ func (n *simNode) hear(f frame.Frame) {
 	}
 }
 
+// tick runs the Machine until it has nothing left to do at this instant.
 func (n *simNode) tick() {
 	s := n.sim
-	actions := n.machine.Tick(s.now)
+	for ticks := 0; ticks == 0 || n.machine.Wake().Equal(s.now); ticks++ {
+		if ticks > 1000 {
+			s.failf("%v wants to wake at once for good, and would spin", n)
+		}
+		n.act(n.machine.Tick(s.now))
+	}
+	if wake := n.machine.Wake(); !wake.IsZero() && !wake.Equal(n.wake) {
+		n.wake = wake
+		s.after(wake.Sub(s.now), func() {
+			if n.machine != nil && !n.stalled && n.wake.Equal(wake) {
+				n.tick()
+			}
+		})
+	}
+}
+
+func (n *simNode) act(actions election.Actions) {
+	s := n.sim
 	for _, e := range actions.Entries {
 		n.table[e.Address] = e.MAC
 	}
@@ -157,19 +176,12 @@ func (n *simNode) tick() {
 			s.moves = append(s.moves, move{s.now, n, c})
 		}
 	}
-	n.displaced = append(n.displaced, actions.Displaced...)
-
-	if wake := n.machine.Wake(); !wake.IsZero() && !wake.Equal(n.wake) {
-		if !wake.After(s.now) {
-			s.failf("%v wants to wake at once, and would spin", n)
-		}
-		n.wake = wake
-		s.after(wake.Sub(s.now), func() {
-			if n.machine != nil && !n.stalled && n.wake.Equal(wake) {
-				n.tick()
-			}
-		})
+	for _, t := range actions.Transitions {
+		s.trace("%v: %s: %s -> %s", n, t.Address, t.From, t.To)
+		s.transitions[[2]election.State{t.From, t.To}] = true
 	}
+	n.displaced = append(n.displaced, actions.Displaced...)
+	n.mostChanges = max(n.mostChanges, len(actions.Changes))
 }
 
 func (n *simNode) count() {

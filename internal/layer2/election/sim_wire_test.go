@@ -49,6 +49,8 @@ type sim struct {
 	cache map[netip.Addr]view.MAC
 	// moves are all gains and losses, but for a speaker's taking back its own.
 	moves []move
+	// transitions are the changes of state that any address has made.
+	transitions map[[2]election.State]bool
 }
 
 type move struct {
@@ -85,9 +87,15 @@ func newSim(t testing.TB, seed uint64, nodes, addresses int) *sim {
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), options: election.DefaultOptions(), now: epoch,
 		byMAC: map[view.MAC]*simNode{}, byIP: map[netip.Addr]*simNode{},
 		strangers: map[netip.Addr]view.MAC{}, cache: map[netip.Addr]view.MAC{},
+		transitions: map[[2]election.State]bool{},
 	}
 	for i := range nodes {
-		n := &simNode{sim: s, name: fmt.Sprintf("node-%d", i), mac: view.MAC{2, 0, 0, 0, 1, byte(i)}, ip: netip.AddrFrom4([4]byte{10, 77, 1, byte(i)})}
+		n := &simNode{
+			sim:  s,
+			name: fmt.Sprintf("node-%d", i),
+			mac:  view.MAC{2, 0, 0, 0, 1, byte(i)},
+			ip:   netip.AddrFrom4([4]byte{10, 77, 1, byte(i)}),
+		}
 		s.nodes, s.byMAC[n.mac], s.byIP[n.ip] = append(s.nodes, n), n, n
 	}
 	s.api.start(s)
@@ -152,8 +160,8 @@ func (s *sim) carries(from, to *simNode) bool {
 		}
 		return n.side
 	}
-	sends := from == nil || (from.plugged() && !from.mute)
-	receives := to == nil || (to.plugged() && !to.deaf)
+	sends := from == nil || (from.plugged() && !from.cannotSend)
+	receives := to == nil || (to.plugged() && !to.cannotReceive)
 	return sends && receives && side(from) == side(to) && (!s.portsIsolated || from == nil || to == nil) && !s.lost()
 }
 
@@ -192,7 +200,8 @@ func (s *sim) hostsReceive(from *simNode, f frame.Frame) {
 	if f.Address == gatewayIP && !s.noGateway {
 		mac, answers = gatewayMAC, true
 	}
-	if f.Kind == frame.Question && answers && (f.Dst == view.MAC{} || f.Dst == mac) && s.carries(from, nil) && s.carries(nil, from) {
+	if f.Kind == frame.Question && answers && (f.Dst == view.MAC{} || f.Dst == mac) && s.carries(from, nil) &&
+		s.carries(nil, from) {
 		s.after(2*latency, func() { from.receive(f.Reply(mac, mac)) })
 	}
 }
@@ -243,7 +252,13 @@ func (s *sim) disagreement() error {
 			return fmt.Errorf("%s is on %v in tier %d, but the best is %d", vip, owner, tier, best)
 		}
 		if macs := s.answers(vip); len(macs) != 1 || s.cache[vip] != owner.mac {
-			return fmt.Errorf("%s is on %v, but the answers are %v and the client has %v", vip, owner, macs, s.cache[vip])
+			return fmt.Errorf(
+				"%s is on %v, but the answers are %v and the client has %v",
+				vip,
+				owner,
+				macs,
+				s.cache[vip],
+			)
 		}
 	}
 	return nil

@@ -75,7 +75,7 @@ func TestAddressMovesWhenTheSpeakerStaysAway(t *testing.T) {
 		s.options.StandIn = seed%4 != 0
 		vip := s.vips[0]
 		owner := s.boot().owner(vip)
-		mend := []fault{crash, stall}[seed%2].inflict(owner)
+		repair := []fault{crash, stall}[seed%2].inflict(owner)
 		s.run(s.options.LeaseDuration - time.Second)
 		s.mustNotHaveMoved()
 		if answered := len(s.answers(vip)) > 0; answered != s.options.StandIn {
@@ -83,7 +83,7 @@ func TestAddressMovesWhenTheSpeakerStaysAway(t *testing.T) {
 		}
 		s.within(2*time.Second, "the move", s.servedElsewhere(owner))
 		s.run(s.upTo(10 * time.Second))
-		mend()
+		repair()
 		s.run(5 * time.Second)
 		s.mustAgree()
 		if !s.servedElsewhere(owner)() {
@@ -95,9 +95,9 @@ func TestAddressMovesWhenTheSpeakerStaysAway(t *testing.T) {
 func TestSpeakerThatHasLostOnlyTheAPIKeepsItsAddresses(t *testing.T) {
 	eachSeed(t, 6, func(seed uint64) {
 		s := settled(t, seed, 2+int(seed%4), 3)
-		mend := []fault{lostAPI, apiOutage}[seed%2].inflict(s.owner(s.vips[0]))
+		repair := []fault{lostAPI, apiOutage}[seed%2].inflict(s.owner(s.vips[0]))
 		s.run(3 * time.Minute)
-		mend()
+		repair()
 		s.run(time.Minute)
 		s.mustNotHaveMoved()
 		s.mustAgree()

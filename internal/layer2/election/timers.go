@@ -54,43 +54,44 @@ func (h *timerHeap) Pop() any {
 	return a
 }
 
-// commit follows every change to an address: it files its next deadline, and publishes its line of the table.
-func (m *Machine) commit(a *address) {
-	a.due = earliest(a.askAt, a.announceAt, a.dropAt)
+// stateEnds is when the address's state is to end by itself, if ever.
+func (a *address) stateEnds() time.Time {
+	switch s := a.state.(type) {
+	case standingIn:
+		return s.until
+	case leaving:
+		return s.until
+	}
+	return time.Time{}
+}
+
+// schedule files the address's next deadline.
+func (a *address) schedule() {
+	timers := &a.m.timers
+	a.due = earliest(a.stateEnds(), a.query.due, a.announcer.due)
 	switch {
 	case a.timer == notQueued && !a.due.IsZero():
-		heap.Push(&m.timers, a)
+		heap.Push(timers, a)
 	case a.timer != notQueued && a.due.IsZero():
-		heap.Remove(&m.timers, a.timer)
+		heap.Remove(timers, a.timer)
 	case a.timer != notQueued:
-		heap.Fix(&m.timers, a.timer)
-	}
-
-	entry := Entry{Address: a.ip}
-	if a.link != nil {
-		entry.Link = a.link.Name
-		if a.owned {
-			entry.MAC = a.link.MAC
-		} else if a.standingIn {
-			entry.MAC = a.owner.MAC
-		}
-	}
-	if entry != a.entry {
-		a.entry = entry
-		m.actions.Entries = append(m.actions.Entries, entry)
+		heap.Fix(timers, a.timer)
 	}
 }
 
-// fire acts on one of an address's deadlines.
-func (m *Machine) fire(a *address) {
-	switch {
-	case due(a.dropAt, m.now):
-		m.drop(a)
-	case due(a.askAt, m.now):
-		m.inquire(a)
-	default:
-		a.announceAt = time.Time{}
-		a.link.pacer.enqueueAnnouncement(a)
+// fireTimers acts on the deadlines that have passed, as far as one Tick may.
+func (m *Machine) fireTimers() {
+	for work := 0; len(m.timers) > 0 && due(m.timers[0].due, m.now) && work < workPerTick; {
+		a := m.timers[0]
+		work += a.work()
+		switch {
+		case due(a.stateEnds(), m.now):
+			a.handle(timeUp{})
+		case due(a.query.due, m.now):
+			a.handle(a.advanceQuery())
+		default:
+			a.queueAnnouncement()
+			a.schedule()
+		}
 	}
-	m.commit(a)
 }

@@ -1,0 +1,94 @@
+package election
+
+import (
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Announcements go on for good at this interval: they are how speakers know that an address still has its owner.
+const steadyInterval = 30 * time.Second
+
+// takeoverGaps are the times between the announcements that follow a claim. The first is short, because a client that
+// misses the claim is cut off until the next.
+var takeoverGaps = []time.Duration{
+	100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
+}
+
+// newAddressGaps are for an address that has just been given out. No client waits for it, and every host on the LAN
+// pays for each broadcast, so it gets one repeat, for a cache that remembers an earlier holder.
+var newAddressGaps = []time.Duration{time.Second}
+
+const (
+	// An announcement that another node's frame provokes waits this long, so that a node about to yield has done so.
+	provokedDelay = 200 * time.Millisecond
+	// Nor does it follow the last within this time, so that two owners cannot make a storm.
+	provokedInterval = 500 * time.Millisecond
+)
+
+// announcer sends an owner's gratuitous ARP or unsolicited advertisements: a quick run, and then steadily.
+type announcer struct {
+	// gaps are those of the run. They are nil while it is stopped.
+	gaps []time.Duration
+	// sent counts the announcements since the run began, and sentAt is the time of the last.
+	sent   int
+	sentAt time.Time
+	// due is when to send the next. It is zero while one is queued.
+	due    time.Time
+	queued bool
+}
+
+func (n *announcer) start(now time.Time, gaps []time.Duration) {
+	*n = announcer{gaps: gaps, due: now, sentAt: n.sentAt}
+}
+
+func (n *announcer) stop() { *n = announcer{sentAt: n.sentAt} }
+
+// hasten brings the next announcement forward.
+func (n *announcer) hasten(now time.Time) {
+	if n.gaps != nil && !n.queued {
+		n.due = earliest(n.due, latest(now.Add(provokedDelay), n.sentAt.Add(provokedInterval)))
+	}
+}
+
+// repeatRun goes through the repeats of a takeover again.
+func (n *announcer) repeatRun(now time.Time) {
+	if n.sent > 0 && !n.queued {
+		n.gaps, n.sent = takeoverGaps, 1
+		n.hasten(now)
+	}
+}
+
+func (a *address) queueAnnouncement() {
+	n, p := &a.announcer, &a.link.pacer
+	n.due, n.queued = time.Time{}, true
+	if n.sent == 0 {
+		p.claims = append(p.claims, a)
+	} else {
+		p.repeats = append(p.repeats, a)
+	}
+}
+
+// sendAnnouncement is called when the pacer has room for an announcement that the address queued.
+func (a *address) sendAnnouncement() {
+	n, l, now := &a.announcer, a.link, a.m.now
+	if !n.queued {
+		return
+	}
+	f := frame.Frame{Kind: frame.Announcement, Address: a.ip, MAC: l.MAC}
+	l.send(f)
+	gap := steadyInterval
+	if n.sent < len(n.gaps) {
+		gap = n.gaps[n.sent]
+		// While other addresses are still cut off, the few hosts that heed only a reply wait for the next announcement.
+		if a.ip.Is4() && (n.sent > 0 || !l.pacer.behind()) {
+			f.AsReply = true
+			l.send(f)
+		}
+	} else if now.Sub(n.sentAt) >= steadyInterval {
+		// A host that has since been given the address by hand speaks up only when asked.
+		l.send(l.ServiceQuestion(a.ip, view.MAC{}))
+	}
+	n.queued, n.sent, n.sentAt, n.due = false, n.sent+1, now, now.Add(gap)
+}

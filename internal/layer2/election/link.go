@@ -1,0 +1,52 @@
+package election
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// link is one of this node's own links: the monitor's view of it, and what the election adds.
+type link struct {
+	*liveness.Link
+	m     *Machine
+	pacer pacer
+	// speakerless holds the names of the nodes that have no Speaker, by the MACs that they were heard to have.
+	speakerless        map[view.MAC]string
+	speakerlessAskedAt time.Time
+}
+
+// updateLinks brings the links into line with the monitor's.
+func (m *Machine) updateLinks() {
+	var links []*link
+	for _, monitored := range m.monitor.Links() {
+		l := m.link(monitored.Name)
+		if l == nil {
+			l = &link{Link: monitored, m: m, speakerless: map[view.MAC]string{}}
+			l.pacer.rate = float64(m.options.Rate)
+		}
+		links = append(links, l)
+	}
+	m.links = links
+}
+
+func (m *Machine) link(name string) *link {
+	return m.findLink(func(l *link) bool { return l.Name == name })
+}
+
+// linkFacing finds this node's link to the network of another node's link, or nil.
+func (m *Machine) linkFacing(other view.Link) *link {
+	if l := m.findLink(func(l *link) bool { return liveness.ShareSubnet(l.Link.Link, other) }); l != nil {
+		return l
+	}
+	return m.link(other.Name)
+}
+
+func (m *Machine) findLink(matches func(*link) bool) *link {
+	if i := slices.IndexFunc(m.links, matches); i >= 0 {
+		return m.links[i]
+	}
+	return nil
+}

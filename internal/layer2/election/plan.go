@@ -1,0 +1,53 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/placement"
+)
+
+// Plan is what Kubernetes says of an address.
+type Plan struct {
+	// HashKey is the address whose hash orders equal candidates. A Service's addresses share it, to share a node.
+	HashKey netip.Addr
+	// Candidates include nodes whose Lease has run out: such a node keeps what its speaker still answers for.
+	Candidates []placement.Candidate
+	Records    []Record
+	Strangers  StrangerPolicy
+	// KernelsAnswer is true if every node's kernel answers for the address, so that answers name no owner.
+	KernelsAnswer bool
+}
+
+// Record is a node's report, in a ServiceL2Status, that it owns an address.
+type Record struct {
+	Node string
+	// ID differs between a record and one that was written in its place.
+	ID string
+}
+
+// StrangerPolicy says what to do when a stranger, a host outside the cluster, answers for an address.
+type StrangerPolicy uint8
+
+// The policies for strangers.
+const (
+	WarnOfStrangers  StrangerPolicy = iota // the address is in service: report the host, and carry on
+	DeferToStrangers                       // it has never been announced: report the host, and leave the address to it
+	IgnoreStrangers                        // the user expects such answers
+)
+
+func (p *Plan) candidate(node string) (placement.Candidate, bool) {
+	if i := slices.IndexFunc(p.Candidates, func(c placement.Candidate) bool { return c.Node == node }); i >= 0 {
+		return p.Candidates[i], true
+	}
+	return placement.Candidate{Tier: noTier}, false
+}
+
+func (p *Plan) tierOf(node string) int {
+	c, _ := p.candidate(node)
+	return c.Tier
+}
+
+func (p *Plan) recorded(node string) bool {
+	return slices.ContainsFunc(p.Records, func(r Record) bool { return r.Node == node })
+}

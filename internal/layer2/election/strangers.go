@@ -1,0 +1,124 @@
+package election
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// A stranger is a host that answers for a Service address with a MAC that no Speaker lists. It is outside the cluster,
+// or it is a node without a Speaker, where MetalLB may still run.
+
+const (
+	// A stranger that was heard must miss this many queries in a row to have gone.
+	queriesToForget = 3
+	// A conflict that holds nothing up is looked at this often. It is also RFC 5227's least time between defences.
+	conflictInterval = 10 * time.Second
+	// Each of a node's cards on a link may answer for its address. Many more MACs than that are forged, and must not
+	// use up memory; the true ones are asked for again when they are next needed.
+	macsPerAddress = 16
+)
+
+// conflict is a stranger that has answered for an address, and the number of queries that it has missed since.
+type conflict struct {
+	view.Conflict
+	missed int
+}
+
+// Conflicts lists the addresses for which a host outside the cluster answers.
+func (m *Machine) Conflicts() []view.Conflict {
+	var conflicts []view.Conflict
+	for _, ip := range slices.SortedFunc(maps.Keys(m.conflicts), netip.Addr.Compare) {
+		conflicts = append(conflicts, m.conflicts[ip].Conflict)
+	}
+	return conflicts
+}
+
+// forgetSpeakersAmongStrangers is needed because a node's MAC can be heard before its Speaker is seen.
+func (m *Machine) forgetSpeakersAmongStrangers() {
+	maps.DeleteFunc(m.conflicts, func(_ netip.Addr, c conflict) bool { return m.nodeWith(c.MAC) != nil })
+	for _, l := range m.links {
+		maps.DeleteFunc(l.speakerless, func(mac view.MAC, _ string) bool {
+			_, listed := m.monitor.NodeWith(mac)
+			return listed
+		})
+	}
+}
+
+// hearStranger takes in a stranger's answer or announcement.
+func (a *address) hearStranger(f frame.Frame) {
+	if _, known := a.link.speakerless[f.MAC]; !known {
+		a.link.askSpeakerlessNodes()
+	}
+	switch {
+	case f.Kind == frame.Announcement && f.Dst != view.MAC{}:
+		// Linux's proxy ARP replies so to an announcement. A host that has the address answers questions too.
+	case a.query.open:
+		a.query.findings.stranger = f.MAC
+	default:
+		a.handle(strangerHeard{answer: f.Kind == frame.Answer})
+	}
+}
+
+// takenByStranger notes the stranger that answered a query, or the lack of one, and reports whether the address must
+// be left alone for now, and why.
+func (a *address) takenByStranger(mac view.MAC) (reason.Why, bool) {
+	if node, ok := a.link.speakerless[mac]; ok {
+		// It is most likely MetalLB, which is being replaced and would never yield.
+		return causeSpeakerlessNode(node), true
+	}
+	conflicts := a.m.conflicts
+	c, known := conflicts[a.ip]
+	_, listed := a.m.monitor.NodeWith(mac)
+	if mac != (view.MAC{}) && !listed {
+		c, known = conflict{Conflict: view.Conflict{Address: a.ip, MAC: mac, Link: a.link.Name}}, true
+	} else {
+		c.missed++
+	}
+	if !known || c.missed >= queriesToForget || a.plan.Strangers == IgnoreStrangers {
+		delete(conflicts, a.ip)
+		return reason.Why{}, false
+	}
+	conflicts[a.ip] = c
+	return causeAddressInUse(c.MAC), a.plan.Strangers == DeferToStrangers
+}
+
+// yieldToStranger ends this node's ownership if the address is taken by a stranger. If not, it returns nil.
+func (a *address) yieldToStranger(mac view.MAC) state {
+	why, taken := a.takenByStranger(mac)
+	if !taken {
+		return nil
+	}
+	f := a.release(why)
+	f.leaveToStranger(a)
+	return f.resume(a)
+}
+
+// askSpeakerlessNodes asks for the addresses of the nodes that have no Speaker, to learn whether a stranger is one.
+func (l *link) askSpeakerlessNodes() {
+	m := l.m
+	if m.now.Sub(l.speakerlessAskedAt) < time.Second {
+		return
+	}
+	l.speakerlessAskedAt = m.now
+	for _, addr := range slices.SortedFunc(maps.Keys(m.speakerless), netip.Addr.Compare) {
+		if slices.ContainsFunc(l.Addresses, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+			l.send(l.HostQuestion(addr, view.MAC{}))
+		}
+	}
+}
+
+// noteSpeakerlessNode remembers the MAC in an answer about the address of a node that has no Speaker.
+func (l *link) noteSpeakerlessNode(f frame.Frame) {
+	if name, ok := l.m.speakerless[f.Address]; ok {
+		if len(l.speakerless) >= macsPerAddress*len(l.m.speakerless) {
+			clear(l.speakerless)
+		}
+		l.speakerless[f.MAC] = name
+	}
+}

@@ -1,0 +1,223 @@
+package liveness
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// A silent peer may be dead, or this node may be the one that is cut off. To tell which, other hosts are probed as
+// controls: the gateways, and a few nodes. A miss counts against a peer only while a control answers.
+
+const (
+	// A peer that has failed, or has never been heard, is tried this often: enough to notice a healed partition in 3 s.
+	slowProbeInterval = 500 * time.Millisecond
+	// This many slow probes in a round greet 200 nodes in under 3 s.
+	slowProbesPerRound = 4
+	// A peer that misses this many slow probes is unreachable. Three seconds outlast any loss on a usable network.
+	greetings = 6
+	// Switches limit the rate of ARP, so a peer that drops echoes is probed only in every fourth round.
+	roundsPerARPProbe = 4
+	// A peer must answer this many echoes in a row to be probed by echo again. One that limits their rate cannot.
+	cleanEchoes = 8
+	// With no control, a peer has failed after this long, which at least rides out a link's renegotiation.
+	waitWithoutControl = 3 * time.Second
+	// Two nodes beside the gateway make it unlikely that loss alone hides every control.
+	controlNodes = 2
+)
+
+// probeRecord is the history of the probes to one peer. It counts rounds, not time, so that a node that was stalled
+// accuses nobody.
+type probeRecord struct {
+	// sentIn is the round of the probe that is yet to be judged, or 0. nextIn is the round of the next probe.
+	sentIn, nextIn int
+	// answered and echoed say whether that probe got any reply, and an echo reply.
+	answered, echoed bool
+	// misses counts the unanswered probes in a row, and confirmedMisses those during which a control did answer.
+	misses, confirmedMisses int
+	// missedAt is when the first of the missed probes was sent.
+	missedAt time.Time
+	// dropsEchoes is true if the peer answers only ARP or NDP. contrary counts the probes in a row that say otherwise.
+	dropsEchoes bool
+	contrary    int
+}
+
+func (r *probeRecord) begin(round, rounds int) {
+	r.sentIn, r.nextIn, r.answered, r.echoed = round, round+rounds, false, false
+}
+
+// needsFastProbes reports whether the peer is probed in every round, because this node would act on its failure.
+func (p *Peer) needsFastProbes() bool {
+	return p.kernel == answering && p.target.IsValid() && (len(p.watched.all) > 0 || p.successor > 0 || p.suspect)
+}
+
+// runRound judges the last probes on the link, and sends the next.
+func (l *Link) runRound() {
+	l.roundAt = time.Time{}
+	if !slices.ContainsFunc(l.peers, func(p *Peer) bool { return p.Node != nil }) {
+		l.setIsolated(false)
+		return
+	}
+	l.roundAt = l.monitor.now.Add(l.monitor.options.ProbeInterval)
+	if l.NoCarrier {
+		return
+	}
+	l.round++
+	controlsSilent := false
+	for _, p := range l.peers {
+		if p.probes.sentIn != 0 && l.round >= p.probes.nextIn {
+			p.judgeProbe()
+		}
+		controlsSilent = controlsSilent || p.missesWithControls()
+	}
+	l.setIsolated(controlsSilent && (l.isolated || l.round-l.answeredIn > 2))
+	l.sendProbes()
+}
+
+// missesWithControls reports whether the peer has gone silent, and so have all the hosts that could be its control.
+func (p *Peer) missesWithControls() bool {
+	return p.needsFastProbes() && !p.LeaseGone() && p.probes.misses >= 2 && p.probes.confirmedMisses == 0 &&
+		p.hasControl()
+}
+
+func (l *Link) sendProbes() {
+	slow, missed := 0, false
+	for i := range l.peers {
+		// Each round starts further on, so that peers that never answer do not use up the others' slow probes.
+		p := l.peers[(i+l.round*slowProbesPerRound)%len(l.peers)]
+		p.checkSpeaker()
+		switch {
+		case l.round < p.probes.nextIn || !p.target.IsValid():
+		case p.needsFastProbes():
+			missed = missed || p.probes.misses > 0
+			p.sendFastProbe()
+		case p.kernel != answering && slow < slowProbesPerRound:
+			slow++
+			p.probes.begin(l.round, max(1, int(slowProbeInterval/l.monitor.options.ProbeInterval)))
+			p.askKernel()
+		}
+	}
+	if missed {
+		l.probeControls()
+	}
+}
+
+// sendFastProbe sends one echo while all is well. After a miss it sends two echoes and two questions: loss then has to
+// take 13 probes in a row to fail the peer, a firewall that starts dropping echoes does not, and the questions refresh
+// the peer's neighbour entry for this node, without which its kernel could not reply.
+func (p *Peer) sendFastProbe() {
+	r := &p.probes
+	rounds := 1
+	if r.dropsEchoes || r.misses > 2*p.via.monitor.options.ProbeMisses {
+		rounds = roundsPerARPProbe
+	}
+	r.begin(p.via.round, rounds)
+	for range 1 + min(r.misses, 1) {
+		p.via.send(frame.Frame{Kind: frame.Echo, Address: p.target})
+		if r.dropsEchoes || r.misses > 0 {
+			p.askKernel()
+		}
+	}
+}
+
+// askKernel sends the peer an ARP request or a neighbour solicitation for its own address.
+func (p *Peer) askKernel() {
+	to := p.MAC
+	if p.Node == nil && p.via.isolated {
+		// The gateway may have been replaced.
+		to = view.MAC{}
+	}
+	p.via.send(p.via.HostQuestion(p.target, to))
+}
+
+func (p *Peer) canBeControl() bool {
+	return p.kernel == answering && !p.LeaseGone() && p.target.IsValid()
+}
+
+func (p *Peer) hasControl() bool {
+	return slices.ContainsFunc(p.via.peers, func(other *Peer) bool { return other != p && other.canBeControl() })
+}
+
+// probeControls asks the gateways and a few nodes, and other nodes each round for as long as none answers. Peers that
+// get fast probes are being asked already.
+func (l *Link) probeControls() {
+	if l.round-l.answeredIn > 1 {
+		l.firstControl += controlNodes
+	}
+	asked := 0
+	for i := range l.peers {
+		p := l.peers[(l.firstControl+i)%len(l.peers)]
+		if !p.canBeControl() || p.needsFastProbes() || (p.Node != nil && asked == controlNodes) {
+			continue
+		}
+		if p.Node != nil {
+			asked++
+		}
+		p.askKernel()
+	}
+}
+
+// judgeProbe counts the peer's last probe as answered or missed.
+func (p *Peer) judgeProbe() {
+	r, m := &p.probes, p.via.monitor
+	sentIn, rounds := r.sentIn, r.nextIn-r.sentIn
+	r.sentIn = 0
+	if r.answered {
+		if p.needsFastProbes() {
+			r.judgeEchoes(m.options.ProbeMisses)
+		}
+		p.suspect = false
+		return
+	}
+	if r.misses++; r.misses == 1 {
+		r.missedAt = m.now.Add(-time.Duration(rounds) * m.options.ProbeInterval)
+	}
+	if r.misses > 1 && p.via.answeredIn >= sentIn {
+		r.confirmedMisses++
+	}
+	switch {
+	case p.kernel == unheard && r.misses == greetings:
+		m.changed()
+	case p.kernel == failed && p.outlivesItsLease():
+		p.ProvenAlive()
+	case p.needsFastProbes() && p.missedTooMany(rounds):
+		p.kernel, p.failedAt, p.suspect = failed, m.now, false
+		m.emit(Event{Kind: PeerFailed, Link: p.via, Peer: p})
+	}
+	if p.Node != nil && p.Unreachable() && r.misses%greetings == 0 {
+		m.emit(Event{Kind: PeerStillUnheard, Link: p.via, Peer: p})
+	}
+}
+
+// missedTooMany reports whether the peer has failed. Its last probe had the given number of rounds to itself.
+func (p *Peer) missedTooMany(rounds int) bool {
+	options := p.via.monitor.options
+	if p.probes.confirmedMisses >= options.ProbeMisses-1 {
+		return true
+	}
+	fast := min(p.probes.misses, 2*options.ProbeMisses+1)
+	silence := time.Duration(fast+(p.probes.misses-fast)*rounds) * options.ProbeInterval
+	return !p.hasControl() && silence >= waitWithoutControl
+}
+
+// judgeEchoes notices when a peer that answers has begun, or ceased, to drop echoes.
+func (r *probeRecord) judgeEchoes(missesAllowed int) {
+	if r.echoed != r.dropsEchoes {
+		r.contrary = 0
+		return
+	}
+	r.contrary++
+	if (r.dropsEchoes && r.contrary >= cleanEchoes) || (!r.dropsEchoes && r.contrary >= missesAllowed) {
+		r.dropsEchoes, r.contrary = !r.dropsEchoes, 0
+	}
+}
+
+// outlivesItsLease reports whether a failed peer still has its Lease, long after a dead node's would have run out.
+func (p *Peer) outlivesItsLease() bool {
+	m := p.via.monitor
+	limit := 2 * m.options.LeaseDuration
+	return m.HasAPI() && p.Node.Lease == view.LeaseHeld && !p.NoCarrier &&
+		m.now.Sub(p.failedAt) > limit && m.now.Sub(m.apiSince) > limit
+}

@@ -1,0 +1,81 @@
+package liveness
+
+import (
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// One question a second finds a dead speaker soon enough, since its node's kernel still forwards.
+	speakerCheckInterval = time.Second
+	// After a miss the questions come faster, so that four misses and the wait for the first take under 2 s.
+	speakerCheckRetry  = 200 * time.Millisecond
+	speakerCheckMisses = 4
+)
+
+// speakerCheck tells whether a peer's speaker, rather than its kernel, is there. It asks for Service addresses, for
+// which only a speaker answers.
+type speakerCheck struct {
+	// due is when to ask next. Each question counts among the misses until it is answered.
+	due    time.Time
+	misses int
+	// turn picks the address to ask for.
+	turn int
+	// talkedAt is when the speaker last asked or answered a question.
+	talkedAt time.Time
+}
+
+// SpeakerSilent reports whether a watched peer's speaker has stopped answering.
+func (p *Peer) SpeakerSilent() bool { return p.speaker.misses > speakerCheckMisses }
+
+// SpeakerTalkedAt is when the peer's speaker was last heard to ask or answer a question.
+func (p *Peer) SpeakerTalkedAt() time.Time { return p.speaker.talkedAt }
+
+func (p *Peer) checkSpeaker() {
+	l, check := p.via, &p.speaker
+	now := l.monitor.now
+	if len(p.watched.all) == 0 || p.kernel != answering || l.isolated || now.Before(check.due) {
+		return
+	}
+	if !p.SpeakerSilent() {
+		if check.misses++; p.SpeakerSilent() {
+			l.monitor.changed()
+		}
+	}
+	check.due = now.Add(speakerCheckRetry)
+	if p.SpeakerSilent() {
+		check.due = now.Add(speakerCheckInterval)
+	}
+	to := p.MAC
+	if check.misses == speakerCheckMisses-1 {
+		// The address may have moved unnoticed, so everyone is asked once before the speaker counts as silent.
+		to = view.MAC{}
+	}
+	check.turn++
+	l.send(l.ServiceQuestion(p.watched.at(check.turn), to))
+}
+
+// SpeakerAsked notes a question from the peer about a Service address.
+func (p *Peer) SpeakerAsked() { p.speaker.talkedAt = p.via.monitor.now }
+
+// SpeakerAnnounced notes the peer's announcement of a Service address.
+func (p *Peer) SpeakerAnnounced() {
+	m := p.via.monitor
+	if p.SpeakerSilent() {
+		m.changed()
+	}
+	p.speaker.misses, p.speaker.due = 0, m.now.Add(speakerCheckInterval)
+	if p.kernel == unheard && !p.target.IsValid() {
+		// A peer with no address to probe is known by its speaker alone.
+		p.kernelAnswered()
+	}
+}
+
+// SpeakerAnswered notes the peer's answer for a Service address. It heard a question and its answer arrived, which is
+// all that a probe of its kernel would show.
+func (p *Peer) SpeakerAnswered() {
+	p.SpeakerAnnounced()
+	p.kernelAnswered()
+	p.speaker.talkedAt = p.via.monitor.now
+}
