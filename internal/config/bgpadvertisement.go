@@ -21,6 +21,11 @@ type bgpAdvertisement struct {
 	coverage
 }
 
+// SendsTo reports whether an advertisement is for the peer of this name.
+func (ad BGPAdvertisement) SendsTo(peer string) bool {
+	return len(ad.Peers) == 0 || slices.Contains(ad.Peers, peer)
+}
+
 func (l *loader) loadBGPAdvertisements(pools *poolSet, aliases aliasSet) {
 	peers := l.inForce(KindPeer)
 	shapes := map[*Pool]poolShape{}
@@ -100,43 +105,6 @@ func (l *loader) checkPeers(o *object, named, peers []string) {
 			l.warnOfMissing(o, item("spec.peers", i), KindPeer, name, peers, "")
 		}
 	}
-}
-
-// poolShape is the shortest aggregation length that a pool allows in each family, or -1 for a family that it lacks.
-type poolShape struct{ v4, v6 int }
-
-// shapeOf measures a range by the largest CIDR within it, as MetalLB does, so that what it took keeps its routes.
-func shapeOf(pool *Pool) poolShape {
-	shape := poolShape{-1, -1}
-	for _, r := range pool.Ranges {
-		shortest := r.From().BitLen()
-		for _, prefix := range r.Prefixes() {
-			shortest = min(shortest, prefix.Bits())
-		}
-		if r.From().Is4() {
-			shape.v4 = max(shape.v4, shortest)
-		} else {
-			shape.v6 = max(shape.v6, shortest)
-		}
-	}
-	return shape
-}
-
-// fitAggregation falls back on host routes for a pool that is smaller than the aggregate. The mistake may be in the
-// pool, so it must not silence the advertisement's other pools, and no route may claim more than the pool has.
-func fitAggregation(o *object, ad BGPAdvertisement, pool string, shape poolShape) BGPAdvertisement {
-	fit := func(field string, length *int, shortest, host int) {
-		if *length < shortest {
-			o.fail(field, InvalidAggregation,
-				fmt.Sprintf("a /%d is wider than an entry of pool %q, which gets /%d routes instead",
-					*length, pool, host),
-				fmt.Sprintf("use %d or more, or leave that pool out", shortest))
-			*length = host
-		}
-	}
-	fit("spec.aggregationLength", &ad.AggregationLength, shape.v4, hostBitsV4)
-	fit("spec.aggregationLengthV6", &ad.AggregationLengthV6, shape.v6, hostBitsV6)
-	return ad
 }
 
 func sameRoutes(a, b BGPAdvertisement, shape poolShape) bool {

@@ -24,6 +24,24 @@ const (
 	longestTime = math.MaxUint16 * time.Second
 )
 
+// Connection identifies the TCP connection that a peer opens from a node. A router takes only one of each.
+type Connection struct {
+	address, source netip.Addr
+	link, vrf       string
+	port            uint16
+}
+
+// Connection returns a value that is equal for two peers that would open the same connection.
+func (p Peer) Connection() Connection {
+	return Connection{p.Address, p.SourceAddress, p.Interface, p.VRF, p.Port}
+}
+
+// ASN returns the AS number that the nodes show to the router.
+func (p Peer) ASN() uint32 { return cmp.Or(p.LocalASN, p.MyASN) }
+
+// IBGP reports whether the router is in the AS that the nodes show to it.
+func (p Peer) IBGP() bool { return p.PeerASN == p.ASN() || p.DynamicASN == Internal }
+
 // peer is a Peer whose references have yet to be followed.
 type peer struct {
 	Peer
@@ -37,12 +55,7 @@ func (l *loader) loadPeers() []Peer {
 	}
 	profileNames := l.inForce(KindBFDProfile)
 
-	type session struct {
-		address, source netip.Addr
-		link, vrf       string
-		port            uint16
-	}
-	sessions := map[session][]parsed[peer]{}
+	sessions := map[Connection][]parsed[peer]{}
 	var peers []Peer
 	for _, s := range parseAll(l, KindPeer, l.parsePeer) {
 		p := s.value.Peer
@@ -53,7 +66,7 @@ func (l *loader) loadPeers() []Peer {
 			l.warnOfMissing(s.object, "spec.bfdProfile", KindBFDProfile, s.value.profile, profileNames,
 				", so the session runs without BFD")
 		}
-		key := session{p.Address, p.SourceAddress, p.Interface, p.VRF, p.Port}
+		key := p.Connection()
 		others := sessions[key]
 		sameNodes := func(other parsed[peer]) bool { return alwaysOverlap(other.value.NodeSelectors, p.NodeSelectors) }
 		if i := slices.IndexFunc(others, sameNodes); i >= 0 {
@@ -127,11 +140,17 @@ func parseASNs(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 }
 
 func parseEndpoints(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
-	p.Address = o.address("spec.peerAddress", spec.PeerAddress)
+	p.Address = o.zonedAddress("spec.peerAddress", spec.PeerAddress)
+	source := o.zonedAddress("spec.sourceAddress", spec.SourceAddress)
+	if !source.IsUnspecified() {
+		p.SourceAddress = source.WithZone("")
+	}
 	switch {
 	case spec.PeerAddress == "" && spec.Interface == "":
 		o.fail("spec.peerAddress", InvalidValue, "it is missing",
 			"give the router's address, or set interface for an unnumbered session")
+	case isLinkLocal6(p.Address):
+		parseLink(o, spec, source.Zone(), p)
 	case spec.PeerAddress != "" && spec.Interface != "":
 		o.fail("spec.interface", InvalidValue,
 			fmt.Sprintf("%s is set as well as peerAddress %s", document.Quote(spec.Interface),
@@ -141,15 +160,9 @@ func parseEndpoints(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	case p.Address.IsUnspecified() || p.Address.IsMulticast():
 		o.fail("spec.peerAddress", InvalidAddress, document.Quote(spec.PeerAddress)+" cannot be dialled",
 			"give the router's own address")
-	case p.Address.Is6() && p.Address.IsLinkLocalUnicast() && spec.VRF == "":
-		o.warn("spec.peerAddress", DoubtfulAddress,
-			document.Quote(spec.PeerAddress)+" is link-local, and names no link", "set interface in its place")
 	}
 	if spec.VRF != "" {
 		o.checkInterface("spec.vrf", spec.VRF)
-	}
-	if source := o.address("spec.sourceAddress", spec.SourceAddress); !source.IsUnspecified() {
-		p.SourceAddress = source
 	}
 	if p.SourceAddress.IsValid() && p.Address.IsValid() && p.SourceAddress.Is4() != p.Address.Is4() {
 		o.fail("spec.sourceAddress", InvalidAddress, fmt.Sprintf("%s and peerAddress %s are of different families",
@@ -163,6 +176,40 @@ func parseEndpoints(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	case !id.IsUnspecified():
 		p.RouterID = id
 	}
+}
+
+func isLinkLocal6(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUnicast() }
+
+// parseLink gives a link-local router's address its link as a zone. The link may be named by that address's own zone,
+// by the source address's, or by the field interface.
+func parseLink(o *object, spec *v1beta2.BGPPeerSpec, sourceZone string, p *Peer) {
+	link := cmp.Or(p.Address.Zone(), spec.Interface, sourceZone)
+	p.Address, p.Interface = p.Address.WithZone(link), ""
+	if link == "" {
+		if spec.VRF == "" {
+			o.warn("spec.peerAddress", DoubtfulAddress,
+				document.Quote(spec.PeerAddress)+" is link-local, and names no link",
+				fmt.Sprintf("add the nodes' interface, as in %s%%eth0", p.Address))
+		}
+		return
+	}
+	o.checkInterface("spec.peerAddress", link)
+	disagree := func(field, other string) {
+		if other != "" && other != link {
+			o.fail(field, InvalidValue, fmt.Sprintf("it names the link %s, but the router is on %s",
+				document.Quote(other), document.Quote(link)), "name the link once")
+		}
+	}
+	disagree("spec.interface", spec.Interface)
+	disagree("spec.sourceAddress", sourceZone)
+}
+
+// zonedAddress is address for a field in which a link-local address may name its link, as fe80::1%eth0 does.
+func (o *object) zonedAddress(field, text string) netip.Addr {
+	if addr, err := netip.ParseAddr(tidy(text)); err == nil && isLinkLocal6(addr) && !addr.Is4In6() {
+		return addr
+	}
+	return o.address(field, text)
 }
 
 // address returns the zero Addr for a field that is unset or wrong.
@@ -187,9 +234,9 @@ func parseTimers(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	// Exports from older versions of MetalLB spell out both unset timers as 0s. Only a lone zero is somebody's choice.
 	if hold == 0 && spec.HoldTime != "" && spec.KeepaliveTime == "" && !o.failed() {
 		o.warn("spec.holdTime", DoubtfulValue,
-			document.Quote(spec.HoldTime)+" turns keepalives off, so without BFD a dead node's routes stay for ever",
-			"remove it, unless you mean that")
-		return
+			fmt.Sprintf("%s asks for a session without keepalives, which is not supported, so %.0fs is used",
+				document.Quote(spec.HoldTime), defaultHoldTime.Seconds()),
+			fmt.Sprintf("remove it, or use %s to %.0fs", leastHoldTime, longestTime.Seconds()))
 	}
 	p.HoldTime = cmp.Or(hold, min(keepalive*keepalivesPerHold, longestTime), defaultHoldTime)
 	p.KeepaliveTime = cmp.Or(keepalive, (p.HoldTime / keepalivesPerHold).Truncate(time.Second))

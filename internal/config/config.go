@@ -133,14 +133,14 @@ type Peer struct {
 	// Exactly one of PeerASN and DynamicASN is set.
 	PeerASN    uint32
 	DynamicASN DynamicASN
-	// Exactly one of Address and Interface is set.
+	// Exactly one of Address and Interface is set. A link-local Address has its link as its zone, if one was named.
 	Address   netip.Addr
 	Interface string
 	Port      uint16
 	// SourceAddress and RouterID are the zero Addr if unset.
 	SourceAddress netip.Addr
 	RouterID      netip.Addr
-	// HoldTime and KeepaliveTime have their defaults filled in; both are 0 if the user turned keepalives off.
+	// HoldTime and KeepaliveTime have their defaults filled in.
 	HoldTime      time.Duration
 	KeepaliveTime time.Duration
 	// ConnectTime is 0 if unset.

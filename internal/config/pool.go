@@ -58,13 +58,8 @@ func (p *Pool) ListsAlone(addr netip.Addr) bool {
 
 // Size counts the distinct addresses that the pool lists, less those that avoidBuggyIPs leaves out.
 func (p *Pool) Size() *big.Int {
-	var distinct netipx.IPSetBuilder
-	for _, r := range p.Ranges {
-		distinct.AddRange(r)
-	}
-	set, _ := distinct.IPSet() // It fails only on ranges that are not valid, and a pool has none.
 	size := new(big.Int)
-	for _, r := range set.Ranges() {
+	for _, r := range joinRanges(p.Ranges) {
 		size.Add(size, RangeSize(r))
 		if p.AvoidBuggyIPs && r.From().Is4() {
 			size.Sub(size, big.NewInt(CountBuggy(r)))

@@ -27,6 +27,10 @@ var samples = map[string]struct {
 }{
 	"advertisement-names-missing-pool": {pools: attic, problems: []string{unspoken,
 		`warning ~ :18: L2Advertisement/wire ~ "atic" does not exist ~ did you mean "attic"?`}},
+	"aggregate-local-beside-cluster": {pools: "routed 10.77.8.0-10.77.8.255 bgp:uplink"},
+	"aggregate-over-range": {"routed 10.77.8.1-10.77.8.254 bgp:uplink", nil, func(c *config.Config) bool {
+		return c.Pools[0].BGP[0].AggregationLength == 24
+	}},
 	"bad-pool-beside-good-pool": {pools: atticL2,
 		problems: []string{`error ~ :18: IPAddressPool/cellar ~ "10.77.0.251-10.77.0.259" has the octet "259"`}},
 	"bfd-echo-with-multihop": {atticBGP, []string{"warning ~ BFDProfile/quick ~ echo mode is ignored"},
@@ -50,6 +54,9 @@ var samples = map[string]struct {
 		func(c *config.Config) bool {
 			return len(c.Peers) == 2 && c.Peers[1].HoldTime == 90*time.Second
 		}},
+	"bgppeer-link-local-with-zone": {holds: func(c *config.Config) bool {
+		return c.Peers[0].Address == ip("fe80::2%eth0")
+	}},
 	"bgppeer-missing-bfd-profile": {atticBGP,
 		[]string{`warning ~ BFDProfile "quick" does not exist ~ runs without BFD`}, func(c *config.Config) bool {
 			return c.Peers[0].BFD == nil
