@@ -75,7 +75,27 @@ func (c *Cluster) Routes(name string, addr netip.Addr, holders []Holder) []Route
 	if node == nil || pool == nil || len(pool.BGP) == 0 {
 		return nil
 	}
-	return c.offer(node, addr, bgpAdvertisements(pool, holders), holders).routes
+	routes := c.offer(node, addr, bgpAdvertisements(pool, holders), holders).routes
+	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Service.Local }) {
+		routes = append(routes, hostRoutes(addr, routes)...)
+	}
+	return routes
+}
+
+// hostRoutes returns a host route for each peer that would hear of an address only through aggregates, with the
+// attributes of the most specific. An address under the Local policy needs it: other Services have nodes without its
+// pod send the same aggregate, and those nodes would drop its traffic.
+func hostRoutes(addr netip.Addr, routes []Route) []Route {
+	var added []Route
+	for _, route := range routes {
+		moreSpecific := func(r Route) bool { return r.Peer == route.Peer && r.Prefix.Bits() > route.Prefix.Bits() }
+		if !route.Prefix.IsSingleIP() && !slices.ContainsFunc(routes, moreSpecific) {
+			host := route
+			host.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+			added = append(added, host)
+		}
+	}
+	return added
 }
 
 // Sessions returns the peers that select a node, by name. It holds a session with each, routes or no routes.
@@ -155,7 +175,7 @@ func (c *Cluster) routesToPeers(
 			continue
 		}
 		for _, ad := range ads {
-			if len(ad.Peers) > 0 && !slices.Contains(ad.Peers, peer.Name) {
+			if !ad.SendsTo(peer.Name) {
 				continue
 			}
 			peered = true

@@ -3,7 +3,6 @@ package placement
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -14,6 +13,21 @@ const (
 	NoPeer            reason.Reason = "NoPeer"
 	LocalPrefConflict reason.Reason = "LocalPrefConflict"
 )
+
+// NoGracefulRestart is the reason of RestartWarning.
+const NoGracefulRestart reason.Reason = "NoGracefulRestart"
+
+// RestartWarning says that a peer loses a node's routes whenever its speaker restarts, or is nil if it keeps them.
+func RestartWarning(peer config.Peer) *reason.Why {
+	if peer.GracefulRestart {
+		return nil
+	}
+	return &reason.Why{
+		Reason: NoGracefulRestart,
+		Detail: "it has no graceful restart, so each upgrade withdraws a node's routes and can break connections",
+		Fix:    "set enableGracefulRestart: true if the router supports it, which restarts the sessions once",
+	}
+}
 
 func noBGPAdvertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
 	if len(pool.BGP) == 0 {
@@ -59,7 +73,7 @@ func (c *Cluster) noPeer(addr netip.Addr, ads []*config.BGPAdvertisement) *reaso
 	for _, ad := range ads {
 		listed = append(listed, ad.Peers...)
 		for _, peer := range c.Config.Peers {
-			if len(ad.Peers) == 0 || slices.Contains(ad.Peers, peer.Name) {
+			if ad.SendsTo(peer.Name) {
 				meant = append(meant, peer.Name)
 			}
 		}

@@ -204,14 +204,57 @@ func TestRoutesAreMaskedPerAdvertisementAndOutliveTheLease(t *testing.T) {
 		"10.77.8.5": "tor 10.77.8.5/32 all, tor 10.77.8.0/24 summary",
 		"fd77:8::5": "tor fd77:8::5/128 all, tor fd77:8::/120 summary",
 	} {
-		var got []string
-		for _, route := range w.cluster().Routes("birch", netip.MustParseAddr(addr), w.holders) {
-			got = append(got, fmt.Sprintf("%s %s %s", route.Peer, route.Prefix, route.Advertisement.Name))
-		}
-		if strings.Join(got, ", ") != want {
+		w.addr = netip.MustParseAddr(addr)
+		if got := w.routesOf("birch"); got != want {
 			t.Errorf("routes for %s are %q, want %q", addr, got, want)
 		}
 	}
+}
+
+func TestLocalServiceUnderAnAggregateGetsAHostRoute(t *testing.T) {
+	summary := config.BGPAdvertisement{Name: "summary", AggregationLength: 24, AggregationLengthV6: 120}
+	wide := config.BGPAdvertisement{Name: "wide", AggregationLength: 16}
+	toTor := bgpAd("host", 0, nil)
+	toTor.Peers = []string{"tor"}
+	for name, test := range map[string]struct {
+		change func(w *bgpWorld)
+		want   string
+	}{
+		"IPv4": {func(*bgpWorld) {}, "tor 10.77.8.0/24 summary, tor 10.77.8.5/32 summary"},
+		"IPv6": {
+			func(w *bgpWorld) { w.addr, w.peers[0].DualStack = netip.MustParseAddr("fd77:8::5"), true },
+			"tor fd77:8::/120 summary, tor fd77:8::5/128 summary",
+		},
+		"shared with a Cluster Service": {
+			func(w *bgpWorld) { w.holders = []placement.Holder{holderNamed("mail"), w.holders[0]} },
+			"tor 10.77.8.0/24 summary, tor 10.77.8.5/32 summary",
+		},
+		"two aggregates": {
+			func(w *bgpWorld) { w.ads = append(w.ads, wide) },
+			"tor 10.77.8.0/24 summary, tor 10.77.0.0/16 wide, tor 10.77.8.5/32 summary",
+		},
+		"one of two peers has its host route already": {
+			func(w *bgpWorld) {
+				w.ads, w.peers = append(w.ads, toTor), append(w.peers, config.Peer{Name: "wan", DualStack: true})
+			},
+			"tor 10.77.8.0/24 summary, tor 10.77.8.5/32 host, wan 10.77.8.0/24 summary, wan 10.77.8.5/32 summary",
+		},
+	} {
+		w := newBGPWorld()
+		w.ads, w.holders[0].Service.Local = []config.BGPAdvertisement{summary}, true
+		test.change(w)
+		if got, without := w.routesOf("cedar"), w.routesOf("birch"); got != test.want || without != "" {
+			t.Errorf("%s: the pod's node sends %q, want %q; the other sends %q", name, got, test.want, without)
+		}
+	}
+}
+
+func (w *bgpWorld) routesOf(node string) string {
+	var routes []string
+	for _, route := range w.cluster().Routes(node, w.addr, w.holders) {
+		routes = append(routes, fmt.Sprintf("%s %s %s", route.Peer, route.Prefix, route.Advertisement.Name))
+	}
+	return strings.Join(routes, ", ")
 }
 
 func TestSessionsFollowOnlyThePeersSelectors(t *testing.T) {
