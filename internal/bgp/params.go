@@ -34,7 +34,7 @@ type params struct {
 
 func paramsOf(peer config.Peer) params {
 	p := params{
-		asn: cmp.Or(peer.LocalASN, peer.MyASN), peerASN: peer.PeerASN,
+		asn: peer.ASN(), peerASN: peer.PeerASN,
 		router: peer.Address, unnumberedLink: peer.Interface, vrf: peer.VRF, port: peer.Port,
 		source: peer.SourceAddress, routerID: peer.RouterID, password: peer.Password,
 		hold: peer.HoldTime, keepalive: peer.KeepaliveTime, connect: peer.ConnectTime,
@@ -44,7 +44,7 @@ func paramsOf(peer config.Peer) params {
 			IPv6: placement.Carries(&peer, netip.IPv6Unspecified()),
 		},
 	}
-	if peer.DynamicASN == config.Internal {
+	if peer.IBGP() {
 		p.peerASN = p.asn
 	}
 	return p

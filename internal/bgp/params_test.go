@@ -79,7 +79,7 @@ func TestNextHops(t *testing.T) {
 		},
 	}
 	for name, test := range tests {
-		p, to := params{families: both, hold: time.Minute}, path{local: ip(test.local), linkIndex: eth}
+		p, to := params{families: both}, path{local: ip(test.local), linkIndex: eth}
 		if test.unnumbered {
 			p.unnumberedLink = "eth"
 		}
@@ -99,8 +99,7 @@ func TestNextHops(t *testing.T) {
 
 func TestSettingsThatAreNotMetAreReported(t *testing.T) {
 	_, says := params{gracefulRestart: true}.negotiated(nextHops{}, gobgp.Capabilities{})
-	if !strings.Contains(says, "does not offer graceful restart") ||
-		!strings.Contains(says, "holdTime of 0 is not supported, so 1m30s") {
+	if !strings.Contains(says, "does not offer graceful restart") {
 		t.Errorf("it says %q", says)
 	}
 }

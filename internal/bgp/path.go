@@ -69,14 +69,10 @@ func (k *kernelPaths) neighbourMissing(to path) bool {
 
 // routedPath asks the kernel how it would reach a router, from source if that is set.
 func routedPath(router, source netip.Addr, vrf string) (path, error) {
-	found := path{router: router.WithZone(""), local: source.WithZone(""), device: cmp.Or(router.Zone(), vrf)}
+	found := path{router: router.WithZone(""), local: source, device: cmp.Or(router.Zone(), vrf)}
 	if router.Is6() && router.IsLinkLocalUnicast() && found.device == "" {
 		return path{}, fmt.Errorf("peerAddress %s is link-local, and so could be on any link; "+
-			"name the interface instead", router)
-	}
-	if source.IsValid() && source.Is4() != router.Is4() {
-		return path{}, fmt.Errorf("sourceAddress %s and peerAddress %s are of different families; change one",
-			source, router)
+			"add the interface, as in %[1]s%%eth0", router)
 	}
 	addresses, err := nodeAddresses()
 	if err != nil {

@@ -27,6 +27,8 @@ type peerConfig struct {
 	settings config.Peer
 	// duplicateOf, unless empty, names the BGPPeer that has the connection that this one would open.
 	duplicateOf string
+	// cordoned is true while the node is, which changes only how the session stops.
+	cordoned bool
 	// removed is true once the BGPPeer is deleted or no longer selects the node.
 	removed bool
 }

@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -85,9 +84,6 @@ func (p params) negotiated(hops nextHops, router gobgp.Capabilities) (carried go
 		"give the session's interface an IPv6 address")
 	if p.gracefulRestart && !router.GracefulRestart {
 		note("the router does not offer graceful restart; turn that on there")
-	}
-	if p.hold == 0 {
-		note(fmt.Sprintf("a holdTime of 0 is not supported, so %v is offered", gobgp.DefaultHoldTime))
 	}
 	return carried, unmet
 }

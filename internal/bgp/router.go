@@ -73,7 +73,7 @@ func New(node string, log *slog.Logger) *Router {
 }
 
 // Run keeps the sessions until ctx ends. Then it withdraws the routes from each peer, except those with graceful
-// restart, which keep them provided that the process exits.
+// restart, which keep them provided that the process exits. A cordoned node withdraws its routes from those too.
 func (r *Router) Run(ctx context.Context) error {
 	select {
 	case <-r.started:
@@ -133,7 +133,7 @@ func (r *Router) Start() { close(r.started) }
 func (r *Router) SetCluster(cluster *placement.Cluster) {
 	r.cluster = cluster
 	wanted := cluster.Sessions(r.node)
-	duplicates := r.duplicates(wanted)
+	duplicates, node := r.duplicates(wanted), cluster.Node(r.node)
 	for name, p := range r.peers {
 		if !slices.ContainsFunc(wanted, func(w config.Peer) bool { return w.Name == name }) {
 			p.setConfig(peerConfig{removed: true})
@@ -142,7 +142,7 @@ func (r *Router) SetCluster(cluster *placement.Cluster) {
 		}
 	}
 	for _, settings := range wanted {
-		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name]}
+		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name], cordoned: node.Cordoned}
 		if p, known := r.peers[settings.Name]; known {
 			p.setConfig(c)
 		} else {
@@ -161,33 +161,22 @@ func (r *Router) addPeer(c peerConfig) {
 	r.changed.raise()
 }
 
-// connection identifies the TCP connection that a BGPPeer opens from a node.
-type connection struct {
-	address, source netip.Addr
-	port            uint16
-	link, vrf       string
-}
-
-func connectionOf(p config.Peer) connection {
-	return connection{p.Address, p.SourceAddress, p.Port, p.Interface, p.VRF}
-}
-
 // duplicates maps each peer that would open the same connection as another to the one that may open it: the one that
 // already has, else the first by name. Given two such connections, a router drops one or both.
 func (r *Router) duplicates(wanted []config.Peer) map[string]string {
-	owners := map[connection]string{}
+	owners := map[config.Connection]string{}
 	for _, settings := range wanted {
 		if p := r.peers[settings.Name]; p != nil {
-			if c := p.currentConfig(); c.duplicateOf == "" && connectionOf(c.settings) == connectionOf(settings) {
-				owners[connectionOf(settings)] = settings.Name
+			if c := p.currentConfig(); c.duplicateOf == "" && c.settings.Connection() == settings.Connection() {
+				owners[settings.Connection()] = settings.Name
 			}
 		}
 	}
 	duplicates := map[string]string{}
 	for _, settings := range wanted {
-		switch owner, taken := owners[connectionOf(settings)]; {
+		switch owner, taken := owners[settings.Connection()]; {
 		case !taken:
-			owners[connectionOf(settings)] = settings.Name
+			owners[settings.Connection()] = settings.Name
 		case owner != settings.Name:
 			duplicates[settings.Name] = owner
 		}

@@ -115,8 +115,10 @@ func (s *session) run(ctx context.Context) {
 
 // stop withdraws the routes, unless the router is to keep them through a graceful restart. In that case the connection
 // is left for the process's exit to close, since any Cease notification would make the router drop them.
+//
+// A speaker that stops on a cordoned node is taken to go down with the node, so its routes are never kept.
 func (s *session) stop(c peerConfig) {
-	if s.params.gracefulRestart && !c.removed {
+	if s.params.gracefulRestart && !c.removed && !c.cordoned {
 		s.bfd.park()
 		return
 	}

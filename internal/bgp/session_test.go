@@ -63,6 +63,7 @@ func TestOnlyChangesToTheConnectionRestartTheSession(t *testing.T) {
 		want []string
 	}{
 		"the same ASN, as localASN": {func(c *peerConfig) { c.settings.MyASN, c.settings.LocalASN = 1, 64601 }, nil},
+		"a cordon":                  {func(c *peerConfig) { c.cordoned = true }, nil},
 		"a BFD profile": {
 			func(c *peerConfig) { c.settings.BFD = peerWithBFD().BFD }, []string{"BFD every 300ms"},
 		},
@@ -90,9 +91,10 @@ func TestStoppingWithdrawsUnlessARestartIsGraceful(t *testing.T) {
 		edit     func(*peerConfig)
 		want     []string
 	}{
-		"no graceful restart": {false, func(*peerConfig) {}, withdraws},
-		"graceful restart":    {true, func(*peerConfig) {}, keeps},
-		"the peer is removed": {true, func(c *peerConfig) { c.removed = true }, withdraws},
+		"no graceful restart":  {false, func(*peerConfig) {}, withdraws},
+		"graceful restart":     {true, func(*peerConfig) {}, keeps},
+		"the node is cordoned": {true, func(c *peerConfig) { c.cordoned = true }, withdraws},
+		"the peer is removed":  {true, func(c *peerConfig) { c.removed = true }, withdraws},
 	} {
 		t.Run(name, func(t *testing.T) {
 			settings := peerWithBFD()

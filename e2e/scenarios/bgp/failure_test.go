@@ -21,6 +21,7 @@ func TestBGPThroughFailures(t *testing.T) {
 			r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 			kept()
 		})
+		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, with BFD", r.cordonThenStop)
 		r.Story(t, "BFD going down ends the session", r.bfdEndsSession)
 		r.Story(t, "BFD withdraws a dead node's routes", r.bfdWithdraws)
 		r.Story(t, "sessions return after the router restarts", r.routerRestarts)
@@ -28,6 +29,7 @@ func TestBGPThroughFailures(t *testing.T) {
 			r.replacePeer(", enableGracefulRestart: true")
 			r.restartsGracefully(t, 0)()
 		})
+		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, without BFD", r.cordonThenStop)
 		r.Story(t, "BGP comes up though BFD's port is taken", r.bfdPortTaken)
 		r.Story(t, "routes stay without the API server, and go at SIGTERM", r.withoutAPIServer)
 	})
@@ -69,6 +71,20 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 			}
 		}
 	}
+}
+
+func (r *routedLab) cordonThenStop(t *testing.T) {
+	addresses := r.web.Addresses()
+	kept := keepsSessions(t, r.router)
+	r.Kubectl("cordon", r.birch.Name)
+	r.Holds(2*time.Second, "the routes to stay", func() error { return r.router.Reaches(addresses, r.Nodes...) })
+	kept()
+	r.birch.Speaker.Stop()
+	// A graceful restart would keep them for two minutes.
+	r.WaitUpTo(30*time.Second, "the routes to go", func() error { return r.router.Reaches(addresses, r.cedar) })
+	r.Kubectl("uncordon", r.birch.Name)
+	r.birch.Speaker.Start()
+	r.router.WaitReaches(r.web, r.Nodes...)
 }
 
 func (r *routedLab) bfdEndsSession(t *testing.T) {
@@ -119,22 +135,22 @@ func (r *routedLab) replacePeer(spec string) {
 }
 
 func (r *routedLab) bfdPortTaken(t *testing.T) {
-	var rival *net.UDPConn
+	var other *net.UDPConn
 	if err := r.birch.Do(func() (err error) {
-		rival, err = net.ListenUDP("udp4", &net.UDPAddr{Port: 3784})
+		other, err = net.ListenUDP("udp4", &net.UDPAddr{Port: 3784})
 		return err
 	}); err != nil {
 		t.Fatal(err)
 	}
-	defer rival.Close()
+	defer other.Close()
 	r.replacePeer(", bfdProfile: quick")
 	r.birch.WaitBFD("router", "Unavailable", "UDP port 3784 on 10.77.0.11 is taken")
-	rival.Close()
+	other.Close()
 	r.birch.WaitBFD("router", "Up", "")
 }
 
 func (r *routedLab) withoutAPIServer(t *testing.T) {
-	// Without BFD, nothing but the speaker's own farewell can withdraw the routes.
+	// Without BFD, nothing but the speaker's own Cease can withdraw the routes.
 	r.replacePeer("")
 	addresses := r.web.Addresses()
 	kept := keepsSessions(t, r.router)

@@ -46,7 +46,10 @@ func TestBGPRoutes(t *testing.T) {
 		r.Story(t, "routes follow endpoints", r.routesFollowEndpoints)
 		r.Story(t, "advertisements set attributes", r.attributes)
 		r.Story(t, "advertisements select and aggregate", r.selectionAndAggregation)
+		r.Story(t, "a Local Service under an aggregate is routed to its pod", r.localUnderAggregate)
+		r.Story(t, "an aggregate covers a range", r.aggregateOverRange)
 		r.Story(t, "layer 2 and BGP share an address", r.withLayer2)
+		r.Story(t, "a link-local peer", r.linkLocal)
 		r.Story(t, "unnumbered", r.unnumbered)
 	})
 }
@@ -151,26 +154,88 @@ func (r *routedLab) selectionAndAggregation(t *testing.T) {
 
 	r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "aggregationLength: 24, aggregationLengthV6: 120"))
 	r.router.WaitReaches(r.web)
-	aggregatesVia := func(nodes ...*lab.Node) {
-		for _, text := range []string{"10.77.8.0/24", "fd77:8::/120"} {
-			prefix := netip.MustParsePrefix(text)
-			r.Wait("the aggregate", func() error {
-				return r.router.HasNextHops(prefix, lab.NextHops(prefix.Addr(), nodes...)...)
-			})
-		}
-	}
-	aggregatesVia(r.Nodes...)
+	r.waitAggregates(r.Nodes...)
 	r.Client.Fetch(r.web)
 	// An aggregate stays for as long as any Service yields it.
 	r.local.SetEndpoints(lab.Ready(r.cedar))
 	r.web.SetEndpoints()
-	aggregatesVia(r.cedar)
+	r.waitAggregates(r.cedar)
 
 	r.web.SetEndpoints(lab.Ready(nil))
 	r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "aggregationLength: 32, aggregationLengthV6: 128"))
-	aggregatesVia()
+	r.waitAggregates()
 	r.router.WaitReaches(r.web, r.Nodes...)
 	kept()
+}
+
+func (r *routedLab) waitAggregates(nodes ...*lab.Node) {
+	for _, text := range []string{"10.77.8.0/24", "fd77:8::/120"} {
+		prefix := netip.MustParsePrefix(text)
+		r.Wait("the aggregate", func() error {
+			return r.router.HasNextHops(prefix, lab.NextHops(prefix.Addr(), nodes...)...)
+		})
+	}
+}
+
+// aggregate has the pool advertised as one prefix for each family, until the returned function is called.
+func (r *routedLab) aggregate() (undo func()) {
+	r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "aggregationLength: 24, aggregationLengthV6: 120"))
+	r.waitAggregates(r.Nodes...)
+	r.router.WaitReaches(r.web)
+	return func() {
+		r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "aggregationLength: 32, aggregationLengthV6: 128"))
+		r.waitAggregates()
+	}
+}
+
+func (r *routedLab) localUnderAggregate(t *testing.T) {
+	undo := r.aggregate()
+	r.local.SetEndpoints(lab.Ready(r.birch))
+	r.router.WaitReaches(r.local, r.birch)
+	r.Client.Fetch(r.local)
+	// By the aggregate alone, each of these would have an even chance of reaching the node without the pod.
+	for _, addr := range r.local.Addresses() {
+		for range 10 {
+			if _, err := r.Client.Get(netip.AddrPortFrom(addr, r.local.Port), "/"); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	undo()
+}
+
+func (r *routedLab) aggregateOverRange(*testing.T) {
+	r.Apply(lab.BGPObject("IPAddressPool", "routed", `addresses: [10.77.8.1-10.77.8.254, "fd77:8::/120"]`))
+	undo := r.aggregate()
+	r.Client.Fetch(r.web)
+	undo()
+}
+
+// linkLocal has birch alone advertise, over a session with the router's link-local address on the LAN.
+func (r *routedLab) linkLocal(*testing.T) {
+	r.Gateway.IP("address add fe80::2/64 dev eth0 nodad")
+	fields := strings.Fields(r.birch.Run("ip", "-6", "-brief", "address", "show", "dev", "eth0", "scope", "link"))
+	birch := netip.MustParsePrefix(fields[2]).Addr()
+	neighbor := map[lab.RouterKind]string{
+		lab.BIRD: "protocol bgp link_local from nodes { local fe80::2; neighbor %s%%eth0 as 64601; }\n",
+		lab.FRR:  "router bgp 64600\n neighbor %s peer-group nodes\n neighbor %[1]s interface eth0\nexit\n",
+	}
+	r.router.Change(r.router.Documented("two nodes") + fmt.Sprintf(neighbor[r.router.Kind], birch))
+	peer := lab.BGPObject("BGPPeer", "link-local", `myASN: 64601, peerASN: 64600, peerAddress: "fe80::2%eth0", `+
+		"dualStackAddressFamily: true, bfdProfile: quick, "+
+		"nodeSelectors: [{matchLabels: {kubernetes.io/hostname: birch}}]")
+	r.Apply(peer + lab.BGPObject("BGPAdvertisement", "routed", "peers: [link-local]"))
+	r.birch.WaitBFD("link-local", "Up", "")
+	for _, addr := range r.web.Addresses() {
+		hop := birch
+		if addr.Is4() {
+			hop = r.birch.IPv4
+		}
+		r.Wait("a route by that session", func() error { return r.router.HasNextHops(lab.HostPrefix(addr), hop) })
+	}
+	r.Client.Fetch(r.web)
+	r.Delete(peer)
+	r.Apply(lab.BGPObject("BGPAdvertisement", "routed", "peers: []"))
 }
 
 func (r *routedLab) withLayer2(*testing.T) {

@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// DefaultHoldTime is what GoBGP offers in place of 0: it cannot run a session without keepalives.
-	DefaultHoldTime = 90 * time.Second
 	// RestartTime is how long a router keeps the routes of a restarting speaker. It allows for pulling an image.
 	RestartTime = 120 * time.Second
 	// deferralTime is how long GoBGP waits after a restart for the router's routes before it sends ours. We use none of
