@@ -18,7 +18,7 @@ func doctorCommand() *cobra.Command {
 		Long: `Check the install, the rest of the cluster, the configuration, the nodes and every Service, and
 give each finding with the command or edit that fixes it. It changes nothing, and needs none of Fairlead's pods.
 
-The exit code is 1 if there is any finding.`,
+The exit code is 1 if there is any finding. Advice, such as to turn on graceful restart, is no finding.`,
 		Example: `  fairlead doctor
   fairlead doctor --context staging -o json | jq -r '.findings[].fix'`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
@@ -50,6 +50,7 @@ func printDiagnosis(w io.Writer, format outputFormat, report diagnose.Report) er
 	p := newPage(w)
 	p.line(span{"Fairlead in namespace " + report.Namespace, bold})
 	p.findings(report.Findings)
+	p.findings(report.Advice)
 	p.line()
 	for _, unchecked := range report.Unchecked {
 		p.line(span{"Not checked", yellow}, span{text: ": " + unchecked})

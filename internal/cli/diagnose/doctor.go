@@ -40,6 +40,9 @@ const (
 	SourcesLimited    reason.Reason = "SourcesLimited"    // a Service has loadBalancerSourceRanges
 )
 
+// adviceSeverity is the severity of all that is in a Report's Advice.
+const adviceSeverity config.Severity = "advice"
+
 // maxNamed is how many things one message names.
 const maxNamed = 4
 
@@ -56,6 +59,8 @@ type Report struct {
 	Namespace string `json:"namespace"`
 	// Findings come causes first: the install, the rest of the cluster, the configuration, the nodes, the Services.
 	Findings []Finding `json:"findings"`
+	// Advice is on settings that work, at a cost that the user may have accepted. It never fails the command.
+	Advice []Finding `json:"advice,omitempty"`
 	// Unchecked says which checks could not be made, and why.
 	Unchecked []string `json:"unchecked"`
 }
@@ -72,6 +77,7 @@ func (s *Snapshot) Examine(ctx context.Context) Report {
 	if len(s.Unread) > 0 {
 		return report
 	}
+	report.Advice = s.peerAdvice()
 	ports, err := s.checkPorts(ctx)
 	if err != nil {
 		report.Unchecked = append(report.Unchecked, "the Services' ports: "+err.Error())
@@ -119,6 +125,17 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 	}
 	report.Findings = slices.Concat(report.Findings, s.configFindings(), s.poolFindings(), s.speakerFindings())
 	return report
+}
+
+func (s *Snapshot) peerAdvice() []Finding {
+	var advice []Finding
+	for _, peer := range s.cluster.Config.Peers {
+		if why := placement.RestartWarning(peer); why != nil {
+			object := config.Ref{Kind: config.KindPeer, Name: peer.Name}.String()
+			advice = append(advice, Finding{adviceSeverity, object, noteOf(*why)})
+		}
+	}
+	return advice
 }
 
 // serviceFindings leaves out warnings that a finding on the pool has given already.

@@ -54,6 +54,9 @@ func (m *Migration) check(ctx context.Context) error {
 	m.Problems = append(m.Problems, result.Problems...)
 	m.checkAddresses(result.Config)
 	m.checkManagers()
+	if err := m.checkPeers(ctx, result.Config); err != nil {
+		return err
+	}
 	for _, node := range m.notReady {
 		m.report(config.Warning, "Node", node, nodeNotReady,
 			"the node is not Ready, so the image cannot be checked there", "see that it has the image when it returns")
@@ -103,9 +106,7 @@ func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error)
 func (m *Migration) readPasswords(ctx context.Context, passwords map[string]config.Password) error {
 	secrets, err := m.cluster.list(ctx, secretKind, m.install.Namespace, "")
 	for _, secret := range secrets {
-		encoded, _, _ := unstructured.NestedString(secret.Object, "data", "password")
-		password, _ := base64.StdEncoding.DecodeString(encoded) // The API server encoded it.
-		passwords[secret.GetName()] = config.Password(password)
+		passwords[secret.GetName()] = passwordOf(secret)
 		if slices.ContainsFunc(m.configuration, func(peer *object) bool {
 			name, _, _ := unstructured.NestedString(peer.Object, "spec", "passwordSecret", "name")
 			return name == secret.GetName()
@@ -114,6 +115,12 @@ func (m *Migration) readPasswords(ctx context.Context, passwords map[string]conf
 		}
 	}
 	return err
+}
+
+func passwordOf(secret *object) config.Password {
+	encoded, _, _ := unstructured.NestedString(secret.Object, "data", "password")
+	password, _ := base64.StdEncoding.DecodeString(encoded) // The API server encoded it.
+	return config.Password(password)
 }
 
 // storedKind returns a metallb.io kind in the version that is stored, which can be read with no conversion webhook.

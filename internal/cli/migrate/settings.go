@@ -25,10 +25,9 @@ const ignoreExclude = "ignore-exclude-lb"
 // carryOver copies into values the settings that decide which Services MetalLB serves, and from which nodes.
 func carryOver(values *install.Values, s *inventory) error {
 	for _, workload := range s.workloads() {
-		var template corev1.PodTemplateSpec
-		fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template")
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template); err != nil {
-			return fmt.Errorf("reading %s: %w", describe(workload), err)
+		template, err := podTemplateOf(workload)
+		if err != nil {
+			return err
 		}
 		pod := &values.Controller.Pod
 		if role(workload.GetLabels()) == "speaker" {
@@ -48,6 +47,14 @@ func carryOver(values *install.Values, s *inventory) error {
 		}
 	}
 	return nil
+}
+
+func podTemplateOf(workload *object) (template corev1.PodTemplateSpec, err error) {
+	fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template")
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template); err != nil {
+		return template, fmt.Errorf("reading %s: %w", describe(workload), err)
+	}
+	return template, nil
 }
 
 func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
