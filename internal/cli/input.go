@@ -43,6 +43,9 @@ func readFiles(paths []string, stdin io.Reader) ([]config.File, error) {
 			return nil, fmt.Errorf("the files up to %q are larger than the limit of %d MiB in all; name fewer", name,
 				maxInput>>20)
 		}
+		file.InDirectory = !slices.ContainsFunc(paths, func(path string) bool {
+			return filepath.Clean(path) == filepath.Clean(name)
+		})
 		files = append(files, file)
 	}
 	return files, nil

@@ -103,7 +103,7 @@ func (f *migrateFlags) runForJSON(ctx context.Context, w io.Writer, m *migrate.M
 		Backup   string          `json:"backup,omitempty"`
 		Error    string          `json:"error,omitempty"`
 	}{DryRun: !f.apply, Steps: m.Steps}
-	report.Problems = validationOf(config.Report{Config: &config.Config{}, Problems: m.Problems}).Problems
+	report.Problems = problemsAsJSON(m.Problems)
 	if f.apply && !config.Failed(m.Problems) {
 		if err := m.Run(ctx, func(int) {}); err != nil {
 			report.Error = err.Error()

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/gitops"
 )
 
 // maxRangesShown keeps a pool's line readable. The JSON has them all.
@@ -22,7 +23,10 @@ func validateCommand() *cobra.Command {
 		Long: `Check configuration files with the code that the controller and the speakers use.
 
 It reads pools, advertisements, peers, BFD profiles and communities, on their own or in ConfigMaps, and what
-LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if there is an error; warnings leave it 0.`,
+LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if there is an error; warnings leave it 0.
+
+A directory may be a whole repository. Each kustomization that no other includes is checked on its own. What Helm,
+kustomize, Flux or SOPS has yet to complete is counted as unchecked, with the command that renders it.`,
 		Example: `  fairlead validate pools.yaml
   kustomize build . | fairlead validate -o json -`,
 		Args: needFiles,
@@ -34,13 +38,13 @@ LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if th
 		if err != nil {
 			return err
 		}
-		report := config.Check(string(*namespace), files)
+		report := gitops.Check(string(*namespace), files)
 		if *format == formatJSON {
 			err = printJSON(cmd.OutOrStdout(), validationOf(report))
 		} else {
 			err = printReport(cmd.OutOrStdout(), report)
 		}
-		if err == nil && report.Failed() {
+		if err == nil && config.Failed(report.Problems) {
 			return errProblems
 		}
 		return err
@@ -76,12 +80,15 @@ func (n *namespaceName) Set(text string) error {
 }
 
 type validationJSON struct {
-	Pools    []poolJSON    `json:"pools"`
-	Problems []problemJSON `json:"problems"`
+	Pools     []poolJSON         `json:"pools"`
+	Problems  []problemJSON      `json:"problems"`
+	Unchecked []gitops.Unchecked `json:"unchecked,omitempty"`
 }
 
 type poolJSON struct {
 	Name string `json:"name"`
+	// Directory tells apart the pools of several clusters.
+	Directory string `json:"directory,omitempty"`
 	// Size is a string because an IPv6 pool's does not fit in a JSON reader's numbers.
 	Size   string   `json:"size"`
 	Ranges []string `json:"ranges"`
@@ -98,10 +105,10 @@ type problemJSON struct {
 	Line     int             `json:"line,omitempty"`
 }
 
-func validationOf(report config.Report) validationJSON {
-	out := validationJSON{Pools: []poolJSON{}, Problems: []problemJSON{}}
-	for _, pool := range report.Config.Pools {
-		p := poolJSON{Name: pool.Name, Size: pool.Size().String(), Ranges: []string{}}
+func validationOf(report gitops.Report) validationJSON {
+	out := validationJSON{Pools: []poolJSON{}, Problems: problemsAsJSON(report.Problems), Unchecked: report.Unchecked}
+	for _, pool := range report.Pools {
+		p := poolJSON{Name: pool.Name, Directory: pool.Directory, Size: pool.Size().String(), Ranges: []string{}}
 		for _, entry := range pool.Entries {
 			if entry.Kind == config.RangeEntry {
 				p.Ranges = append(p.Ranges, entry.String())
@@ -111,9 +118,14 @@ func validationOf(report config.Report) validationJSON {
 		}
 		out.Pools = append(out.Pools, p)
 	}
-	for _, p := range report.Problems {
-		out.Problems = append(out.Problems, problemJSON{p.Severity, cmp.Or(p.Object.String(), p.File), p.Message(),
-			string(p.Why.Reason), p.File, p.Line})
+	return out
+}
+
+func problemsAsJSON(problems []config.Problem) []problemJSON {
+	out := []problemJSON{}
+	for _, p := range problems {
+		object := cmp.Or(p.Object.String(), p.File)
+		out = append(out, problemJSON{p.Severity, object, p.Message(), string(p.Why.Reason), p.File, p.Line})
 	}
 	return out
 }
@@ -134,11 +146,18 @@ func entryList(entries []string) string {
 	return strings.ReplaceAll(firstFew(entries, maxRangesShown), ",", ", ")
 }
 
-func printReport(w io.Writer, report config.Report) error {
+func printReport(w io.Writer, report gitops.Report) error {
 	for _, pool := range validationOf(report).Pools {
-		fmt.Fprintf(w, "pool %s: %s\n", plain(pool.Name), pool.summary())
+		name := pool.Name
+		if pool.Directory != "" {
+			name += " in " + pool.Directory
+		}
+		fmt.Fprintf(w, "pool %s: %s\n", plain(name), pool.summary())
 	}
 	printProblems(w, report.Problems)
+	for _, unchecked := range report.Unchecked {
+		fmt.Fprintln(w, "unchecked:", plain(unchecked.String()))
+	}
 	counts := map[config.Severity]int{}
 	for _, p := range report.Problems {
 		counts[p.Severity]++

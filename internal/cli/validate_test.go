@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 const samplesDir = "../config/testdata/configs/"
@@ -72,6 +73,33 @@ more/bad.yaml:5: error: IPAddressPool/bad: spec.addresses[0]: ` +
 		t.Errorf("exit code %d, with\n%s%s", code, out, errs)
 	}
 }
+
+func TestValidateOnARepository(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.CopyFS(".", fstest.MapFS{
+		"east/pool.yaml":         {Data: []byte(poolDocument("lan", "lb", "10.0.0.1-9"))},
+		"west/pool.yaml":         {Data: []byte(poolDocument("lan", "lb", "auto"))},
+		"common/wire.yaml":       {Data: []byte(wireDocument)},
+		"chart/Chart.yaml":       {Data: []byte("name: lan")},
+		"chart/templates/a.yaml": {Data: []byte(poolDocument("{{ .Release.Name }}", "lb", "{{ .Values.range }}"))},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	const want = `pool lan in east: size 9: 10.0.0.1-10.0.0.9
+pool lan in west: resolved in the cluster: auto
+unchecked: 1 Helm chart; render it first: helm template chart | fairlead validate -
+3 objects checked: 0 errors, 0 warnings
+`
+	if code, out, errs := runLine(t, "", "validate", "-n", "lb", "."); code != 0 || out != want {
+		t.Errorf("exit code %d, with\n%s%s", code, out, errs)
+	}
+	// A file that is named on its own is meant to be applied as it is.
+	if code, out, _ := runLine(t, "", "validate", "chart/templates/a.yaml"); code != 1 {
+		t.Errorf("exit code %d, with\n%s", code, out)
+	}
+}
+
+const wireDocument = "apiVersion: metallb.io/v1beta1\nkind: L2Advertisement\nmetadata: {name: wire, namespace: lb}\n"
 
 func TestValidateAndConvertRefuseMisuse(t *testing.T) {
 	for _, command := range []string{"validate", "convert"} {

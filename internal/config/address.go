@@ -85,6 +85,9 @@ var (
 	dottedQuad = regexp.MustCompile(`^[0-9]*\.[0-9.]*$`)
 )
 
+// HasVariable reports whether a text has a variable or a placeholder of any common template tool.
+func HasVariable(text string) bool { return variable.MatchString(text) }
+
 // tidy undoes what word processors, web pages and nested quoting do to a text.
 func tidy(text string) string {
 	return strings.Trim(strings.Map(func(r rune) rune {

@@ -14,6 +14,21 @@ import (
 type File struct {
 	Name string
 	Data []byte
+	// InDirectory is true if the user named a directory above the file, which may then be any other tool's.
+	InDirectory bool
+}
+
+// Source is a file that has been parsed.
+type Source struct {
+	Name      string
+	Documents []*document.Node
+	Faults    []document.Fault
+}
+
+// Parse reads the file's documents.
+func (f File) Parse() Source {
+	documents, faults := document.Read(f.Data)
+	return Source{f.Name, documents, faults}
 }
 
 // Report is what Check makes of some files.
@@ -31,6 +46,15 @@ func (r Report) Failed() bool { return Failed(r.Problems) }
 
 // Check is Load for files. It also stands in for the API server's checks, and looks at what Services ask for.
 func Check(namespace string, files []File) Report {
+	sources := make([]Source, len(files))
+	for i, file := range files {
+		sources[i] = file.Parse()
+	}
+	return CheckSources(namespace, sources)
+}
+
+// CheckSources is Check for files that have been parsed.
+func CheckSources(namespace string, files []Source) Report {
 	l := newLoader(namespace, Memory{})
 	l.offline, l.passwords = true, map[string]Password{}
 	var services []*object
@@ -42,7 +66,7 @@ func Check(namespace string, files []File) Report {
 
 	report := Report{Config: cfg, Objects: len(services)}
 	for _, o := range l.objects {
-		if slices.Contains(configKinds, string(o.Kind)) {
+		if slices.Contains(configKinds, o.Kind) {
 			report.Objects++
 		}
 	}
@@ -53,10 +77,10 @@ func Check(namespace string, files []File) Report {
 }
 
 // addFile takes in a file's configuration, and returns its LoadBalancer Services.
-func (l *loader) addFile(file File) (services []*object) {
+func (l *loader) addFile(file Source) (services []*object) {
 	whole := &object{place: place{file: file.Name}, ignored: true}
 	l.objects = append(l.objects, whole)
-	nodes, faults := document.Read(file.Data)
+	nodes, faults := file.Documents, file.Faults
 	for _, f := range faults {
 		whole.fault(whole.place, f)
 	}
@@ -68,9 +92,9 @@ func (l *loader) addFile(file File) (services []*object) {
 		switch core := n.Get("apiVersion").String() == "v1"; {
 		case core && o.Kind == KindConfigMap:
 			l.addConfigMapFile(o)
-		case core && o.Kind == kindSecret:
+		case core && o.Kind == KindSecret:
 			l.addSecretFile(o)
-		case core && o.Kind == kindService:
+		case core && o.Kind == KindService:
 			if n.Get("spec", "type").String() == "LoadBalancer" {
 				services = append(services, o)
 			}

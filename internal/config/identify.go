@@ -20,13 +20,18 @@ import (
 const maxObjects = 20_000
 
 var (
-	configKinds = []string{
-		string(KindPool), string(KindL2Advertisement), string(KindBGPAdvertisement),
-		string(KindPeer), string(KindBFDProfile), string(KindCommunity),
-	}
-	reportKinds = []string{"ServiceL2Status", "ServiceBGPStatus", "ConfigurationState"}
+	configKinds = Kinds()
+	reportKinds = []Kind{"ServiceL2Status", "ServiceBGPStatus", "ConfigurationState"}
 	legacyKey   = regexp.MustCompile(`\b(address-pools|bgp-communities|bfd-profiles|peer-address)["']?\s*:`)
 )
+
+// Kinds returns the six kinds of configuration.
+func Kinds() []Kind {
+	return []Kind{KindPool, KindL2Advertisement, KindBGPAdvertisement, KindPeer, KindBFDProfile, KindCommunity}
+}
+
+// IsObject reports whether a document is meant as a Kubernetes object.
+func IsObject(n *document.Node) bool { return n.Get("kind") != nil && n.Get("apiVersion") != nil }
 
 // IsLegacyText reports whether a text is in the ConfigMap format of MetalLB 0.12 and earlier, valid or not.
 func IsLegacyText(text string) bool { return legacyKey.MatchString(text) }
@@ -53,7 +58,7 @@ func IsOurs(n *document.Node) bool {
 	coreLike := !strings.Contains(group, ".")
 	near := document.Closest(group,
 		[]string{v1beta1.GroupVersion.Group, "metallb.universe.tf", v1alpha1.GroupVersion.Group}) != ""
-	return (coreLike || near) && slices.Contains(configKinds, n.Get("kind").String())
+	return (coreLike || near) && slices.Contains(configKinds, RefOf(n).Kind)
 }
 
 // addDocument takes in a custom resource, or a document from a file or from a labelled ConfigMap.
@@ -83,7 +88,7 @@ func (l *loader) addDocument(n *document.Node, at place, configMap *object) {
 
 // identify reports whether a document is a configuration object with a name.
 func (l *loader) identify(o *object) bool {
-	kind := string(o.Kind)
+	kind := o.Kind
 	switch {
 	case o.node.Type != document.Map:
 		o.fail("", document.Unreadable, "this is not a Kubernetes object",
@@ -101,11 +106,18 @@ func (l *loader) identify(o *object) bool {
 	case o.configMap == nil && !IsOurs(o.node):
 		checkCoreKind(o)
 	case slices.Contains(reportKinds, kind):
+	case kind == kindOperator:
+		o.warn("kind", NoEffect, "this object has MetalLB's operator install MetalLB, and Fairlead does not read it",
+			"remove it, and the operator, when you move to Fairlead")
 	case o.Kind == KindLegacyPool:
 		l.reportLegacy(o, "kind", "addresspools.metallb.io")
 	case !slices.Contains(configKinds, kind):
-		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(kind),
-			didYouMean(kind, configKinds, "use one of "+strings.Join(configKinds, ", ")))
+		var names []string
+		for _, known := range configKinds {
+			names = append(names, string(known))
+		}
+		o.fail("kind", UnknownKind, "unknown kind "+document.Quote(string(kind)),
+			didYouMean(string(kind), names, "use one of "+strings.Join(names, ", ")))
 	case o.Name == "":
 		o.fail("metadata.name", InvalidValue, "the object has no name", `add "name:", indented under "metadata:"`)
 	case len(validation.IsDNS1123Subdomain(o.Name)) > 0:
@@ -121,7 +133,7 @@ func (l *loader) identify(o *object) bool {
 func checkCoreKind(o *object) {
 	version := o.node.Get("apiVersion").String()
 	near := document.Closest(string(o.Kind),
-		[]string{string(KindConfigMap), string(kindSecret), string(kindService), "List"})
+		[]string{string(KindConfigMap), string(KindSecret), string(KindService), "List"})
 	switch labelled := o.node.Get("metadata", "labels", v1alpha1.ConfigLabel) != nil && o.node.Get("data") != nil; {
 	case labelled && (o.Kind != KindConfigMap || version != "v1"):
 		o.fail("kind", UnknownKind, "it has the label "+v1alpha1.ConfigLabel+", but is not a ConfigMap",

@@ -175,7 +175,7 @@ func (l *loader) missingPools() []MissingPool {
 			why := summarize(o.problems, Problem.Message)
 			why.Detail = fmt.Sprintf("%s %s is not in force: %s", o.Kind, document.Quote(o.Name), why.Detail)
 			missing = append(missing, MissingPool{o.Name, why})
-		case slices.Contains(configKinds, string(o.Kind)):
+		case slices.Contains(configKinds, o.Kind):
 		case o.failed(), o.Kind == KindConfigMap && o.ignored:
 			missing = append(missing, MissingPool{Why: summarize(o.problems, Problem.String)})
 		}

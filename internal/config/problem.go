@@ -48,8 +48,9 @@ const (
 	KindCommunity        Kind = "Community"
 	KindLegacyPool       Kind = "AddressPool"
 	KindConfigMap        Kind = "ConfigMap"
-	kindSecret           Kind = "Secret"
-	kindService          Kind = "Service"
+	KindSecret           Kind = "Secret"
+	kindOperator         Kind = "MetalLB"
+	KindService          Kind = "Service"
 )
 
 // Ref names an object.

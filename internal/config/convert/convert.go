@@ -29,17 +29,26 @@ import (
 func Files(namespace string, files []config.File) ([]byte, []config.Problem) {
 	c := &converter{namespace: namespace, origins: map[config.Ref]origin{}, repeats: map[config.Ref]int{}}
 	for _, file := range files {
+		// In a directory, most files are for other tools.
+		if text, _ := document.Text(file.Data); file.InDirectory && !mayHoldOldFormat(text) {
+			continue
+		}
 		nodes, faults := document.Read(file.Data)
 		c.faults(origin{file: file.Name}, faults)
 		for _, n := range nodes {
-			c.document(origin{file: file.Name, object: config.RefOf(n), line: n.Line}, n)
+			ref := config.RefOf(n)
+			from := origin{file: file.Name, object: ref, namespace: ref.Namespace, line: n.Line}
+			if !c.document(from, n) && !file.InDirectory {
+				c.leaveOut(from, "the document")
+			}
 		}
 	}
 	switch {
 	case config.Failed(c.problems):
 	case len(c.documents) == 0:
 		c.fail(origin{}, "", config.NoEffect, "there is nothing to convert",
-			`give a ConfigMap with the key "config", that key's text, or AddressPool objects`)
+			`give a ConfigMap with the key "config", that key's text, Helm values with configInline, `+
+				"or AddressPool objects")
 	default:
 		if out := []byte(strings.Join(c.documents, "---\n")); c.check(out) {
 			return out, c.problems
@@ -47,6 +56,13 @@ func Files(namespace string, files []config.File) ([]byte, []config.Problem) {
 	}
 	return nil, c.problems
 }
+
+func mayHoldOldFormat(text string) bool {
+	return config.IsLegacyText(text) || oldKinds.MatchString(text)
+}
+
+// oldKinds matches the kinds that can hold the old format without its keys showing: a Secret's values are in base64.
+var oldKinds = regexp.MustCompile(`(?m)kind"?: *"?(AddressPool|Secret)"?,?\s*$`)
 
 type converter struct {
 	namespace string
@@ -63,21 +79,26 @@ type converter struct {
 type origin struct {
 	file   string
 	object config.Ref
-	line   int
-	// within is the ConfigMap's value that the place is in, if any.
-	within *document.Node
+	// namespace is the one that the old configuration was applied to, if that is known.
+	namespace string
+	line      int
+	// before is the number of the file's lines before the text that is being read, if that is a value in the file.
+	before int
+	// folded is true if that value is not a block under "|", so that its own lines mean nothing in the file.
+	folded bool
 }
 
 // at returns the origin of a line of the text that is being read.
 func (o origin) at(line int) origin {
-	switch {
-	case o.within == nil:
-		o.line = line
-	case o.within.Literal:
-		o.line = o.within.Line + line
-	default:
-		o.line = o.within.Line
+	if o.line = o.before; !o.folded {
+		o.line += line
 	}
+	return o
+}
+
+// inside returns the origin for reading a value as a text of its own.
+func (o origin) inside(value *document.Node) origin {
+	o.before, o.folded = o.at(value.Line).line, o.folded || !value.Literal
 	return o
 }
 
@@ -103,13 +124,12 @@ func (c *converter) leaveOut(from origin, what string) {
 		reason.Why{Reason: config.NoEffect, Detail: what + " is not in the old format, and is left out"})
 }
 
-func (c *converter) document(from origin, n *document.Node) {
+// document converts what a document holds of the old format, and reports whether it holds any.
+func (c *converter) document(from origin, n *document.Node) bool {
 	switch kind := from.object.Kind; {
 	case config.IsLegacyDocument(n):
 		c.configuration(from, n)
-	case kind == "" && n.Get("configInline") != nil:
-		// This is where the Helm chart's values kept it.
-		c.configuration(from, n.Get("configInline"))
+	case c.findInline(from, n):
 	case kind == config.KindConfigMap && config.IsLegacyText(n.Get("data", "config").String()):
 		c.configMap(from, n)
 	case kind == config.KindConfigMap && config.IsLegacyDocument(n.Get("data", "config")):
@@ -118,8 +138,9 @@ func (c *converter) document(from origin, n *document.Node) {
 	case kind == config.KindLegacyPool && config.IsOurs(n):
 		c.addressPool(from, n)
 	default:
-		c.leaveOut(from, "the document")
+		return false
 	}
+	return true
 }
 
 func (c *converter) configMap(from origin, n *document.Node) {
@@ -129,7 +150,12 @@ func (c *converter) configMap(from origin, n *document.Node) {
 			c.leaveOut(from.at(f.Line), "the key "+document.Quote(f.Key))
 		}
 	}
-	from.within = value
+	c.configurationText(from, value)
+}
+
+// configurationText converts a string that holds the old format.
+func (c *converter) configurationText(from origin, value *document.Node) {
+	from = from.inside(value)
 	nodes, faults := document.Read([]byte(value.String()))
 	c.faults(from, faults)
 	for _, inner := range nodes {
@@ -178,7 +204,7 @@ func toYAML[Spec any](object output[Spec]) ([]byte, error) {
 }
 
 func (c *converter) ref(from origin, kind config.Kind, name string) config.Ref {
-	return config.Ref{Kind: kind, Namespace: cmp.Or(c.namespace, from.object.Namespace, config.DefaultNamespace),
+	return config.Ref{Kind: kind, Namespace: cmp.Or(c.namespace, from.namespace, config.DefaultNamespace),
 		Name: name}
 }
 
@@ -208,7 +234,9 @@ func isValidName(name string) bool { return len(validation.IsDNS1123Subdomain(na
 
 // check validates the output, and points each problem at the part of the input that caused it.
 func (c *converter) check(out []byte) bool {
-	for _, p := range config.Check(c.first.Namespace, []config.File{{Name: "the output", Data: out}}).Problems {
+	source := config.File{Name: "the output", Data: out}.Parse()
+	problems := config.CheckSources(c.first.Namespace, []config.Source{source}).Problems
+	for _, p := range allowVariables(problems, source.Documents) {
 		if from, known := c.origins[p.Object]; known {
 			p.File, p.Line = from.file, from.line
 		}
@@ -216,4 +244,30 @@ func (c *converter) check(out []byte) bool {
 	}
 	slices.SortStableFunc(c.problems, config.ByPlace)
 	return !config.Failed(c.problems)
+}
+
+// allowVariables turns the errors in values with a variable into warnings. Whatever filled the variable in for the old
+// configuration will do so for the new.
+func allowVariables(problems []config.Problem, documents []*document.Node) []config.Problem {
+	byRef := map[config.Ref]*document.Node{}
+	for _, n := range documents {
+		byRef[config.RefOf(n)] = n
+	}
+	allowed := false
+	for i, p := range problems {
+		value, _ := byRef[p.Object].Find(p.Field)
+		if p.Severity != config.Error || p.Field == "spec.password" || !config.HasVariable(value.String()) {
+			continue
+		}
+		allowed, problems[i].Severity = true, config.Warning
+		problems[i].Why = reason.Why{
+			Reason: config.DoubtfulValue,
+			Detail: document.Quote(value.Text) + " looks like a variable, and is carried over as written",
+			Fix:    "have your template tool fill it in before the object is applied",
+		}
+	}
+	// An object with a variable is not in force in the check, so those that refer to it miss it.
+	return slices.DeleteFunc(problems, func(p config.Problem) bool {
+		return allowed && (p.Why.Reason == config.MissingReference || p.Why.Reason == config.NotAdvertised)
+	})
 }

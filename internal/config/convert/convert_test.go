@@ -1,6 +1,7 @@
 package convert_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"strings"
@@ -80,6 +81,54 @@ func TestWhereTheNewObjectsGo(t *testing.T) {
 	}
 }
 
+func TestConfigInlineWhereverHelmValuesAreKept(t *testing.T) {
+	const values = "configInline: {address-pools: [" + lan + "]}"
+	const object = "apiVersion: example.com/v1\nmetadata: {name: a, namespace: tools}\nkind: "
+	for _, c := range []struct{ text, namespace string }{
+		{"metallb: {" + values + "}", config.DefaultNamespace},
+		{"configInline: |\n  address-pools: [" + lan + "]", config.DefaultNamespace},
+		{"releases: [{namespace: lb, values: [{" + values + "}]}]", "lb"},
+		{object + "HelmRelease\nspec: {values: {" + values + "}}", "tools"},
+		{object + "HelmRelease\nspec: {targetNamespace: lb, values: {" + values + "}}", "lb"},
+		{object + "HelmChart\nspec:\n  targetNamespace: lb\n  valuesContent: |\n    " + values, "lb"},
+		{object + "Application\nspec: {destination: {namespace: lb}, sources: [{helm: {values: '" + values + "'}}]}",
+			"lb"},
+		{object + "ConfigMap\ndata: {values.yaml: '" + values + "'}", "tools"},
+		{object + "Secret\ndata: {values.yaml: " + base64.StdEncoding.EncodeToString([]byte(values)) + "}", "tools"},
+	} {
+		out, problems := run("", c.text)
+		pools := load(c.namespace, out).Config.Pools
+		if len(problems) > 0 || len(pools) != 1 || len(pools[0].L2) != 1 {
+			t.Errorf("%s gives %v and\n%s", c.text, problems, out)
+		}
+	}
+	_, problems := run("", "spec:\n  valuesContent: |\n    configInline: |\n      peers: []\n      address-pools: 1")
+	if len(problems) != 1 || problems[0].Line != 5 {
+		t.Errorf("a mistake on line 5, in a text within a text, gives %v", problems)
+	}
+}
+
+func TestAVariableIsCarriedOverWithAWarning(t *testing.T) {
+	out, problems := run("", "configInline: {address-pools: [{name: lan, protocol: layer2, addresses: ['${RANGE}']}]}")
+	if len(problems) != 1 || !strings.Contains(problems[0].String(), `"${RANGE}" looks like a variable`) {
+		t.Errorf("problems: %v", problems)
+	}
+	filled := load(config.DefaultNamespace, strings.Replace(out, "${RANGE}", "10.0.0.1-9", 1))
+	if len(filled.Problems) > 0 || len(filled.Config.Pools) != 1 {
+		t.Errorf("got %v from\n%s", filled.Problems, out)
+	}
+}
+
+func TestInADirectoryOtherFilesAreSkippedInSilence(t *testing.T) {
+	out, problems := convert.Files("", []config.File{
+		{Name: "a", Data: []byte("{{ if a }}"), InDirectory: true},
+		{Name: "b", Data: []byte("apiVersion: v1\nkind: Namespace\n---\n" + inConfigMap + lan), InDirectory: true},
+	})
+	if len(out) == 0 || len(problems) > 0 {
+		t.Errorf("got %v and\n%s", problems, out)
+	}
+}
+
 func TestARenamedPoolTakesNoOtherPoolsName(t *testing.T) {
 	out, _ := run("", "address-pools: [{name: LAN, protocol: layer2, addresses: [10.0.0.2]}, "+lan+"]")
 	pools := load(config.DefaultNamespace, out).Config.Pools
@@ -149,12 +198,13 @@ func FuzzPasswordSurvives(f *testing.F) {
 	})
 }
 
-// There is output unless there is an error, and the output validates.
+// There is output unless there is an error, and the output validates unless it has a variable.
 func FuzzFiles(f *testing.F) {
 	f.Add(contents(f, "testdata/everything.yaml"))
 	f.Add(inConfigMap + lan)
 	f.Fuzz(func(t *testing.T, text string) {
-		if out, problems := run("lb", text); (out == "") != config.Failed(problems) || load("lb", out).Failed() {
+		if out, problems := run("lb", text); (out == "") != config.Failed(problems) ||
+			load("lb", out).Failed() && !strings.Contains(fmt.Sprint(problems), "variable") {
 			t.Errorf("problems %v with output\n%s", problems, out)
 		}
 	})

@@ -5,6 +5,7 @@ package document
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -93,6 +94,26 @@ func (n *Node) Entries() []Field {
 	return n.Fields
 }
 
+// List returns a list's items, and none for anything else.
+func (n *Node) List() []*Node {
+	if n == nil {
+		return nil
+	}
+	return n.Items
+}
+
+// With returns a copy of a map in which a key has another value.
+func (n *Node) With(key string, value *Node) *Node {
+	changed := *n
+	changed.Fields = slices.Clone(n.Fields)
+	if i := slices.IndexFunc(n.Fields, func(f Field) bool { return f.Key == key }); i >= 0 {
+		changed.Fields[i].Value = value
+	} else {
+		changed.Fields = append(changed.Fields, Field{key, value.Line, value})
+	}
+	return &changed
+}
+
 // String returns a scalar's text, and "" for anything else.
 func (n *Node) String() string {
 	if n == nil || n.Type == Null {
@@ -103,8 +124,14 @@ func (n *Node) String() string {
 
 // LineOf returns the line of a path such as spec.addresses[0], or of as much of it as is there.
 func (n *Node) LineOf(path string) int {
+	_, line := n.Find(path)
+	return line
+}
+
+// Find returns the value and the line of a path such as spec.addresses[0], or of as much of it as is there.
+func (n *Node) Find(path string) (*Node, int) {
 	if n == nil {
-		return 0
+		return nil, 0
 	}
 	line := n.Line
 	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
@@ -116,7 +143,7 @@ func (n *Node) LineOf(path string) int {
 			break
 		}
 	}
-	return line
+	return n, line
 }
 
 // Blank reports whether the value is absent, false, zero or empty.

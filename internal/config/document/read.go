@@ -1,7 +1,6 @@
 package document
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
@@ -21,18 +20,23 @@ const (
 	maxDepth = 100
 )
 
+// Text decodes UTF-8, or UTF-16 with a byte order mark. After an error it returns the text up to it.
+func Text(data []byte) (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	return string(decoded), err
+}
+
 // Read returns the documents of a text, with the items of a List in its place. A document that cannot be read gives
 // a fault, and does not keep the others from being read.
 func Read(data []byte) ([]*Node, []Fault) {
 	if len(data) > MaxBytes {
 		return nil, []Fault{tooManyBytes}
 	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	text, err := Text(data)
 	if err != nil {
-		line := 1 + bytes.Count(decoded, []byte("\n"))
+		line := 1 + strings.Count(text, "\n")
 		return nil, []Fault{newFault(line, Unreadable, "the line has a byte that is not UTF-8", saveAsUTF8)}
 	}
-	text := string(decoded)
 	// The YAML parser builds a whole document before anything can be counted, so a flood is turned away first.
 	count := func(mark string) int { return strings.Count(text, mark) }
 	if max(count("\n"), count(","), count("[")+count("{"), count("- ")+count("? ")) > maxValues {

@@ -1,0 +1,185 @@
+package gitops_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/gitops"
+)
+
+// tree is the files below a directory, by name.
+type tree map[string]string
+
+// check sums up the report on a tree: its pools, its problems and what was not checked.
+func check(files tree) string {
+	var given []config.File
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		given = append(given, config.File{Name: name, Data: []byte(files[name]), InDirectory: true})
+	}
+	report := gitops.Check(config.DefaultNamespace, given)
+	var lines []string
+	for _, pool := range report.Pools {
+		lines = append(lines, strings.TrimSpace("pool "+pool.Name+" "+pool.Directory))
+	}
+	for _, p := range report.Problems {
+		lines = append(lines, fmt.Sprint(p.Severity, " ", p.File, " ", p.Why.Reason))
+	}
+	for _, u := range report.Unchecked {
+		lines = append(lines, u.String())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func object(kind, name, spec string) string {
+	const form = "---\napiVersion: metallb.io/v1beta1\nkind: %s\nmetadata: {name: %s, namespace: metallb-system}\n"
+	return fmt.Sprintf(form, kind, name) + "spec:\n  " + spec + "\n"
+}
+
+func pool(name, entry string) string { return object("IPAddressPool", name, "addresses:\n  - "+entry) }
+
+func bare(text string) string { return strings.ReplaceAll(text, ", namespace: metallb-system", "") }
+
+const (
+	flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: all}\nspec:\n  "
+	sops = "sops: {mac: 'ENC[AES256_GCM,data:AAAA]'}\n"
+
+	patchedInProd = "1 object that kustomize patches; render it first: kubectl kustomize prod | fairlead validate -"
+)
+
+var (
+	wire = object("L2Advertisement", "wire", "ipAddressPools: [lan]")
+	lan  = pool("lan", "10.0.0.1-9")
+	peer = object("BGPPeer", "p", "{myASN: 1, peerASN: 2, peerAddress: 10.0.1.1, passwordSecret: {name: key}}")
+)
+
+func TestEveryWayToPatchABase(t *testing.T) {
+	fragment := object("IPAddressPool", "lan", "addresses: [10.0.0.1]")
+	const replacement = "source: {kind: ConfigMap}\ntargets: [{select: {kind: IPAddressPool}}]"
+	for patches, file := range map[string]string{
+		"patches: [{path: p.yaml}]":                          fragment,
+		"patchesStrategicMerge: [p.yaml]":                    fragment,
+		fmt.Sprintf("patchesStrategicMerge: [%q]", fragment): "",
+		fmt.Sprintf("patches: [{patch: %q}]", fragment):      "",
+		"patches: [{path: p.yaml, target: {kind: IPAddressPool}}]": object("IPAddressPool", "any",
+			"autoAssign: no"),
+		"patchesJson6902: [{path: p.yaml, target: {name: 'l[a-z]n'}}]": "- {op: add, path: /spec/addresses}",
+		"replacements: [{path: p.yaml}]":                               replacement,
+		"transformers: [p.yaml]":                                       "kind: PatchTransformer\ntarget: {name: lan}",
+	} {
+		got := check(tree{
+			"base/kustomization.yaml": "resources: [all.yaml]",
+			"base/all.yaml":           pool("lan", "REPLACE_ME") + wire,
+			"prod/kustomization.yaml": "resources: [../base]\n" + patches,
+			"prod/p.yaml":             file,
+		})
+		if got != patchedInProd {
+			t.Errorf("with %s:\n%s", patches, got)
+		}
+	}
+}
+
+var repositories = map[string]struct {
+	files tree
+	want  string
+}{
+	"a mistake in a base is reported once": {tree{
+		"base/kustomization.yaml": "resources: [all.yaml]",
+		"base/all.yaml":           pool("bad", "10.0.0.256"),
+		"east/kustomization.yaml": "resources: [../base, 'https://example.com/lb.yaml']",
+		"west/kustomization.yml":  "bases: [../base/]",
+	}, "error base/all.yaml InvalidAddress"},
+	"two clusters do not clash, or make up for each other": {tree{
+		"east/kustomization.yaml": "resources: [all.yaml]",
+		"east/all.yaml":           lan + wire,
+		"west/kustomization.yaml": "resources: [all.yaml]",
+		"west/all.yaml":           pool("lan", "10.0.0.5-20"),
+	}, "pool lan east\npool lan west\nwarning west/all.yaml NotAdvertised"},
+	"two clusters without kustomize": {tree{
+		"east/pool.yaml": lan, "west/pool.yaml": pool("lan", "10.0.1.1"), "common/wire.yaml": wire,
+	}, "pool lan east\npool lan west"},
+	"a repeat within one directory is a mistake": {tree{
+		"a.yaml": lan + wire, "b.yaml": pool("lan", "10.0.1.1"),
+	}, "pool lan\nerror b.yaml Duplicate"},
+	"an overlay without its base": {tree{
+		"prod/kustomization.yaml": "resources: [../base, wire.yaml]\npatches: [{path: p.yaml}]",
+		"prod/wire.yaml":          wire,
+		"prod/p.yaml":             object("IPAddressPool", "lan", "autoAssign: false"),
+	}, patchedInProd},
+	"a file that is left out of its kustomization": {tree{
+		"kustomization.yaml": "resources: [all.yaml]", "all.yaml": lan + wire, "old pool.yaml": lan,
+	}, "pool lan\n1 file that no kustomization includes; name it: fairlead validate 'old pool.yaml'"},
+	"kustomizations that include each other": {tree{
+		"a/kustomization.yaml": "resources: [../b, all.yaml]", "a/all.yaml": lan + wire,
+		"b/kustomization.yaml": "resources: [../a]", "kustomization.yaml": "resources: [a]",
+	}, "pool lan"},
+	"the outermost namespace wins": {tree{
+		"base/kustomization.yaml": "namespace: other\nresources: [all.yaml]",
+		"base/all.yaml":           bare(lan) + strings.ReplaceAll(wire, "metallb-system", "default"),
+		"kustomization.yaml":      "namespace: metallb-system\nresources: [base]",
+	}, "pool lan"},
+	"Flux gives the namespace": {tree{
+		"flux.yaml": flux + "targetNamespace: metallb-system", "lb/all.yaml": bare(lan + wire),
+	}, "pool lan"},
+	"a chart": {tree{
+		"lb/Chart.yaml":            "name: lb",
+		"lb/values.yaml":           "peers: [a]",
+		"lb/templates/pool.yaml":   pool("{{ .Release.Name }}", "{{ .Values.range }}"),
+		"lb/templates/more/a.yaml": "{{ if .Values.a }}",
+		"web/Chart.yaml":           "name: web",
+		"web/templates/a.yaml":     "{{ if .Values.a }}",
+	}, "1 Helm chart; render it first: helm template lb | fairlead validate -"},
+	"other templates": {tree{
+		"a.yaml": pool("lan", "'{{ range }}'") + wire, "b.yaml": "{% if a %}\n" + pool("b", "{{ range }}"),
+	}, "2 templates; render each first, with your own tool, as in: RENDER a.yaml | fairlead validate -"},
+	"Flux variables": {tree{
+		"flux.yaml": flux + "postBuild: {substitute: {RANGE: 10.0.0.1}}",
+		"lb/a.yaml": pool("lan", "${RANGE}") + wire + pool("bad", "10.0.0.256"),
+	}, "error lb/a.yaml InvalidAddress\n1 object with a Flux variable; export the variables and render it first: " +
+		"flux envsubst < lb/a.yaml | fairlead validate -"},
+	"a variable that nothing fills in": {tree{
+		"flux.yaml": flux + "path: lb", "lb/a.yaml": pool("lan", "${RANGE}"),
+	}, "error lb/a.yaml InvalidAddress"},
+	"SOPS": {tree{
+		"a.yaml": pool("lan", "ENC[AES256_GCM,data:AAAA]") + sops + wire + peer,
+		"b.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {password: 'ENC[]'}\n" + sops,
+		"c.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: other}\n" + sops,
+	}, "2 objects encrypted by SOPS; decrypt each first, as in: sops decrypt a.yaml | fairlead validate -"},
+	"the operator's kind": {tree{
+		"a.yaml": object("MetalLB", "metallb", "logLevel: info") + lan + wire,
+	}, "pool lan\nwarning a.yaml NoEffect"},
+	"other tools' files": {tree{
+		"a.yaml": lan + wire, "empty.yaml": "", "renovate.json": `{"extends": []}`,
+		"tsconfig.json": "// note\n{\"a\":}",
+		"playbook.yml":  "- hosts: all", "Taskfile.yaml": "tasks:\n  a: {{.B}}", "wireguard.yaml": "peers: [a]",
+		"values.yaml": "spec: {type: LoadBalancer}",
+	}, "pool lan"},
+	"our own broken files": {tree{
+		"a.yaml": lan + "\tx: [", "b.yaml": wire + "---\nspec: {}", "c.yaml": "address-pools: []",
+	}, "error a.yaml Unreadable\nwarning b.yaml MissingReference\nerror b.yaml UnknownKind\nerror c.yaml LegacyFormat"},
+}
+
+func TestRepositories(t *testing.T) {
+	for name, c := range repositories {
+		if got := check(c.files); got != c.want {
+			t.Errorf("%s:\n%s\nwant:\n%s", name, got, c.want)
+		}
+	}
+}
+
+// Whatever a kustomization says, a mistake in a file that it has nothing to do with is reported.
+func FuzzKustomization(f *testing.F) {
+	f.Add("resources: [., ../a, p.yaml]\npatches: [{path: p.yaml}, {target: {name: '('}}, [kind]]", lan)
+	f.Fuzz(func(t *testing.T, kustomization, patch string) {
+		if strings.Contains(kustomization, "other") || strings.Contains(kustomization+patch, "fluxcd") {
+			t.Skip("it may have to do with the file")
+		}
+		got := check(tree{"a/kustomization.yaml": kustomization, "a/p.yaml": patch, "other/b.yaml": pool("b", "x")})
+		if !strings.Contains(got, "error other/b.yaml InvalidAddress") {
+			t.Errorf("got %s", got)
+		}
+	})
+}
