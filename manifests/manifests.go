@@ -4,8 +4,7 @@ package manifests
 
 import "embed"
 
-// Sources holds the chart's values and templates, the CRDs, and the parts that only the plain manifests have.
+// Sources holds the chart, the CRDs, and the parts that only the plain manifests have.
 //
-//go:embed chart/values.yaml chart/templates/config.yaml chart/templates/rbac.yaml
-//go:embed chart/templates/controller.yaml chart/templates/speaker.yaml crds/*.yaml parts/*.yaml
+//go:embed all:chart crds/*.yaml parts/*.yaml
 var Sources embed.FS

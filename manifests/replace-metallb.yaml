@@ -2397,11 +2397,18 @@ spec:
     storage: true
     subresources: {}
 ---
-# The names are MetalLB's, so that an apply over it takes away the permissions that Fairlead does not need.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: controller
+  name: "controller"
+  namespace: "metallb-system"
+  labels:
+    app.kubernetes.io/name: fairlead
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "speaker"
   namespace: "metallb-system"
   labels:
     app.kubernetes.io/name: fairlead
@@ -2466,7 +2473,7 @@ roleRef:
   name: metallb-system:controller
 subjects:
   - kind: ServiceAccount
-    name: controller
+    name: "controller"
     namespace: "metallb-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2516,16 +2523,8 @@ roleRef:
   name: controller
 subjects:
   - kind: ServiceAccount
-    name: controller
+    name: "controller"
     namespace: "metallb-system"
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: speaker
-  namespace: "metallb-system"
-  labels:
-    app.kubernetes.io/name: fairlead
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2567,7 +2566,7 @@ roleRef:
   name: metallb-system:speaker
 subjects:
   - kind: ServiceAccount
-    name: speaker
+    name: "speaker"
     namespace: "metallb-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2611,7 +2610,7 @@ roleRef:
   name: speaker
 subjects:
   - kind: ServiceAccount
-    name: speaker
+    name: "speaker"
     namespace: "metallb-system"
 ---
 # MetalLB's webhooks fail closed and would outlive it, so that no pool could be edited. This empties them.
@@ -2668,8 +2667,8 @@ metadata:
   namespace: "metallb-system"
   labels:
     app: metallb
-    component: controller
     app.kubernetes.io/name: fairlead
+    component: controller
 spec:
   replicas: 1
   revisionHistoryLimit: 0
@@ -2679,49 +2678,48 @@ spec:
       maxUnavailable: 1
     type: RollingUpdate
   selector:
-    # These are MetalLB's labels. A selector cannot change, so any others would forbid an apply over it.
     matchLabels:
       app: metallb
       component: controller
   template:
     metadata:
+      annotations:
+        prometheus.io/port: "7472"
+        prometheus.io/scrape: "true"
       labels:
         app: metallb
-        component: controller
         app.kubernetes.io/name: fairlead
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "7472"
+        component: controller
     spec:
-      serviceAccountName: controller
+      serviceAccountName: "controller"
       terminationGracePeriodSeconds: 0
       # The API server is reached by address, so Fairlead works before cluster DNS does.
       dnsPolicy: Default
       enableServiceLinks: false
-      priorityClassName: "system-cluster-critical"
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsGroup: 65534
+        runAsNonRoot: true
+        runAsUser: 65534
+        seccompProfile:
+          type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
-        - effect: NoSchedule
-          key: node-role.kubernetes.io/control-plane
-          operator: Exists
-        - effect: NoSchedule
-          key: node-role.kubernetes.io/master
-          operator: Exists
-        - effect: NoExecute
-          key: node.kubernetes.io/unreachable
-          operator: Exists
-          tolerationSeconds: 15
-        - effect: NoExecute
-          key: node.kubernetes.io/not-ready
-          operator: Exists
-          tolerationSeconds: 15
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65534
-        runAsGroup: 65534
-        seccompProfile:
-          type: RuntimeDefault
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/master
+        operator: Exists
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 15
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 15
       containers:
         - name: controller
           image: "localhost/fairlead:v0.1.0"
@@ -2730,32 +2728,34 @@ spec:
             - controller
             - --log-level=info
             - --port=7472
+            - --health-probe-port=17472
           ports:
             - name: monitoring
               containerPort: 7472
               protocol: TCP
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: 17472
+            failureThreshold: 6
+            periodSeconds: 10
+            timeoutSeconds: 5
           readinessProbe:
             httpGet:
               path: /readyz
               port: 17472
             periodSeconds: 2
             timeoutSeconds: 2
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: 17472
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 6
           resources:
             requests:
               cpu: 20m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -2764,51 +2764,48 @@ metadata:
   namespace: "metallb-system"
   labels:
     app: metallb
-    component: speaker
     app.kubernetes.io/name: fairlead
+    component: speaker
 spec:
-  # One node at a time, so that another speaker can answer in its place, and with a pause for BGP to converge.
   minReadySeconds: 3
   updateStrategy:
-    type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 1
+    type: RollingUpdate
   selector:
-    # These are MetalLB's labels. A selector cannot change, so any others would forbid an apply over it.
     matchLabels:
       app: metallb
       component: speaker
   template:
     metadata:
+      annotations:
+        prometheus.io/port: "7472"
+        prometheus.io/scrape: "true"
       labels:
         app: metallb
-        component: speaker
         app.kubernetes.io/name: fairlead
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "7472"
+        component: speaker
     spec:
-      serviceAccountName: speaker
+      serviceAccountName: "speaker"
       hostNetwork: true
       terminationGracePeriodSeconds: 10
       # The API server is reached by address, so Fairlead works before cluster DNS does.
       dnsPolicy: Default
       enableServiceLinks: false
-      priorityClassName: "system-node-critical"
-      nodeSelector:
-        kubernetes.io/os: linux
-      tolerations:
-        - effect: NoSchedule
-          key: node-role.kubernetes.io/control-plane
-          operator: Exists
-        - effect: NoSchedule
-          key: node-role.kubernetes.io/master
-          operator: Exists
+      priorityClassName: system-node-critical
       securityContext:
-        # Kubernetes gives an added capability to no other user.
         runAsUser: 0
         seccompProfile:
           type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/master
+        operator: Exists
       containers:
         - name: speaker
           image: "localhost/fairlead:v0.1.0"
@@ -2817,17 +2814,26 @@ spec:
             - speaker
             - --log-level=info
             - --port=7472
+            - --health-probe-port=17472
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
-                  # Left to its default, this would make a server-side apply conflict with a client-side one.
+                  # Left to its default, apiVersion would make a server-side apply conflict with a client-side one.
                   apiVersion: v1
                   fieldPath: spec.nodeName
           ports:
             - name: monitoring
               containerPort: 7472
               protocol: TCP
+          livenessProbe:
+            httpGet:
+              host: 127.0.0.1
+              path: /healthz
+              port: 17472
+            failureThreshold: 6
+            periodSeconds: 10
+            timeoutSeconds: 5
           readinessProbe:
             httpGet:
               host: 127.0.0.1
@@ -2835,21 +2841,15 @@ spec:
               port: 17472
             periodSeconds: 2
             timeoutSeconds: 2
-          livenessProbe:
-            httpGet:
-              host: 127.0.0.1
-              path: /healthz
-              port: 17472
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 6
           resources:
             requests:
               cpu: 50m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
-              add: [NET_RAW]
+              add:
+              - NET_RAW
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true

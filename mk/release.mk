@@ -19,4 +19,5 @@ dist: ## Write archives for Linux, macOS and Windows, and their checksums, to di
 generate:: generate-manifests
 
 generate-manifests: generate-crds
-	go run ./hack/manifests
+	go run ./hack/manifests chart
+	go run ./hack/manifests plain

@@ -13,6 +13,7 @@ import (
 
 type manifestsFlags struct {
 	pools, configs   []string
+	values, sets     []string
 	image, namespace string
 	replaceMetalLB   bool
 	crds, rbac       bool
@@ -23,9 +24,14 @@ func manifestsCommand() *cobra.Command {
 		Use:   "manifests",
 		Short: "Print the manifest that installs Fairlead",
 		Long: `Print the manifest that installs Fairlead, with its configuration if any is given.
-The configuration is checked first, and nothing is printed if it has an error.`,
-		Example: "  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -",
-		Args:    cobra.NoArgs,
+The configuration is checked first, and nothing is printed if it has an error.
+
+Every other setting is a value of the Helm chart, and MetalLB's values are accepted as the chart accepts them. --set
+wins over --values, and --pool and --image over both. Give the same ones again for each upgrade.`,
+		Example: `  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -
+  fairlead manifests --values values.yaml | kubectl apply -f -
+  fairlead manifests --set speaker.ignoreExcludeLB=true --set 'speaker.tolerations=[{operator: Exists}]'`,
+		Args: cobra.NoArgs,
 	}
 	var f manifestsFlags
 	flags := cmd.Flags()
@@ -33,6 +39,9 @@ The configuration is checked first, and nothing is printed if it has an error.`,
 		"`range` or CIDR to hand out and announce on layer 2; repeat it, or use commas")
 	flags.StringArrayVar(&f.configs, "config", nil,
 		"`file` or directory of configuration, or - for standard input; may be repeated")
+	flags.StringArrayVarP(&f.values, "values", "f", nil,
+		"`file` of the Helm chart's values, or - for standard input; may be repeated")
+	flags.StringArrayVar(&f.sets, "set", nil, "one of the chart's values, as `path=YAML`; may be repeated")
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVarP(&f.namespace, "namespace", "n", config.DefaultNamespace, "namespace to install in")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
@@ -45,7 +54,7 @@ The configuration is checked first, and nothing is printed if it has an error.`,
 	return cmd
 }
 
-const imageUsage = "`image` of both roles (default: localhost/fairlead, tagged with this version)"
+const imageUsage = "`image` of both roles (default: the one that goes with this program)"
 
 // newInstall returns an installation with the values of --namespace and --image.
 func newInstall(cmd *cobra.Command, namespace, image string) (*install.Install, error) {
@@ -69,17 +78,20 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	if f.replaceMetalLB {
+		if err := in.ReplaceMetalLB(); err != nil {
+			return err
+		}
+	}
+	if err := f.addValues(cmd, in); err != nil {
+		return err
+	}
 	if f.crds || f.rbac {
 		return f.printPart(cmd.OutOrStdout(), in)
 	}
 	for _, pool := range f.pools {
 		if err := in.AddPool(pool); err != nil {
 			return misuseError{fmt.Errorf("--pool: %w", err)}
-		}
-	}
-	if f.replaceMetalLB {
-		if err := in.ReplaceMetalLB(); err != nil {
-			return err
 		}
 	}
 	files, err := readFiles(f.configs, cmd.InOrStdin())
@@ -99,6 +111,29 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	_, err = cmd.OutOrStdout().Write(manifest)
+	return err
+}
+
+// addValues gives an installation the values of --values and --set, and prints the chart's warnings about them.
+func (f *manifestsFlags) addValues(cmd *cobra.Command, in *install.Install) error {
+	for _, name := range f.values {
+		file, err := readFile(name, cmd.InOrStdin())
+		if err != nil {
+			return misuseError{err}
+		}
+		if err := in.AddValues(file); err != nil {
+			return err
+		}
+	}
+	for _, assignment := range f.sets {
+		if err := in.Set(assignment); err != nil {
+			return misuseError{fmt.Errorf("--set: %w", err)}
+		}
+	}
+	warnings, err := in.Warnings()
+	if len(warnings) > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s\n", warnings)
+	}
 	return err
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -59,6 +61,16 @@ func TestManifestsPrintNothingForBadInput(t *testing.T) {
 		{"--image=", "", 2, "no image name"},
 		{"--namespace=Upper", "", 2, "no namespace name"},
 		{"--config=absent.yaml", "", 2, "absent.yaml"},
+		{"--values=absent.yaml", "", 2, "absent.yaml"},
+		{"--values=-", "a: [", 1, "<stdin>:1"},
+		{"--values=-", "- a", 1, "<stdin>:1: values must be a mapping"},
+		{"--values=-", "speaker: {replicas: 2}", 1, `<stdin>: speaker: unexpected additional properties ["replicas"]`},
+		{"--values=-", "pool: 10.0.0.9-1", 1, "10.0.0.9-1"},
+		{"--values=-", "config: 'kind: ['", 1, "--values"},
+		{"--set=logLevel", "", 2, "not one assignment"},
+		{"--set=image.repository=a,logLevel=warn", "", 2, "not one assignment"},
+		{"--set=metrics.port=http", "", 2, "metrics.port: "},
+		{"--set=pool=[", "", 2, "not YAML"},
 		{"--config=-", "", 1, "holds no object"},
 		{"--config=-", poolDocument("a", "other", "10.0.0.300"), 1, "<stdin>:5: error: IPAddressPool/a"},
 		{"--config=-", poolDocument("a", "one", "10.0.0.1") + poolDocument("b", "two", "10.0.0.2"), 1, `["one" "two"]`},
@@ -69,5 +81,45 @@ func TestManifestsPrintNothingForBadInput(t *testing.T) {
 			t.Errorf("%q: exit code %d, %d bytes, and %.300q; want %d and %q",
 				test.arg, code, len(manifest), message, test.code, test.want)
 		}
+	}
+}
+
+func TestManifestsKeepSettingsFromAFileOrFlags(t *testing.T) {
+	const values = `USER-SUPPLIED VALUES:
+image: {repository: example.com/lb}
+pool: 10.0.0.1-9
+speaker:
+  ignoreExcludeLB: true
+  tolerations: [{operator: Exists}]
+  resources: {limits: {memory: 90Mi}}
+  podAnnotations: {example.com/owner: "a,b=c"}
+`
+	code, want, warnings := runManifests(t, "", "--image=example.com/lb", "--pool=10.0.0.1-9",
+		"--set=speaker.ignoreExcludeLB=true", "--set=speaker.tolerations=[{operator: Exists}]",
+		"--set=speaker.resources.limits.memory=90Mi", `--set=speaker.podAnnotations.example\.com/owner="a,b=c"`)
+	for _, part := range []string{"- --ignore-exclude-lb", "- operator: Exists", "90Mi", "example.com/owner: a,b=c"} {
+		if code != 0 || warnings != "" || !strings.Contains(want, part) {
+			t.Fatalf("exit code %d, no %q, and: %s", code, part, warnings)
+		}
+	}
+	windows := strings.ReplaceAll(values, "\n", "\r\n")
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, saved := range map[string]string{
+		"plain": values, "with a BOM": "\ufeff" + windows, "UTF-16": utf16,
+		"in two documents": "---\npool: 10.9.9.9\n---\n" + values,
+	} {
+		if _, got, message := runManifests(t, saved, "--values=-"); got != want {
+			t.Errorf("the file, %s, gives another manifest: %s", name, message)
+		}
+	}
+	_, got, _ := runManifests(t, values, "--set=speaker.ignoreExcludeLB=false", "-f", "-", "--image=example.com/new")
+	if strings.Contains(got, "- --ignore-exclude-lb") || !strings.Contains(got, "example.com/new:") {
+		t.Error("the file wins over the flags")
+	}
+	if _, _, warnings := runManifests(t, "frrk8s: {enabled: true}", "-f", "-"); !strings.Contains(warnings, "frrk8s") {
+		t.Errorf("a value of MetalLB's that has no effect gives the warnings %q", warnings)
 	}
 }

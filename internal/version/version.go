@@ -9,8 +9,17 @@ import (
 // Release is the version that make image and make dist give a checkout, and the tag in the committed manifests.
 const Release = "v0.1.0"
 
-// stamped is set by the linker in a release build.
-var stamped string
+// LocalRepository is the name of an image that is built from a checkout and loaded on the nodes.
+const LocalRepository = "localhost/fairlead"
+
+// The linker sets these in a release build.
+var (
+	stamped    string
+	repository = LocalRepository
+)
+
+// ImageRepository returns the name, without a tag, of the image that goes with this binary.
+func ImageRepository() string { return repository }
 
 // String returns the version that the build stamped, else the module version that go install recorded, else "dev".
 func String() string {

@@ -3,7 +3,7 @@ groups:
   - name: fairlead
     rules:
       - alert: FairleadScrapeFailing
-        expr: up{job="fairlead"} == 0
+        expr: up{job=~"fairlead|metallb"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -1,10 +1,10 @@
+{{- include "fairlead.resolve" . }}
 # MetalLB's webhooks fail closed and would outlive it, so that no pool could be edited. This empties them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: metallb-webhook-configuration
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 ---
 # MetalLB binds this Role to the ServiceAccounts that Fairlead takes over. This empties it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -12,8 +12,7 @@ kind: Role
 metadata:
   name: pod-lister
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 {{- range list "metallb-webhook-service" "webhook-service" }}
 ---
 # Nothing listens behind this Service. k3s-ansible waits until its Endpoints exist.
@@ -22,8 +21,7 @@ kind: Service
 metadata:
   name: {{ . }}
   namespace: {{ quote $.Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 spec:
   selector:
     component: controller

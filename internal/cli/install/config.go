@@ -50,19 +50,16 @@ func (in *Install) Configure(files []config.File) ([]config.Problem, error) {
 	if len(namespaces) == 1 && checked.SetNamespace(namespaces[0]) != nil {
 		return nil, fmt.Errorf("--config names the namespace %q, which cannot exist: remove the field", namespaces[0])
 	}
-	all := files
-	if len(in.Values.Pool) > 0 {
-		pool, err := checked.render("chart/templates/config.yaml")
-		if err != nil {
-			return nil, err
-		}
-		all = append([]config.File{{Name: "--pool", Data: pool}}, files...)
+	own, err := checked.ownConfiguration(len(files) > 0)
+	if err != nil {
+		return nil, err
 	}
+	all := slices.Concat(own, files)
 	problems := slices.DeleteFunc(config.Check(checked.Namespace, all).Problems, func(p config.Problem) bool {
 		return p.Why.Reason == config.OtherNamespace
 	})
 	for i := range problems {
-		if strings.HasPrefix(problems[i].File, "--pool") {
+		if len(own) > 0 && strings.HasPrefix(problems[i].File, own[0].Name) {
 			problems[i].Line = 0
 		}
 	}
@@ -80,6 +77,26 @@ func (in *Install) Configure(files []config.File) ([]config.Problem, error) {
 			"apply it after the manifest", size>>10, maxConfigSize>>10)
 	}
 	return problems, nil
+}
+
+// ownConfiguration returns the ConfigMap that the values pool and config make, if they make one.
+func (in *Install) ownConfiguration(withFiles bool) ([]config.File, error) {
+	r, err := in.newRenderer()
+	if err != nil {
+		return nil, err
+	}
+	name := "--values"
+	if len(in.Values.Pool) > 0 {
+		name = "--pool"
+	}
+	if text := r.scope.Values["config"]; withFiles && text != nil && text != "" {
+		return nil, errors.New("--config would replace the value config: move the objects to one of the two")
+	}
+	documents, err := r.documents("config.yaml")
+	if len(documents) == 0 {
+		return nil, err
+	}
+	return []config.File{{Name: name, Data: append(documents[0], '\n')}}, nil
 }
 
 // pickConfiguration returns the configuration documents of files, the namespaces taken out of them, and a warning for

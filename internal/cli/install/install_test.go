@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
@@ -65,9 +65,8 @@ func mustAgree(t *testing.T, got, want []*unstructured.Unstructured) {
 		t.Errorf("got %d objects, want %d", len(got), len(want))
 	}
 	for _, o := range want {
-		if !slices.ContainsFunc(got, func(other *unstructured.Unstructured) bool {
-			return reflect.DeepEqual(o, other)
-		}) {
+		same := func(other *unstructured.Unstructured) bool { return reflect.DeepEqual(o, other) }
+		if !slices.ContainsFunc(got, same) {
 			t.Errorf("%s/%s is missing or differs", o.GetKind(), o.GetName())
 		}
 	}
@@ -81,70 +80,25 @@ func TestKustomizeAndCommittedFilesAgree(t *testing.T) {
 	mustAgree(t, parse(t, committed), parse(t, render(t, func(in *Install) { must(t, in.ReplaceMetalLB()) })))
 }
 
-func TestHelmAgreesAndKeepsConfiguration(t *testing.T) {
+func TestValuesAreAValuesFile(t *testing.T) {
 	const peer = "apiVersion: metallb.io/v1beta2\nkind: BGPPeer\nmetadata:\n  name: '{{ .Release.Name }}'"
-	file := filepath.Join(t.TempDir(), "peer.yaml")
-	must(t, os.WriteFile(file, []byte(peer), 0o600))
-	for _, pool := range []string{"10.0.0.1-9", "{10.0.0.1-9,fd00::/120}"} {
-		want := parse(t, render(t, func(in *Install) {
-			must(t, in.SetNamespace("123"))
-			must(t, in.AddPool(strings.Trim(pool, "{}")))
-			must(t, in.Values.Image.Set("example.com:5000/lb"))
-			in.Values.Config, in.Values.LoadBalancerClass = peer, "example.com/lan"
-		}))
-		got := parse(t,
-			output(t, "helm", "template", "fairlead", sources+"/chart", "--namespace=123", "--set", "pool="+pool,
-				"--set-file", "config="+file,
-				"--set", "image.repository=example.com:5000/lb,loadBalancerClass=example.com/lan"))
-		for _, o := range got {
-			annotations := o.GetAnnotations()
-			if kept := annotations["helm.sh/resource-policy"] == "keep"; kept != (o.GetKind() == "CustomResourceDefinition" || o.GetKind() == "ConfigMap") {
-				t.Errorf("%s/%s: kept by an uninstall: %t", o.GetKind(), o.GetName(), kept)
-			}
-			if delete(annotations, "helm.sh/resource-policy"); len(annotations) == 0 {
-				annotations = nil
-			}
-			o.SetAnnotations(annotations)
-		}
-		// Helm makes the Namespace itself.
-		mustAgree(t, got, want[1:])
+	var file []byte
+	want := render(t, func(in *Install) {
+		must(t, in.SetNamespace("123"))
+		must(t, in.AddPool("10.0.0.1-9,fd00::/120"))
+		must(t, in.Values.Image.Set("example.com:5000/lb"))
+		in.Values.Config, in.Values.Speaker.Tolerations = peer, []corev1.Toleration{}
+		var err error
+		file, err = yaml.Marshal(in.Values)
+		must(t, err)
+	})
+	// With a tag in it, the file would hold every upgrade back.
+	if bytes.Contains(file, []byte("tag")) || bytes.Contains(file, []byte("controller")) {
+		t.Errorf("the file has values that were not set:\n%s", file)
 	}
-}
-
-func TestChartRefusesMistakes(t *testing.T) {
-	output(t, "helm", "lint", "--strict", sources+"/chart")
-	for _, value := range []string{
-		"pools=10.0.0.1", "pool=$RANGE", "logLevel=loud", "image.tag=a b", "speaker.replicas=2", "metrics.port=17472",
-	} {
-		out, err := exec.Command("helm", "template", sources+"/chart", "--set", value).CombinedOutput()
-		if err == nil || !bytes.Contains(out, []byte("schema")) {
-			t.Errorf("--set %s: got %v, want the schema's refusal", value, err)
-		}
-	}
-}
-
-func TestChartMetrics(t *testing.T) {
-	const secure = "metrics.secure=true,metrics.certSecret=certificate,metrics.port=9120,metrics.podMonitor.enabled=true"
-	args := []string{"template", sources + "/chart", "--set", secure}
-	if out, err := exec.Command("helm", args...).CombinedOutput(); err == nil ||
-		!bytes.Contains(out, []byte("set metrics.podMonitor.tokenSecret")) {
-		t.Errorf("a PodMonitor that could never scrape was not refused: %v", err)
-	}
-	on := output(t, "helm",
-		append(args, "--set", "metrics.podMonitor.tokenSecret=scraper,metrics.podMonitor.labels.release=prometheus")...)
-	off := output(t, "helm", "template", sources+"/chart")
-	parse(t, on)
-	for text, counts := range map[string][2]int{
-		"kind: PodMonitor": {0, 1}, "port: monitoring": {0, 1}, "scheme: https": {0, 1}, "release: prometheus": {0, 1},
-		"name: monitoring": {2, 2}, "containerPort: 9120": {0, 2}, "--port=9120": {0, 2},
-		"prometheus.io/scrape": {2, 0},
-		"tokenreviews":         {0, 2}, "--metrics-secure": {0, 2},
-		"/etc/fairlead/metrics": {0, 4}, `secretName: "certificate"`: {0, 2},
-	} {
-		if got := [2]int{bytes.Count(off, []byte(text)), bytes.Count(on, []byte(text))}; got != counts {
-			t.Errorf("%s: by default and with the values it is there %v times, want %v", text, got, counts)
-		}
-	}
+	r := renderBothWays(t, string(file))
+	mustAgree(t, r.objects, parse(t, want)[1:])
+	r.expect([3]string{speaker, pod + ".tolerations", ""})
 }
 
 func TestObjectsComeAfterWhatTheyNeed(t *testing.T) {
@@ -152,8 +106,8 @@ func TestObjectsComeAfterWhatTheyNeed(t *testing.T) {
 	for _, o := range parse(t, render(t, func(in *Install) { must(t, in.AddPool("10.0.0.1")) })) {
 		kinds = append(kinds, o.GetKind())
 	}
-	if last := kinds[len(kinds)-3:]; kinds[0] != "Namespace" ||
-		!slices.Equal(last, []string{"ConfigMap", "Deployment", "DaemonSet"}) {
+	last := kinds[len(kinds)-3:]
+	if kinds[0] != "Namespace" || !slices.Equal(last, []string{"ConfigMap", "Deployment", "DaemonSet"}) {
 		t.Errorf("the order is %v", kinds)
 	}
 }
@@ -167,15 +121,17 @@ func TestImage(t *testing.T) {
 	} {
 		image := Image{Tag: "v1"}
 		if err := image.Set(text); (err != nil) != (want == "") || err == nil && image.String() != want {
-			t.Errorf("%q: got %q, %v; want %q", text, &image, err, want)
+			t.Errorf("%q: got %q, %v; want %q", text, image, err, want)
 		}
 	}
 }
 
 func TestTextInConfigurationStaysText(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"\n", "\r", "\u0085", "\u2028", "\u2029", "\ufeff", "\x7f", "\x01", "\t", " ",
-		"---", "{{ . }}",
-		"$(X)", "#", ": ", "'", `"`, `\`, "|", "no", "1e3", "0o7", "1:20", "=", "<<", "é", "😀"})
+	pieces := rapid.SampledFrom([]string{
+		"\n", "\r", "\u0085", "\u2028", "\u2029", "\ufeff", "\x7f", "\x01", "\t", " ",
+		"---", "{{ . }}", "$(X)", "#", ": ", "'", `"`, `\`, "|", "no", "1e3", "0o7", "1:20", "=", "<<",
+		"é", "😀",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		password := strings.Join(rapid.SliceOfN(pieces, 1, 8).Draw(t, "password"), "")
 		encoded := (&document.Node{Type: document.String, Text: password}).JSON()
@@ -185,7 +141,7 @@ func TestTextInConfigurationStaysText(t *testing.T) {
 		must(t, err)
 		_, err = in.Configure([]config.File{{Name: "peer.json", Data: []byte(peer)}})
 		must(t, err)
-		rendered, err := in.render("chart/templates/config.yaml")
+		rendered, err := in.render("config.yaml")
 		must(t, err)
 		var configMap struct{ Data map[string]string }
 		must(t, yaml.Unmarshal(rendered, &configMap))

@@ -94,7 +94,7 @@ func (m *Migration) imageCheckPod(beside *corev1.Pod) *corev1.Pod {
 			Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			ImagePullSecrets:             m.install.Values.ImagePullSecrets,
 			Containers: []corev1.Container{{
-				Name: "check", Image: m.install.Values.Image.String(), ImagePullPolicy: corev1.PullIfNotPresent,
+				Name: "check", Image: m.install.Image().String(), ImagePullPolicy: corev1.PullIfNotPresent,
 				Args: []string{"version"},
 			}},
 		},
@@ -110,7 +110,7 @@ func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
 		if pod.Status.Phase == corev1.PodFailed || pullFailed {
 			return "", fmt.Errorf("node %s cannot run %s (%s): "+
 				"load the image there, or push it and name it with --image",
-				pod.Spec.NodeName, &m.install.Values.Image, state)
+				pod.Spec.NodeName, m.install.Image(), state)
 		}
 		if pod.Status.Phase != corev1.PodSucceeded {
 			pending = fmt.Sprintf("node %s has not run the image (%s)", pod.Spec.NodeName, state)

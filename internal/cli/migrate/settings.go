@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,15 +23,21 @@ const ignoreExclude = "ignore-exclude-lb"
 
 // carryOver copies into values the settings that decide which Services MetalLB serves, and from which nodes.
 func carryOver(values *install.Values, s *inventory) error {
+	defaults, err := install.Defaults()
+	if err != nil {
+		return err
+	}
 	for _, workload := range s.workloads() {
 		template, err := podTemplateOf(workload)
 		if err != nil {
 			return err
 		}
-		pod := &values.Controller.Pod
+		pod := &values.Controller
 		if role(workload.GetLabels()) == "speaker" {
 			// More tolerations than MetalLB had would bring in nodes that never announced.
-			pod, values.Speaker.Tolerations = &values.Speaker, nil
+			pod, values.Speaker.Tolerations = &values.Speaker, []corev1.Toleration{}
+		} else if len(template.Spec.Tolerations) > 0 {
+			pod.Tolerations = defaults.Controller.Tolerations
 		}
 		carryPlacement(pod, &template.Spec)
 		for _, secret := range template.Spec.ImagePullSecrets {
@@ -58,7 +63,7 @@ func podTemplateOf(workload *object) (template corev1.PodTemplateSpec, err error
 }
 
 func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
-	maps.Copy(pod.NodeSelector, spec.NodeSelector)
+	pod.NodeSelector = spec.NodeSelector
 	// Rules about other pods name MetalLB's labels, so only those about nodes still hold.
 	if spec.Affinity != nil {
 		pod.Affinity.NodeAffinity = spec.Affinity.NodeAffinity

@@ -34,7 +34,7 @@ func (m *Migration) plan(backup string) []*Step {
 			return m.cluster.remove(ctx, objects...)
 		})
 	}
-	add(len(s.workloads()) > 0, "run "+m.install.Values.Image.String()+" once on each of MetalLB's nodes", m.checkImage)
+	add(len(s.workloads()) > 0, "run "+m.install.Image().String()+" once on each of MetalLB's nodes", m.checkImage)
 	add(m.replacing, "stop MetalLB's controller", func(ctx context.Context) error {
 		if err := m.writeRecord(ctx); err != nil {
 			return err

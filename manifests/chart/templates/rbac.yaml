@@ -1,18 +1,23 @@
-# The names are MetalLB's, so that an apply over it takes away the permissions that Fairlead does not need.
+{{- include "fairlead.resolve" . }}
+{{- /* The names are MetalLB's, so that an apply over it takes away the permissions that Fairlead does not need. */}}
+{{- range $name, $role := pick .Values "controller" "speaker" }}
+{{- if and $role.enabled $role.serviceAccount.create }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: controller
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  name: {{ include "fairlead.account" (list $ $name) }}
+  namespace: {{ quote $.Release.Namespace }}
+  {{- include "fairlead.metadata" (list $ $role.serviceAccount) }}
+{{- end }}
+{{- end }}
+{{- if and .Values.rbac.create .Values.controller.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Namespace }}:controller
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [services, nodes, namespaces]
@@ -68,15 +73,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ .Release.Namespace }}:controller
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ .Release.Namespace }}:controller
 subjects:
   - kind: ServiceAccount
-    name: controller
+    name: {{ include "fairlead.account" (list $ "controller") }}
     namespace: {{ quote .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -84,8 +88,7 @@ kind: Role
 metadata:
   name: controller
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 rules:
   # Configuration, and BGP passwords.
   - apiGroups: [""]
@@ -118,31 +121,23 @@ kind: RoleBinding
 metadata:
   name: controller
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: controller
 subjects:
   - kind: ServiceAccount
-    name: controller
+    name: {{ include "fairlead.account" (list $ "controller") }}
     namespace: {{ quote .Release.Namespace }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: speaker
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+{{- end }}
+{{- if and .Values.rbac.create .Values.speaker.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Namespace }}:speaker
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 rules:
   - apiGroups: [""]
     resources: [services, nodes]
@@ -178,15 +173,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ .Release.Namespace }}:speaker
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ .Release.Namespace }}:speaker
 subjects:
   - kind: ServiceAccount
-    name: speaker
+    name: {{ include "fairlead.account" (list $ "speaker") }}
     namespace: {{ quote .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -194,8 +188,7 @@ kind: Role
 metadata:
   name: speaker
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 rules:
   # Configuration, and BGP passwords.
   - apiGroups: [""]
@@ -222,25 +215,24 @@ kind: RoleBinding
 metadata:
   name: speaker
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: speaker
 subjects:
   - kind: ServiceAccount
-    name: speaker
+    name: {{ include "fairlead.account" (list $ "speaker") }}
     namespace: {{ quote .Release.Namespace }}
-{{- if .Values.metrics.secure }}
+{{- end }}
+{{- if and .Values.rbac.create .Values.metrics.secure }}
 ---
 # Bind this to the ServiceAccount that scrapes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Namespace }}:metrics-reader
-  labels:
-    app.kubernetes.io/name: fairlead
+  {{- include "fairlead.metadata" (list $) }}
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
