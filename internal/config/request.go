@@ -36,6 +36,11 @@ type Request struct {
 	Addresses  []netip.Addr
 	Pool       string
 	SharingKey string
+	// ForeignAnnotation is the key of another load balancer's annotation, if Addresses or Invalid come from that.
+	ForeignAnnotation string
+	// SharesInNamespace is true if the sharing key is another load balancer's. It then holds only within the Service's
+	// namespace, as it does under Cilium.
+	SharesInNamespace bool
 	// Invalid is set, and Addresses is empty, if the Service asks for addresses but it is not clear which.
 	Invalid  *reason.Why
 	Warnings []reason.Why
@@ -86,6 +91,8 @@ func ParseRequest(annotations map[string]string, loadBalancerIP string) Request 
 	default:
 		r.Addresses = annotated
 	}
+	r.readForeignAddresses(annotations)
+	r.readForeignSharingKey(annotations)
 	return r
 }
 

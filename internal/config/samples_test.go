@@ -83,7 +83,10 @@ var samples = map[string]struct {
 	"community-alias": {atticBGP, nil, func(c *config.Config) bool {
 		return slices.Equal(c.Pools[0].BGP[0].Communities, []uint32{64601<<16 | 700, 65535<<16 | 65282})
 	}},
-	"dual-stack-in-two-pools": {pools: atticL2 + "; attic6 fd77::100-fd77::10f l2:wire"},
+	"deleted-service-pinned-heir":       {pools: atticL2},
+	"dual-stack-pins-ipv4-in-spec":      {pools: attic + " fd77::100-fd77::10f l2:wire"},
+	"external-ip-of-cluster-ip-service": {pools: atticL2},
+	"dual-stack-in-two-pools":           {pools: atticL2 + "; attic6 fd77::100-fd77::10f l2:wire"},
 	"l2-hostname-selectors-are-or": {atticL2, nil, func(c *config.Config) bool {
 		s := c.Pools[0].L2[0].NodeSelectors
 		return s.Matches(host("birch")) && s.Matches(host("cedar")) && !s.Matches(host("elm"))
@@ -134,13 +137,19 @@ var samples = map[string]struct {
 		},
 	},
 	"service-annotation-and-spec-agree": {pools: atticL2},
+	"service-cilium-address":            {pools: atticL2},
+	"service-cilium-sharing-key":        {pools: atticL2},
+	"service-kube-vip-address":          {pools: atticL2},
+	"service-openelb-address":           {pools: atticL2},
 	"service-old-annotation-prefix":     {pools: atticL2},
 	"service-shared-local-different-pods": {pools: atticL2,
 		problems: []string{"warning ~ Service/post ~ Service/shop ~ a ready pod of each"}},
 	"service-singular-annotation": {pools: atticL2,
 		problems: []string{`warning ~ :23: Service/shop ~ did you mean "metallb.universe.tf/loadBalancerIPs"?`}},
-	"single-ip-no-mask":   {pools: "attic 10.77.0.200-10.77.0.200 l2:wire"},
-	"unexpanded-variable": {problems: []string{`error ~ "${ATTIC_RANGE}" looks like an unexpanded variable`}},
+	"shared-key-follows-pinned":       {pools: atticL2},
+	"status-holds-all-node-addresses": {pools: atticL2},
+	"single-ip-no-mask":               {pools: "attic 10.77.0.200-10.77.0.200 l2:wire"},
+	"unexpanded-variable":             {problems: []string{`error ~ "${ATTIC_RANGE}" looks like an unexpanded variable`}},
 }
 
 func host(name string) map[string]string { return map[string]string{"kubernetes.io/hostname": name} }

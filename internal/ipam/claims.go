@@ -19,6 +19,10 @@ type claimIndex struct {
 	shared map[shareIndex]addrSet
 	// waiters counts the Services that wait for each address.
 	waiters map[netip.Addr]int
+	// external has the Services that list each address in spec.externalIPs, oldest first.
+	external map[netip.Addr][]*serviceState
+	// deleted are the Services that exist only because of their finalizers.
+	deleted map[*serviceState]struct{}
 }
 
 // shareIndex is a sharing key, with a port or with the zero Port for any.
@@ -30,6 +34,7 @@ type shareIndex struct {
 func newClaimIndex() claimIndex {
 	return claimIndex{
 		holders: map[netip.Addr][]*serviceState{}, shared: map[shareIndex]addrSet{}, waiters: map[netip.Addr]int{},
+		external: map[netip.Addr][]*serviceState{}, deleted: map[*serviceState]struct{}{},
 	}
 }
 
@@ -97,16 +102,32 @@ func (x *claimIndex) setAwaited(s *serviceState, addrs []netip.Addr) bool {
 	return dropped
 }
 
-// nextOpen returns the lowest address of a span, from some address on, that nobody holds or that is held under the
-// sharing key and with none of the ports. It returns the zero Addr if there is none.
-func (x *claimIndex) nextOpen(span netipx.IPRange, from netip.Addr, t terms) netip.Addr {
-	free := x.held.nextAbsent(from)
-	if !span.Contains(free) {
-		free = netip.Addr{}
+// index records what a Service's spec says of addresses besides its own.
+func (x *claimIndex) index(s *serviceState) {
+	for _, addr := range s.Spec.ExternalIPs {
+		i, _ := slices.BinarySearchFunc(x.external[addr], s, oldestFirst)
+		x.external[addr] = slices.Insert(x.external[addr], i, s)
 	}
-	for addr := from; t.key != "" && span.Contains(addr); {
-		addr = x.shared[shareIndex{key: t.key}].nextPresent(addr)
-		if !span.Contains(addr) || free.IsValid() && free.Less(addr) {
+	if len(s.Spec.Finalizers) > 0 {
+		x.deleted[s] = struct{}{}
+	}
+}
+
+func (x *claimIndex) unindex(s *serviceState) {
+	for _, addr := range s.Spec.ExternalIPs {
+		x.external[addr] = slices.DeleteFunc(x.external[addr], func(other *serviceState) bool { return other == s })
+		if len(x.external[addr]) == 0 {
+			delete(x.external, addr)
+		}
+	}
+	delete(x.deleted, s)
+}
+
+// nextShared returns the lowest address of a span, from some address on, that is held under the sharing key and with
+// none of the ports. It returns the zero Addr if there is none.
+func (x *claimIndex) nextShared(span netipx.IPRange, from netip.Addr, t terms) netip.Addr {
+	for addr := from; span.Contains(addr); {
+		if addr = x.shared[shareIndex{key: t.key}].nextPresent(addr); !span.Contains(addr) {
 			break
 		}
 		start := addr
@@ -117,5 +138,5 @@ func (x *claimIndex) nextOpen(span netipx.IPRange, from netip.Addr, t terms) net
 			return addr
 		}
 	}
-	return free
+	return netip.Addr{}
 }

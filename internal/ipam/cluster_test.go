@@ -113,13 +113,16 @@ func (c *cluster) restart() {
 
 func (c *cluster) of(name string) Assignment { return c.Assignment(c.stored[name].Key) }
 
-// String is as in "a=10.0.0.1+fd00::1 b=PoolExhausted c=10.0.0.2!Stranded".
+// String is as in "a=10.0.0.1+fd00::1 b=PoolExhausted c=10.0.0.2!Stranded d=10.0.0.3?FamilyMissing".
 func (c *cluster) String() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(c.stored)) {
 		text := strings.ReplaceAll(List(c.stored[name].Addresses), " and ", "+")
 		if refusal := c.of(name).Refusal; refusal != nil {
 			text += string(refusal.Reason)
+		}
+		if why := c.of(name).Incomplete; why != nil {
+			text += "?" + string(why.Reason)
 		}
 		for _, warning := range c.of(name).Warnings {
 			text += "!" + string(warning.Reason)
@@ -173,10 +176,10 @@ func pinned(addresses string) option     { return annotated(config.AddressesAnno
 func fromPool(name string) option        { return annotated(config.PoolAnnotation, name) }
 func inNamespace(name string) option     { return func(s *Service) { s.Key.Namespace = name } }
 
-func sharing(key, protocol string, port int32) option {
+func sharing(key, protocol string, number int32) option {
 	return func(s *Service) {
 		s.Spec.Annotations[config.SharingAnnotation] = key
-		s.Spec.Ports = []view.Port{{Protocol: protocol, Number: port}}
+		s.Spec.Ports = []view.Port{{Protocol: protocol, Number: number}}
 	}
 }
 
@@ -187,6 +190,16 @@ func holding(pool string, addresses ...string) option {
 			s.Addresses = append(s.Addresses, netip.MustParseAddr(text))
 		}
 	}
+}
+
+func externalIPs(addresses ...string) option {
+	return func(s *Service) { s.Spec.ExternalIPs = view.ParseAddresses(addresses) }
+}
+
+func deleted(s *Service) { s.Spec.Finalizers = []string{"example.com/cleanup"} }
+
+func port(number int32) option {
+	return func(s *Service) { s.Spec.Ports = []view.Port{{Protocol: "TCP", Number: number}} }
 }
 
 func selecting(app string) option { return func(s *Service) { s.Spec.Selector["app"] = app } }

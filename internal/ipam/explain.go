@@ -48,7 +48,7 @@ func (a *Allocator) Pools(key view.Key) []PoolVerdict {
 
 func whyUsed(p *pool, s *serviceState) string {
 	switch {
-	case len(s.request.Addresses) > 0:
+	case slices.ContainsFunc(s.request.Addresses, p.lists):
 		return "it holds the address that the Service asks for"
 	case s.request.Pool == p.Name:
 		return "the Service asks for this pool"
@@ -69,7 +69,7 @@ func (a *Allocator) whyNotUsed(p *pool, s *serviceState) reason.Why {
 		return *s.request.Invalid
 	case len(s.Spec.Families) == 0:
 		return *tooFewClusterIPs(s)
-	case len(s.request.Addresses) > 0:
+	case len(s.request.Addresses) >= len(s.Spec.Families):
 		return reason.Why{
 			Detail: fmt.Sprintf("the Service asks for %s, which is not this pool's", List(s.request.Addresses)),
 		}

@@ -11,28 +11,15 @@ import (
 
 // fill completes a Service's Assignment with an address for each family that it lacks.
 func (a *Allocator) fill(s *serviceState) {
-	var added, awaited []netip.Addr
-	var refusal *reason.Why
 	a.renumber(s)
-	lacking := slices.DeleteFunc(slices.Clone(s.Spec.Families), func(f view.Family) bool {
-		return holds(s.decided.Addresses, f)
-	})
-	switch {
-	case s.Unmanaged:
-	case len(s.Spec.Families) == 0 || s.Spec.RequireDualStack && len(s.Spec.Families) < 2:
-		refusal = tooFewClusterIPs(s)
-	case s.request.Invalid != nil:
-		refusal = s.request.Invalid
-	case s.decided.Pinned:
-		added, awaited, refusal = a.grant(s)
-	case len(lacking) > 0:
-		added, refusal = a.choose(s, lacking)
-	}
+	a.keepFamiliesTogether(s)
+	next := &s.decided
+	complete := len(lackingFamilies(s, next.Addresses)) == 0
+	added, awaited, refusal := a.acquire(s)
 	if a.setAwaited(s, awaited) {
 		a.retry = true
 	}
 
-	next := &s.decided
 	a.claim(s, added)
 	slices.SortFunc(added, netip.Addr.Compare)
 	next.Addresses = append(next.Addresses, added...)
@@ -43,22 +30,52 @@ func (a *Allocator) fill(s *serviceState) {
 	next.Pool = a.poolName(s)
 
 	delete(a.waiting, s)
+	if refusal != nil || len(a.leftByServiceLB(s, next.Addresses)) > 0 {
+		a.waiting[s] = struct{}{}
+	}
 	if refusal == nil {
 		return
 	}
-	a.waiting[s] = struct{}{}
+	missing := reason.Why{Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix}
 	switch {
 	case len(next.Addresses) == 0:
 		next.Refusal = refusal
-	case refusal == s.request.Invalid || len(lacking) == 0:
+	case s.Spec.RequireDualStack && len(next.Addresses) == 1:
+		next.Incomplete = &missing
+	case refusal == s.request.Invalid || complete:
 		next.Warnings = append(next.Warnings, reason.Why{
 			Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix,
 		})
 	default:
-		next.Warnings = append(next.Warnings, reason.Why{
-			Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix,
-		})
+		next.Warnings = append(next.Warnings, missing)
 	}
+}
+
+func lackingFamilies(s *serviceState, held []netip.Addr) []view.Family {
+	return slices.DeleteFunc(slices.Clone(s.Spec.Families), func(f view.Family) bool { return holds(held, f) })
+}
+
+// acquire returns the addresses to add to a Service's: those that it asks for, and one by choice of any other family.
+// The awaited ones are kept for it meanwhile.
+func (a *Allocator) acquire(s *serviceState) (added, awaited []netip.Addr, refusal *reason.Why) {
+	switch {
+	case s.Unmanaged:
+		return nil, nil, nil
+	case len(s.Spec.Families) == 0 || s.Spec.RequireDualStack && len(s.Spec.Families) < 2:
+		return nil, nil, tooFewClusterIPs(s)
+	case s.request.Invalid != nil:
+		return nil, nil, s.request.Invalid
+	}
+	granted, awaited, refusal := a.grant(s)
+	if refusal != nil {
+		return nil, awaited, refusal
+	}
+	held := slices.Concat(s.decided.Addresses, granted)
+	chosen, refusal := a.choose(s, held, lackingFamilies(s, held))
+	if refusal != nil && !s.Spec.PreferDualStack {
+		return nil, granted, refusal
+	}
+	return append(granted, chosen...), nil, refusal
 }
 
 // grant gives a Service all of the addresses that it asks for and lacks, or none. If only other holders are in the
@@ -110,10 +127,30 @@ func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	return p.admissionRefusal(s)
 }
 
-// choose picks addresses for a Service that asks for none in particular. It may return a refusal beside an address, if
-// the Service can do with one family.
-func (a *Allocator) choose(s *serviceState, lacking []view.Family) ([]netip.Addr, *reason.Why) {
-	pools := a.eligible(s)
+// choose picks an address of each family that a Service lacks beside those held: one that it can share by its key, or
+// else a free one. It may return a refusal beside an address, if the Service can do with one family.
+func (a *Allocator) choose(s *serviceState, held []netip.Addr, lacking []view.Family) ([]netip.Addr, *reason.Why) {
+	var shared []netip.Addr
+	var rest []view.Family
+	for _, family := range lacking {
+		if addr := a.findShared(s, family); addr.IsValid() {
+			shared = append(shared, addr)
+		} else {
+			rest = append(rest, family)
+		}
+	}
+	if len(rest) == 0 {
+		return shared, nil
+	}
+	free, refusal := a.chooseFree(s, a.eligible(s, slices.Concat(held, shared)), rest)
+	if refusal != nil && !s.Spec.PreferDualStack {
+		return nil, refusal
+	}
+	return append(shared, free...), refusal
+}
+
+// chooseFree picks a free address of each family for which the pools have one, both from one pool if it can.
+func (a *Allocator) chooseFree(s *serviceState, pools []*pool, lacking []view.Family) ([]netip.Addr, *reason.Why) {
 	if len(lacking) == 2 {
 		// A pool with a serviceAllocation is meant for the Service, so one family from there beats two from elsewhere.
 		tried := pools
@@ -138,15 +175,12 @@ func (a *Allocator) choose(s *serviceState, lacking []view.Family) ([]netip.Addr
 			refusal = a.whyNoPool(s, family)
 		}
 	}
-	if refusal != nil && !s.Spec.PreferDualStack {
-		return nil, refusal
-	}
 	return chosen, refusal
 }
 
 // eligible returns the pools to choose from, best first. A Service's second address comes from the pool of its first
 // if it can.
-func (a *Allocator) eligible(s *serviceState) []*pool {
+func (a *Allocator) eligible(s *serviceState, held []netip.Addr) []*pool {
 	if wanted := s.request.Pool; wanted != "" {
 		if p := a.byName[wanted]; p != nil && p.admissionRefusal(s) == nil {
 			return []*pool{p}
@@ -154,7 +188,7 @@ func (a *Allocator) eligible(s *serviceState) []*pool {
 		return nil
 	}
 	var home *pool
-	if held := s.decided.Addresses; len(held) > 0 {
+	if len(held) > 0 {
 		home = a.poolOf(held[0])
 	}
 	var pools []*pool

@@ -45,8 +45,17 @@ type Assignment struct {
 	// Released says, for each stored address that is to go, why.
 	Released []reason.Why
 	Warnings []reason.Why
+	// Incomplete says why a Service that requires both families has only one.
+	Incomplete *reason.Why
 	// Pinned is true if the Service has asked for particular addresses, or has tried to.
 	Pinned bool
+	// Requested are those addresses, if its request can be read.
+	Requested []netip.Addr
+}
+
+// Pins reports whether the Service holds an address because it asks for it, or may mean to.
+func (a Assignment) Pins(addr netip.Addr) bool {
+	return a.Pinned && (len(a.Requested) == 0 || slices.Contains(a.Requested, addr))
 }
 
 // Setting is everything besides the Services that allocation depends on.
@@ -77,9 +86,10 @@ type Allocator struct {
 // serviceState is a Service, with what has been decided for it.
 type serviceState struct {
 	Service
-	request config.Request
-	terms   terms
-	decided Assignment
+	// asked is all that it asks for, and request the part of that which is obeyed.
+	asked, request config.Request
+	terms          terms
+	decided        Assignment
 	// claims are the addresses that are or may come to be in its status. Nobody else gets them until they are not.
 	claims []netip.Addr
 	// sharingChecked is true if its present terms have been checked against the other holders of its addresses.
@@ -88,7 +98,7 @@ type serviceState struct {
 	awaited []netip.Addr
 }
 
-// New makes an Allocator. Configure it before the first Decide.
+// New makes an Allocator. Configure it before the first Observe.
 func New() *Allocator {
 	return &Allocator{
 		conflicts: map[netip.Addr]view.MAC{}, services: map[view.Key]*serviceState{}, claimIndex: newClaimIndex(),
@@ -114,6 +124,8 @@ func (a *Allocator) Observe(service Service) {
 		a.Forget(service.Key)
 		s = nil
 	}
+	// A change to the labels of a Service or its namespace can also free the addresses in its spec.externalIPs.
+	a.retry = a.retry || s != nil && len(s.Spec.ExternalIPs) > 0
 	if s == nil {
 		s = &serviceState{}
 		a.services[service.Key] = s
@@ -125,16 +137,38 @@ func (a *Allocator) Observe(service Service) {
 	request := config.ParseRequest(service.Spec.Annotations, service.Spec.LoadBalancerIP)
 	terms := termsOf(service, request)
 	sameTerms := reflect.DeepEqual(terms, s.terms)
-	if !subset(s.claims, service.Addresses) || !sameTerms && len(s.claims) > 0 {
+	sameFinalizers := slices.Equal(service.Spec.Finalizers, s.Spec.Finalizers)
+	if !subset(s.claims, service.Addresses) || len(s.claims) > 0 && (!sameTerms || !sameFinalizers) {
 		a.retry = true
 	}
+	service.Pool = a.recordedPool(s, service, request)
 	s.sharingChecked = s.sharingChecked && sameTerms && subset(service.Addresses, s.decided.Addresses) &&
 		!service.Unmanaged
 	a.dropClaims(s)
-	s.Service, s.request, s.terms = service, request, terms
+	a.unindex(s)
+	s.Service, s.asked, s.request, s.terms = service, request, request, terms
 	s.decided = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
 	a.claim(s, service.Addresses)
+	a.index(s)
 	a.due[s] = struct{}{}
+}
+
+// recordedPool returns the pool that was recorded with a Service's addresses. kubectl replace keeps the status and
+// drops that annotation, and without it a stranded Service's old request for a pool would look like a new one.
+func (a *Allocator) recordedPool(before *serviceState, now Service, request config.Request) string {
+	fromRequested := func(addr netip.Addr) bool {
+		p := a.setting.Config.AnnouncingPool(addr)
+		return p != nil && p.Name == request.Pool
+	}
+	switch known := before.Version != "" && !before.Unmanaged; {
+	case now.Pool != "":
+		return now.Pool
+	case known && slices.Equal(now.Addresses, before.decided.Addresses):
+		return before.decided.Pool
+	case !known && slices.ContainsFunc(now.Addresses, fromRequested):
+		return request.Pool
+	}
+	return ""
 }
 
 // Forget frees the addresses of a Service that has gone.
@@ -143,9 +177,10 @@ func (a *Allocator) Forget(key view.Key) {
 	if s == nil {
 		return
 	}
-	a.retry = a.retry || len(s.claims)+len(s.awaited) > 0
+	a.retry = a.retry || len(s.claims)+len(s.awaited)+len(s.Spec.ExternalIPs) > 0
 	a.dropClaims(s)
 	a.setAwaited(s, nil)
+	a.unindex(s)
 	delete(a.services, key)
 	delete(a.due, s)
 	delete(a.waiting, s)

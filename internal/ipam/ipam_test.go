@@ -27,8 +27,10 @@ var (
 	edge = config.Selectors{labels.SelectorFromSet(labels.Set{"tier": "edge"})}
 
 	nodesAndLinks = map[netip.Addr]placement.Reservation{
-		netip.MustParseAddr("10.9.0.1"): {What: "the gateway"},
-		netip.MustParseAddr("10.9.0.2"): {What: "an address of node birch", Node: "birch"},
+		netip.MustParseAddr("10.9.0.1"):  {What: "the gateway"},
+		netip.MustParseAddr("10.9.0.2"):  {What: "an address of node birch", Node: "birch", InNodeStatus: true},
+		netip.MustParseAddr("10.9.0.12"): {What: "an address of node cedar", Node: "cedar", InNodeStatus: true},
+		netip.MustParseAddr("10.9.0.13"): {What: "a second address of node cedar", Node: "cedar"},
 	}
 )
 
@@ -42,12 +44,14 @@ func (c *cluster) mustBe(t *testing.T, want string) {
 	}
 }
 
-// The Services of each case are there at start-up, oldest first.
-var allocations = map[string]struct {
+// allocationCase has the Services that are there at start-up, oldest first.
+type allocationCase struct {
 	pools    pools
 	services services
 	want     string
-}{
+}
+
+var allocations = map[string]allocationCase{
 	"entries in listed order, lowest first, oldest Service first": {
 		pools{newPool("lan", "10.0.0.9/32 10.0.0.1-10.0.0.2")},
 		services{newService("c"), newService("b"), newService("a"), newService("d")},
@@ -162,13 +166,13 @@ var allocations = map[string]struct {
 	"a second family comes from the first one's pool, and is appended": {
 		pools{lan, both}, services{newService("a", preferDual, holding("z-both", "fd00:1::9"))}, "a=fd00:1::9+10.0.1.0",
 	},
-	"a request must match the families": {
+	"a request must be within the families": {
 		pools{both},
 		services{
 			newService("a", preferDual, pinned("10.0.1.1")), newService("b", pinned("fd00:1::1")),
 			newService("c", preferDual, pinned("fd00:1::2, 10.0.1.2")),
 		},
-		"a=WrongFamily b=WrongFamily c=10.0.1.2+fd00:1::2",
+		"a=10.0.1.1+fd00:1:: b=WrongFamily c=10.0.1.2+fd00:1::2",
 	},
 	"cluster IPs come first": {
 		pools{both},
@@ -206,8 +210,10 @@ var allocations = map[string]struct {
 	},
 }
 
-func TestAllocation(t *testing.T) {
-	for name, tt := range allocations {
+func TestAllocation(t *testing.T) { testAllocations(t, allocations) }
+
+func testAllocations(t *testing.T, cases map[string]allocationCase) {
+	for name, tt := range cases {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster()
 			c.setting.Reserved = nodesAndLinks
@@ -376,7 +382,7 @@ func TestEditsToAService(t *testing.T) {
 			[]option{annotated("metallb.io/loadBalancerIP", "10.0.0.3")}, "a=10.0.0.1!IgnoredAnnotation",
 		},
 		"a second family":            {[]option{requireDual}, "a=10.0.0.1+fd00:1::"},
-		"a second family, not asked": {[]option{requireDual, pinned("10.0.0.1")}, "a=10.0.0.1!FamilyMissing"},
+		"a second family, not asked": {[]option{requireDual, pinned("10.0.0.1")}, "a=10.0.0.1+fd00:1::"},
 		"a sharing key":              {[]option{sharing("k", "TCP", 1)}, "a=10.0.0.1"},
 	}
 	for name, tt := range tests {
@@ -435,12 +441,12 @@ func TestUsage(t *testing.T) {
 	c.setting.Reserved = nodesAndLinks
 	c.setPools(newPool("wide", "10.9.0.0/23 fd00::/64", avoidBuggy), newPool("inner", "10.9.1.250-10.9.1.255", manual))
 	c.apply(newService("a", requireDual, sharing("k", "TCP", 1)), newService("b", sharing("k", "TCP", 2)),
-		newService("c", fromPool("inner")))
+		newService("c", fromPool("inner")), newService("d", unmanaged, externalIPs("10.9.0.1", "10.9.0.50")))
 	c.converge()
 	got := fmt.Sprint(c.Usage("wide", view.IPv4), c.Usage("wide", view.IPv6), c.Usage("inner", view.IPv4),
 		c.Usage("gone", view.IPv4))
-	// Of 512, the inner pool has 6, 3 more are buggy and 2 reserved.
-	if want := fmt.Sprint(Usage{1, 500}, Usage{1, math.MaxInt64 - 1}, Usage{1, 5}, Usage{}); got != want {
+	// Of 512, the inner pool has 6, 3 more are buggy, 4 reserved and 1 in use as an external IP.
+	if want := fmt.Sprint(Usage{1, 497}, Usage{1, math.MaxInt64 - 1}, Usage{1, 5}, Usage{}); got != want {
 		t.Fatalf("got %s, want %s", got, want)
 	}
 }

@@ -17,10 +17,11 @@ func (a *Allocator) keep(s *serviceState) {
 		s.decided = Assignment{}
 		return
 	}
+	s.request = a.obeyed(s)
 	was := s.decided
 	next := Assignment{
 		Pool: was.Pool, Released: slices.Clone(was.Released), Warnings: slices.Clone(s.request.Warnings),
-		Pinned: len(s.request.Addresses) > 0 || s.request.Invalid != nil,
+		Pinned: len(s.request.Addresses) > 0 || s.request.Invalid != nil, Requested: s.request.Addresses,
 	}
 	for _, addr := range was.Addresses {
 		why := a.mustRelease(s, addr, next.Addresses)
@@ -52,7 +53,7 @@ func (a *Allocator) mustRelease(s *serviceState, addr netip.Addr, kept []netip.A
 		return because(WrongFamily, "%s is %s, and the Service has no %s cluster IP", addr, family, family)
 	case holds(kept, family):
 		return because(WrongFamily, "%s is the Service's second %s address", addr, family)
-	case len(s.request.Addresses) > 0 && !slices.Contains(s.request.Addresses, addr):
+	case !fitsRequest(s, s.request.Addresses, addr):
 		return because(NewRequest, "the Service asks for %s, not %s", List(s.request.Addresses), addr)
 	case a.asksForAnotherPool(s, addr):
 		return because(NewRequest, "the Service asks for pool %q, which does not hold %s", s.request.Pool, addr)
@@ -73,10 +74,18 @@ func (a *Allocator) mustRelease(s *serviceState, addr netip.Addr, kept []netip.A
 	if use, reserved := a.reservedFor(p, addr); reserved {
 		return reservedAddress(p, addr, use)
 	}
-	if a.inConflict(p, addr) && len(s.request.Addresses) == 0 {
+	if a.inConflict(p, addr) && !slices.Contains(s.request.Addresses, addr) {
 		return because(AddressConflict, "%s is in use by another host, with MAC %s", addr, a.conflicts[addr])
 	}
 	return nil
+}
+
+// fitsRequest reports whether a Service may hold an address beside asking for others. A dual-stack Service that asks
+// for one family may hold any address of the other.
+func fitsRequest(s *serviceState, requested []netip.Addr, addr netip.Addr) bool {
+	return slices.Contains(requested, addr) || !slices.ContainsFunc(requested, func(other netip.Addr) bool {
+		return other.Is4() == addr.Is4() || !slices.Contains(s.Spec.Families, view.FamilyOf(other))
+	})
 }
 
 func because(cause reason.Reason, format string, args ...any) *reason.Why {
@@ -107,6 +116,8 @@ func (a *Allocator) inService(addr netip.Addr) bool {
 func (a *Allocator) stranded(s *serviceState, addr netip.Addr) *reason.Why {
 	var cause string
 	switch p, wanted := a.poolOf(addr), a.byName[s.request.Pool]; {
+	case a.isLeftByServiceLB(s, addr):
+		cause = "it is " + a.setting.Reserved[addr].What + ", such as k3s's ServiceLB leaves"
 	case p == nil:
 		cause = "it is in no pool"
 	case p.avoids(addr):
@@ -119,7 +130,7 @@ func (a *Allocator) stranded(s *serviceState, addr netip.Addr) *reason.Why {
 		return nil
 	}
 	move := "you run fairlead renumber " + s.Key.String()
-	if len(s.request.Addresses) > 0 {
+	if slices.Contains(s.request.Addresses, addr) {
 		move = "it asks for another with " + config.AddressesAnnotation
 	}
 	return &reason.Why{

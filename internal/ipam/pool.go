@@ -106,20 +106,31 @@ func (a *Allocator) inConflict(p *pool, addr netip.Addr) bool {
 	return marked && !p.SkipConflictCheck
 }
 
-// find returns the first address of a pool that a Service could be given by choice, or the zero Addr.
+// externalUser returns another Service that lists an address of a pool in spec.externalIPs, or nil. One that the pool
+// does not admit is ignored, or anyone could use up a pool that is closed to them.
+func (a *Allocator) externalUser(p *pool, addr netip.Addr, except *serviceState) *serviceState {
+	for _, user := range a.external[addr] {
+		if user != except && p.admissionRefusal(user) == nil {
+			return user
+		}
+	}
+	return nil
+}
+
+// mayChoose reports whether an address of a pool may go to a Service that does not ask for it, its holders aside.
+func (a *Allocator) mayChoose(p *pool, addr netip.Addr, s *serviceState) bool {
+	_, reserved := a.reservedFor(p, addr)
+	return !reserved && !p.avoids(addr) && !a.inConflict(p, addr) && a.waiters[addr] == 0 &&
+		a.externalUser(p, addr, s) == nil
+}
+
+// find returns the first free address of a pool that a Service could be given by choice, or the zero Addr.
 func (a *Allocator) find(p *pool, family view.Family, s *serviceState) netip.Addr {
 	for _, span := range p.spans[family] {
-		for from := span.From(); span.Contains(from); {
-			addr := a.nextOpen(span, from, s.terms)
-			if !addr.IsValid() {
-				break
-			}
-			_, reserved := a.reservedFor(p, addr)
-			if !reserved && !p.avoids(addr) && !a.inConflict(p, addr) && a.waiters[addr] == 0 &&
-				a.sharingRefusal(s, addr, everyHolder) == nil {
+		for addr := a.held.nextAbsent(span.From()); span.Contains(addr); addr = a.held.nextAbsent(addr.Next()) {
+			if a.mayChoose(p, addr, s) {
 				return addr
 			}
-			from = addr.Next()
 		}
 	}
 	return netip.Addr{}
@@ -156,6 +167,13 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 	for _, addr := range a.Withheld(name) {
 		if view.FamilyOf(addr) == family && a.holders[addr] == nil {
 			withheld++
+		}
+	}
+	for addr := range a.external {
+		if view.FamilyOf(addr) == family && a.poolOf(addr) == p && a.holders[addr] == nil && !p.avoids(addr) {
+			if _, reserved := a.reservedFor(p, addr); !reserved && a.externalUser(p, addr, nil) != nil {
+				withheld++
+			}
 		}
 	}
 	usage.Available = math.MaxInt64

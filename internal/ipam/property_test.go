@@ -53,6 +53,7 @@ func drawService(t *rapid.T) Service {
 		key, key, key, local, selecting("same"), inNamespace("other"), ipv6Only,
 		fromPool(rapid.SampledFrom(poolNames).Draw(t, "pool")),
 		pinned(fmt.Sprint("10.0.0.", n)), pinned(fmt.Sprintf("10.0.0.%d,fd00::%d", n, n)), pinned("nonsense"),
+		annotated(kubeVIP, fmt.Sprint("10.0.0.", n)), externalIPs(fmt.Sprint("10.0.0.", n)),
 	}
 	chosen := rapid.SliceOfN(rapid.SampledFrom(options), 0, 4).Draw(t, "options")
 	chosen = append(chosen,

@@ -3,6 +3,7 @@ package ipam
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -130,7 +131,22 @@ func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family)
 				v1alpha1.ConflictCheckAnnotation)
 		}
 	}
+	if deleted := a.heldByDeleted(p, family); deleted != nil {
+		why.Fix += ". Besides, " + deleted.Message()
+	}
 	return why
+}
+
+// heldByDeleted tells of an address of a pool that only a finalizer keeps from being free, if there is one.
+func (a *Allocator) heldByDeleted(p *pool, family view.Family) *reason.Why {
+	for _, holder := range slices.SortedFunc(maps.Keys(a.deleted), oldestFirst) {
+		for _, addr := range holder.Addresses {
+			if view.FamilyOf(addr) == family && a.poolOf(addr) == p && len(a.holders[addr]) == 1 {
+				return new(keptByFinalizer(holder, addr))
+			}
+		}
+	}
+	return nil
 }
 
 // unusable describes the addresses of a pool that no Service holds and yet none can have, and reports whether other
@@ -147,6 +163,9 @@ func (a *Allocator) unusable(p *pool, family view.Family) (text string, conflict
 			case a.inConflict(p, addr):
 				parts = append(parts, fmt.Sprintf("%s is in use by the host with MAC %s", addr, a.conflicts[addr]))
 				conflicts = true
+			case a.externalUser(p, addr, nil) != nil:
+				user := a.externalUser(p, addr, nil)
+				parts = append(parts, fmt.Sprintf("%s is in the externalIPs of Service %s", addr, user.Key))
 			case a.waiters[addr] > 0:
 				parts = append(parts, fmt.Sprintf("%s is kept for a Service that asks for it", addr))
 			}
@@ -238,14 +257,6 @@ func familiesDiffer(s *serviceState) *reason.Why {
 				Detail: fmt.Sprintf("the Service asks for %s, but has no %s cluster IP", addr, family),
 				Fix:    "change the request, or the Service's ipFamilies and ipFamilyPolicy",
 			}
-		}
-	}
-	if len(s.request.Addresses) < len(s.Spec.Families) {
-		return &reason.Why{
-			Reason: WrongFamily,
-			Detail: fmt.Sprintf("the Service is dual-stack, but asks only for %s", List(s.request.Addresses)),
-			Fix: fmt.Sprintf("ask for one address of each family in %s, or make it SingleStack",
-				config.AddressesAnnotation),
 		}
 	}
 	return nil

@@ -26,15 +26,13 @@ func (a *Allocator) Moves(key view.Key) ([]Move, error) {
 }
 
 func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
-	var stranded []netip.Addr
+	var stranded, kept []netip.Addr
 	var families []view.Family
-	rest := *s
-	rest.decided.Addresses = nil
 	for _, addr := range s.decided.Addresses {
 		if slices.Contains(asked, addr) && a.stranded(s, addr) != nil {
 			stranded, families = append(stranded, addr), append(families, view.FamilyOf(addr))
 		} else {
-			rest.decided.Addresses = append(rest.decided.Addresses, addr)
+			kept = append(kept, addr)
 		}
 	}
 	switch {
@@ -43,11 +41,11 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 	case len(stranded) == 0:
 		return nil, fmt.Errorf("%s is not stranded: its pool allows %s; to move it all the same, "+
 			"ask for an address with %s", s.Key, List(s.decided.Addresses), config.AddressesAnnotation)
-	case s.decided.Pinned:
+	case slices.ContainsFunc(stranded, s.decided.Pins):
 		return nil, fmt.Errorf("%s is pinned: it asks for its address with %s or spec.loadBalancerIP; "+
 			"change or remove that request", s.Key, config.AddressesAnnotation)
 	}
-	chosen, refusal := a.choose(&rest, families)
+	chosen, refusal := a.choose(s, kept, families)
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("%s keeps %s, since no pool has another address for it: %s",
 			s.Key, List(stranded), refusal.Message())
@@ -59,14 +57,15 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 	return moves, nil
 }
 
-// renumber makes the moves that a Service has asked for. An address goes only in the step in which its successor is
-// claimed, so that no other Service can leave this one with neither.
+// renumber makes the moves that a Service has asked for, and replaces what k3s's ServiceLB left. An address goes only
+// in the step in which its successor is claimed, so that no other Service can leave this one with neither.
 func (a *Allocator) renumber(s *serviceState) {
-	if len(s.Renumber) == 0 {
+	left := a.leftByServiceLB(s, s.decided.Addresses)
+	if len(s.Renumber)+len(left) == 0 {
 		return
 	}
 	// The request is dropped if it cannot be met. The command that made it has the same refusal to show.
-	moves, _ := a.moves(s, s.Renumber)
+	moves, _ := a.moves(s, append(left, s.Renumber...))
 	next := &s.decided
 	for _, move := range moves {
 		warning := *a.stranded(s, move.From)
@@ -74,8 +73,35 @@ func (a *Allocator) renumber(s *serviceState) {
 		next.Addresses[slices.Index(next.Addresses, move.From)] = move.To
 		next.Provisional = append(without(next.Provisional, move.From), move.To)
 		next.Warnings = slices.DeleteFunc(next.Warnings, func(why reason.Why) bool { return why == warning })
-		next.Released = append(next.Released, reason.Why{
-			Reason: Stranded, Detail: warning.Detail + ", and the Service was renumbered on request",
-		})
+		released := reason.Why{Reason: Stranded, Detail: warning.Detail}
+		if slices.Contains(s.Renumber, move.From) {
+			released.Detail += ", and the Service was renumbered on request"
+		}
+		next.Released = append(next.Released, released)
 	}
+}
+
+// keepFamiliesTogether moves both addresses of a dual-stack Service to a pool that has both families, if its pool has
+// lost one of them and stranded addresses are renumbered. MetalLB does the same.
+func (a *Allocator) keepFamiliesTogether(s *serviceState) {
+	next := &s.decided
+	lostOne := len(next.Addresses) == 1 && len(s.Spec.Families) == 2 &&
+		slices.ContainsFunc(next.Released, func(why reason.Why) bool { return why.Reason == Stranded })
+	if !a.setting.RenumberStranded || !lostOne || next.Pinned {
+		return
+	}
+	kept := next.Addresses[0]
+	home := a.poolOf(kept)
+	if home == nil || home.Name != next.Pool || a.find(home, lackingFamilies(s, next.Addresses)[0], s).IsValid() {
+		return
+	}
+	both, _ := a.choose(s, nil, s.Spec.Families)
+	if len(both) < 2 || a.poolOf(both[0]) != a.poolOf(both[1]) {
+		return
+	}
+	a.claim(s, both)
+	slices.SortFunc(both, netip.Addr.Compare)
+	next.Addresses, next.Provisional = both, slices.Clone(both)
+	next.Released = append(next.Released, *because(Stranded,
+		"%s goes too, since pool %q has both families and pool %q has not", kept, a.poolOf(both[0]).Name, home.Name))
 }

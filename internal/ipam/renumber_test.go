@@ -58,6 +58,63 @@ func TestRenumberingLosesNothingToARaceForTheLastAddress(t *testing.T) {
 	c.mustBe(t, "a=10.0.5.1 b=10.0.0.1!Stranded")
 }
 
+func TestRenumberStrandedKeepsTheFamiliesInOnePool(t *testing.T) {
+	const v4 = "10.0.0.0/24"
+	for name, test := range map[string]struct {
+		after pools
+		want  string
+	}{
+		"another pool has both": {pools{newPool("lan", v4), both}, "a=10.0.1.0+fd00:1:: b=10.0.1.0+fd00:1::"},
+		"no pool has both": {
+			pools{newPool("lan", v4), newPool("six", "fd06::/64")}, "a=10.0.0.0+fd06:: b=10.0.0.0+fd06::",
+		},
+		"its pool has new ones":  {pools{newPool("lan", v4+" fd05::/64"), both}, "a=10.0.0.0+fd05:: b=10.0.0.0+fd05::"},
+		"no pool has the family": {pools{newPool("lan", v4)}, "a=10.0.0.0?FamilyMissing b=10.0.0.0!FamilyMissing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster()
+			c.setting.RenumberStranded = true
+			c.setPools(newPool("lan", v4+" fd00::/64"))
+			c.apply(newService("a", requireDual, sharing("k", "TCP", 1)),
+				newService("b", preferDual, sharing("k", "TCP", 2)))
+			c.announce()
+			c.setPools(test.after...)
+			c.mustBe(t, test.want)
+		})
+	}
+}
+
+func TestReplacingAStrandedServiceChangesNothing(t *testing.T) {
+	moved := newPool("lan", "10.0.5.0/24")
+	for name, test := range map[string]struct {
+		after   pools
+		restart bool
+	}{
+		"its pool has moved":              {after: pools{moved}},
+		"its pool has no other address":   {after: pools{newPool("lan", "fd00::/64")}},
+		"another pool has its address":    {after: pools{moved, newPool("loft", "10.0.0.0/24")}},
+		"while the controller is stopped": {after: pools{moved}, restart: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(lan)
+			c.apply(newService("a", fromPool("lan")))
+			c.announce()
+			c.setPools(test.after...)
+			c.converge()
+			replaced := c.stored["a"]
+			replaced.Pool = ""
+			c.store(replaced)
+			if test.restart {
+				c.setting.Config = &config.Config{Pools: test.after, Retired: pools{lan}}
+				c.restart()
+			}
+			c.mustBe(t, "a=10.0.0.1!Stranded")
+			c.restart()
+			c.mustBe(t, "a=10.0.0.1!Stranded")
+		})
+	}
+}
+
 func TestEveryPoolSaysWhyItIsUsedOrNot(t *testing.T) {
 	c := newCluster(newPool("a", "10.0.1.1/32"), newPool("b", "10.0.2.0/24"), newPool("c", "10.0.3.0/24"),
 		newPool("d", "10.0.4.0/24", manual),

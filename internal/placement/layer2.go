@@ -32,7 +32,7 @@ type Layer2 struct {
 	// has lost only the API server keeps what it still answers for.
 	Lapsed []Candidate
 	// Carrier names the node that has the address on one of its own interfaces. Its kernel answers, so it is the only
-	// candidate.
+	// candidate. If it cannot serve the address, Refusal says why.
 	Carrier string
 	// CheckConflict is true if the address must be left to any other host that answers for it.
 	CheckConflict bool
@@ -69,7 +69,8 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	}
 	if link, carried := c.carrierLink(reservation.Node, addr); carried {
 		verdict.Carrier, verdict.CheckConflict = reservation.Node, false
-		verdict.Candidates = []Candidate{{Node: reservation.Node, Link: link}}
+		verdict.Candidates = []Candidate{{Node: reservation.Node, Link: link.Name}}
+		verdict.Refusal = carrierRefusal(c.byName[reservation.Node], link, addr, holders)
 		return verdict
 	}
 
@@ -107,17 +108,17 @@ func l2Advertisements(pool *config.Pool, holders []Holder) []config.L2Advertisem
 }
 
 // carrierLink finds the link on which a node has an address of its own.
-func (c *Cluster) carrierLink(name string, addr netip.Addr) (string, bool) {
+func (c *Cluster) carrierLink(name string, addr netip.Addr) (view.Link, bool) {
 	node := c.byName[name]
 	if node == nil || node.Speaker == nil {
-		return "", false
+		return view.Link{}, false
 	}
 	for _, link := range node.Speaker.Links {
 		if slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr() == addr }) {
-			return link.Name, true
+			return link, true
 		}
 	}
-	return "", false
+	return view.Link{}, false
 }
 
 type scoredNode struct {

@@ -24,6 +24,8 @@ const (
 	NoSpeaker       reason.Reason = "NoSpeaker"
 	NoEligibleNode  reason.Reason = "NoEligibleNode"
 	NoUsableLink    reason.Reason = "NoUsableLink"
+	NoCarrier       reason.Reason = "NoCarrier"
+	NodeDown        reason.Reason = "NodeDown"
 	NoLocalEndpoint reason.Reason = "NoLocalEndpoint"
 	ReservedAddress reason.Reason = "ReservedAddress"
 	OffSubnet       reason.Reason = "OffSubnet"

@@ -112,6 +112,27 @@ func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 	}
 }
 
+// carrierRefusal returns why clients cannot reach an address that is on a node's own link, or nil. No other node takes
+// it over, because the node needs the address when it is back, and may be using it all along.
+func carrierRefusal(node *view.Node, link view.Link, addr netip.Addr, holders []Holder) *reason.Why {
+	own := fmt.Sprintf("%s is on %s of node %q", addr, link.Name, node.Name)
+	switch {
+	case !node.HasRunningSpeaker():
+		return &reason.Why{
+			Reason: NodeDown,
+			Detail: own + ", which is down or has lost its speaker",
+			Fix:    "bring it back, or ask for an address that is no node's own",
+		}
+	case link.NoCarrier:
+		return &reason.Why{
+			Reason: NoCarrier, Detail: own + ", which has no carrier", Fix: "check its cable and switch port",
+		}
+	case HealthOn(node.Name, holders) == view.NoEndpoint:
+		return noEndpointFor(addr, holders)
+	}
+	return nil
+}
+
 func noUsableLink(addr netip.Addr, ads []config.L2Advertisement) *reason.Why {
 	var wanted []string
 	for _, ad := range ads {

@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
@@ -16,6 +17,8 @@ type Reservation struct {
 	// Node is the node that carries the address itself. If it is empty, the address is a link's network, broadcast
 	// or gateway address, which matters only to pools that are announced on layer 2.
 	Node string
+	// InNodeStatus is true if the Node object lists the address.
+	InNodeStatus bool
 }
 
 // Reserved returns the addresses that the nodes and their links already use. The caller must not change it.
@@ -25,8 +28,15 @@ func reservations(nodes []*view.Node) map[netip.Addr]Reservation {
 	reserved := map[netip.Addr]Reservation{}
 	for _, node := range nodes {
 		own := Reservation{What: fmt.Sprintf("an address of node %q", node.Name), Node: node.Name}
+		carry := func(addr netip.Addr) {
+			// A node that is down still lists an address that a failover tool has since moved to another.
+			if reserved[addr].Node == "" || node.HasRunningSpeaker() {
+				own.InNodeStatus = slices.Contains(node.Addresses, addr)
+				reserved[addr] = own
+			}
+		}
 		for _, addr := range node.Addresses {
-			reserved[addr] = own
+			carry(addr)
 		}
 		if node.Speaker == nil {
 			continue
@@ -40,7 +50,7 @@ func reservations(nodes []*view.Node) map[netip.Addr]Reservation {
 				}
 			}
 			for _, prefix := range link.Addresses {
-				reserved[prefix.Addr()] = own
+				carry(prefix.Addr())
 			}
 		}
 	}

@@ -53,7 +53,7 @@ func (e *Evaluator) avoidConflicts(now time.Time) {
 		for _, key := range e.allocator.Holders(addr) {
 			assignment := e.allocator.Assignment(key)
 			inService = inService || !slices.Contains(assignment.Provisional, addr)
-			if !assignment.Pinned {
+			if !assignment.Pins(addr) {
 				movable = true
 				proxied = e.services[key].suspectsProxy(c) || proxied
 			}

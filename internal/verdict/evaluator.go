@@ -147,7 +147,8 @@ func (e *Evaluator) observe(record *view.ServiceRecord) {
 	if record.Service != nil && s.known {
 		observed.Service = *record.Service
 	} else {
-		observed.Service, observed.Unmanaged = view.Service{Key: key, Addresses: record.Status.Addresses}, true
+		observed.Service = view.Service{Key: key, Labels: record.Labels, Addresses: record.Status.Addresses}
+		observed.Unmanaged = true
 	}
 	e.allocator.Observe(observed)
 	// An address that was announced while no controller ran is in service too, and must not be renumbered.

@@ -30,36 +30,42 @@ type overwrites struct {
 	// mu is needed because writes finish on other goroutines.
 	mu sync.Mutex
 	// last is the controller's last write of addresses. It is nil once that has been overwritten.
-	last  *addressWrite
-	count int
-	until time.Time
+	last *addressWrite
+	// notedOver is the version of the Service that the last write replaced.
+	notedOver string
+	count     int
+	until     time.Time
 	// told is true once the condition has been written for this back-off. The other program may remove that too.
 	told bool
 }
 
 type addressWrite struct {
 	addresses []netip.Addr
-	// over is the version of the Service that the write replaced.
-	over string
-	at   time.Time
+	at        time.Time
 }
 
-// wrote notes a write that has been stored.
-func (o *overwrites) wrote(over *view.ServiceRecord, status view.ServiceStatus, now time.Time) {
+// wroteAddresses notes that a write over a version of the Service has been stored.
+func (o *overwrites) wroteAddresses(over *view.ServiceRecord, addresses []netip.Addr, now time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if status.Ready.Reason == string(StatusContested) {
-		o.told = true
-	} else if !slices.Equal(over.Status.Addresses, status.Addresses) {
-		o.last = &addressWrite{status.Addresses, over.Version, now}
+	// A write is noted twice, from the watch and from its response, and may be overwritten in between.
+	if !slices.Equal(over.Status.Addresses, addresses) && over.Version != o.notedOver {
+		o.last, o.notedOver = &addressWrite{addresses, now}, over.Version
 	}
+}
+
+// wroteCondition notes that the condition now tells of the back-off.
+func (o *overwrites) wroteCondition() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.told = true
 }
 
 // backOff looks at a Service as it is now stored, and returns until when its addresses are to be left alone.
 func (o *overwrites) backOff(record *view.ServiceRecord, now time.Time) (until time.Time, told bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.last != nil && record.Version != o.last.over && !slices.Equal(record.Status.Addresses, o.last.addresses) {
+	if o.last != nil && record.Version != o.notedOver && !slices.Equal(record.Status.Addresses, o.last.addresses) {
 		if now.Sub(o.last.at) > overwriteWindow {
 			o.count = 0
 		}

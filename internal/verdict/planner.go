@@ -54,10 +54,11 @@ func NewPlanner() *Planner {
 
 // Plan returns the write that a verdict calls for now, or nil. It replaces any earlier one for the Service.
 func (p *Planner) Plan(v Verdict, now time.Time) *Write {
-	s, status := p.track(v.Record), v.Status()
+	s, status := p.track(v.Record, now), v.Status()
 	until, told := s.overwrites.backOff(v.Record, now)
 	switch key := v.Record.Key; {
-	case v.Record.Foreign && !v.Record.Marked:
+	case v.Record.Foreign && !v.Record.Marked, v.Record.Service == nil && v.Record.Status.Ready.Reason == "":
+		// There is nothing of ours on it.
 		return nil
 	case now.Before(until) && v.Record.Service != nil && !v.Written():
 		p.backOffUntil[key] = until
@@ -77,11 +78,15 @@ func (p *Planner) Plan(v Verdict, now time.Time) *Write {
 	return &Write{Record: v.Record, Status: status, verdict: v, overwrites: &s.overwrites}
 }
 
-func (p *Planner) track(record *view.ServiceRecord) *planned {
+func (p *Planner) track(record *view.ServiceRecord, now time.Time) *planned {
 	s := p.services[record.Key]
 	switch {
 	case s != nil && s.record.Version == record.Version:
 	case s != nil && sameService(s.record, record):
+		// A watch often shows a write before its response has come, and so before Done.
+		if slices.Equal(record.Status.Addresses, s.intent.Addresses) {
+			s.overwrites.wroteAddresses(s.record, s.intent.Addresses, now)
+		}
 		s.record, s.intent = record, record.Status
 	default:
 		p.Forget(record.Key)
@@ -161,6 +166,9 @@ func (w *Write) Done(now time.Time) []Event {
 	if w.Record.Service == nil {
 		return nil
 	}
-	w.overwrites.wrote(w.Record, w.Status, now)
+	if w.verdict.Why.Reason == StatusContested {
+		w.overwrites.wroteCondition()
+	}
+	w.overwrites.wroteAddresses(w.Record, w.Status.Addresses, now)
 	return w.verdict.events()
 }

@@ -98,6 +98,21 @@ func TestOnlyRepeatedOverwritesMakeTheControllerBackOff(t *testing.T) {
 	}
 }
 
+func TestTheControllersOwnWritesAreNoOverwrites(t *testing.T) {
+	l := newLoop()
+	for addr := second; addr != netip.MustParseAddr("10.77.0.249"); addr = addr.Next() {
+		l.request(addr)
+		write := l.plan()
+		if write == nil || !write.ChangesAddresses() {
+			t.Fatalf("asked for %s, it plans %+v", addr, write)
+		}
+		// The watch shows the write before its response has come.
+		l.store(write.Status)
+		l.plan()
+		write.Done(l.now)
+	}
+}
+
 func TestAServiceThatIsNoLongerOursLosesOnlyWhatWeWrote(t *testing.T) {
 	for _, test := range []struct {
 		foreign, marked bool

@@ -29,8 +29,8 @@ type addressVerdict struct {
 	warnings  []reason.Why
 }
 
-// evaluate gives the verdict on a Service that Fairlead serves. It is Ready if each of its addresses is. placements
-// caches what Services that share an address have in common.
+// evaluate gives the verdict on a Service that Fairlead serves. It is Ready if it has all the addresses that it
+// requires, and each of them is. placements caches what Services that share an address have in common.
 func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdict {
 	key := s.record.Key
 	v := Verdict{Record: s.record, Assignment: e.allocator.Assignment(key)}
@@ -40,6 +40,9 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 		return v
 	}
 	var ready, problems []reason.Why
+	if v.Assignment.Incomplete != nil {
+		problems = append(problems, *v.Assignment.Incomplete)
+	}
 	for _, addr := range v.Assignment.Addresses {
 		if _, cached := placements[addr]; !cached {
 			holders := e.Holders(addr)
@@ -154,7 +157,7 @@ func (e *Evaluator) layer2Problem(
 	if !slices.ContainsFunc(where.Candidates, e.hasCarrier) {
 		first := where.Candidates[0]
 		return &reason.Why{
-			Reason: NoCarrier,
+			Reason: placement.NoCarrier,
 			Detail: fmt.Sprintf("%s of node %q has no carrier, and no other node that may announce %s has",
 				first.Link, first.Node, addr),
 			Fix: "check its cable and switch port, or let the L2Advertisement use another interface or node",
@@ -164,7 +167,7 @@ func (e *Evaluator) layer2Problem(
 		return nil
 	}
 	if c, reported := e.conflicts[addr]; reported && where.CheckConflict {
-		return c.waiting(assignment.Pinned, e.cluster.Config.AnnouncingPool(addr).Name)
+		return c.waiting(assignment.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
 	}
 	return &reason.Why{Reason: Announcing, Detail: fmt.Sprintf("waiting for a speaker to answer for %s", addr)}
 }

@@ -81,6 +81,27 @@ var readinessCases = map[string]struct {
 		w.request(first)
 		w.otherHostAnswers(first)
 	}, "AddressConflict", `heard on eth0 of node "cedar"`},
+	"one address of the two that it requires": {func(w *world) {
+		w.pool.Ranges = w.pool.Ranges[:1]
+		w.web.Spec.Families, w.web.Spec.RequireDualStack = []view.Family{view.IPv4, view.IPv6}, true
+	}, "FamilyMissing", "needs an IPv6 address"},
+	"a node's own address": {(*world).onBirchsAddress, "Ready Announced !NodeAddress", "kernel"},
+	"a dead node's own address": {func(w *world) {
+		w.onBirchsAddress()
+		w.birch.Lease = view.LeaseGone
+	}, "NodeDown !NodeAddress", `10.77.0.11 is on eth0 of node "birch"`},
+	"a dead node's address that another node has too": {func(w *world) {
+		w.onBirchsAddress()
+		w.cedar.Lease, w.cedar.Speaker = view.LeaseGone, w.birch.Speaker
+	}, "Ready Announced !NodeAddress", `node "birch"`},
+	"a node's own address, with no carrier": {func(w *world) {
+		w.onBirchsAddress()
+		w.birch.Speaker.Links[0].NoCarrier = true
+	}, "NoCarrier !NodeAddress", "cable"},
+	"a node's own address, with the only local pod elsewhere": {func(w *world) {
+		w.onBirchsAddress()
+		w.web.Service.Local, w.endpoints.ByNode = true, map[string]view.Health{"cedar": view.Ready}
+	}, "NoLocalEndpoint !NodeAddress", "shop/web"},
 	"another program's address": {func(w *world) {
 		w.store(view.ServiceStatus{Addresses: []netip.Addr{netip.MustParseAddr("10.9.9.9")}})
 		w.web.OtherWriter = "other"

@@ -19,7 +19,6 @@ import (
 const (
 	Announced         reason.Reason = "Announced"
 	Announcing        reason.Reason = "Announcing"
-	NoCarrier         reason.Reason = "NoCarrier"
 	NoBGPSession      reason.Reason = "NoBGPSession"
 	ProxyARPSuspected reason.Reason = "ProxyARPSuspected"
 	NodeAddress       reason.Reason = "NodeAddress"

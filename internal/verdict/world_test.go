@@ -97,6 +97,13 @@ func (w *world) neverAnnounced() {
 	w.l2 = nil
 }
 
+// onBirchsAddress gives web the address that birch has on its link.
+func (w *world) onBirchsAddress() {
+	addr := w.birch.Speaker.Links[0].Addresses[0].Addr()
+	w.pool.Ranges = []netipx.IPRange{netipx.IPRangeFrom(addr, addr)}
+	w.store(view.ServiceStatus{Addresses: []netip.Addr{addr}, Pool: "lan"})
+}
+
 // addBGP announces the pool to one peer too, with which birch has a session in the given state.
 func (w *world) addBGP(session view.Peer) {
 	session.Name = "tor"

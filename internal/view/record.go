@@ -8,7 +8,7 @@ import (
 )
 
 // ServiceRecord is what the controller keeps of a Service that it serves, that it has served, or that has addresses
-// from another load balancer.
+// from another load balancer or in spec.externalIPs.
 type ServiceRecord struct {
 	Key Key
 	// Version is the resourceVersion.
@@ -21,6 +21,7 @@ type ServiceRecord struct {
 	Class string
 	// Served is true if its status has an address or a host name.
 	Served bool
+	Labels map[string]string
 	Spec   Spec
 	Status ServiceStatus
 	// OtherWriter is the field manager that wrote the addresses in the status, unless that is this install's

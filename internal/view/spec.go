@@ -4,7 +4,7 @@ import "net/netip"
 
 // Spec is what allocation reads of a Service, besides its labels and traffic policy. Only the controller keeps it.
 type Spec struct {
-	// Annotations are those with "metal" in their key, misspelt ones included.
+	// Annotations are those that a request is read from, misspelt ones included.
 	Annotations    map[string]string
 	LoadBalancerIP string
 	// Families are those of the cluster IPs, the primary one first.
@@ -14,6 +14,10 @@ type Spec struct {
 	PreferDualStack  bool
 	Ports            []Port
 	Selector         map[string]string
+	// ExternalIPs is spec.externalIPs. It and Finalizers are also set for a Service that Fairlead does not serve.
+	ExternalIPs []netip.Addr
+	// Finalizers are set only if the Service has been deleted, and so exists only because of them.
+	Finalizers []string
 }
 
 // Port is a port of a Service.

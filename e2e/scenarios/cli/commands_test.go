@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
@@ -30,6 +32,7 @@ func TestCommandsOnARunningCluster(t *testing.T) {
 	l.Story(t, "a healthy cluster has no finding, and the commands change nothing", c.healthy)
 	l.Story(t, "explain names the node that answers, and the one that takes over", c.explains)
 	l.Story(t, "it is a kubectl plugin, with completion, and colour only on a terminal", c.fitsIn)
+	l.Story(t, "a node that is not Ready is told of, though its speaker runs", c.notReadyNode)
 	l.Story(t, "status waits and watches", c.follows)
 	l.Story(t, "renumber moves a stranded Service, and refuses the rest", c.renumbers)
 	l.Story(t, "doctor finds conflicts, proxy ARP and nodes that cannot hear each other", c.wireFindings)
@@ -95,6 +98,16 @@ func (c commandLab) explains(*testing.T) {
 	c.WaitFindings(`warning SpeakerMissing Node/` + first.Name)
 	c.WaitPrints("fairlead status", 1, `^`+first.Name+` Down`, `1 speaker is not running`)
 	first.PowerOn()
+	c.WaitNoFinding("")
+}
+
+func (c commandLab) notReadyNode(*testing.T) {
+	first := c.Owner(c.web)
+	first.SetCondition(corev1.NodeReady, corev1.ConditionFalse)
+	c.WaitOwner(c.web, first.Others()...)
+	c.WaitPrints("fairlead status", 1, `1 node is not Ready`)
+	c.WaitFindings(`warning NodeNotReady Node/` + first.Name)
+	first.SetCondition(corev1.NodeReady, corev1.ConditionTrue)
 	c.WaitNoFinding("")
 }
 

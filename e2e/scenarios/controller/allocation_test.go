@@ -70,7 +70,7 @@ func TestPendingServicesSayWhy(t *testing.T) {
 		waitPending(t, l.Service("outside", lab.IPv4Only(), lab.Pinned("10.77.0.9")), "AddressNotInPool", "10.77.0.9")
 		waitPending(t, l.Service("garbled", lab.IPv4Only(), lab.Pinned("10.77.0.2000")),
 			"InvalidRequest", "10.77.0.2000")
-		waitPending(t, l.Service("half", lab.Pinned("10.77.0.200")), "WrongFamily", "dual-stack")
+		waitPending(t, l.Service("six", lab.IPv6Only(), lab.Pinned("10.77.0.200")), "WrongFamily", "no IPv4 cluster IP")
 	})
 	l.Story(t, "exhausted, and held by another", func(t *testing.T) {
 		older := l.Service("older", lab.IPv4Only())

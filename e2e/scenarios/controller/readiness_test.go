@@ -47,6 +47,40 @@ var sampleResults = map[string]func(*lab.Lab){
 		l.WaitVerdict(lab.Pools, l.Namespace, "cellar", "False", "259")
 		waitNamed(l, "shop", "10.77.0.200")
 	},
+	"deleted-service-pinned-heir": func(l *lab.Lab) {
+		waitNamed(l, "old", "10.77.0.204")
+		l.Kubectl("delete", "service", "old", "--wait=false")
+		waitNamed(l, "shop", "", "default/old, which is deleted", "service.kubernetes.io/load-balancer-cleanup")
+		_, fix, _ := strings.Cut(l.WaitFindings("AddressHeld Service/default/shop").Fix, "remove it: ")
+		l.Shell(fix)
+		waitNamed(l, "shop", "10.77.0.204")
+	},
+	"dual-stack-pins-ipv4-in-spec": func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.204 fd77::100") },
+	"external-ip-of-cluster-ip-service": func(l *lab.Lab) {
+		waitNamed(l, "shop", "10.77.0.201")
+		l.WaitCounts("attic", "assigned 1+0, available 8+0")
+	},
+	"service-cilium-address": func(l *lab.Lab) {
+		waitNamed(l, "shop", "10.77.0.204")
+		l.Kubectl("annotate", "service", "shop", "--overwrite", "lbipam.cilium.io/ips=10.77.0.205")
+		waitNamed(l, "shop", "10.77.0.204", "lbipam.cilium.io/ips is ignored", "metallb.io/loadBalancerIPs")
+	},
+	"service-cilium-sharing-key": func(l *lab.Lab) {
+		waitNamed(l, "names-tcp", "10.77.0.200")
+		waitNamed(l, "names-udp", "10.77.0.200")
+	},
+	"service-kube-vip-address": func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.204") },
+	"service-openelb-address":  func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.204") },
+	"shared-key-follows-pinned": func(l *lab.Lab) {
+		waitNamed(l, "shop", "10.77.0.204")
+		waitNamed(l, "gate", "10.77.0.204")
+	},
+	"status-holds-all-node-addresses": func(l *lab.Lab) {
+		l.Apply(podOn("shop", "birch"))
+		waitNamed(l, "shop", "10.77.0.200", "Announced")
+		l.WaitEvent("Service", "shop", "ClearAssignment", "10.77.0.11", "ServiceLB")
+		l.Delete(podOn("shop", "birch"))
+	},
 	"dual-stack-in-two-pools": func(l *lab.Lab) { waitNamed(l, "shop", "10.77.0.200 fd77::100") },
 	"only-pool-not-auto-assign": func(l *lab.Lab) {
 		waitNamed(l, "shop", "", "AutoAssignOff")
@@ -61,7 +95,9 @@ var sampleResults = map[string]func(*lab.Lab){
 		waitNamed(l, "shop", "10.77.0.200")
 	},
 	"pool-is-node-address": func(l *lab.Lab) {
+		l.Apply(podOn("shop", "birch"))
 		waitNamed(l, "shop", "10.77.0.11", "Announced", `node "birch"`, "kernel")
+		l.Delete(podOn("shop", "birch"))
 	},
 	"pool-is-whole-lan": func(l *lab.Lab) {
 		l.WaitVerdict(lab.Pools, l.Namespace, "attic", "True", "10.77.0.1 is the gateway", "10.77.0.11")
@@ -117,6 +153,10 @@ func TestSamplesThatHoldServices(t *testing.T) {
 			// The samples reuse names. A controller that starts afresh cannot still be seeing the last one's pools.
 			l.Controller.Stop()
 			l.Apply(string(sample))
+			// kubectl apply drops a status.
+			if _, status, has := strings.Cut(string(sample), "\nstatus:"); has {
+				l.Kubectl("patch", "service", "shop", "--subresource=status", "-p", "status:"+status)
+			}
 			l.Controller.Start()
 			sampleResults[name](l)
 			_, err = l.TryKubectl(string(sample), "delete", "--ignore-not-found", "--wait=false", "-f", "-")
@@ -194,8 +234,14 @@ func TestConditionFollowsTheSpeakers(t *testing.T) {
 		l.Owner(web)
 		web.WaitCondition("Announced", "stranded")
 	})
+	l.Story(t, "a node's own address is not Ready once the node has died", func(*testing.T) {
+		l.Apply(lab.L2Pool("own", "10.77.0.11/32") + lab.L2Advertisement("own", "ipAddressPools: [own]"))
+		own := l.Service("own", lab.IPv4Only(), lab.FromPool("own"))
+		own.WaitCondition("Announced", "kernel")
+		l.Nodes[0].PowerOff()
+		own.WaitCondition("NodeDown", `10.77.0.11 is on eth0 of node "birch"`)
+	})
 	l.Story(t, "the reports of a speaker that has gone are deleted", func(*testing.T) {
-		speaker.Kill()
 		web.WaitCondition("NoSpeaker")
 		web.WaitEvent("NoSpeaker")
 		waitReportCount(l, "servicel2statuses", 0)

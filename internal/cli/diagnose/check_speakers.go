@@ -11,11 +11,21 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/version"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // release matches the version of a release, and not that of a build from a checkout.
 var release = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
+
+// NodeNotReady is the reason of a node whose speaker runs, but that Kubernetes does not count as Ready.
+const NodeNotReady reason.Reason = "NodeNotReady"
+
+// speaksButNotReady leaves out a node whose speaker is down as well, since that is reported instead.
+func speaksButNotReady(node *view.Node) bool {
+	return !node.Ready && node.Speaker != nil && node.Lease == view.LeaseHeld
+}
 
 // speakerFindings passes on what the running speakers report.
 func (s *Snapshot) speakerFindings() []Finding {
@@ -27,6 +37,12 @@ func (s *Snapshot) speakerFindings() []Finding {
 		add := func(severity config.Severity, note Note) {
 			note.Fix = cmp.Or(note.Fix, "read the speaker's log: "+s.kubectl("logs -l component=speaker --prefix"))
 			findings = append(findings, Finding{severity, nodeObject(node.Name), note})
+		}
+		if speaksButNotReady(node) {
+			add(config.Warning, Note{
+				NodeNotReady, "the node is not Ready, so its layer 2 addresses go to nodes that are, if there are any",
+				"its conditions say why: kubectl describe node " + node.Name,
+			})
 		}
 		if class := s.speakers[node.Name].LoadBalancerClass; class != s.lbClass {
 			add(config.Error, Note{

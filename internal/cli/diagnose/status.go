@@ -108,6 +108,7 @@ func (s *Snapshot) problems(status Status) []string {
 	if slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
 		down := func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }
 		tally(count(nodes, down), "speaker is not running", "speakers are not running")
+		tally(count(nodes, speaksButNotReady), "node is not Ready", "nodes are not Ready")
 	} else {
 		problems = append(problems, "no speaker is running")
 	}

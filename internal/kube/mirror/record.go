@@ -3,7 +3,6 @@ package mirror
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -85,8 +84,12 @@ func (m *Mirror) recordService(service *corev1.Service, ours *view.Service) *vie
 	switch {
 	case ours != nil:
 		record.Spec = viewSpec(service)
-	case !record.Foreign && record.Status.Ready.Reason == "":
+	case !record.Foreign && record.Status.Ready.Reason == "" && len(service.Spec.ExternalIPs) == 0:
 		return nil
+	}
+	record.Labels, record.Spec.ExternalIPs = service.Labels, view.ParseAddresses(service.Spec.ExternalIPs)
+	if service.DeletionTimestamp != nil {
+		record.Spec.Finalizers = service.Finalizers
 	}
 	return record
 }
@@ -100,7 +103,7 @@ func viewSpec(service *corev1.Service) view.Spec {
 		Selector:         service.Spec.Selector,
 	}
 	for key, value := range service.Annotations {
-		if strings.Contains(strings.ToLower(key), "metal") && key != config.AllocatedFromAnnotation {
+		if config.ReadsAnnotation(key) {
 			if spec.Annotations == nil {
 				spec.Annotations = map[string]string{}
 			}
