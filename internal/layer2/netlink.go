@@ -114,6 +114,9 @@ func scan() ([]Interface, error) {
 		skip := prefix.Addr().Is6() && addr.Flags&unstable != 0
 		if i := byIndex[addr.LinkIndex]; i != nil && ok && !skip {
 			i.Addresses = append(i.Addresses, prefix)
+			if prefix.Addr().Is6() && addr.Flags&unix.IFA_F_DEPRECATED != 0 {
+				i.Deprecated = append(i.Deprecated, prefix.Addr())
+			}
 		}
 	}
 	addRoutes(byIndex, routes)

@@ -70,10 +70,13 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 }
 
 func (s *speaker) details() v1alpha1.SpeakerDetails {
-	details := v1alpha1.SpeakerDetails{PortMACs: map[string][]string{}}
+	details := v1alpha1.SpeakerDetails{PortMACs: map[string][]string{}, Deprecated: map[string][]string{}}
 	for _, link := range s.links {
 		if len(link.PortMACs) > 0 {
 			details.PortMACs[link.Name] = texts(link.PortMACs)
+		}
+		if len(link.Deprecated) > 0 {
+			details.Deprecated[link.Name] = texts(link.Deprecated)
 		}
 	}
 	return details

@@ -69,7 +69,9 @@ type Link struct {
 	PortMACs []MAC
 	// Addresses are the interface's own, unmasked, link-local ones included.
 	Addresses []netip.Prefix
-	Gateways  []netip.Addr
+	// Deprecated are those of its IPv6 addresses whose prefix the router has withdrawn.
+	Deprecated []netip.Addr
+	Gateways   []netip.Addr
 	// Default is true if a default route leaves through the interface.
 	Default bool
 }

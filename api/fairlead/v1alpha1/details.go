@@ -21,6 +21,8 @@ type SpeakerDetails struct {
 	HandOvers []HandOver `json:"handOvers,omitempty"`
 	// PortMACs holds, for each link on a bond, the other MACs that its frames can carry.
 	PortMACs map[string][]string `json:"portMACs,omitempty"`
+	// Deprecated holds, for each link, those of its IPv6 addresses whose preferred lifetime is over.
+	Deprecated map[string][]string `json:"deprecated,omitempty"`
 }
 
 // HandOver says that a node passes the packets of older connections on to the node that its addresses came from.
