@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -133,9 +132,12 @@ func (l *loader) addSecretFile(secret *object) {
 	if secret.Namespace != "" && secret.Namespace != l.namespace {
 		return
 	}
-	// A value that is not base64 is sealed or still a placeholder, and says nothing of what the cluster will hold.
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(secret.node.Get("data", "password").String()))
-	if plain := secret.node.Get("stringData", "password").String(); plain != "" || err == nil {
-		l.passwords[secret.Name] = Password(cmp.Or(plain, string(decoded)))
+	if plain := secret.node.Get("stringData", "password"); plain != nil {
+		l.passwords[secret.Name] = Password(plain.String())
+	} else if encoded := secret.node.Get("data", "password"); encoded != nil {
+		// A value that is not base64 is sealed or still a placeholder, and says nothing of what the cluster will hold.
+		if decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded.String())); err == nil {
+			l.passwords[secret.Name] = Password(decoded)
+		}
 	}
 }

@@ -20,7 +20,7 @@ type Input struct {
 	// Objects are custom resources as JSON: those of the six configuration kinds, and AddressPools.
 	Objects    [][]byte
 	ConfigMaps []ConfigMap
-	// Passwords has, for each Secret in the install namespace, the value of its key "password", or "" if it has none.
+	// Passwords has the value of the key "password" of each Secret in the install namespace that has that key.
 	Passwords map[string]Password
 	Memory    Memory
 }

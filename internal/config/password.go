@@ -81,15 +81,15 @@ func (l *loader) secretPassword(o *object, name string) (Password, bool) {
 	case !found:
 		o.report(l.ifMissing(), field, reason.Why{
 			Reason: MissingPassword,
-			Detail: secret + " " + l.absence() + ", and no session opens without it",
+			Detail: secret + " " + l.absence() + `, or lacks the key "password", and no session opens without it`,
 			Fix: fmt.Sprintf(`create it in namespace %q, with type kubernetes.io/basic-auth and the key "password"`,
 				l.namespace),
 		})
 		return "", l.offline
 	case password == "":
-		o.fail(field, MissingPassword, secret+` has nothing under the key "password", and no session opens without it`,
-			"add the key")
-		return "", false
+		o.warn(field, DoubtfulValue, "the password in "+secret+" is empty, so the session is unsigned",
+			"set the password, or remove passwordSecret if you mean that")
+		return "", true
 	default:
 		return password, checkPassword(o, field, "the password in "+secret, password)
 	}

@@ -21,7 +21,7 @@ func TestASessionIsNeverUnsignedByMistake(t *testing.T) {
 	}{
 		{none, stored, false, "from-secret"},
 		{none, "passwordSecret: {name: absent}", false, "no session"},
-		{none, "passwordSecret: {name: empty}", false, "no session"},
+		{none, "passwordSecret: {name: empty}", false, ""},
 		{none, "passwordSecret: {name: long}", false, "no session"},
 		{none, "typo: 1", true, ""},
 		{none, "typo: 1, " + inline, false, secret},
@@ -91,5 +91,16 @@ func TestAPasswordIsNeverShownOrStored(t *testing.T) {
 			(len(result.Config.Peers) == 1) != loads {
 			t.Errorf("%q gives %s", line, shown)
 		}
+	}
+}
+
+func TestAnEmptyPasswordInASecretMeansAnUnsignedSession(t *testing.T) {
+	const head = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\n"
+	for data, want := range map[string]string{
+		`data: {password: ""}`:       `warning ~ Secret "key" is empty, so the session is unsigned`,
+		`stringData: {password: ""}`: `warning ~ Secret "key" is empty, so the session is unsigned`,
+		`stringData: {pasword: x}`:   `warning ~ or lacks the key "password", and no session opens`,
+	} {
+		wantProblems(t, check(peer("passwordSecret: {name: key}"), head+data).Problems, want)
 	}
 }

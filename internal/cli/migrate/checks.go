@@ -106,7 +106,9 @@ func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error)
 func (m *Migration) readPasswords(ctx context.Context, passwords map[string]config.Password) error {
 	secrets, err := m.cluster.list(ctx, secretKind, m.install.Namespace, "")
 	for _, secret := range secrets {
-		passwords[secret.GetName()] = passwordOf(secret)
+		if _, found, _ := unstructured.NestedString(secret.Object, "data", "password"); found {
+			passwords[secret.GetName()] = passwordOf(secret)
+		}
 		if slices.ContainsFunc(m.configuration, func(peer *object) bool {
 			name, _, _ := unstructured.NestedString(peer.Object, "spec", "passwordSecret", "name")
 			return name == secret.GetName()

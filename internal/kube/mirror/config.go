@@ -84,7 +84,10 @@ func (m *Mirror) watchConfig() {
 		}).items
 	m.passwords = addStore(m, sourceOf("secrets", "", c.Builtin.Secrets(c.Namespace)),
 		func(secret *corev1.Secret) *config.Password {
-			return new(config.Password(secret.Data[corev1.BasicAuthPasswordKey]))
+			if password, found := secret.Data[corev1.BasicAuthPasswordKey]; found {
+				return new(config.Password(password))
+			}
+			return nil
 		},
 		func(view.Key, *config.Password, *config.Password) { m.touchConfig(true) }).items
 }
