@@ -7,6 +7,10 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 # A lab mostly waits, so more of them than there are cores can run at once.
 LABS ?= 4
 
+WITH_TOOLS = tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH"
+# make lint runs go vet. From cold, go test would spend minutes on vetting every dependency once more.
+GO_TEST = go test -vet=off
+
 .DEFAULT_GOAL := help
 .PHONY: help build test test-unit test-lab test-slow lint demo bench bench-sim
 
@@ -19,7 +23,7 @@ build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
 test: test-unit test-lab ## Get what the tests need, and run the unit, property and lab tests
 
 test-unit: ## Run the unit and property tests
-	tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH" go test $$(go list ./... | grep -v /e2e/scenarios/)
+	$(WITH_TOOLS) $(GO_TEST) $$(go list ./... | grep -v /e2e/scenarios/)
 
 test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAINST=eb7e19e runs them on a git revision
 	LABS=$(LABS) hack/scenarios $(ARGS)
@@ -27,7 +31,7 @@ test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAIN
 test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
 	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
 
-lint: ## Run golangci-lint on all code
+lint: ## Run golangci-lint, which includes go vet, on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...
 
 demo: ## Serve a Service on a private LAN and power off its node; ARGS=--shell stays in a shell on the client

@@ -7,7 +7,8 @@ BGPPEER_CRD := manifests/crds/metallb.io_bgppeers.yaml
 # Other files add their own `generate::` rules, and may depend on generate-crds.
 generate:: generate-crds ## Write the generated files again: deep copies, CRDs and manifests
 
-# controller-gen has no marker for conversion. Left out, MetalLB's conversion webhook could outlive an apply over its CRD.
+# controller-gen has no marker for conversion. Without this setting, MetalLB's conversion webhook could outlive an
+# apply over its CRD.
 generate-crds:
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=manifests/crds
 	awk '{ print } $$0 == "spec:" { print "  conversion:\n    strategy: None" }' $(BGPPEER_CRD) > $(BGPPEER_CRD).new

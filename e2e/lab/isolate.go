@@ -101,9 +101,11 @@ func prepare(tools []string) ([]string, error) {
 	}
 	var env []string
 	for _, entry := range os.Environ() {
-		// A proxy is out of reach from the lab, and nothing in it may find the user's own cluster.
+		// A proxy is out of reach from the lab, and nothing in it may find the user's own cluster. The collector's
+		// settings are for the compiler: the roles run with their defaults.
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		if !strings.HasSuffix(name, "_PROXY") && !strings.HasPrefix(name, "KUBE") {
+		if !strings.HasSuffix(name, "_PROXY") && !strings.HasPrefix(name, "KUBE") && name != "GOGC" &&
+			name != "GOMEMLIMIT" {
 			env = append(env, entry)
 		}
 	}

@@ -18,7 +18,7 @@ func init() {
 	flag.StringVar(&soakOptions.Logs, "soak.logs", "", "`folder` for the soak's journal and the roles' logs")
 }
 
-func TestSoak(t *testing.T) {
+func TestSlowSoak(t *testing.T) {
 	t.Parallel()
 	soak.Run(t, soakOptions)
 }
