@@ -48,6 +48,7 @@ type Lab struct {
 	observer *Host
 	lans     []*LAN
 	hosts    []*Host
+	roles    []*Role
 	serial   int // makes the names of ports, files and nftables tables unique
 }
 
@@ -75,7 +76,7 @@ func New(t T, opts ...Option) *Lab {
 	if os.Getpid() != 1 {
 		t.Fatalf("lab.Isolate must be called before lab.New")
 	}
-	waitForSlot(t)
+	l.waitForSlot()
 	dir, err := os.MkdirTemp(scratch, "lab")
 	l.must(err)
 	l.must(os.Chmod(dir, 0o755)) // routers read their configuration after they have dropped privileges
@@ -158,7 +159,8 @@ func (l *Lab) close() {
 	for _, host := range slices.Backward(l.hosts) {
 		host.killAll()
 	}
-	if l.t.Failed() {
+	crash := l.firstCrash()
+	if l.t.Failed() || crash != nil {
 		for _, host := range l.hosts {
 			for _, p := range host.processes {
 				p.report()
@@ -172,4 +174,5 @@ func (l *Lab) close() {
 	if l.API != nil {
 		l.API.closeAudit()
 	}
+	l.must(crash)
 }

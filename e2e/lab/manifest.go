@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -32,35 +33,56 @@ func (g Grant) UsedBy(r Request) bool {
 		r.Group == g.group && r.Resource == g.resource && (g.names == nil || slices.Contains(g.names, r.Name))
 }
 
-// rbacObject has the fields of roles and of their bindings.
-type rbacObject struct {
+// manifestObject has the fields that the lab reads of roles, their bindings and workloads.
+type manifestObject struct {
 	Kind     string
 	Metadata metav1.ObjectMeta
 	Rules    []rbacv1.PolicyRule
 	RoleRef  rbacv1.RoleRef
 	Subjects []rbacv1.Subject
+	Spec     struct{ Template corev1.PodTemplateSpec }
 }
 
-// Grants returns all that a manifest lets its ServiceAccounts do.
-func Grants(path string) (grants []Grant, err error) {
+func readManifest(path string) (objects []manifestObject, err error) {
 	manifest, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer manifest.Close()
-	var objects []rbacObject
 	for decoder := yaml.NewYAMLToJSONDecoder(manifest); ; {
-		var object rbacObject
+		var object manifestObject
 		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {
-			break
+			return objects, nil
 		} else if err != nil {
 			return nil, err
 		}
 		objects = append(objects, object)
 	}
+}
+
+// capabilitiesOf returns the capabilities that the lab's manifest gives the pods of a ServiceAccount.
+func (l *Lab) capabilitiesOf(account string) []corev1.Capability {
+	l.t.Helper()
+	objects, err := readManifest(l.Build.Manifest)
+	l.must(err)
+	for _, object := range objects {
+		if pod := object.Spec.Template.Spec; pod.ServiceAccountName == account {
+			return pod.Containers[0].SecurityContext.Capabilities.Add
+		}
+	}
+	l.t.Fatalf("%s has no pod that runs as %s", l.Build.Manifest, account)
+	return nil
+}
+
+// Grants returns all that a manifest lets its ServiceAccounts do.
+func Grants(path string) (grants []Grant, err error) {
+	objects, err := readManifest(path)
+	if err != nil {
+		return nil, err
+	}
 	for _, binding := range objects {
 		for _, subject := range binding.Subjects {
-			i := slices.IndexFunc(objects, func(o rbacObject) bool {
+			i := slices.IndexFunc(objects, func(o manifestObject) bool {
 				return o.Kind == binding.RoleRef.Kind && o.Metadata.Name == binding.RoleRef.Name
 			})
 			if i < 0 {

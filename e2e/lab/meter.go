@@ -141,3 +141,17 @@ func (m *Meter) Lap() []time.Duration {
 	}
 	return gaps
 }
+
+// FailoverLimit is an outage that no failover by the wire may reach. It is many times the usual one, so that a busy
+// machine keeps to it, but shorter than the wait for a Lease or for a client to doubt its cache.
+const FailoverLimit = 4 * time.Second
+
+// MustRecoverWithin is Lap, and fails the story if a gap was longer than the limit.
+func (m *Meter) MustRecoverWithin(limit time.Duration) {
+	m.lab.t.Helper()
+	for i, gap := range m.Lap() {
+		if gap > limit {
+			m.lab.t.Fatalf("%s was out for %v, and the limit is %v", m.streams[i].addr, gap, limit)
+		}
+	}
+}

@@ -9,6 +9,7 @@ type options struct {
 	namespace                                                 string
 	speakerFlags                                              []string
 	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
+	alone                                                     bool
 }
 
 // Nodes sets the number of nodes, which may be 0.
@@ -47,3 +48,6 @@ func LongLeases() Option { return SpeakerFlags("--lease-duration=30m") }
 
 // ExpectDenials keeps the lab out of the suite's audit, for a story that changes the roles' permissions.
 func ExpectDenials() Option { return func(o *options) { o.expectDenials = true } }
+
+// Alone makes the lab wait until no other of the suite runs, for a story that loads the whole machine.
+func Alone() Option { return func(o *options) { o.alone = true } }

@@ -12,6 +12,10 @@ const (
 	silence = 400 * time.Millisecond
 	// stragglers is how long after the first answer a second answerer is listened for.
 	stragglers = 40 * time.Millisecond
+
+	// On a busy machine one answer can come late, so one unanswered question proves nothing. Keeps fails after 2 s of
+	// silence, and WaitSilence is satisfied after 0.8 s.
+	questionsForKeeps, questionsForSilence = 5, 2
 )
 
 // Ask sends one ARP request or neighbour solicitation from a host that does nothing else, and returns the answers.
@@ -89,19 +93,27 @@ func (l *Lab) WaitOwner(s *Service, wanted ...*Node) (owner *Node) {
 }
 
 // Keeps fails the story if, during the period, an answer for one of a Service's addresses points anywhere but to the
-// owner, or if the owner does not answer afterwards.
+// owner, or if an address goes unanswered for more than a moment.
 func (l *Lab) Keeps(period time.Duration, s *Service, owner *Node) {
 	l.t.Helper()
 	addresses := s.Addresses()
 	l.Holds(period, owner.Name+" to keep Service "+s.Name, func() error {
 		for _, addr := range addresses {
-			if nodes := l.Answerers(addr); len(nodes) > 1 || len(nodes) == 1 && nodes[0] != owner {
+			if nodes := l.askUpTo(questionsForKeeps, addr); !slices.Equal(nodes, []*Node{owner}) {
 				return fmt.Errorf("the answers for %s point to %v", addr, nodes)
 			}
 		}
 		return nil
 	})
-	l.WaitOwner(s, owner)
+}
+
+// askUpTo is Answerers, but repeats a question that gets no answer.
+func (l *Lab) askUpTo(questions int, addr netip.Addr) (nodes []*Node) {
+	l.t.Helper()
+	for ; questions > 0 && len(nodes) == 0; questions-- {
+		nodes = l.Answerers(addr)
+	}
+	return nodes
 }
 
 // WaitSilence waits until nothing answers for the addresses.
@@ -109,8 +121,8 @@ func (l *Lab) WaitSilence(addresses ...netip.Addr) {
 	l.t.Helper()
 	for _, addr := range addresses {
 		l.Wait("nothing to answer for "+addr.String(), func() error {
-			if answers := l.lanOf(addr).Ask(addr); len(answers) > 0 {
-				return fmt.Errorf("heard %v", answers)
+			if nodes := l.askUpTo(questionsForSilence, addr); len(nodes) > 0 {
+				return fmt.Errorf("the answers point to %v", nodes)
 			}
 			return nil
 		})

@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -16,10 +19,12 @@ type Role struct {
 	*Process
 	// Kubeconfig is made for the role's ServiceAccount at its first Start, unless it is set.
 	Kubeconfig string
+	// Without names capabilities of the manifest that the role does not get at its next Start, such as NET_ADMIN.
+	Without []corev1.Capability
 
-	account, capabilities string
-	flags                 []string
-	healthPort            uint16
+	account    string
+	flags      []string
+	healthPort uint16
 }
 
 const (
@@ -53,17 +58,36 @@ func (l *Lab) StartRoles() {
 func (l *Lab) AddController(name string) *Role {
 	// Replicas share a host here, so they cannot share a port.
 	port := uint16(defaultHealthPort + l.nextSerial())
-	return &Role{
-		Process: l.Control.Process(name), account: "controller", capabilities: "-all", healthPort: port,
+	return l.addRole(&Role{
+		Process: l.Control.Process(name), account: "controller", healthPort: port,
 		flags: []string{fmt.Sprintf("--health-probe-port=%d", port)},
-	}
+	})
 }
 
 func (l *Lab) addSpeaker(h *Host) *Role {
-	return &Role{
-		Process: h.Process("speaker"), account: "speaker", capabilities: "-all,+net_raw", healthPort: defaultHealthPort,
+	return l.addRole(&Role{
+		Process: h.Process("speaker"), account: "speaker", healthPort: defaultHealthPort,
 		flags: append([]string{"--node-name=" + h.Name}, l.options.speakerFlags...),
+	})
+}
+
+func (l *Lab) addRole(r *Role) *Role {
+	l.roles = append(l.roles, r)
+	return r
+}
+
+// crashReport is the start of what the Go runtime prints when a program crashes.
+var crashReport = regexp.MustCompile(`(?m)^(panic|fatal error): .*(\n.*){0,30}`)
+
+// firstCrash finds a crash in the roles' logs. A story can pass in spite of one, as when it waits for silence, or when
+// another node takes over.
+func (l *Lab) firstCrash() error {
+	for _, r := range l.roles {
+		if report := crashReport.FindString(r.Log()); report != "" {
+			return fmt.Errorf("%s crashed: %s", r.name, report)
+		}
 	}
+	return nil
 }
 
 // Start starts the role, with more flags for this run, and does not wait for it.
@@ -73,8 +97,14 @@ func (r *Role) Start(flags ...string) {
 	if r.Kubeconfig == "" {
 		r.Kubeconfig = l.KubeconfigOf(r.account)
 	}
+	capabilities := "-all"
+	for _, name := range l.capabilitiesOf(r.account) {
+		if !slices.Contains(r.Without, name) {
+			capabilities += ",+" + strings.ToLower(string(name))
+		}
+	}
 	r.Command = slices.Concat([]string{
-		"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + r.capabilities,
+		"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + capabilities,
 		l.Build.Binary, r.account, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + l.Namespace,
 	}, r.flags, flags)
 	r.Process.Start()

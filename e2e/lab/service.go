@@ -167,10 +167,13 @@ func (l *Lab) OverwriteIngress(s *Service, ingress string) {
 // Ingress returns the addresses in the Service's status now, IPv4 first.
 func (s *Service) Ingress() []netip.Addr {
 	s.lab.t.Helper()
-	var addresses []netip.Addr
-	for _, ingress := range s.Get().Status.LoadBalancer.Ingress {
-		addr, err := netip.ParseAddr(ingress.IP)
-		s.lab.must(err)
+	return IngressOf(s.Get())
+}
+
+// IngressOf returns the addresses in a Service's status, IPv4 first. An entry that is no address gives the zero one.
+func IngressOf(service *corev1.Service) (addresses []netip.Addr) {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		addr, _ := netip.ParseAddr(ingress.IP)
 		addresses = append(addresses, addr)
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)

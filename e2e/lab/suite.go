@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -29,30 +30,40 @@ func (l *Lab) Story(t *testing.T, name string, run func(t *testing.T)) {
 	}
 }
 
-// waitForSlot waits until fewer labs run, in all packages together, than the suite allows. The slot is held until t
-// ends.
-func waitForSlot(t T) {
+// waitForSlot waits until fewer labs run, in all packages together, than the suite allows. The slot is held until the
+// lab ends.
+func (l *Lab) waitForSlot() {
 	suite := os.Getenv(suiteVariable)
 	if suite == "" {
 		return
 	}
-	for ; ; time.Sleep(slowestPoll) {
-		slots, _ := filepath.Glob(filepath.Join(suite, "slot-*"))
-		if len(slots) == 0 {
-			t.Fatalf("%s names %s, which has no slots", suiteVariable, suite)
-		}
-		for _, path := range slots {
-			slot, err := os.Open(path)
-			if err != nil {
-				t.Fatalf("%v", err)
-			}
-			if syscall.Flock(int(slot.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-				t.Cleanup(func() { slot.Close() })
-				return
-			}
-			slot.Close()
-		}
+	// Every lab also locks the folder, so that one that must run alone can wait for all the others.
+	sharing := syscall.LOCK_SH
+	if l.options.alone {
+		sharing = syscall.LOCK_EX
 	}
+	for !l.tryLock(suite, sharing) {
+		time.Sleep(slowestPoll)
+	}
+	slots, _ := filepath.Glob(filepath.Join(suite, "slot-*"))
+	if len(slots) == 0 {
+		l.t.Fatalf("%s names %s, which has no slots", suiteVariable, suite)
+	}
+	for !slices.ContainsFunc(slots, func(slot string) bool { return l.tryLock(slot, syscall.LOCK_EX) }) {
+		time.Sleep(slowestPoll)
+	}
+}
+
+// tryLock locks a file until the lab ends, unless another lab's lock is in the way.
+func (l *Lab) tryLock(path string, how int) bool {
+	file, err := os.Open(path)
+	l.must(err)
+	if syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB) != nil {
+		file.Close()
+		return false
+	}
+	l.t.Cleanup(func() { file.Close() })
+	return true
 }
 
 // recordRequests leaves one lab's requests for the audit of the whole suite.

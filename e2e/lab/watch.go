@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"runtime"
@@ -64,6 +65,24 @@ func (c *Capture) Claimants(addr netip.Addr) (nodes []*Node) {
 		nodes = append(nodes, c.lab.nodeAt(f.At))
 	}
 	return slices.Compact(nodes)
+}
+
+// MustNotHaveMoved fails the story unless the owner answers for the Service, and every announcement and answer in the
+// capture has pointed the Service's addresses to it.
+func (c *Capture) MustNotHaveMoved(s *Service, owner *Node) {
+	c.lab.t.Helper()
+	c.lab.Keeps(0, s, owner)
+	for _, addr := range s.Addresses() {
+		c.lab.Wait("the capture to have an answer for "+addr.String(), func() error {
+			if len(c.Claimants(addr)) == 0 {
+				return errors.New("it has none, so it could not have seen a move")
+			}
+			return nil
+		})
+		if claimants := c.Claimants(addr); !slices.Equal(claimants, []*Node{owner}) {
+			c.lab.t.Fatalf("%s was pointed to %v in turn, want only %s", addr, claimants, owner)
+		}
+	}
 }
 
 // CachedNode returns the node that the host's ARP or neighbour cache has for an address, or nil.

@@ -61,7 +61,7 @@ test -s LICENSE`)
 	}
 }
 
-func TestInstalledByGoInstall(t *testing.T) {
+func TestSlowInstalledByGoInstall(t *testing.T) {
 	t.Parallel()
 	// The module cache stands in for the proxy, and a new one takes the download, so that the user's own stays clean.
 	dir := shell(t, `
@@ -74,7 +74,7 @@ git init --quiet --initial-branch main origin
 git -C origin add .
 git -C origin commit --quiet --message source
 GOPROXY="file://$(go env GOMODCACHE)/cache/download" GONOPROXY=github.com/fairlead-lb GOSUMDB=off \
-  GOMODCACHE="$PWD/modules" \
-  GOBIN="$PWD" go install -modcacherw -trimpath github.com/fairlead-lb/fairlead/cmd/fairlead@main`)
+  GOMODCACHE="$PWD/modules" GOBIN="$PWD" \
+  go install -modcacherw -trimpath github.com/fairlead-lb/fairlead/cmd/fairlead@main`)
 	mustInstallAndServe(t, filepath.Join(dir, "fairlead"), `^v0\.0\.0-\d{14}-[0-9a-f]{12}$`)
 }

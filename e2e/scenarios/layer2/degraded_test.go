@@ -11,9 +11,9 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// This test is not parallel, so that its load falls on no other.
-func TestLoadMovesNothing(t *testing.T) {
-	l := lab.New(t)
+func TestSlowLoadMovesNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Alone())
 	l.Apply(lab.DefaultPool)
 	web := l.Service("web")
 	owner := l.Owner(web)
@@ -23,7 +23,7 @@ func TestLoadMovesNothing(t *testing.T) {
 	l.Keeps(10*time.Second, web, owner)
 	stop()
 	conn.MustEcho()
-	mustNotHaveMoved(t, wire, web, owner)
+	wire.MustNotHaveMoved(web, owner)
 }
 
 func TestPartitionsAndLoss(t *testing.T) {
@@ -77,7 +77,7 @@ func TestPartitionsAndLoss(t *testing.T) {
 		l.Keeps(2*lab.Settling, web, owner)
 		undo()
 		l.Keeps(lab.Settling, web, owner)
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	// How rarely loss moves an address is a matter of chance, and so for the benchmark.
@@ -85,10 +85,8 @@ func TestPartitionsAndLoss(t *testing.T) {
 		undo := l.LAN.Lose(5)
 		first := l.Owner(web)
 		l.WaitWatched(first.NIC)
-		l.Client.Fetch(web)
-		first.PowerOff()
-		l.WaitOwner(web, first.Others()...)
-		l.Client.Fetch(web)
+		// A lost announcement is only made good by the next.
+		powerOff(l, web, first, 2*lab.FailoverLimit)
 		undo()
 		l.Keeps(lab.Settling, web, l.Owner(web))
 	})
@@ -138,9 +136,7 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 	})
 
 	l.Story(t, "the address still leaves a dead node", func(*testing.T) {
-		first.PowerOff()
-		l.Keeps(lab.Settling, web, l.WaitOwner(web, first.Others()...))
-		l.Client.Fetch(web)
+		l.Keeps(lab.Settling, web, powerOff(l, web, first, 2*shortLease+lab.FailoverLimit))
 	})
 
 	l.Story(t, "one node answers when it is back", func(*testing.T) {
@@ -200,13 +196,11 @@ func TestNodesThatDropICMP(t *testing.T) {
 	l.Story(t, "one node answers, and a warning says why failover is slow", func(t *testing.T) {
 		waitWarning(l, "EchoDropped", first.Others()...)
 		l.Keeps(2*lab.Settling, web, first)
-		mustNotHaveMoved(t, wire, web, first)
+		wire.MustNotHaveMoved(web, first)
 	})
 
 	l.Story(t, "the address still leaves a dead node", func(*testing.T) {
-		first.PowerOff()
-		l.Keeps(lab.Settling, web, l.WaitOwner(web, first.Others()...))
-		l.Client.Fetch(web)
+		l.Keeps(lab.Settling, web, powerOff(l, web, first, 2*lab.FailoverLimit))
 	})
 }
 
@@ -219,7 +213,5 @@ func TestTwoNodesWithoutAGateway(t *testing.T) {
 	web := l.Service("web")
 	first := l.Owner(web)
 	l.WaitWatched(first.NIC)
-	first.PowerOff()
-	l.WaitOwner(web, first.Others()...)
-	l.Client.Fetch(web)
+	powerOff(l, web, first, lab.FailoverLimit)
 }

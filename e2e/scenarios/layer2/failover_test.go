@@ -101,7 +101,7 @@ func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, 
 			return f.Kind == lab.Announcement && f.Address == addr && f.At == to.On(lan).MAC
 		})
 	}
-	meter.Lap()
+	meter.MustRecoverWithin(lab.FailoverLimit)
 	return from, to, undo
 }
 
@@ -144,7 +144,7 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 		l.WaitWatched(owners[contested].NIC)
 		l.Keeps(lab.Settling, contested, owners[contested])
 		for s, owner := range owners {
-			mustNotHaveMoved(t, wire, s, owner)
+			wire.MustNotHaveMoved(s, owner)
 		}
 		conn.MustEcho()
 	}
@@ -189,10 +189,7 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 	})
 }
 
-func TestAddressFollowsItsPod(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
-	l.Apply(lab.DefaultPool)
+func testAddressFollowsItsPod(t *testing.T, l *lab.Lab) {
 	birch, cedar, elm := l.Nodes[0], l.Nodes[1], l.Nodes[2]
 	web := l.Service("web", lab.Local(birch))
 	l.WaitOwner(web, birch)
@@ -248,8 +245,23 @@ func TestAddressFollowsItsPod(t *testing.T) {
 		successor := firstByHash(birch.Others(), addresses[0]).Others()[1] // neither birch nor the hash's choice
 		web.SetEndpoints(lab.Ready(birch), lab.Ready(successor))
 		l.Keeps(lab.Settling, web, birch)
+		l.WaitProxied(web)
+		meter := l.Client.MeterOutage(web)
 		birch.PowerOff()
 		l.WaitOwner(web, successor)
+		meter.MustRecoverWithin(lab.FailoverLimit)
 		l.Client.Fetch(web)
 	})
+}
+
+// powerOff powers off a Service's owner, and fails the story unless the client's traffic reaches another node within
+// the limit. It returns that node.
+func powerOff(l *lab.Lab, s *lab.Service, owner *lab.Node, limit time.Duration) *lab.Node {
+	l.WaitProxied(s)
+	meter := l.Client.MeterOutage(s)
+	defer meter.Stop()
+	owner.PowerOff()
+	meter.MustRecoverWithin(limit)
+	l.Client.Fetch(s)
+	return l.WaitOwner(s, owner.Others()...)
 }

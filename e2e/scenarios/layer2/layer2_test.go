@@ -102,7 +102,7 @@ func TestServesOnLayer2(t *testing.T) {
 				return f.Kind == lab.Announcement && f.Address == addr && f.At == owner.MAC
 			})
 		}
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	l.Story(t, "the owner and its link are on record", func(*testing.T) {
@@ -134,6 +134,10 @@ func TestServesOnLayer2(t *testing.T) {
 		l.WaitSilence(addresses...)
 		waitNoL2Status(l, web)
 	})
+
+	testTrafficPoliciesAndSharing(t, l)
+	// This one ends with a node powered off.
+	testAddressFollowsItsPod(t, l)
 }
 
 func waitNoL2Status(l *lab.Lab, s *lab.Service) {
@@ -146,21 +150,7 @@ func waitNoL2Status(l *lab.Lab, s *lab.Service) {
 	})
 }
 
-// mustNotHaveMoved fails unless every announcement and answer in the capture has pointed the Service to the owner.
-func mustNotHaveMoved(t *testing.T, wire *lab.Capture, s *lab.Service, owner *lab.Node) {
-	t.Helper()
-	for _, addr := range s.Addresses() {
-		claimants := wire.Claimants(addr)
-		if slices.ContainsFunc(claimants, func(n *lab.Node) bool { return n != owner }) {
-			t.Errorf("%s was pointed to %v in turn, want only %s", addr, claimants, owner)
-		}
-	}
-}
-
-func TestTrafficPoliciesAndSharedAddresses(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
-	l.Apply(lab.DefaultPool)
+func testTrafficPoliciesAndSharing(t *testing.T, l *lab.Lab) {
 	birch, cedar, elm := l.Nodes[0], l.Nodes[1], l.Nodes[2]
 
 	l.Story(t, "loadBalancerIP with the Local policy shows the pod its client", func(t *testing.T) {

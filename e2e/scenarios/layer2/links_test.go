@@ -107,7 +107,7 @@ func TestOneNodeAndItsLinks(t *testing.T) {
 
 // One socket holds 2,340 groups with Linux's default settings. A veth passes all multicast, so the node's memberships
 // are checked as well as its answers.
-func TestThousandsOfMulticastGroups(t *testing.T) {
+func TestSlowThousandsOfMulticastGroups(t *testing.T) {
 	t.Parallel()
 	// A speaker answers for whatever a status lists. With no controller, a few Services can list thousands of
 	// addresses, which spares the API server a minute's work.

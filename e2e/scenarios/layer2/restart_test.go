@@ -44,7 +44,7 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 		speaker.WaitReady()
 		waitOnlyAnswerFrom(l, l.LAN, web, owner.NIC)
 		conn.MustEcho()
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	}
 
 	l.Story(t, "the owner's speaker gets SIGTERM", func(t *testing.T) {
@@ -70,7 +70,7 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 		l.Controller.Restart()
 		waitOnlyAnswerFrom(l, l.LAN, web, owner.NIC)
 		conn.MustEcho()
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	l.Story(t, "the node dies while another stands in for its speaker", func(*testing.T) {
@@ -78,12 +78,10 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 		speaker.Stop()
 		waitStandIn(l, web, owner)
 		wire := l.LAN.Capture()
-		owner.PowerOff()
-		l.WaitOwner(web, owner.Others()...)
+		powerOff(l, web, owner, lab.FailoverLimit)
 		wire.WaitFrame("an announcement", func(f lab.Frame) bool {
 			return f.Kind == lab.Announcement && f.At != owner.MAC
 		})
-		l.Client.Fetch(web)
 	})
 }
 
@@ -101,7 +99,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		l.API.Start()
 		l.Keeps(shortLease+lab.Settling, web, owner)
 		conn.MustEcho()
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 		web.WaitReady()
 	})
 
@@ -113,7 +111,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		undo()
 		l.Keeps(lab.Settling, web, owner)
 		conn.MustEcho()
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(t *testing.T) {
@@ -124,7 +122,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		owner.Speaker.Start()
 		owner.Speaker.WaitReady()
 		conn.MustEcho()
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	l.Story(t, "the addresses leave a speaker that stays frozen, and do not go back", func(*testing.T) {
@@ -193,7 +191,7 @@ func TestSpeakerFlags(t *testing.T) {
 		})
 		owner.Speaker.Start()
 		l.WaitOwner(web, owner)
-		mustNotHaveMoved(t, wire, web, owner)
+		wire.MustNotHaveMoved(web, owner)
 	})
 
 	l.Story(t, "probe-misses and announce-rate", func(t *testing.T) {
