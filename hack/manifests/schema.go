@@ -35,6 +35,10 @@ func (c *chartValues) schema() ([]byte, error) {
 		if schema.Type == "integer" && schema.Minimum == nil {
 			schema.Minimum = new(0.0)
 		}
+		// With --reuse-values, Helm passes on a null that has removed a default before.
+		if schema.Type != "" {
+			schema.Type, schema.Types = "", []string{schema.Type, "null"}
+		}
 		place(root, v.path, schema)
 	}
 	for theirs, ours := range c.metalLB.Renamed {
