@@ -2675,7 +2675,7 @@ spec:
         tolerationSeconds: 15
       containers:
         - name: controller
-          image: "localhost/fairlead:v0.1.0"
+          image: "localhost/fairlead:v0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
@@ -2761,7 +2761,7 @@ spec:
         operator: Exists
       containers:
         - name: speaker
-          image: "localhost/fairlead:v0.1.0"
+          image: "localhost/fairlead:v0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - speaker

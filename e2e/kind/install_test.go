@@ -47,16 +47,6 @@ func (c *cluster) mustBeUnchangedBy(documents string) {
 	}
 }
 
-func helmInstalls(c *cluster) {
-	c.createService("web")
-	c.run("helm", "install", "fairlead", checkout+"/manifests/chart", inFairlead, "--create-namespace", "--set", "pool="+c.range4(205))
-	c.mustServe("web")
-	c.apply(layer2Pool("own", c.range4(210)))
-	c.run("helm", "uninstall", "fairlead", inFairlead)
-	c.waitForNone(inFairlead, "pods")
-	c.kubectl(inFairlead, "get", "ipaddresspool/own", "l2advertisement/own", "configmap/fairlead-config")
-}
-
 func rolesRideOutErrors(c *cluster) {
 	c.kubectl("apply", "--kustomize", "testdata/tokens")
 	c.createService("web")

@@ -3,16 +3,14 @@ package main
 import (
 	"archive/tar"
 	"archive/zip"
+	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
@@ -25,58 +23,59 @@ type file struct {
 	content []byte
 }
 
-// writeArchives writes one archive for each platform, and their sums as sha256sum -c reads them.
-func (r *release) writeArchives(ctx context.Context) error {
+// archive holds the command line for one platform, under the name in program.
+type archive struct {
+	file
+	platform platform
+	program  string
+}
+
+func (r *release) archives(ctx context.Context) ([]archive, error) {
 	license, err := os.ReadFile(filepath.Join(r.source, "LICENSE"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var sums strings.Builder
+	var archives []archive
 	for _, p := range r.platforms {
 		binary, err := r.compile(ctx, p)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		program, extension, pack := "fairlead", ".tar.gz", writeTarGz
 		if system, _, _ := p.parts(); system == "windows" {
 			program, extension, pack = "fairlead.exe", ".zip", writeZip
 		}
-		name, sum := "fairlead-"+r.version+"-"+p.suffix()+extension, sha256.New()
-		err = r.write(name, func(w io.Writer) error {
-			return pack(io.MultiWriter(w, sum), []file{{program, 0o755, binary}, {"LICENSE", 0o644, license}})
-		})
-		if err != nil {
-			return err
+		var packed bytes.Buffer
+		if err := pack(&packed, []file{{program, 0o755, binary}, {"LICENSE", 0o644, license}}); err != nil {
+			return nil, err
 		}
-		fmt.Fprintf(&sums, "%x  %s\n", sum.Sum(nil), name)
+		name := "fairlead-" + r.version + "-" + p.suffix() + extension
+		archives = append(archives, archive{file{name: name, content: packed.Bytes()}, p, program})
 	}
-	return r.write("SHA256SUMS", func(w io.Writer) error {
-		_, err := io.WriteString(w, sums.String())
-		return err
-	})
+	return archives, nil
 }
 
 func writeTarGz(w io.Writer, files []file) error {
 	compressor := gzip.NewWriter(w)
-	archive := tar.NewWriter(compressor)
+	packer := tar.NewWriter(compressor)
 	for _, f := range files {
 		header := &tar.Header{Name: f.name, Mode: int64(f.mode), Size: int64(len(f.content)), ModTime: fixedTime}
-		if err := archive.WriteHeader(header); err != nil {
+		if err := packer.WriteHeader(header); err != nil {
 			return err
 		}
-		if _, err := archive.Write(f.content); err != nil {
+		if _, err := packer.Write(f.content); err != nil {
 			return err
 		}
 	}
-	return errors.Join(archive.Close(), compressor.Close())
+	return errors.Join(packer.Close(), compressor.Close())
 }
 
 func writeZip(w io.Writer, files []file) error {
-	archive := zip.NewWriter(w)
+	packer := zip.NewWriter(w)
 	for _, f := range files {
 		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: fixedTime}
 		header.SetMode(f.mode)
-		entry, err := archive.CreateHeader(header)
+		entry, err := packer.CreateHeader(header)
 		if err != nil {
 			return err
 		}
@@ -84,5 +83,5 @@ func writeZip(w io.Writer, files []file) error {
 			return err
 		}
 	}
-	return archive.Close()
+	return packer.Close()
 }

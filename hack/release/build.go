@@ -49,6 +49,9 @@ func (p platform) suffix() string {
 
 // compile returns the static binary. Nothing of the machine, the directory or the time gets into it.
 func (r *release) compile(ctx context.Context, p platform) ([]byte, error) {
+	if binary, compiled := r.binaries[p]; compiled {
+		return binary, nil
+	}
 	fmt.Fprintf(r.log, "compiling fairlead %s for %s\n", r.version, p)
 	dir, err := os.MkdirTemp("", "fairlead-release-")
 	if err != nil {
@@ -56,15 +59,19 @@ func (r *release) compile(ctx context.Context, p platform) ([]byte, error) {
 	}
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, "fairlead")
-	ldflags := "-s -w -buildid= -X github.com/fairlead-lb/fairlead/internal/version.stamped=" + r.version
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", binary, "./cmd/fairlead")
+	const set = " -X github.com/fairlead-lb/fairlead/internal/version."
+	ldflags := "-s -w -buildid=" + set + "stamped=" + r.version + set + "repository=" + r.repository
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", binary,
+		"./cmd/fairlead")
 	system, arch, _ := p.parts()
 	build.Dir = r.source
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "GOARM=7")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch,
+		"GOAMD64=v1", "GOARM64=v8.0", "GOARM=7")
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling for %s: %w\n%s", p, err, output)
 	}
-	return os.ReadFile(binary)
+	r.binaries[p], err = os.ReadFile(binary)
+	return r.binaries[p], err
 }
 
 // write makes a file of the output directory appear whole or not at all.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -30,7 +29,9 @@ func (r *release) writeImages(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = r.write("fairlead-image-"+p.suffix()+".tar", func(w io.Writer) error { return tarball.Write(tag, image, w) })
+		err = r.write("fairlead-image-"+p.suffix()+".tar", func(w io.Writer) error {
+			return tarball.Write(tag, image, w)
+		})
 		if err != nil {
 			return err
 		}
@@ -44,10 +45,6 @@ func (r *release) push(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Such a name would mean Docker Hub, where nobody should publish by accident.
-	if !strings.HasPrefix(r.repository, tag.RegistryStr()+"/") && !strings.HasPrefix(r.repository, "docker.io/") {
-		return fmt.Errorf("IMAGE %q names no registry: run make push IMAGE=registry.example.com/fairlead", r.repository)
-	}
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, p := range r.platforms {
 		image, err := r.image(ctx, p)
@@ -58,7 +55,8 @@ func (r *release) push(ctx context.Context) error {
 		descriptor := v1.Descriptor{Platform: &v1.Platform{OS: system, Architecture: arch, Variant: variant}}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: descriptor})
 	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	err = remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+	if err != nil {
 		return fmt.Errorf("pushing %s: %w", tag, err)
 	}
 	digest, err := index.Digest()
@@ -72,9 +70,23 @@ func (r *release) push(ctx context.Context) error {
 func (r *release) tag() (name.Tag, error) {
 	tag, err := name.NewTag(r.repository + ":" + version.Tag(r.version))
 	if err != nil {
-		return tag, fmt.Errorf("IMAGE %q must be a name with no tag, as in registry.example.com/fairlead: %w", r.repository, err)
+		return tag, fmt.Errorf("IMAGE %q must be a name with no tag, in lower case, as in "+
+			"registry.example.com/fairlead: %w", r.repository, err)
 	}
 	return tag, nil
+}
+
+func (r *release) labels() map[string]string {
+	labels := map[string]string{
+		"org.opencontainers.image.title":    "fairlead",
+		"org.opencontainers.image.version":  r.version,
+		"org.opencontainers.image.licenses": "Apache-2.0",
+	}
+	// GitHub shows an image on the page of the repository that this label names.
+	if r.url != "" {
+		labels["org.opencontainers.image.source"] = r.url
+	}
+	return labels
 }
 
 // image returns an image that holds the binary and nothing else.
@@ -102,11 +114,7 @@ func (r *release) image(ctx context.Context, p platform) (v1.Image, error) {
 		Config: v1.Config{
 			Entrypoint: []string{"/fairlead"},
 			User:       "65534:65534",
-			Labels: map[string]string{
-				"org.opencontainers.image.title":    "fairlead",
-				"org.opencontainers.image.version":  r.version,
-				"org.opencontainers.image.licenses": "Apache-2.0",
-			},
+			Labels:     r.labels(),
 		},
 	})
 	if err != nil {

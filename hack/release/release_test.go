@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -31,11 +33,19 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestImageHoldsTheStampedBinaryAndIsReproducible(t *testing.T) {
+func runRelease(t *testing.T, args ...string) {
+	t.Helper()
+	must(t, run(t.Context(), append([]string{"-version=v1.2.3+site", "-platforms", string(here)}, args...), io.Discard))
+}
+
+func TestReleaseNamesItsOwnImageAndIsReproducible(t *testing.T) {
 	t.Parallel()
-	out := t.TempDir()
-	must(t, run(t.Context(), []string{"-source=../..", "-out", out, "-version=v1.2.3+site", "-platforms", string(here), "image"}, io.Discard))
-	tag, err := name.NewTag("localhost/fairlead:v1.2.3_site")
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	out, repository := t.TempDir(), server.Listener.Addr().String()+"/owner/lb"
+	const page = "https://example.com/Owner/lb"
+	runRelease(t, "-source=../..", "-out", out, "-repository", repository, "-url", page, "image", "dist")
+	tag, err := name.NewTag(repository + ":v1.2.3_site")
 	must(t, err)
 	image, err := tarball.ImageFromPath(filepath.Join(out, "fairlead-image-"+here.suffix()+".tar"), &tag)
 	must(t, err)
@@ -50,30 +60,42 @@ func TestImageHoldsTheStampedBinaryAndIsReproducible(t *testing.T) {
 	}
 	binary := filepath.Join(out, "fairlead")
 	must(t, os.WriteFile(binary, content, header.FileInfo().Mode()))
-	for command, want := range map[string]string{"version": "fairlead v1.2.3+site ", "manifests": `"` + tag.String() + `"`} {
-		if got, err := exec.Command(binary, command).Output(); err != nil || !bytes.Contains(got, []byte(want)) {
-			t.Errorf("fairlead %s does not print %s (error: %v)", command, want, err)
+	prints := func(want string, command ...string) {
+		t.Helper()
+		cmd := exec.Command(command[0], command[1:]...)
+		cmd.Dir = out
+		if got, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(got, []byte(want)) {
+			t.Errorf("%s does not print %s (error: %v)\n%.300s", command, want, err, got)
 		}
 	}
+	quoted, archive := `"`+tag.String()+`"`, "fairlead-v1.2.3+site-"+here.suffix()+".tar.gz"
+	prints("fairlead v1.2.3+site ", binary, "version")
+	prints(quoted, binary, "manifests")
+	prints(quoted, "cat", "fairlead.yaml")
+	prints(quoted, "cat", "replace-metallb.yaml")
+	prints("krew-fairlead.yaml: OK", "sha256sum", "--check", "SHA256SUMS")
+	packed, err := os.ReadFile(filepath.Join(out, archive))
+	must(t, err)
+	prints(fmt.Sprintf("sha256: %x\n    uri: %s/releases/download/v1.2.3+site/%s",
+		sha256.Sum256(packed), page, archive),
+		"cat", "krew-fairlead.yaml")
 
 	// The second build is of a copy, so that it differs in its path and its files' times, and goes to a registry.
 	source := t.TempDir()
 	copier := exec.Command("cp", "-R", "go.mod", "go.sum", "api", "cmd", "internal", "manifests", source)
 	copier.Dir = "../.."
 	must(t, copier.Run())
-	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer server.Close()
-	repository := server.Listener.Addr().String() + "/fairlead"
-	must(t, run(t.Context(), []string{"-source", source, "-repository", repository, "-version=v1.2.3+site", "-platforms", string(here), "push"}, io.Discard))
-	pushed, err := name.NewTag(repository + ":v1.2.3_site")
-	must(t, err)
-	index, err := remote.Index(pushed)
+	runRelease(t, "-source", source, "-out", source, "-repository", repository, "-url", page, "push", "push-chart")
+	prints("", "cmp", "fairlead-1.2.3+site.tgz", filepath.Join(source, "fairlead-1.2.3+site.tgz"))
+	prints(quoted, "helm", "template", "--plain-http", "oci://"+repository+"/charts/fairlead", "--version=1.2.3+site")
+	index, err := remote.Index(tag)
 	must(t, err)
 	manifest, err := index.IndexManifest()
 	must(t, err)
 	digest, err := image.Digest()
 	must(t, err)
-	if got := manifest.Manifests; len(got) != 1 || got[0].Digest != digest || got[0].Platform.String() != string(here) {
+	got := manifest.Manifests
+	if len(got) != 1 || got[0].Digest != digest || got[0].Platform.String() != string(here) {
 		t.Errorf("the registry lists %+v, want only %s for %s", got, digest, here)
 	}
 }
@@ -98,7 +120,10 @@ func TestMistakesAreRefusedBeforeAnyBuild(t *testing.T) {
 		"choose from":             {"-platforms", "darwin/arm64", "image"},
 		"must be a name with no ": {"-repository", "example.com/fairlead:v1", "image"},
 		"names no registry":       {"-repository", "me/fairlead", "push"},
-		"image, push or dist":     {"publish"},
+		"push or push-chart":      {"dist", "publish"},
+		"not a semantic version":  {"-version", "nightly", "-repository", "localhost:1/lb", "push", "push-chart"},
+		"no web address":          {"-url", "owner/lb", "dist"},
+		"in lower case":           {"-repository", "localhost:1/Owner/lb", "dist"},
 	} {
 		// With no source, a mistake that got through could build and send nothing.
 		err := run(t.Context(), append([]string{"-source", t.TempDir()}, args...), io.Discard)
