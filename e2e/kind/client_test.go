@@ -17,7 +17,8 @@ import (
 func (c *cluster) createService(name string, spec ...string) {
 	c.Helper()
 	c.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, labels: {story: "true"}},
-  spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80, targetPort: 8080}], %s}}`, name, strings.Join(spec, ", ")))
+  spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80, targetPort: 8080}], %s}}`,
+		name, strings.Join(spec, ", ")))
 }
 
 const dualStack = "ipFamilyPolicy: RequireDualStack"
@@ -43,7 +44,8 @@ func (c *cluster) owner(service string) string {
 	c.Helper()
 	var nodes []string
 	c.wait("one owner of "+service, func() error {
-		nodes = c.fields("{.items[*].status.node}", inFairlead, "servicel2statuses", "--selector=metallb.io/service-name="+service)
+		nodes = c.fields("{.items[*].status.node}", inFairlead,
+			"servicel2statuses", "--selector=metallb.io/service-name="+service)
 		if len(nodes) != 1 {
 			return fmt.Errorf("its owners are %v", nodes)
 		}

@@ -83,8 +83,10 @@ func (c *cluster) build() error {
 
 // loadImage gives the nodes the image, unless the playbook has, and a second tag for it to upgrade to.
 func (c *cluster) loadImage() {
-	if !strings.Contains(c.run("docker", "exec", c.nodes[0], "ctr", "--namespace=k8s.io", "images", "list", "--quiet"), image) {
-		c.run("kind", "load", "image-archive", "--name", c.name, filepath.Join(c.dir, "fairlead-image-linux-"+runtime.GOARCH+".tar"))
+	present := c.run("docker", "exec", c.nodes[0], "ctr", "--namespace=k8s.io", "images", "list", "--quiet")
+	if !strings.Contains(present, image) {
+		c.run("kind", "load", "image-archive", "--name", c.name,
+			filepath.Join(c.dir, "fairlead-image-linux-"+runtime.GOARCH+".tar"))
 	}
 	for _, node := range c.nodes {
 		c.run("docker", "exec", node, "ctr", "--namespace=k8s.io", "images", "tag", image, nextImage)
@@ -93,7 +95,8 @@ func (c *cluster) loadImage() {
 
 func (c *cluster) readNetwork() {
 	var networks []struct{ Subnet netip.Prefix }
-	c.must(json.Unmarshal([]byte(c.run("docker", "network", "inspect", "kind", "--format={{json .IPAM.Config}}")), &networks))
+	described := c.run("docker", "network", "inspect", "kind", "--format={{json .IPAM.Config}}")
+	c.must(json.Unmarshal([]byte(described), &networks))
 	for _, network := range networks {
 		if host := network.Subnet.Addr().Next(); host.Is4() {
 			c.host4 = host
@@ -126,8 +129,8 @@ func (c *cluster) command(program string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(program, args...)
 	// The user's own kubeconfig is neither read nor written.
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(c.dir, "kubeconfig"), "KUBECACHEDIR="+filepath.Join(c.dir, "cache"),
-		"KUBERC=off", "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(c.dir, "kubeconfig"),
+		"KUBECACHEDIR="+filepath.Join(c.dir, "cache"), "KUBERC=off", "CGO_ENABLED=0")
 	return cmd
 }
 

@@ -31,7 +31,8 @@ kube_control_plane:
 	path := filepath.Join(c.dir, "inventory.yaml")
 	c.must(os.WriteFile(path, []byte(inventory), 0o600))
 	c.createService("web")
-	c.run("ansible-playbook", "--inventory", path, "--extra-vars", "fairlead_pool="+c.range4(200), checkout+"/manifests/ansible/fairlead.yml")
+	c.run("ansible-playbook", "--inventory", path,
+		"--extra-vars", "fairlead_pool="+c.range4(200), checkout+"/manifests/ansible/fairlead.yml")
 	c.mustServe("web")
 	c.mustBeUnchangedBy(c.run("fairlead", "manifests", "--pool", c.range4(200)))
 }
@@ -51,7 +52,8 @@ func rolesRideOutErrors(c *cluster) {
 	c.kubectl("apply", "--kustomize", "testdata/tokens")
 	c.createService("web")
 	pods := []string{inFairlead, "get", "pods", "--output=name"}
-	c.waitFor([]string{inFairlead, "get", "daemonset/speaker", "--output=jsonpath={.status.currentNumberScheduled}"}, "3")
+	c.waitFor([]string{inFairlead, "get", "daemonset/speaker", "--output=jsonpath={.status.currentNumberScheduled}"},
+		"3")
 	c.waitFor(pods, "pod/controller-")
 	for _, pod := range strings.Fields(c.kubectl(pods...)) {
 		c.waitFor([]string{inFairlead, "logs", pod}, "refuses our token")
@@ -63,7 +65,8 @@ func rolesRideOutErrors(c *cluster) {
 	if node == c.nodes[0] {
 		chain = "INPUT"
 	}
-	unblock := c.firewall(node, chain+" --source 10.244.0.0/16 --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset")
+	unblock := c.firewall(node,
+		chain+" --source 10.244.0.0/16 --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset")
 	c.waitFor([]string{inFairlead, "logs", "deployment/controller"}, "cannot reach the API server")
 	c.kubectl(inFairlead, "patch", "secret/tokens", fmt.Sprintf(`--patch={"stringData":{"controller":%q,"speaker":%q}}`,
 		strings.TrimSpace(c.kubectl(inFairlead, "create", "token", "controller")),
@@ -73,7 +76,8 @@ func rolesRideOutErrors(c *cluster) {
 	c.wait("the speakers to be ready", func() error {
 		touch++
 		c.kubectl(inFairlead, "annotate", "pods", "--all", "--overwrite", fmt.Sprint("touch=", touch))
-		_, err := c.try("", "kubectl", inFairlead, "wait", "pods", "--selector=component=speaker", "--for=condition=Ready", "--timeout=3s")
+		_, err := c.try("", "kubectl", inFairlead,
+			"wait", "pods", "--selector=component=speaker", "--for=condition=Ready", "--timeout=3s")
 		return err
 	})
 	unblock()
@@ -98,9 +102,11 @@ func oldConfigMapIsConverted(c *cluster) {
 
 func poolIsAcceptedAtOnce(c *cluster) {
 	c.kubectl("delete", "namespace", "metallb-system", "--ignore-not-found")
-	unblock := c.firewall(c.nodes[0], "OUTPUT --destination 10.244.0.0/16 --match conntrack --ctstate NEW --jump REJECT")
+	unblock := c.firewall(c.nodes[0],
+		"OUTPUT --destination 10.244.0.0/16 --match conntrack --ctstate NEW --jump REJECT")
 	backend := c.fields("{.items[0].metadata.name}", "pods", "--selector=app=web")[0]
-	if _, err := c.try("", "kubectl", "get", "--raw", "/api/v1/namespaces/default/pods/"+backend+":8080/proxy/"); err == nil {
+	if _, err := c.try("", "kubectl", "get", "--raw",
+		"/api/v1/namespaces/default/pods/"+backend+":8080/proxy/"); err == nil {
 		c.Fatal("the API server still reaches pods")
 	}
 	c.kubectl("apply", "--server-side", "-f", manifest)
@@ -113,7 +119,8 @@ func poolIsAcceptedAtOnce(c *cluster) {
 	c.waitForRollout()
 
 	versions := func() []string {
-		return c.fields(`{range .items[*]}{.metadata.name}/{.metadata.generation}/{.metadata.managedFields[?(@.manager=="kubectl")].time} {end}`, "-f", manifest)
+		return c.fields(`{range .items[*]}{.metadata.name}/{.metadata.generation}/`+
+			`{.metadata.managedFields[?(@.manager=="kubectl")].time} {end}`, "-f", manifest)
 	}
 	before := versions()
 	c.kubectl("diff", "--server-side", "-f", manifest)

@@ -65,12 +65,14 @@ func hasAll(text string, parts ...string) error {
 
 func (c *cluster) waitForRollout() {
 	c.Helper()
-	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--selector="+fairleadLabel, "--timeout="+patience.String())
+	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--selector="+fairleadLabel,
+		"--timeout="+patience.String())
 }
 
 func (c *cluster) mustNotHaveRestarted() {
 	c.Helper()
-	counts := c.fields("{.items[*].status.containerStatuses[*].restartCount}", inFairlead, "pods", "--selector="+fairleadLabel)
+	counts := c.fields("{.items[*].status.containerStatuses[*].restartCount}", inFairlead,
+		"pods", "--selector="+fairleadLabel)
 	if strings.Trim(strings.Join(counts, ""), "0") != "" || len(counts) == 0 {
 		c.Fatalf("Fairlead's pods have restarted %v times", counts)
 	}
@@ -84,7 +86,8 @@ func (c *cluster) empty() {
 	c.kubectl("delete", "clusterroles,clusterrolebindings", "--selector="+fairleadLabel)
 	c.kubectl("delete", "validatingwebhookconfigurations,customresourcedefinitions", "--all")
 	c.waitForNone(inFairlead, "pods")
-	c.kubectl(inFairlead, "delete", "serviceaccounts,roles,rolebindings,services,configmaps,secrets,leases,events", "--all", "--wait=false")
+	c.kubectl(inFairlead, "delete", "serviceaccounts,roles,rolebindings,services,configmaps,secrets,leases,events",
+		"--all", "--wait=false")
 }
 
 func layer2Pool(name string, addresses ...string) string {

@@ -33,7 +33,8 @@ func (c *cluster) installMetalLBShape(first byte, class string, install func(val
 	} else {
 		c.createService("web", "loadBalancerClass: "+class)
 	}
-	c.kubectl("patch", "service/web", "--subresource=status", `--patch={"status":{"loadBalancer":{"ingress":[{"ip":"`+address+`"}]}}}`)
+	c.kubectl("patch", "service/web", "--subresource=status",
+		`--patch={"status":{"loadBalancer":{"ingress":[{"ip":"`+address+`"}]}}}`)
 	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--timeout="+patience.String())
 	if _, err := c.try("", "kubectl", editPool...); err == nil || hasAll(err.Error(), "failed calling webhook") != nil {
 		c.Fatalf("the webhook should refuse an edit, but: %v", err)
@@ -41,7 +42,9 @@ func (c *cluster) installMetalLBShape(first byte, class string, install func(val
 	return address
 }
 
-var editPool = []string{inFairlead, "patch", "ipaddresspool/lan", "--type=merge", `--patch={"spec":{"avoidBuggyIPs":true}}`}
+var editPool = []string{
+	inFairlead, "patch", "ipaddresspool/lan", "--type=merge", `--patch={"spec":{"avoidBuggyIPs":true}}`,
+}
 
 func (c *cluster) applyMetalLBShape(values string) {
 	c.apply(c.run("helm", "template", metalLBShape, "--set", "helm=false,"+values))
@@ -61,7 +64,8 @@ func (c *cluster) mustHaveNothingOfMetalLB() {
 	c.Helper()
 	c.kubectl(editPool...)
 	c.apply(`{apiVersion: metallb.io/v1beta1, kind: BGPPeer, metadata: {name: old},
-  spec: {myASN: 64501, peerASN: 64500, peerAddress: 198.18.0.1, nodeSelectors: [{matchLabels: {no: node}}]}}`, inFairlead, "--dry-run=server")
+  spec: {myASN: 64501, peerASN: 64500, peerAddress: 198.18.0.1, nodeSelectors: [{matchLabels: {no: node}}]}}`,
+		inFairlead, "--dry-run=server")
 	workloads := c.kubectl(inFairlead, "get", "deployments,daemonsets", "--output=yaml")
 	if strings.Contains(strings.ToLower(workloads), "metallb-only") || strings.Contains(workloads, "METALLB_ONLY") {
 		c.Errorf("parts of MetalLB's pods are left:\n%s", workloads)
@@ -83,7 +87,8 @@ func replacementAppliesOverMetalLB(c *cluster) {
 
 func replacementAppliesServerSide(c *cluster) {
 	c.installMetalLBShape(235, "", c.applyMetalLBShape)
-	c.kubectl("patch", "crd", "bgppeers.metallb.io", "--type=merge", `--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`)
+	c.kubectl("patch", "crd", "bgppeers.metallb.io", "--type=merge",
+		`--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`)
 	c.kubectl("apply", "--server-side", "--force-conflicts", "-f", replacement)
 	c.mustHaveNothingOfMetalLB()
 }
@@ -121,7 +126,8 @@ func (c *cluster) mustPassOtherInstallersWaits() {
 func migrateReplacesManifest(c *cluster) {
 	address := c.installMetalLBShape(225, "", c.applyMetalLBShape)
 	state := func() string {
-		return c.kubectl(inFairlead, "get", "deployments,daemonsets,roles,configmaps,secrets,validatingwebhookconfigurations,customresourcedefinitions",
+		return c.kubectl(inFairlead, "get",
+			"deployments,daemonsets,roles,configmaps,secrets,validatingwebhookconfigurations,customresourcedefinitions",
 			"--output=custom-columns=:.metadata.uid,:.metadata.generation")
 	}
 	before, backup := state(), filepath.Join(c.TempDir(), "backup")
@@ -130,7 +136,8 @@ func migrateReplacesManifest(c *cluster) {
 		c.Error("a dry run wrote a backup")
 	}
 	// Port 1 of the node itself, where no registry listens.
-	_, err := c.try("", "fairlead", "migrate", "--apply", "--backup", backup+"-0", "--image=localhost:1/fairlead:absent")
+	_, err := c.try("", "fairlead", "migrate", "--apply", "--backup", backup+"-0",
+		"--image=localhost:1/fairlead:absent")
 	c.must(hasAll(fmt.Sprint(err), "exit status 1", "cannot run localhost:1/fairlead:absent"))
 	if after := state(); after != before {
 		c.Fatalf("a dry run, or a run without the image, changed\n%s to\n%s", before, after)
@@ -140,8 +147,10 @@ func migrateReplacesManifest(c *cluster) {
 	c.mustHaveReplacedMetalLB(address)
 	c.must(hasAll(c.run("fairlead", "migrate"), "nothing to do"))
 	c.must(hasAll(c.run("cat", backup+"/addresses.txt"), "default/web "+address))
-	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/configuration.yaml"), "ipaddresspool.metallb.io/lan", "l2advertisement.metallb.io/lan"))
-	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/metallb.yaml"), "daemonset.apps/speaker", "metallb-webhook-configuration"))
+	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/configuration.yaml"),
+		"ipaddresspool.metallb.io/lan", "l2advertisement.metallb.io/lan"))
+	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/metallb.yaml"),
+		"daemonset.apps/speaker", "metallb-webhook-configuration"))
 	c.kubectl("apply", "--server-side", "-f", replacement)
 }
 
@@ -162,7 +171,8 @@ func migrateReplacesHelm(c *cluster) {
 	c.must(hasAll(fmt.Sprint(first.Wait()), "killed"))
 
 	var report struct{ Steps []struct{ Done bool } }
-	c.must(json.Unmarshal([]byte(c.run("fairlead", "migrate", "--apply", "-o", "json", "--backup", filepath.Join(c.TempDir(), "second"))), &report))
+	c.must(json.Unmarshal([]byte(c.run("fairlead", "migrate", "--apply", "-o", "json", "--backup",
+		filepath.Join(c.TempDir(), "second"))), &report))
 	if len(report.Steps) == 0 || slices.Contains(report.Steps, struct{ Done bool }{false}) {
 		c.Errorf("the second go reports %+v", report)
 	}
@@ -170,5 +180,6 @@ func migrateReplacesHelm(c *cluster) {
 	if _, err := c.try("", "helm", "uninstall", "metallb", inFairlead); err == nil {
 		c.Error("Helm could still uninstall MetalLB, and its CRDs with it")
 	}
-	c.waitForNone("all,serviceaccounts,clusterroles,clusterrolebindings", "--all-namespaces", "--selector=app.kubernetes.io/name=metallb")
+	c.waitForNone("all,serviceaccounts,clusterroles,clusterrolebindings", "--all-namespaces",
+		"--selector=app.kubernetes.io/name=metallb")
 }

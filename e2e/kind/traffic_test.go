@@ -27,7 +27,8 @@ func peerLearnsRoute(c *cluster) {
 	node := c.nodeAddress(c.nodes[1])
 	c.must(os.WriteFile(config, fmt.Appendf(nil, `router id %[1]s;
 protocol device {}
-protocol bgp { local %[1]s port %[2]d as 64500; neighbor %[3]s as 64501; strict bind; passive; ipv4 { import all; export none; }; }
+protocol bgp { local %[1]s port %[2]d as 64500; neighbor %[3]s as 64501;
+  strict bind; passive; ipv4 { import all; export none; }; }
 `, c.host4, port, node), 0o600))
 	bird := c.command("bird", "-f", "-c", config, "-s", socket)
 	c.must(bird.Start())
@@ -47,7 +48,8 @@ spec: {ipAddressPools: [routed]}
 apiVersion: metallb.io/v1beta2
 kind: BGPPeer
 metadata: {name: bird}
-spec: {myASN: 64501, peerASN: 64500, peerAddress: %s, peerPort: %d, nodeSelectors: [{matchLabels: {kubernetes.io/hostname: %s}}]}
+spec: {myASN: 64501, peerASN: 64500, peerAddress: %s, peerPort: %d,
+  nodeSelectors: [{matchLabels: {kubernetes.io/hostname: %s}}]}
 `, address, c.host4, port, c.nodes[1])
 	c.apply(configuration, inFairlead)
 	c.createService("routed", "loadBalancerIP: "+address)
@@ -57,7 +59,8 @@ spec: {myASN: 64501, peerASN: 64500, peerAddress: %s, peerPort: %d, nodeSelector
 	})
 	c.waitFor(readyCondition("routed"), `"status":"True"`)
 	c.wait("a page by that route", func() error {
-		_, err := c.try("", "docker", "run", "--rm", "--network=kind", "--cap-add=NET_ADMIN", "localhost/probe:test", "get", node, address)
+		_, err := c.try("", "docker", "run", "--rm", "--network=kind", "--cap-add=NET_ADMIN", "localhost/probe:test",
+			"get", node, address)
 		return err
 	})
 	c.pipe(configuration, "kubectl", inFairlead, "delete", "-f", "-")

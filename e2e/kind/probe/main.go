@@ -32,7 +32,8 @@ func main() {
 }
 
 func get(gateway, address string) error {
-	if err := netlink.RouteAdd(&netlink.Route{Dst: netlink.NewIPNet(net.ParseIP(address)), Gw: net.ParseIP(gateway)}); err != nil {
+	route := &netlink.Route{Dst: netlink.NewIPNet(net.ParseIP(address)), Gw: net.ParseIP(gateway)}
+	if err := netlink.RouteAdd(route); err != nil {
 		return err
 	}
 	client := http.Client{Timeout: 5 * time.Second}
