@@ -40,6 +40,8 @@ type Result struct {
 	// Verdicts has one for each custom resource, and for each ConfigMap that is labelled or has a problem.
 	Verdicts     []Verdict
 	MissingPools []MissingPool
+	// ErrorNodes has the node selectors of the objects whose errors concern only some nodes.
+	ErrorNodes map[Ref]Selectors
 	// Memory goes into the Input of the next Load.
 	Memory Memory
 }
@@ -67,7 +69,7 @@ func Load(in Input) Result {
 	cfg := l.load()
 	slices.SortStableFunc(l.objects, func(a, b *object) int { return a.compare(b.Ref) })
 	return Result{Config: cfg, Problems: l.problems(), Verdicts: l.verdicts(), MissingPools: l.missingPools(),
-		Memory: l.next}
+		ErrorNodes: l.errorNodes(cfg.Peers), Memory: l.next}
 }
 
 // loader holds the state of one Load or Check.
@@ -104,11 +106,13 @@ func (l *loader) load() *Config {
 	pools := l.loadPools()
 	l.loadL2Advertisements(pools)
 	l.loadBGPAdvertisements(pools, aliases)
+	shareAdvertisements(pools.values)
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
 	l.resolutions = pools.resolutions()
 
 	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
+	pools.advertiseRetired(cfg.Retired)
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
 	return cfg
 }
