@@ -72,6 +72,10 @@ func (l *Lab) startCluster() {
 		"--runtime-config="+unusedAPIs,
 		"--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
 		"--enable-priority-and-fairness=false", "--endpoint-reconciler-type=none", "--profiling=false")
+	// OpenShift has this plugin on. Under it the first release cannot renew a speaker's Lease.
+	if l.Build.Binary == Checkout().Binary {
+		a.process.Command = append(a.process.Command, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+	}
 	a.process.Env = []string{"GOGC=400"} // trades memory for the collector's share of a start
 	a.process.reportedLines = 0
 	a.Kubeconfig = a.writeKubeconfig("admin", adminToken)

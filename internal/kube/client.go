@@ -6,8 +6,6 @@ package kube
 import (
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/transport"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
@@ -26,11 +23,6 @@ import (
 const (
 	podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
-	// A silently dead connection is given up after 8 s, where client-go takes 45 s.
-	pingAfterSilence = 3 * time.Second
-	pingTimeout      = 5 * time.Second
-	// Dialling afresh finds a returning server sooner than TCP's doubling waits would.
-	dialTimeout = 3 * time.Second
 	// RequestTimeout bounds every request but a watch, so that one that hangs is tried again.
 	RequestTimeout = 30 * time.Second
 )
@@ -95,37 +87,6 @@ func (c *Client) open(cfg *rest.Config) error {
 	}
 	c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, web)
 	return err
-}
-
-// httpClient differs from client-go's in its timeouts, and in reading the token file again as soon as the token is
-// refused.
-func httpClient(cfg *rest.Config) (*http.Client, error) {
-	settings, err := cfg.TransportConfig()
-	if err != nil {
-		return nil, err
-	}
-	if file := settings.BearerTokenFile; file != "" {
-		settings.BearerToken, settings.BearerTokenFile = "", ""
-		settings.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(file)))
-	}
-	tlsConfig, err := transport.TLSConfigFor(settings)
-	if err != nil {
-		return nil, err
-	}
-	base := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout, KeepAlive: pingAfterSilence}).DialContext,
-		TLSClientConfig:     tlsConfig,
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: 32,
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfterSilence, PingTimeout: pingTimeout},
-	}
-	if settings.Proxy != nil {
-		base.Proxy = settings.Proxy
-	}
-	wrapped, err := transport.HTTPWrappersForConfig(settings, base)
-	return &http.Client{Transport: wrapped}, err
 }
 
 // StatusManager is the field manager of a Service's status. It tells two installs in one cluster apart.

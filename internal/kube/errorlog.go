@@ -26,6 +26,9 @@ type ErrorLog struct {
 // connection is the subject of the errors that all requests share.
 const connection = "connection"
 
+// ErrStatusDropped means that the API server took a write, but did not store its status.
+var ErrStatusDropped = errors.New("the CRD is MetalLB's or another version's")
+
 // NewErrorLog makes the log for one API server.
 func NewErrorLog(log *slog.Logger, server string) *ErrorLog {
 	return &ErrorLog{log: log, server: server, open: map[string]string{}}
@@ -36,7 +39,9 @@ func (l *ErrorLog) Note(verb, resource string, err error) error {
 	request := verb + " " + resource
 	var status apierrors.APIStatus
 	switch {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled), IsOwnerChangeRefused(err):
+	case errors.Is(err, ErrStatusDropped):
+		l.raise(request, fmt.Sprintf("cannot %s; apply `fairlead manifests --crds`", request), err)
 	case err == nil:
 		l.clear(connection, "the API server answers again")
 		l.clear(request, "can "+request+" again")
@@ -55,7 +60,7 @@ func (l *ErrorLog) Note(verb, resource string, err error) error {
 			fmt.Sprintf("missing CRD: %s; waiting for it, as applied by `fairlead manifests`", resource), err)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsAlreadyExists(err),
 		apierrors.IsResourceExpired(err), apierrors.IsGone(err):
-		// Someone else was quicker, which every caller expects.
+		// Another writer was quicker, which every caller expects.
 	default:
 		l.raise(request, fmt.Sprintf("cannot %s; still trying", request), err)
 	}

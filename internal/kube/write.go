@@ -3,32 +3,42 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Apply creates or updates an object of ours in the install namespace, in one request whichever it is.
-func (c *Client) Apply(ctx context.Context, resource schema.GroupVersionResource, object metav1.Object) error {
+// Apply creates or updates an object of ours in the install namespace, in one request whichever it is. It returns the
+// object as stored.
+func (c *Client) Apply(
+	ctx context.Context, resource schema.GroupVersionResource, object metav1.Object,
+) (*unstructured.Unstructured, error) {
 	body, err := json.Marshal(object)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	options := metav1.PatchOptions{FieldManager: c.Manager, Force: new(true)}
-	_, err = c.Dynamic.Resource(resource).Namespace(c.Namespace).
+	stored, err := c.Dynamic.Resource(resource).Namespace(c.Namespace).
 		Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
-	return c.Errors.Note("create and patch", resource.GroupResource().String(), err)
+	return stored, c.Errors.Note("create and patch", resource.GroupResource().String(), err)
 }
 
-// Delete deletes objects in the install namespace, unless they have gone already.
-func (c *Client) Delete(ctx context.Context, resource schema.GroupVersionResource, names ...string) error {
-	for _, name := range names {
-		err := c.Dynamic.Resource(resource).Namespace(c.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
-		if c.Errors.Note("delete", resource.GroupResource().String(), err) != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
+// IsOwnerChangeRefused reports whether an error is from the admission plugin OwnerReferencesPermissionEnforcement,
+// under which only those who may delete an object may change its owners. Only the message tells.
+func IsOwnerChangeRefused(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot set an ownerRef")
+}
+
+// Delete deletes an object in the install namespace, unless it has gone or another has taken its name.
+func (c *Client) Delete(ctx context.Context, resource schema.GroupVersionResource, name, uid string) error {
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(uid)}
+	err := c.Dynamic.Resource(resource).Namespace(c.Namespace).Delete(ctx, name, options)
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
 	}
-	return nil
+	return c.Errors.Note("delete", resource.GroupResource().String(), err)
 }

@@ -43,12 +43,14 @@ const (
 	Ready
 )
 
-// Endpoints sums up a Service's EndpointSlices.
+// Endpoints sums up a Service's EndpointSlices of one address family.
 type Endpoints struct {
 	// Best is the best endpoint anywhere, those on no node included.
 	Best Health
 	// ByNode is the best endpoint on each node that has a usable one. It is kept only under the Local policy.
 	ByNode map[string]Health
+	// OtherTypes is true if the Service has usable endpoints of the other family, or FQDN ones.
+	OtherTypes bool
 }
 
 // L2Status is one ServiceL2Status: a node's report that it owns addresses of a Service.
@@ -68,6 +70,7 @@ type L2Status struct {
 type BGPStatus struct {
 	// Name is the object's name.
 	Name    string
+	UID     string
 	Service Key
 	Node    string
 	// Peers are the BGPPeers that are to hear of the Service, whatever the state of their sessions.

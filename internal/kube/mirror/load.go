@@ -52,7 +52,8 @@ func (m *Mirror) loadConfig() bool {
 		if err == nil {
 			input.Memory = input.Memory.Merge(stored)
 		} else if before.Config == nil || !errors.Is(err, config.ErrNewerMemory) {
-			m.client.Log.Warn("cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known",
+			m.client.Log.Warn(
+				"cannot read ConfigMap "+config.MemoryName+", so pools that are broken or gone are not known",
 				"error", err)
 		}
 	}

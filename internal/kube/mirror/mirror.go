@@ -123,6 +123,18 @@ func (m *Mirror) Run(ctx context.Context) {
 // acts on half a picture.
 func (m *Mirror) Changed() <-chan struct{} { return m.wake }
 
+// Progress reports whether everything has been listed once, and if not, the resources whose latest list failed.
+func (m *Mirror) Progress() (complete bool, failing []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, resource := range slices.Sorted(maps.Keys(m.unlisted)) {
+		if m.unlisted[resource].listFailed {
+			failing = append(failing, resource)
+		}
+	}
+	return len(m.unlisted) == 0, failing
+}
+
 // Drain returns what has changed, and brings Nodes and Config up to date. Only one goroutine may call it, and only
 // once Changed has delivered.
 func (m *Mirror) Drain() Changes {

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"maps"
 	"net/netip"
 	"reflect"
 
@@ -54,7 +53,7 @@ func (m *Mirror) joinNodes() bool {
 		}
 		joined[node.Name] = &node
 	}
-	if m.joined != nil && maps.EqualFunc(joined, m.joined, func(a, b *view.Node) bool { return reflect.DeepEqual(a, b) }) {
+	if reflect.DeepEqual(joined, m.joined) {
 		return false
 	}
 	m.joined = joined
@@ -105,7 +104,10 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 }
 
 func viewLink(link v1alpha1.Link, mac view.MAC, portMACs []string) view.Link {
-	v := view.Link{Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier, Gateways: view.ParseAddresses(link.Gateways), Default: link.Default}
+	v := view.Link{
+		Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier,
+		Gateways: view.ParseAddresses(link.Gateways), Default: link.Default,
+	}
 	for _, text := range portMACs {
 		if port, ok := view.ParseMAC(text); ok {
 			v.PortMACs = append(v.PortMACs, port)
@@ -144,5 +146,6 @@ func (m *Mirror) OwnedBy(name string) []metav1.OwnerReference {
 func (m *Mirror) Shows(speaker *v1alpha1.Speaker) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return reflect.DeepEqual(m.speakers[view.Key{Namespace: m.client.Namespace, Name: speaker.Name}], m.viewSpeaker(speaker))
+	key := view.Key{Namespace: m.client.Namespace, Name: speaker.Name}
+	return reflect.DeepEqual(m.speakers[key], m.viewSpeaker(speaker))
 }

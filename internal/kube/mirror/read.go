@@ -72,16 +72,14 @@ func Read(ctx context.Context, api *kube.Inspector, namespace, lbClass string) R
 }
 
 // lapsedAt reports whether a Lease has run out. A role watches it for that long to know. One look has to go by when the
-// API server saw it written, since the holder's own clock may be wrong.
+// API server saw it written, since the holder's own clock may be wrong. But Kubernetes 1.24 notes that time only when
+// the set of fields changes, so a renewal counts too if the holder dated it close to now.
 func lapsedAt(lease *coordinationv1.Lease, now time.Time) bool {
-	var written time.Time
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second + clockGrain
 	for _, entry := range lease.ManagedFields {
-		if entry.Time != nil && entry.Time.After(written) {
-			written = entry.Time.Time
+		if entry.Time != nil && now.Sub(entry.Time.Time) <= duration {
+			return false
 		}
 	}
-	if written.IsZero() && lease.Spec.RenewTime != nil {
-		written = lease.Spec.RenewTime.Time
-	}
-	return now.Sub(written) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+clockGrain
+	return lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time).Abs() > duration
 }

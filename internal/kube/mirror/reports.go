@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -29,16 +30,22 @@ func (m *Mirror) Reported() []view.Key {
 	return slices.AppendSeq(slices.Collect(maps.Keys(m.l2Statuses)), maps.Keys(m.bgpStatuses))
 }
 
-func announcedService(a v1beta1.Announcement) view.Key {
-	return view.Key{Namespace: a.ServiceNamespace, Name: a.ServiceName}
+// reportSubject returns the Service and the node of a report. One that was stored without its status, as under
+// MetalLB's CRD, still names them in its labels.
+func reportSubject(labels map[string]string, a v1beta1.Announcement) (service view.Key, node string) {
+	return view.Key{
+		Namespace: cmp.Or(a.ServiceNamespace, labels[v1beta1.ServiceNamespaceLabel]),
+		Name:      cmp.Or(a.ServiceName, labels[v1beta1.ServiceNameLabel]),
+	}, cmp.Or(a.Node, labels[v1beta1.NodeLabel])
 }
 
 func viewL2Status(object *v1beta1.ServiceL2Status) *view.L2Status {
+	service, node := reportSubject(object.Labels, object.Status.Announcement)
 	v := &view.L2Status{
 		Name:      object.Name,
 		UID:       string(object.UID),
-		Service:   announcedService(object.Status.Announcement),
-		Node:      object.Status.Node,
+		Service:   service,
+		Node:      node,
 		Created:   object.CreationTimestamp.Time,
 		Addresses: view.ParseAddresses(object.Status.Addresses),
 	}
@@ -49,8 +56,8 @@ func viewL2Status(object *v1beta1.ServiceL2Status) *view.L2Status {
 }
 
 func viewBGPStatus(object *v1beta1.ServiceBGPStatus) *view.BGPStatus {
-	status := object.Status
+	service, node := reportSubject(object.Labels, object.Status.Announcement)
 	return &view.BGPStatus{
-		Name: object.Name, Service: announcedService(status.Announcement), Node: status.Node, Peers: status.Peers,
+		Name: object.Name, UID: string(object.UID), Service: service, Node: node, Peers: object.Status.Peers,
 	}
 }

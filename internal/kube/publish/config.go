@@ -42,9 +42,10 @@ func ConfigStatus(ctx context.Context, c *kube.Client, object mirror.ConfigObjec
 
 // Memory stores the configuration's memory.
 func Memory(ctx context.Context, c *kube.Client, data map[string]string) error {
-	return c.Apply(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), &corev1.ConfigMap{
+	_, err := c.Apply(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Name: config.MemoryName},
 		Data:       data,
 	})
+	return err
 }

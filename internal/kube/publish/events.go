@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
 
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
@@ -25,6 +27,10 @@ const (
 	eventMaxAge = 10 * time.Minute
 	// maxEventMessage is the limit of the events.k8s.io API, through which Events are also read.
 	maxEventMessage = 1024
+	// Each object gets a burst of Events of one reason, and then one every five minutes, as from the kubelet.
+	eventBurst, eventsPerSecond = 25, 1. / 300
+	// limitedObjects is how many pairs of an object and a reason the limit remembers.
+	limitedObjects = 4096
 )
 
 // Events writes Events in the background. Unlike client-go's recorder it keeps them through a refused token, and needs
@@ -33,6 +39,7 @@ type Events struct {
 	client *kube.Client
 	source corev1.EventSource
 	queue  *kube.Queue[eventKey]
+	limit  *record.EventSourceObjectSpamFilter
 }
 
 type eventKey struct {
@@ -44,7 +51,9 @@ type eventKey struct {
 // node is empty for the controller.
 func NewEvents(m *mirror.Mirror, node string, busy func() bool) *Events {
 	queue := kube.NewQueue[eventKey](eventWorkers).Behind(func() bool { return busy() || m.ReportsBacklogged() })
-	return &Events{m.Client(), corev1.EventSource{Component: m.Client().Manager, Host: node}, queue}
+	limit := record.NewEventSourceObjectSpamFilter(limitedObjects, eventBurst, eventsPerSecond, clock.RealClock{},
+		func(event *corev1.Event) string { return event.InvolvedObject.String() + event.Reason })
+	return &Events{m.Client(), corev1.EventSource{Component: m.Client().Manager, Host: node}, queue, limit}
 }
 
 // ServiceRef names a Service as the subject of an Event.
@@ -60,15 +69,18 @@ func (e *Events) Run(ctx context.Context) { e.queue.Run(ctx) }
 
 // Normal records something that went as it should. It never blocks.
 func (e *Events) Normal(about corev1.ObjectReference, why reason.Why) {
-	e.record(corev1.EventTypeNormal, about, why)
+	e.add(corev1.EventTypeNormal, about, why)
 }
 
 // Warning records something that the user should look at. It never blocks.
 func (e *Events) Warning(about corev1.ObjectReference, why reason.Why) {
-	e.record(corev1.EventTypeWarning, about, why)
+	e.add(corev1.EventTypeWarning, about, why)
 }
 
-func (e *Events) record(kind string, about corev1.ObjectReference, why reason.Why) {
+func (e *Events) add(kind string, about corev1.ObjectReference, why reason.Why) {
+	if e.limit.Filter(&corev1.Event{InvolvedObject: about, Reason: string(why.Reason)}) {
+		return
+	}
 	now := metav1.Now()
 	key := eventKey{about, string(why.Reason), kube.Clip(why.Message(), maxEventMessage)}
 	e.queue.Put(key, func(ctx context.Context) error {

@@ -4,6 +4,7 @@ package publish
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -30,8 +31,10 @@ type Reports struct {
 	node     string
 	statuses *kube.Queue[reportKey]
 	// The Speaker object has a queue to itself, so that a conflict is not reported behind thousands of statuses.
-	speaker     *kube.Queue[struct{}]
-	lastSpeaker *v1alpha1.Speaker // belongs to that queue's one worker
+	speaker *kube.Queue[struct{}]
+	// These belong to that queue's one worker.
+	speakerObject nodeObject
+	lastSpeaker   *v1alpha1.Speaker
 }
 
 type reportKey struct {
@@ -42,28 +45,49 @@ type reportKey struct {
 // NewReports makes the writer for a node's reports.
 func NewReports(m *mirror.Mirror, node string) *Reports {
 	statuses := kube.NewQueue[reportKey](reportWorkers).Behind(m.AssignmentsBacklogged)
-	return &Reports{mirror: m, node: node, statuses: statuses, speaker: kube.NewQueue[struct{}](1)}
+	return &Reports{
+		mirror: m, node: node, statuses: statuses, speaker: kube.NewQueue[struct{}](1),
+		speakerObject: nodeObject{client: m.Client(), resource: kube.Speakers},
+	}
 }
 
 // Backlogged reports whether reports on Services are waiting their turn.
 func (r *Reports) Backlogged() bool { return r.statuses.Backlogged() }
 
-// sync queues a write unless the report is as it should be, as for most Services on most nodes. One that is in flight
-// will show in the mirror, and so be looked at again.
-func (r *Reports) sync(key reportKey, check func() (current bool, surplus []string), write kube.Write) {
+// reportCheck compares a report with the mirror. The surplus has the UIDs, by name, of the node's objects to delete.
+type reportCheck func() (current bool, surplus map[string]string)
+
+// sync queues a write unless the report is as it should be, as for most Services on most nodes. A write that is in
+// flight will show in the mirror, and so be looked at again.
+func (r *Reports) sync(key reportKey, check reportCheck, write kube.Write) {
 	if current, surplus := check(); current && len(surplus) == 0 {
 		r.statuses.Drop(key)
 		return
 	}
-	r.statuses.Put(key, func(ctx context.Context) error {
+	r.statuses.Put(key, func(ctx context.Context) (err error) {
 		current, surplus := check()
 		if !current {
-			if err := write(ctx); err != nil {
-				return err
-			}
+			err = write(ctx)
 		}
-		return r.mirror.Client().Delete(ctx, *key.resource, surplus...)
+		if err != nil && !errors.Is(err, kube.ErrStatusDropped) {
+			return err
+		}
+		for name, uid := range surplus {
+			err = errors.Join(err, r.mirror.Client().Delete(ctx, *key.resource, name, uid))
+		}
+		return err
 	})
+}
+
+// apply writes a report, and checks that these fields of its status were stored.
+func (r *Reports) apply(
+	ctx context.Context, resource schema.GroupVersionResource, object metav1.Object, statusFields ...string,
+) error {
+	stored, err := r.mirror.Client().Apply(ctx, resource, object)
+	if err != nil {
+		return err
+	}
+	return checkStored(r.mirror.Client(), resource, object, stored, statusFields...)
 }
 
 // Run writes until the context ends.
@@ -95,7 +119,7 @@ func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.Spe
 			return nil
 		}
 		r.lastSpeaker = nil
-		if err := r.mirror.Client().Apply(ctx, kube.Speakers, speaker); err != nil {
+		if _, err := r.speakerObject.apply(ctx, speaker.DeepCopy()); err != nil {
 			return err
 		}
 		r.lastSpeaker = speaker
@@ -106,13 +130,13 @@ func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.Spe
 // SetL2Status says which of a Service's addresses the node owns, and on which interfaces. No addresses means no object.
 func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces []string) {
 	name := statusName("l2", service, r.node)
-	check := func() (current bool, surplus []string) {
-		current = len(addrs) == 0
+	check := func() (current bool, surplus map[string]string) {
+		current, surplus = len(addrs) == 0, map[string]string{}
 		for _, status := range r.mirror.L2Statuses(service) {
 			if status.Name == name && len(addrs) > 0 {
 				current = slices.Equal(status.Addresses, addrs) && slices.Equal(status.Interfaces, interfaces)
 			} else if status.Node == r.node {
-				surplus = append(surplus, status.Name)
+				surplus[status.Name] = status.UID
 			}
 		}
 		return current, surplus
@@ -126,7 +150,7 @@ func (r *Reports) SetL2Status(service view.Key, addrs []netip.Addr, interfaces [
 		for _, link := range interfaces {
 			object.Status.Interfaces = append(object.Status.Interfaces, v1beta1.Interface{Name: link})
 		}
-		return r.mirror.Client().Apply(ctx, kube.L2Statuses, object)
+		return r.apply(ctx, kube.L2Statuses, object, "addresses", "interfaces")
 	})
 }
 
@@ -137,20 +161,20 @@ func (r *Reports) DeleteL2Status(status view.L2Status) {
 		if !slices.ContainsFunc(r.mirror.L2Statuses(status.Service), same) {
 			return nil
 		}
-		return r.mirror.Client().Delete(ctx, kube.L2Statuses, status.Name)
+		return r.mirror.Client().Delete(ctx, kube.L2Statuses, status.Name, status.UID)
 	})
 }
 
 // SetBGPStatus says to which peers the node advertises a Service. No peers means no object.
 func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 	name := statusName("bgp", service, r.node)
-	check := func() (current bool, surplus []string) {
-		current = len(peers) == 0
+	check := func() (current bool, surplus map[string]string) {
+		current, surplus = len(peers) == 0, map[string]string{}
 		for _, status := range r.mirror.BGPStatuses(service) {
 			if status.Name == name && len(peers) > 0 {
 				current = slices.Equal(status.Peers, peers)
 			} else if status.Node == r.node {
-				surplus = append(surplus, status.Name)
+				surplus[status.Name] = status.UID
 			}
 		}
 		return current, surplus
@@ -158,7 +182,7 @@ func (r *Reports) SetBGPStatus(service view.Key, peers []string) {
 	r.sync(reportKey{&kube.BGPStatuses, name}, check, func(ctx context.Context) error {
 		object := &v1beta1.ServiceBGPStatus{Status: v1beta1.BGPAnnouncement{Peers: peers}}
 		object.TypeMeta, object.ObjectMeta, object.Status.Announcement = r.heading("ServiceBGPStatus", name, service)
-		return r.mirror.Client().Apply(ctx, kube.BGPStatuses, object)
+		return r.apply(ctx, kube.BGPStatuses, object, "peers")
 	})
 }
 
@@ -178,12 +202,12 @@ func (r *Reports) heading(
 
 // DeleteL2Status deletes a ServiceL2Status that its speaker cannot.
 func DeleteL2Status(ctx context.Context, c *kube.Client, status view.L2Status) error {
-	return c.Delete(ctx, kube.L2Statuses, status.Name)
+	return c.Delete(ctx, kube.L2Statuses, status.Name, status.UID)
 }
 
 // DeleteBGPStatus deletes a ServiceBGPStatus that its speaker cannot.
 func DeleteBGPStatus(ctx context.Context, c *kube.Client, status view.BGPStatus) error {
-	return c.Delete(ctx, kube.BGPStatuses, status.Name)
+	return c.Delete(ctx, kube.BGPStatuses, status.Name, status.UID)
 }
 
 // Depth returns the number of reports on Services that wait.

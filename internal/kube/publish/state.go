@@ -41,6 +41,7 @@ type State struct {
 	node   string
 	fence  func() error
 	writes *kube.Queue[struct{}]
+	object nodeObject
 
 	stored *mirror.StateWatch
 
@@ -82,6 +83,7 @@ func NewSpeakerState(m *mirror.Mirror, node string) *State {
 }
 
 func (s *State) watching() *State {
+	s.object = nodeObject{client: s.mirror.Client(), resource: kube.ConfigurationStates}
 	s.writes = kube.NewQueue[struct{}](1)
 	s.stored = mirror.NewStateWatch(s.mirror.Client(), s.name, s.recheck)
 	return s
@@ -119,16 +121,7 @@ func (s *State) Update(changes mirror.Changes) {
 	if !changes.Config && !changes.ConfigStatus && !changes.Nodes {
 		return
 	}
-	// Another namespace's objects are not this installation's configuration, and may be another's.
-	elsewhere := func(p config.Problem) bool {
-		return p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != s.mirror.Client().Namespace
-	}
-	var messages []string
-	for _, problem := range s.mirror.Loaded().Problems {
-		if problem.Severity == config.Error && !elsewhere(problem) {
-			messages = append(messages, "configuration error: "+problem.String())
-		}
-	}
+	messages, errorCount := s.errors()
 	wanted := &stateView{result: v1beta1.ResultValid, labelled: true}
 	wanted.condition = view.Condition{True: true, Reason: string(reconciled)}
 	if len(messages) > 0 {
@@ -140,10 +133,28 @@ func (s *State) Update(changes mirror.Changes) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.errorCount = len(messages); !wanted.equal(s.wanted) {
+	if s.errorCount = errorCount; !wanted.equal(s.wanted) {
 		s.wanted = wanted
 		s.recheck()
 	}
+}
+
+// errors words the errors that concern this role, and counts all. An error in a BGPPeer for some nodes concerns only
+// the speakers of those.
+func (s *State) errors() (messages []string, count int) {
+	loaded, node := s.mirror.Loaded(), s.mirror.Nodes()[s.node]
+	for _, p := range loaded.Problems {
+		// Another namespace's objects are not this installation's configuration, and may be another's.
+		elsewhere := p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != s.mirror.Client().Namespace
+		if p.Severity != config.Error || elsewhere {
+			continue
+		}
+		count++
+		if nodes, limited := loaded.ErrorNodes[p.Object]; !limited || node != nil && nodes.Matches(node.Labels) {
+			messages = append(messages, "configuration error: "+p.String())
+		}
+	}
+	return messages, count
 }
 
 func (s *State) recheck() { s.writes.Put(struct{}{}, s.write) }
@@ -167,14 +178,18 @@ func (s *State) write(ctx context.Context) error {
 	if stored != nil {
 		before = stored.condition
 	}
-	err := s.mirror.Client().Apply(ctx, kube.ConfigurationStates, &v1beta1.ConfigurationState{
+	state := &v1beta1.ConfigurationState{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1beta1.GroupVersion.String(), Kind: "ConfigurationState"},
 		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: s.labels, OwnerReferences: owners},
 		Status: v1beta1.ConfigurationResult{
 			Result: wanted.result, ErrorSummary: wanted.summary,
 			Conditions: []metav1.Condition{mirror.RenderCondition(wanted.condition, before, s.conditionType, 0)},
 		},
-	})
+	}
+	written, err := s.object.apply(ctx, state)
+	if err == nil {
+		err = checkStored(s.object.client, s.object.resource, state, written, "result", "errorSummary")
+	}
 	kube.Sleep(ctx, statePause)
 	return err
 }
