@@ -117,6 +117,18 @@ func (n *Node) podAddresses() (ipv4, ipv6 netip.Addr) {
 // StopKubeProxy leaves the node's rules as they are.
 func (n *Node) StopKubeProxy() { n.kubeProxy.Kill() }
 
+// StartKubeProxy undoes StopKubeProxy.
+func (n *Node) StartKubeProxy() {
+	n.lab.t.Helper()
+	n.kubeProxy.Start()
+}
+
+// DeleteKubeProxyRules takes away the rules that a stopped kube-proxy has left.
+func (n *Node) DeleteKubeProxyRules() {
+	n.lab.t.Helper()
+	n.Nft("delete table ip kube-proxy\ndelete table ip6 kube-proxy")
+}
+
 // PowerOff cuts the node's cables and then kills its processes, so that none can say goodbye.
 func (n *Node) PowerOff() {
 	n.lab.t.Helper()
