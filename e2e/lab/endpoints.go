@@ -35,24 +35,34 @@ var backendPorts = []discoveryv1.EndpointPort{
 func (s *Service) SetEndpoints(endpoints ...Endpoint) {
 	s.lab.t.Helper()
 	client := s.lab.Kube.DiscoveryV1().EndpointSlices(s.Namespace)
-	for _, family := range s.families {
-		slice := &discoveryv1.EndpointSlice{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   s.Name + "-" + strings.ToLower(string(family)),
-				Labels: map[string]string{discoveryv1.LabelServiceName: s.Name},
-			},
-			AddressType: discoveryv1.AddressType(family),
-			Ports:       backendPorts,
-		}
-		for _, e := range endpoints {
-			slice.Endpoints = append(slice.Endpoints, s.lab.endpoint(e, family))
-		}
+	for _, slice := range s.lab.EndpointSlices(s.Name, s.families, endpoints...) {
 		_, err := client.Update(context.Background(), slice, metav1.UpdateOptions{})
 		if apierrors.IsNotFound(err) {
 			_, err = client.Create(context.Background(), slice, metav1.CreateOptions{})
 		}
 		s.lab.must(err)
 	}
+}
+
+// EndpointSlices returns those that SetEndpoints would write. Once the nodes have their pods, any goroutine may call
+// it.
+func (l *Lab) EndpointSlices(service string, families []corev1.IPFamily, endpoints ...Endpoint,
+) (all []*discoveryv1.EndpointSlice) {
+	for _, family := range families {
+		slice := &discoveryv1.EndpointSlice{
+			ObjectMeta: metav1.ObjectMeta{
+				Name:   service + "-" + strings.ToLower(string(family)),
+				Labels: map[string]string{discoveryv1.LabelServiceName: service},
+			},
+			AddressType: discoveryv1.AddressType(family),
+			Ports:       backendPorts,
+		}
+		for _, e := range endpoints {
+			slice.Endpoints = append(slice.Endpoints, l.endpoint(e, family))
+		}
+		all = append(all, slice)
+	}
+	return all
 }
 
 func (l *Lab) endpoint(e Endpoint, family corev1.IPFamily) discoveryv1.Endpoint {

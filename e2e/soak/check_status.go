@@ -3,7 +3,9 @@ package soak
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,12 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
 // statusCheck watches the API. It sees each version of each Service, in order, unless the API server restarts.
 type statusCheck struct {
-	client   coreclient.ServiceInterface
-	journal  *journal
+	client  coreclient.ServiceInterface
+	journal *journal
+
+	mu       sync.Mutex // held while run changes services, and while others read it
 	services map[string]*corev1.Service
 }
 
@@ -24,14 +30,15 @@ func newStatusCheck(kube kubernetes.Interface, j *journal) *statusCheck {
 	return &statusCheck{client: kube.CoreV1().Services(metav1.NamespaceDefault), journal: j}
 }
 
-func (h *statusCheck) run(ctx context.Context) {
+func (c *statusCheck) run(ctx context.Context) {
 	for sleep(ctx, 200*time.Millisecond) {
-		list, err := h.client.List(ctx, metav1.ListOptions{})
+		list, err := c.client.List(ctx, metav1.ListOptions{})
 		if err != nil {
 			continue
 		}
-		before := h.services
-		h.services = map[string]*corev1.Service{}
+		c.mu.Lock()
+		before := c.services
+		c.services = map[string]*corev1.Service{}
 		for i := range list.Items {
 			service := &list.Items[i]
 			old := before[service.Name]
@@ -39,53 +46,64 @@ func (h *statusCheck) run(ctx context.Context) {
 			if old != nil && old.Annotations[askedAnnotation] != service.Annotations[askedAnnotation] {
 				old = nil
 			}
-			h.see(old, service)
+			c.see(old, service)
 		}
-		h.follow(ctx, list.ResourceVersion)
+		c.mu.Unlock()
+		c.follow(ctx, list.ResourceVersion)
 	}
 }
 
-func (h *statusCheck) follow(ctx context.Context, version string) {
-	events, err := h.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version})
+func (c *statusCheck) follow(ctx context.Context, version string) {
+	events, err := c.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version})
 	if err != nil {
 		return
 	}
 	defer events.Stop()
 	for event := range events.ResultChan() {
-		switch service, ok := event.Object.(*corev1.Service); {
-		case !ok:
+		service, ok := event.Object.(*corev1.Service)
+		if !ok {
 			return
-		case event.Type == watch.Deleted:
-			delete(h.services, service.Name)
-		default:
-			h.see(h.services[service.Name], service)
 		}
+		c.mu.Lock()
+		if event.Type == watch.Deleted {
+			delete(c.services, service.Name)
+		} else {
+			c.see(c.services[service.Name], service)
+		}
+		c.mu.Unlock()
 	}
 }
 
-func (h *statusCheck) see(old, now *corev1.Service) {
+// all returns the Services as they were last seen.
+func (c *statusCheck) all() []*corev1.Service {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.services))
+}
+
+func (c *statusCheck) see(old, now *corev1.Service) {
 	if old == nil || old.UID != now.UID {
 		old = &corev1.Service{}
 	}
-	if !slices.Equal(held(old), held(now)) {
-		h.journal.note("status: %s holds %v", now.Name, held(now))
+	if !slices.Equal(lab.IngressOf(old), lab.IngressOf(now)) {
+		c.journal.note("status: %s holds %v", now.Name, lab.IngressOf(now))
 	}
-	if err := checkChange(old, now, h.services); err != nil {
-		h.journal.violate(err)
+	if err := checkChange(old, now, c.services); err != nil {
+		c.journal.violate(err)
 	}
-	h.services[now.Name] = now
+	c.services[now.Name] = now
 }
 
 // checkChange judges a Service's new version by its last, and by the other Services.
 func checkChange(old, now *corev1.Service, all map[string]*corev1.Service) error {
-	for _, addr := range held(old) {
-		if !slices.Contains(held(now), addr) && slices.Contains(wanted(now), addr) {
-			return fmt.Errorf("%s lost %s unasked, and holds %v", now.Name, addr, held(now))
+	for _, addr := range lab.IngressOf(old) {
+		if !slices.Contains(lab.IngressOf(now), addr) && slices.Contains(wanted(now), addr) {
+			return fmt.Errorf("%s lost %s unasked, and holds %v", now.Name, addr, lab.IngressOf(now))
 		}
 	}
-	for _, addr := range held(now) {
+	for _, addr := range lab.IngressOf(now) {
 		for name, other := range all {
-			if name != now.Name && slices.Contains(held(other), addr) && !mayShare(now, other) {
+			if name != now.Name && slices.Contains(lab.IngressOf(other), addr) && !mayShare(now, other) {
 				return fmt.Errorf("%s and %s both hold %s", name, now.Name, addr)
 			}
 		}

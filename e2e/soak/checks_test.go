@@ -7,6 +7,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
 // A check that never fails would let every soak pass.
@@ -61,6 +64,34 @@ func TestWireCheckFindsViolations(t *testing.T) {
 			wireCheck.judge(time.Now(), wireCheck.anchors, map[netip.Addr][]string{bgp: c.routed})
 		}
 		wantViolation(t, "the wire check", wireCheck.journal.violation(), want)
+	}
+}
+
+func TestTrafficCheckFindsViolations(t *testing.T) {
+	for name, c := range map[string]struct {
+		service              string
+		ready                metav1.ConditionStatus
+		reached, onlyAnchors bool
+		want                 string
+	}{
+		"reachable": {"web", metav1.ConditionTrue, true, false, ""},
+		"unreachable": {"web", metav1.ConditionTrue, false, false,
+			"web at 10.77.0.200:80 has been Ready"},
+		"not Ready":                 {"web", metav1.ConditionFalse, false, false, ""},
+		"changing, during a fault":  {"web", metav1.ConditionTrue, false, true, ""},
+		"an anchor, during a fault": {"anchor-first", metav1.ConditionTrue, false, true, "Ready and unreachable"},
+	} {
+		service := holding(c.service, poolAnnotation, "lan", "10.77.0.200")
+		service.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ReadyCondition, Status: c.ready}}
+		check := &trafficCheck{journal: newJournal(), onlyAnchors: c.onlyAnchors}
+		for range unreachableSamples + 2 {
+			targets := readyTargets([]*corev1.Service{service})
+			check.count(targets)
+			if c.reached {
+				check.reached(targets[0])
+			}
+		}
+		wantViolation(t, name, check.journal.violation(), c.want)
 	}
 }
 

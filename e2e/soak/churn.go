@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -13,10 +14,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 
@@ -44,11 +45,13 @@ type churn struct {
 
 	mu      sync.Mutex // held during a change
 	running bool
+	// unfinished has the endpoints of each Service whose slices are not all written.
+	unfinished map[string][]*lab.Node
 }
 
 func newChurn(l *lab.Lab, j *journal, random *rand.Rand) *churn {
 	return &churn{
-		lab: l, journal: j, random: random,
+		lab: l, journal: j, random: random, unfinished: map[string][]*lab.Node{},
 		services: l.Kube.CoreV1().Services(metav1.NamespaceDefault),
 		slices:   l.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault),
 	}
@@ -91,16 +94,10 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// populate makes the anchors, one of which the churn will strand, and a Service in every slot.
+// populate makes the shifting pool, and a Service in every slot.
 func (c *churn) populate() error {
 	ctx := context.Background()
 	err := c.setPool(ctx, shifting.ranges())
-	for i, p := range []pool{lan, lan, lan, lan, routed, shifting} {
-		name := fmt.Sprintf("%s%d", anchorPrefix, i)
-		anchor := newService(name, bothFamilies)
-		anchor.Annotations = map[string]string{poolAnnotation: p.name}
-		err = errors.Join(err, c.create(ctx, anchor), c.setEndpoints(ctx, name, c.lab.Nodes[:1]))
-	}
 	for slot := range slots {
 		service := c.draft(slot)
 		err = errors.Join(err, c.create(ctx, service), c.setEndpoints(ctx, service.Name, c.lab.Nodes))
@@ -153,7 +150,7 @@ func newService(name string, families []corev1.IPFamily) *corev1.Service {
 	}
 	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{
 		Type: corev1.ServiceTypeLoadBalancer, IPFamilies: families, IPFamilyPolicy: &policy,
-		Ports:                 []corev1.ServicePort{{Port: 80}},
+		Ports:                 []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(80)}},
 		ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyCluster, AllocateLoadBalancerNodePorts: new(false),
 	}}
 }
@@ -223,22 +220,32 @@ func (c *churn) patch(ctx context.Context, name, format string, args ...any) err
 	return err
 }
 
-// setEndpoints writes one slice, whose addresses lead nowhere: the soak has no kube-proxy to use them.
+// setEndpoints writes a slice for each family. If it fails, the families may differ until finish has run.
 func (c *churn) setEndpoints(ctx context.Context, name string, nodes []*lab.Node) error {
-	if len(nodes) == 0 {
-		return c.slices.Delete(ctx, name, metav1.DeleteOptions{})
+	c.unfinished[name] = nodes
+	var endpoints []lab.Endpoint
+	for _, node := range nodes {
+		endpoints = append(endpoints, lab.Ready(node))
 	}
-	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-		AddressType: discoveryv1.AddressTypeIPv4,
+	for _, slice := range c.lab.EndpointSlices(name, familiesOf(name), endpoints...) {
+		var err error
+		if len(nodes) == 0 {
+			err = c.slices.Delete(ctx, slice.Name, metav1.DeleteOptions{})
+		} else if _, err = c.slices.Update(ctx, slice, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
+			_, err = c.slices.Create(ctx, slice, metav1.CreateOptions{})
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
 	}
-	for i, node := range nodes {
-		slice.Endpoints = append(slice.Endpoints,
-			discoveryv1.Endpoint{Addresses: []string{fmt.Sprintf("10.244.0.%d", i+1)}, NodeName: &node.Name})
-	}
-	_, err := c.slices.Update(ctx, slice, metav1.UpdateOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = c.slices.Create(ctx, slice, metav1.CreateOptions{})
+	delete(c.unfinished, name)
+	return nil
+}
+
+// finish repeats the writes of endpoints that failed, as the controller manager would. The churn must be paused.
+func (c *churn) finish() (err error) {
+	for name, nodes := range maps.Clone(c.unfinished) {
+		err = errors.Join(err, c.setEndpoints(context.Background(), name, nodes))
 	}
 	return err
 }

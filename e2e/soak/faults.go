@@ -14,6 +14,11 @@ type fault struct {
 	begin func(*soak) (undo func())
 	// harmless is true if it gives no cause to move an address or to reset a BGP session.
 	harmless bool
+	// breaks is true if it may break open connections.
+	breaks bool
+	// prompt is true if changes reach the nodes as fast as ever meanwhile, so that every Ready Service must be
+	// reachable throughout, and not only the anchors.
+	prompt bool
 	// revokes is true if the API server may deny a role meanwhile.
 	revokes bool
 }
@@ -22,8 +27,9 @@ func (f fault) String() string { return fmt.Sprintf("%q", f.name) }
 
 func faults() []fault {
 	return []fault{
+		{name: "only changes", begin: (*soak).letChurnRun, harmless: true, prompt: true},
 		{name: "controller killed", begin: (*soak).killController, harmless: true},
-		{name: "speaker killed", begin: (*soak).killSpeaker},
+		{name: "speaker killed", begin: (*soak).killSpeaker, breaks: true},
 		{name: "leader frozen", begin: (*soak).freezeLeader, harmless: true},
 		{name: "API server restarted", begin: (*soak).stopAPIServer, harmless: true},
 		{name: "etcd restarted", begin: (*soak).stopEtcd, harmless: true},
@@ -33,9 +39,16 @@ func faults() []fault {
 		{name: "writes conflicting", begin: (*soak).contestWrites, harmless: true},
 		{name: "RBAC revoked", begin: (*soak).revokeRBAC, harmless: true, revokes: true},
 		{name: "CRDs deleted", begin: (*soak).deleteCRDs, harmless: true},
-		{name: "link flapping", begin: (*soak).flapLink},
-		{name: "malformed frames", begin: (*soak).flood, harmless: true},
+		{name: "link flapping", begin: (*soak).flapLink, breaks: true},
+		{name: "malformed frames", begin: (*soak).flood, harmless: true, prompt: true},
+		{name: "kube-proxy restarted", begin: (*soak).restartKubeProxy, harmless: true},
 	}
+}
+
+// letChurnRun is no fault. It gives the traffic check time to judge the Services that keep changing.
+func (s *soak) letChurnRun() (undo func()) {
+	s.pause(unreachableSamples * sampleInterval)
+	return func() {}
 }
 
 // leads reads from a controller's log whether it takes itself for the leader.
@@ -155,4 +168,12 @@ func (s *soak) flapLink() (undo func()) {
 	s.journal.note("pulling the cable of %s", node.Name)
 	node.PullCable()
 	return node.PlugCable
+}
+
+// restartKubeProxy leaves the rules in place, as an upgrade does.
+func (s *soak) restartKubeProxy() (undo func()) {
+	node := s.Owner(s.anchors[0].Service)
+	node.StopKubeProxy()
+	node.StartKubeProxy()
+	return func() {}
 }

@@ -67,7 +67,10 @@ func corruptARP(random *rand.Rand, frame []byte) []byte {
 	}
 	// The first seven bytes are the two types, the two lengths and the upper half of the operation.
 	if at := arpStart + random.IntN(8); at < arpStart+7 {
-		frame[at] = otherThan(random, frame[at])
+		// Linux takes hardware type 6, IEEE 802, for Ethernet, and would believe the frame.
+		for was := frame[at]; frame[at] == was || frame[arpStart+1] == 6; {
+			frame[at] = byte(random.Uint32())
+		}
 		return frame
 	}
 	return frame[:arpStart+1+random.IntN(len(frame)-arpStart-1)]

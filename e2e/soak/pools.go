@@ -19,8 +19,6 @@ const (
 	sharingAnnotation = "metallb.io/allow-shared-ip"
 	// askedAnnotation changes with each request, for a watch that has missed the ones between.
 	askedAnnotation = "soak.test/asked"
-	// anchorPrefix starts the names of the Services that the churn never touches.
-	anchorPrefix = "anchor-"
 )
 
 var (
@@ -130,15 +128,6 @@ template bgp nodes {
 		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node.Name, node.IPv4)
 	}
 	return config
-}
-
-// held returns the addresses in a Service's status.
-func held(service *corev1.Service) (addrs []netip.Addr) {
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		addr, _ := netip.ParseAddr(ingress.IP) // the zero address is one that no Service asks for
-		addrs = append(addrs, addr)
-	}
-	return addrs
 }
 
 // wanted returns the addresses that would meet a Service's request, at one time or another.

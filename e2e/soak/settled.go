@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +40,9 @@ func (s *soak) settled() error {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
+	if err := s.churn.finish(); err != nil {
+		return err
+	}
 	now, err := s.look()
 	if err != nil {
 		return err
@@ -50,18 +52,17 @@ func (s *soak) settled() error {
 	if err != nil {
 		return err
 	}
-	var anchors []netip.Addr
-	s.owners = nil
+	s.anchorAddresses, s.owners = nil, nil
 	for _, service := range now.services {
-		for _, addr := range held(&service) {
-			if strings.HasPrefix(service.Name, anchorPrefix) {
-				anchors = append(anchors, addr)
+		for _, addr := range lab.IngressOf(&service) {
+			if isAnchor(service.Name) {
+				s.anchorAddresses = append(s.anchorAddresses, addr)
 				s.owners = append(s.owners, fmt.Sprintf("%s at %v", addr, now.answered[addr]))
 			}
 		}
 	}
-	s.wireCheck.anchor(anchors)
-	return nil
+	s.wireCheck.anchor(s.anchorAddresses)
+	return s.trafficCheck.allReachable()
 }
 
 func (s *soak) look() (now snapshot, err error) {
@@ -88,7 +89,7 @@ func (s *soak) look() (now snapshot, err error) {
 
 func (s snapshot) holders(addr netip.Addr) (services []*corev1.Service) {
 	for i := range s.services {
-		if slices.Contains(held(&s.services[i]), addr) {
+		if slices.Contains(lab.IngressOf(&s.services[i]), addr) {
 			services = append(services, &s.services[i])
 		}
 	}
@@ -98,7 +99,7 @@ func (s snapshot) holders(addr netip.Addr) (services []*corev1.Service) {
 // eligible returns the nodes that may draw a Service's traffic.
 func (s snapshot) eligible(service *corev1.Service) (nodes []string) {
 	for _, slice := range s.endpoints {
-		if slice.Name != service.Name {
+		if slice.Labels[discoveryv1.LabelServiceName] != service.Name {
 			continue
 		}
 		if service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
@@ -150,7 +151,8 @@ func (s snapshot) servable(service *corev1.Service) bool {
 func (s snapshot) checkServices() (err error) {
 	for i := range s.services {
 		service := &s.services[i]
-		addrs, ready := held(service), meta.FindStatusCondition(service.Status.Conditions, v1alpha1.ReadyCondition)
+		addrs, ready := lab.IngressOf(service), meta.FindStatusCondition(service.Status.Conditions,
+			v1alpha1.ReadyCondition)
 		announced := len(addrs) > 0 && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
 			return s.eligibleFor(addr) == nil
 		})
@@ -205,7 +207,7 @@ func (s snapshot) checkNetwork() (err error) {
 func (s snapshot) checkStatuses() (err error) {
 	var want, got []string
 	for _, service := range s.services {
-		for _, addr := range held(&service) {
+		for _, addr := range lab.IngressOf(&service) {
 			for _, node := range s.answered[addr] {
 				want = append(want, fmt.Sprintf("ServiceL2Status of %s on %s for %s", service.Name, node, addr))
 			}

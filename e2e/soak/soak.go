@@ -1,9 +1,9 @@
 // Package soak puts a lab through one fault after another while Services, pools and endpoints keep changing, and checks
 // from outside that nothing is lost.
 //
-// Two checks run throughout: statusCheck follows every Service's status, and wireCheck asks the LAN and the router
-// about every address. After each fault the churn pauses until the API, the wire and the router agree, so that a later
-// change cannot hide what the fault broke.
+// Three checks run throughout: statusCheck follows every Service's status, wireCheck asks the LAN and the router about
+// every address, and trafficCheck connects to every Ready Service. After each fault the churn pauses until the API, the
+// wire and the router agree, so that a later change cannot hide what the fault broke.
 //
 // The seed fixes the faults, their details and the order of the changes. It cannot fix how they fall in time.
 package soak
@@ -13,10 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ type Options struct {
 	// Duration is how long new faults begin, in random order and with roles killed in the middle of some. With none,
 	// each fault comes once, alone.
 	Duration time.Duration
-	// Only, if set, leaves out the faults whose names lack it.
+	// Only, if set, leaves out the faults whose names do not match this regular expression.
 	Only string
 	// Binary, if set, is the fairlead to run.
 	Binary string
@@ -45,12 +46,17 @@ type soak struct {
 	random  *rand.Rand
 	journal *journal
 
-	router      *lab.Router
-	controllers []*role
-	speakers    []*role
-	churn       *churn
-	wireCheck   *wireCheck
-	levels      levels
+	router          *lab.Router
+	controllers     []*role
+	speakers        []*role
+	churn           *churn
+	wireCheck       *wireCheck
+	trafficCheck    *trafficCheck
+	levels          levels
+	anchors         []*anchor
+	anchorAddresses []netip.Addr
+	// kept and broken count, over all faults, the open connections that outlasted one and those that did not.
+	kept, broken int
 	// down is the role that the present fault keeps dead or frozen, if any.
 	down *role
 	// owners says who answered for the anchors when the cluster last settled.
@@ -79,14 +85,18 @@ func (r *role) start() { r.Start(fmt.Sprintf("--port=%d", r.metricsPort)) }
 
 // Run soaks a lab of its own, and fails t if an invariant breaks.
 func Run(t lab.T, options Options) {
-	chosen := slices.DeleteFunc(faults(), func(f fault) bool { return !strings.Contains(f.name, options.Only) })
+	only, err := regexp.Compile(options.Only)
+	if err != nil {
+		t.Fatalf("the pattern for the faults' names: %v", err)
+	}
+	chosen := slices.DeleteFunc(faults(), func(f fault) bool { return !only.MatchString(f.name) })
 	if len(chosen) == 0 || options.Duration < 0 {
 		t.Fatalf("nothing to do for %v with the faults named %q; the faults are %v",
 			options.Duration, options.Only, faults())
 	}
 	t.Logf("seed %d", options.Seed)
 	// The denials are checked here, where it is known when to expect them.
-	settings := []lab.Option{lab.NoKubeProxy(), lab.NoRoles(), lab.ExpectDenials()}
+	settings := []lab.Option{lab.NoRoles(), lab.ExpectDenials()}
 	if options.Binary != "" {
 		settings = append(settings, lab.Binary(options.Binary))
 	}
@@ -109,6 +119,8 @@ func Run(t lab.T, options Options) {
 	}
 	s.checkDenials()
 	t.Logf("%d faults and %d changes; %s", count, s.churn.made.Load(), s.wireCheck.summary())
+	t.Logf("%s", s.trafficCheck.summary())
+	t.Logf("open connections outlasted a fault %d times, and broke %d times", s.kept, s.broken)
 	t.Logf("%s", s.levels.summary())
 }
 
@@ -123,12 +135,15 @@ func (s *soak) start() {
 		s.speakers = append(s.speakers, s.addRole(node.Name, node.Speaker, node.Host, "speaker", firstMetricsPort))
 	}
 	s.Apply(standingConfig)
+	s.addAnchors()
 	s.churn = newChurn(s.Lab, s.journal, rand.New(rand.NewPCG(s.Seed, 2)))
 	s.wait("the first Services and pools", s.churn.populate)
 	for _, r := range s.roles() {
 		r.start()
 	}
 	s.wireCheck = newWireCheck(s.Lab, s.journal)
+	statuses := newStatusCheck(s.Kube, s.journal)
+	s.trafficCheck = newTrafficCheck(s.Lab, s.journal, statuses.all)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
@@ -136,10 +151,13 @@ func (s *soak) start() {
 		cancel()
 		tasks.Wait()
 	})
-	for _, task := range []func(context.Context){newStatusCheck(s.Kube, s.journal).run, s.wireCheck.run, s.churn.run} {
+	for _, task := range []func(context.Context){statuses.run, s.wireCheck.run, s.trafficCheck.run, s.churn.run} {
 		tasks.Go(func() { task(ctx) })
 	}
 	s.settle()
+	for _, a := range s.anchors {
+		a.connections = s.Client.Dial(a.Service)
+	}
 }
 
 func (s *soak) roles() []*role { return slices.Concat(s.controllers, s.speakers) }
@@ -152,10 +170,13 @@ func (s *soak) inflict(f fault) {
 	s.churn.resume()
 	s.pause(s.between(0, time.Second))
 
+	s.trafficCheck.limitToAnchors(!f.prompt)
 	undo := f.begin(s)
-	harmless := f.harmless
 	if s.Duration > 0 && s.random.IntN(3) == 0 {
-		harmless = s.killMeanwhile() && harmless
+		s.trafficCheck.limitToAnchors(true)
+		if !s.killMeanwhile() {
+			f.harmless, f.breaks = false, true
+		}
 	}
 	s.pause(s.between(time.Second, s.longestFault()))
 	// Changes that go on can race with the recovery, but can also cover up a write that it lost.
@@ -167,12 +188,13 @@ func (s *soak) inflict(f fault) {
 	s.pause(s.between(0, time.Second))
 	s.settle()
 
-	if harmless && !slices.Equal(s.owners, owners) {
+	if f.harmless && !slices.Equal(s.owners, owners) {
 		s.t.Fatalf("addresses moved without cause: %v became %v", owners, s.owners)
 	}
-	if now := s.router.Connections(); harmless && !slices.Equal(now, sessions) {
+	if now := s.router.Connections(); f.harmless && !slices.Equal(now, sessions) {
 		s.t.Fatalf("a BGP session was reset without cause: the router had %v, and has %v", sessions, now)
 	}
+	s.checkConnections(f)
 	if f.revokes {
 		s.revocations = append(s.revocations, [2]time.Time{began, time.Now()})
 	}
@@ -191,6 +213,7 @@ func (s *soak) longestFault() time.Duration {
 func (s *soak) settle() {
 	s.churn.pause()
 	s.wait("the cluster to settle", s.settled)
+	s.trafficCheck.limitToAnchors(false)
 	s.wait("the roles' goroutines, sockets and memory to be back at their level", s.levelled)
 	for _, r := range s.roles() {
 		if report := firstRace(r.Log()); report != "" {
