@@ -1,7 +1,8 @@
 # The schemas of the chart's values that need more than the type of their default, by the last key of their path.
 pool:
   type: [string, array]
-  pattern: &range "^ *[0-9A-Fa-f:.]*[:.][0-9A-Fa-f:.]+(/[0-9]+)?( *[-–—] *[0-9A-Fa-f:.]+(/[0-9]+)?)? *$"
+  pattern: &range "^ *([0-9A-Fa-f:.]*[:.][0-9A-Fa-f:.]+(/[0-9]+)?( *[-–—] *[0-9A-Fa-f:.]+(/[0-9]+)?)?\
+    |auto|subnet\\+[0-9]+(-[0-9]+)?|subnet6\\+[0-9A-Fa-f]+(-[0-9A-Fa-f]+)?) *$"
   items: {type: string, pattern: *range}
 config:
   type: [string, array]

@@ -18,6 +18,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
+	"github.com/fairlead-lb/fairlead/internal/subnet"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -69,6 +70,7 @@ type controller struct {
 	// background has the writes that no traffic waits for.
 	background *kube.Queue[config.Ref]
 
+	subnets   subnet.Resolver
 	evaluator *verdict.Evaluator
 	planner   *verdict.Planner
 	configState
@@ -109,9 +111,7 @@ func (c *controller) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-c.mirror.Changed():
-			changes := c.mirror.Drain()
-			c.reconcile(changes, time.Now())
-			c.state.Update(changes)
+			c.reconcile(c.mirror.Drain(), time.Now())
 			c.Monitor.MarkReady()
 		case scrape := <-c.Monitor.Scrapes():
 			scrape <- c.measure()
@@ -129,6 +129,7 @@ func (c *controller) run(ctx context.Context) {
 
 // reconcile takes in what has changed, and queues whatever writes that calls for.
 func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
+	changes = c.resolveSubnets(changes, now)
 	clusterChanged := changes.Config || changes.Nodes
 	verdicts, gone := c.evaluator.Update(
 		verdict.Changes{Cluster: clusterChanged, Services: changes.Services, Namespaces: changes.Namespaces}, now)
@@ -155,6 +156,7 @@ func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
 	if c.publishDue && (changes.Config || now.Sub(c.published) >= tick) {
 		c.publishConfig(now)
 	}
+	c.state.Update(changes)
 }
 
 func (c *controller) inBackground(about config.Ref, write kube.Write) {

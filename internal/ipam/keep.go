@@ -25,6 +25,9 @@ func (a *Allocator) keep(s *serviceState) {
 	}
 	for _, addr := range was.Addresses {
 		why := a.mustRelease(s, addr, next.Addresses)
+		if why == nil && a.follow(s, addr, &next) {
+			continue
+		}
 		if why == nil {
 			if why = a.stranded(s, addr); why != nil && !a.renumbers(s, addr) {
 				next.Warnings, why = append(next.Warnings, *why), nil
@@ -145,6 +148,8 @@ func (a *Allocator) renumbers(s *serviceState, addr netip.Addr) bool {
 	recorded := strings.Split(s.decided.Pool, ",")
 	broken := slices.ContainsFunc(a.setting.Missing, func(m config.MissingPool) bool {
 		return slices.Contains(recorded, m.Name)
+	}) || slices.ContainsFunc(recorded, func(name string) bool {
+		return a.byName[name].unresolved(view.FamilyOf(addr)) != nil
 	})
 	return a.setting.RenumberStranded && s.request.Invalid == nil && (!broken || a.poolOf(addr) != nil)
 }

@@ -97,6 +97,9 @@ func (a *Allocator) whyNoPool(s *serviceState, family view.Family) *reason.Why {
 // whyNothingFrom says why one pool has nothing for a Service.
 func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family) reason.Why {
 	if !p.listsFamily(family) {
+		if why := p.unresolved(family); why != nil {
+			return *why
+		}
 		return reason.Why{
 			Reason: WrongFamily,
 			Detail: fmt.Sprintf("the Service needs an %s address, and pool %q has none", family, p.Name),

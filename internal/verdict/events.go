@@ -51,6 +51,8 @@ func (v Verdict) allocationEvents() []Event {
 		e := Event{Why: reason.Why{Reason: clearAssignment, Detail: "released an address: " + why.Detail}}
 		if why.Reason == ipam.AddressConflict || why.Reason == placement.ReservedAddress {
 			e.Warning, e.Reason = true, why.Reason
+		} else if why.Reason == ipam.PrefixChanged {
+			e.Why = why
 		}
 		events = append(events, e)
 	}

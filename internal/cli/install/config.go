@@ -27,13 +27,14 @@ var ConfigKinds = []config.Kind{
 	config.KindPeer, config.KindBFDProfile, config.KindCommunity,
 }
 
-// AddPool adds ranges, with commas between them, to the installation's own layer 2 pool.
+// AddPool adds entries, with commas between them, to the installation's own layer 2 pool.
 func (in *Install) AddPool(list string) error {
 	for text := range strings.SplitSeq(list, ",") {
-		if _, _, invalid := config.ParseRange(text); invalid != nil {
+		entry, _, invalid := config.ParseEntry(text)
+		if invalid != nil {
 			return errors.New(invalid.Message())
 		}
-		in.Values.Pool = append(in.Values.Pool, strings.Join(strings.Fields(text), " "))
+		in.Values.Pool = append(in.Values.Pool, strings.Join(strings.Fields(entry.Text), " "))
 	}
 	return nil
 }

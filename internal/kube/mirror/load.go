@@ -13,8 +13,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// advertisementWait is how long a pool may lack an advertisement before the log says so: kubectl applies them in turn.
-const advertisementWait = 5 * time.Second
+// problemWait is how long a pool may lack an advertisement or a subnet before the log says so. Both follow within
+// moments of any new pool.
+const problemWait = 5 * time.Second
 
 // Config returns the configuration as of the last Drain. Only the goroutine that drains may call it.
 func (m *Mirror) Config() *config.Config { return m.loaded.Config }
@@ -114,8 +115,8 @@ func (m *Mirror) logProblems() {
 		}
 		switch {
 		case known:
-		case problem.Why.Reason == config.NotAdvertised:
-			timer = time.AfterFunc(advertisementWait, warn)
+		case problem.Why.Reason == config.NotAdvertised, problem.Why.Reason == config.SubnetPending:
+			timer = time.AfterFunc(problemWait, warn)
 		default:
 			warn()
 		}

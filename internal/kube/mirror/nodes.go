@@ -85,7 +85,7 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel, HandOver: details.HandOver}
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
-			v.Links = append(v.Links, viewLink(link, mac, details.PortMACs[link.Name]))
+			v.Links = append(v.Links, viewLink(link, mac, details))
 		}
 	}
 	for _, conflict := range speaker.Status.Conflicts {
@@ -103,12 +103,13 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	return v
 }
 
-func viewLink(link v1alpha1.Link, mac view.MAC, portMACs []string) view.Link {
+func viewLink(link v1alpha1.Link, mac view.MAC, details v1alpha1.SpeakerDetails) view.Link {
 	v := view.Link{
 		Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier,
 		Gateways: view.ParseAddresses(link.Gateways), Default: link.Default,
+		Deprecated: view.ParseAddresses(details.Deprecated[link.Name]),
 	}
-	for _, text := range portMACs {
+	for _, text := range details.PortMACs[link.Name] {
 		if port, ok := view.ParseMAC(text); ok {
 			v.PortMACs = append(v.PortMACs, port)
 		}
