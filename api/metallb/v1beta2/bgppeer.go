@@ -39,11 +39,12 @@ type BGPPeerSpec struct {
 	// LocalASN is shown to this router in place of myASN.
 	// +optional
 	LocalASN int64 `json:"localASN,omitempty"`
-	// PeerAddress is the router's IP address. Set this or interface.
+	// PeerAddress is the router's IP address. Set this or interface. A link-local address needs its link, as in
+	// fe80::2%eth0.
 	// +optional
 	PeerAddress string `json:"peerAddress,omitempty"`
 	// Interface names a point-to-point link whose other end is the router, for unnumbered peering over IPv6 link-local
-	// addresses.
+	// addresses. Beside a link-local peerAddress, it names that address's link.
 	// +optional
 	Interface string `json:"interface,omitempty"`
 	// SourceAddress is the node's address to dial from. If it is unset, the kernel chooses.
@@ -53,8 +54,8 @@ type BGPPeerSpec struct {
 	// +optional
 	// +kubebuilder:default=179
 	PeerPort int64 `json:"peerPort,omitempty"`
-	// HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s, or 0s
-	// for ever. If it is unset, it is three times keepaliveTime, or 90s.
+	// HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
+	// If it is unset or 0s, it is three times keepaliveTime, or 90s.
 	// +optional
 	HoldTime string `json:"holdTime,omitempty"`
 	// KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime.

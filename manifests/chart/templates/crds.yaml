@@ -836,13 +836,13 @@ spec:
                 type: boolean
               holdTime:
                 description: |-
-                  HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s, or 0s
-                  for ever. If it is unset, it is three times keepaliveTime, or 90s.
+                  HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
+                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
                 type: string
               interface:
                 description: |-
                   Interface names a point-to-point link whose other end is the router, for unnumbered peering over IPv6 link-local
-                  addresses.
+                  addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
                 description: KeepaliveTime is the gap between keepalives, such as
@@ -931,7 +931,9 @@ spec:
                 format: int64
                 type: integer
               peerAddress:
-                description: PeerAddress is the router's IP address. Set this or interface.
+                description: |-
+                  PeerAddress is the router's IP address. Set this or interface. A link-local address needs its link, as in
+                  fe80::2%eth0.
                 type: string
               peerPort:
                 default: 179
@@ -1102,13 +1104,13 @@ spec:
                 type: boolean
               holdTime:
                 description: |-
-                  HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s, or 0s
-                  for ever. If it is unset, it is three times keepaliveTime, or 90s.
+                  HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
+                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
                 type: string
               interface:
                 description: |-
                   Interface names a point-to-point link whose other end is the router, for unnumbered peering over IPv6 link-local
-                  addresses.
+                  addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
                 description: KeepaliveTime is the gap between keepalives, such as
@@ -1197,7 +1199,9 @@ spec:
                 format: int64
                 type: integer
               peerAddress:
-                description: PeerAddress is the router's IP address. Set this or interface.
+                description: |-
+                  PeerAddress is the router's IP address. Set this or interface. A link-local address needs its link, as in
+                  fe80::2%eth0.
                 type: string
               peerPort:
                 default: 179
