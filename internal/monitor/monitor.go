@@ -23,8 +23,6 @@ const (
 	stuckAfter = 20 * time.Second
 	// readingTimeout is half of Prometheus's default timeout, so that it receives the error of a failed scrape.
 	readingTimeout = 5 * time.Second
-	// maxScrapes allows for redundant Prometheus servers, and bounds what anyone else can make a role spend.
-	maxScrapes = 4
 )
 
 // Reading adds series to a page. It runs on the scrape's goroutine, so it may read only copies and atomics.
@@ -34,7 +32,7 @@ type Reading func(*metrics.Page)
 type Monitor struct {
 	registry *prometheus.Registry
 	scrapes  chan chan<- Reading
-	slots    chan struct{}
+	slots    slots
 	ready    atomic.Bool
 	// beat is nil while there is no loop, as in a controller that stands by.
 	beat atomic.Pointer[time.Time]
@@ -45,9 +43,7 @@ type Monitor struct {
 
 // New returns a Monitor that has only the metrics of the Go runtime and the process.
 func New() *Monitor {
-	m := &Monitor{
-		registry: prometheus.NewRegistry(), scrapes: make(chan chan<- Reading), slots: make(chan struct{}, maxScrapes),
-	}
+	m := &Monitor{registry: prometheus.NewRegistry(), scrapes: make(chan chan<- Reading)}
 	m.Register(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -103,14 +99,13 @@ func (m *Monitor) probes() http.Handler {
 	return mux
 }
 
-func (m *Monitor) scrape(w http.ResponseWriter, r *http.Request) {
-	select {
-	case m.slots <- struct{}{}:
-		defer func() { <-m.slots }()
-	default:
-		http.Error(w, "too many scrapes at once", http.StatusTooManyRequests)
+func (m *Monitor) scrape(unbounded http.ResponseWriter, r *http.Request) {
+	w := m.slots.take(unbounded)
+	if w == nil {
+		http.Error(unbounded, "too many scrapes at once", http.StatusTooManyRequests)
 		return
 	}
+	defer m.slots.release(w)
 	readings, err := m.readings(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
