@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -12,19 +11,14 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
 )
 
-const (
-	defaultWait = 2 * time.Minute
-	// Between two looks the API server gets a second's rest, or on a large cluster twice as long as a look takes.
-	leastRest  = time.Second
-	restFactor = 2
-)
+const defaultWait = 2 * time.Minute
 
 type statusFlags struct {
 	*connection
 	format      *outputFormat
 	watch, wait bool
 	limit       time.Duration
-	// shown is what a watch last printed.
+	// shown is what --watch last printed.
 	shown string
 }
 
@@ -57,7 +51,7 @@ an error.`,
 func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
 	switch given := f.cmd.Flags().Changed("timeout"); {
 	case given && !f.wait && !f.watch:
-		return misuseError{errors.New("--timeout needs --wait or --watch; --request-timeout limits a single look")}
+		return misuseError{errors.New("--timeout needs --wait or --watch; --request-timeout limits a single read")}
 	case given && f.limit <= 0:
 		return checkTimeout(f.limit, "2m")
 	case !given && f.wait:
@@ -69,101 +63,24 @@ func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
 	if f.wait || f.watch {
 		return f.follow(ctx, w)
 	}
-	status, err := f.read(ctx)
+	_, status, err := f.read(ctx)
 	if err != nil {
 		return err
 	}
 	return f.conclude(w, status)
 }
 
-func (f *statusFlags) read(ctx context.Context) (status *diagnose.Status, err error) {
+func (f *statusFlags) read(ctx context.Context) (snapshot *diagnose.Snapshot, status *diagnose.Status, err error) {
 	err = f.look(ctx, func(_ context.Context, s *diagnose.Snapshot) error {
 		// Whoever names Fairlead's own namespace means the install, and must not be told that no Service has a problem.
 		namespace := f.kubectl.Context.Namespace
 		if namespace == s.Namespace {
 			namespace = ""
 		}
-		status = new(s.Status(namespace))
+		snapshot, status = s, new(s.Status(namespace))
 		return s.Complete()
 	})
-	return status, err
-}
-
-// follow looks again and again. It rides out errors, since the cluster or the install may still be coming up.
-func (f *statusFlags) follow(ctx context.Context, w io.Writer) error {
-	if f.limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, f.limit)
-		defer cancel()
-	}
-	var last *diagnose.Status
-	trouble := errors.New("the cluster could not be read in that time")
-	for ctx.Err() == nil {
-		began := time.Now()
-		status, err := f.read(ctx)
-		switch {
-		case errors.As(err, new(misuseError)):
-			return err
-		case err != nil && ctx.Err() != nil:
-		case err != nil:
-			if f.watch && fmt.Sprint(trouble) != err.Error() {
-				printError(f.cmd.ErrOrStderr(), err)
-			}
-			last, trouble, f.shown = nil, err, ""
-		default:
-			if err := f.showChange(w, status); err != nil {
-				return err
-			}
-			last, trouble = status, nil
-		}
-		if f.wait && last != nil && last.Healthy {
-			break
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(leastRest, restFactor*time.Since(began))):
-		}
-	}
-	return f.finish(ctx, w, last, trouble)
-}
-
-// showChange prints a status that is being watched, unless it reads as the last one did.
-func (f *statusFlags) showChange(w io.Writer, status *diagnose.Status) error {
-	if !f.watch {
-		return nil
-	}
-	text, err := f.render(w, status)
-	if err != nil || text == f.shown {
-		return err
-	}
-	f.shown = text
-	if *f.format == formatText && isTerminal(w) {
-		text = clearScreen + text
-	} else if *f.format == formatText {
-		text = "--- " + time.Now().Format(time.DateTime) + "\n" + text
-	}
-	_, err = io.WriteString(w, text)
-	return err
-}
-
-func (f *statusFlags) finish(ctx context.Context, w io.Writer, last *diagnose.Status, trouble error) error {
-	switch {
-	case !f.wait && errors.Is(ctx.Err(), context.Canceled):
-		return nil
-	case last == nil:
-		return fmt.Errorf("stopped waiting: %w", trouble)
-	case !f.watch:
-		if err := f.print(w, last); err != nil {
-			return err
-		}
-	}
-	switch {
-	case last.Healthy:
-		return nil
-	case f.wait:
-		return fmt.Errorf("stopped waiting: %s", last.Problems[0])
-	}
-	return errProblems
+	return snapshot, status, err
 }
 
 func (f *statusFlags) conclude(w io.Writer, status *diagnose.Status) error {

@@ -141,6 +141,17 @@ func (c commandLab) follows(t *testing.T) {
 
 	watch, wait := c.StartFairlead("status", "--watch"), c.StartFairlead("status", "--wait")
 	watch.WaitLog("default/late", "NoEndpoints")
+	// Of all the lab's programs, only the command line lists Deployments.
+	reads := func() string {
+		return c.Shell(`kubectl get --raw /metrics | grep '^apiserver_request_total.*"deployments".*"LIST"'`)
+	}
+	c.Wait("three seconds in which neither reads the cluster", func() error {
+		before := reads()
+		if time.Sleep(3 * time.Second); reads() != before {
+			return fmt.Errorf("the count has risen from %s", before)
+		}
+		return nil
+	})
 	c.Holds(2*time.Second, "the wait to go on", func() error {
 		if !wait.Running() {
 			return fmt.Errorf("it has printed %s", wait.Log())
