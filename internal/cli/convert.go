@@ -26,7 +26,7 @@ The objects go to standard output, and problems to standard error. After an erro
 	}
 	format := cmd.Flags().StringP("output", "o", "yaml", "output format: yaml or json")
 	namespace := addFilesNamespaceFlag(cmd, "",
-		"the namespace of the new objects (default: that of the old ones, or "+config.DefaultNamespace+")")
+		"the `namespace` of the new objects (default: that of the old ones, or "+config.DefaultNamespace+")")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *format != "yaml" && *format != string(formatJSON) {
 			return misuseError{fmt.Errorf("invalid argument %q for --output: use yaml or json", *format)}
@@ -35,7 +35,7 @@ The objects go to standard output, and problems to standard error. After an erro
 		if err != nil {
 			return err
 		}
-		out, problems := convert.Files(string(*namespace), files)
+		out, problems := convert.Files(*namespace, files)
 		printProblems(cmd.ErrOrStderr(), problems)
 		switch {
 		case config.Failed(problems):

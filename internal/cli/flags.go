@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
 // addCheckedFlag declares a string flag that refuses what check refuses. Its default is what value holds now.
@@ -16,6 +18,12 @@ func addCheckedFlag[T ~string](cmd *cobra.Command, value *T, name, short, usage 
 		return check(text)
 	})
 	cmd.Flags().Lookup(name).DefValue = string(*value)
+}
+
+// addFilesNamespaceFlag declares -n, with a default, for a command that asks no cluster.
+func addFilesNamespaceFlag(cmd *cobra.Command, namespace, usage string) *string {
+	addCheckedFlag(cmd, &namespace, "namespace", "n", usage, install.CheckNamespace)
+	return &namespace
 }
 
 // outputFormat is the value of the -o flag.

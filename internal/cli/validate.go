@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/config/gitops"
@@ -32,13 +31,13 @@ kustomize, Flux or SOPS has yet to complete is counted as unchecked, with the co
 		Args: needFiles,
 	}
 	format := addOutputFlag(cmd)
-	namespace := addFilesNamespaceFlag(cmd, config.DefaultNamespace, "the namespace that Fairlead is installed in")
+	namespace := addFilesNamespaceFlag(cmd, config.DefaultNamespace, "the `namespace` that Fairlead is installed in")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files, err := readFiles(args, cmd.InOrStdin())
 		if err != nil {
 			return err
 		}
-		report := gitops.Check(string(*namespace), files)
+		report := gitops.Check(*namespace, files)
 		if *format == formatJSON {
 			err = printJSON(cmd.OutOrStdout(), validationOf(report))
 		} else {
@@ -56,26 +55,6 @@ func needFiles(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return fmt.Errorf("name a file, a directory, or %q for standard input", "-")
 	}
-	return nil
-}
-
-// namespaceName is the value of a flag that names a namespace.
-type namespaceName string
-
-func addFilesNamespaceFlag(cmd *cobra.Command, initial namespaceName, usage string) *namespaceName {
-	cmd.Flags().VarP(&initial, "namespace", "n", usage)
-	return &initial
-}
-
-func (n *namespaceName) String() string { return string(*n) }
-
-func (n *namespaceName) Type() string { return "name" }
-
-func (n *namespaceName) Set(text string) error {
-	if len(validation.IsDNS1123Label(text)) > 0 {
-		return fmt.Errorf("use at most 63 lower-case letters, digits and %q", "-")
-	}
-	*n = namespaceName(text)
 	return nil
 }
 
