@@ -16,9 +16,11 @@
     tarball: "fairlead-image-linux-{{ platforms[ansible_facts.architecture] }}.tar"
     k3s: "{{ k3s_folder.stat.exists }}"
     # k3s imports this folder again at each start.
-    image_folder: "{{ fairlead_image_folder | default('/var/lib/rancher/k3s/agent/images' if k3s else '/var/lib/fairlead') }}"
+    image_folder: >-
+      {{ fairlead_image_folder | default('/var/lib/rancher/k3s/agent/images' if k3s else '/var/lib/fairlead') }}
     ctr: "{{ fairlead_ctr | default('k3s ctr' if k3s else 'ctr') }}"
-    kubectl: "{{ fairlead_kubectl | default('k3s kubectl' if k3s else 'kubectl --kubeconfig /etc/kubernetes/admin.conf') }}"
+    kubectl: >-
+      {{ fairlead_kubectl | default('k3s kubectl' if k3s else 'kubectl --kubeconfig /etc/kubernetes/admin.conf') }}
     server: "{{ fairlead_server | default((groups.master | default(groups.kube_control_plane)) | first) }}"
   environment:
     PATH: "{{ fairlead_path | default('/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin') }}"
@@ -26,7 +28,9 @@
   tasks:
     - name: Check the pool and render the manifest
       ansible.builtin.command:
-        argv: "{{ [fairlead_cli | default(checkout ~ '/bin/fairlead'), 'manifests', '--pool', fairlead_pool] + fairlead_flags | default([]) }}"
+        argv: >-
+          {{ [fairlead_cli | default(checkout ~ '/bin/fairlead'), 'manifests', '--pool', fairlead_pool]
+          + fairlead_flags | default([]) }}
       delegate_to: localhost
       vars:
         ansible_become: false
@@ -48,7 +52,8 @@
 
     # Always, because the kubelet may have collected an image that an earlier run imported.
     - name: Import the image
-      ansible.builtin.shell: "{{ ctr }} --namespace k8s.io images import - < {{ (image_folder ~ '/' ~ tarball) | quote }}"
+      ansible.builtin.shell: >-
+        {{ ctr }} --namespace k8s.io images import - < {{ (image_folder ~ '/' ~ tarball) | quote }}
       changed_when: image.changed
 
     - name: Apply Fairlead and its pool

@@ -102,7 +102,9 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: "warning", instance: "a"}
-            exp_annotations: {summary: "a hears another host answer for a Service address. fairlead doctor gives its MAC."}
+            exp_annotations:
+              summary: >-
+                a hears another host answer for a Service address. fairlead doctor gives its MAC.
   - name: standing in outlasts an upgrade
     interval: 1m
     input_series:
@@ -114,7 +116,9 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: "warning", instance: "a"}
-            exp_annotations: {summary: "a keeps answering for another node's speaker, which is stuck or restarting in a loop."}
+            exp_annotations:
+              summary: >-
+                a keeps answering for another node's speaker, which is stuck or restarting in a loop.
   - name: many small failovers, but not one large one or pods that move
     interval: 1m
     input_series:
@@ -126,7 +130,9 @@ tests:
         eval_time: 55m
         exp_alerts:
           - exp_labels: {severity: "warning"}
-            exp_annotations: {summary: "Addresses keep failing over. Check the nodes' links, and the speakers' logs for the cause."}
+            exp_annotations:
+              summary: >-
+                Addresses keep failing over. Check the nodes' links, and the speakers' logs for the cause.
   - name: a warning stays
     interval: 1m
     input_series:
@@ -163,7 +169,9 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: "warning", instance: "a", peer: "192.0.2.1:179"}
-            exp_annotations: {summary: "a runs BGP with 192.0.2.1:179 without BFD, so a failure would take the hold time to notice."}
+            exp_annotations:
+              summary: >-
+                a runs BGP with 192.0.2.1:179 without BFD, so a failure would take the hold time to notice.
   - name: a queue never empties
     interval: 1m
     input_series:

@@ -48,23 +48,27 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full in one family. Add addresses to it."
+          summary: >-
+            Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full in one family. Add addresses to it.
       - alert: FairleadAddressConflict
         expr: fairlead_layer2_conflicts > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} hears another host answer for a Service address. fairlead doctor gives its MAC."
+          summary: >-
+            {{ $labels.instance }} hears another host answer for a Service address. fairlead doctor gives its MAC.
       - alert: FairleadStandingIn
         expr: fairlead_layer2_standing_in > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} keeps answering for another node's speaker, which is stuck or restarting in a loop."
+          summary: >-
+            {{ $labels.instance }} keeps answering for another node's speaker, which is stuck or restarting in a loop.
       # It counts the minutes in which addresses moved, so that one failure is one, however many addresses it moves.
       - alert: FairleadAddressesFlapping
         expr: >-
-          count_over_time((sum(increase(fairlead_layer2_failovers_total{reason!="BetterCandidate"}[2m])) > 0)[30m:1m]) > 8
+          count_over_time(
+          (sum(increase(fairlead_layer2_failovers_total{reason!="BetterCandidate"}[2m])) > 0)[30m:1m]) > 8
         labels: {severity: warning}
         annotations:
           summary: Addresses keep failing over. Check the nodes' links, and the speakers' logs for the cause.
@@ -85,10 +89,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} runs BGP with {{ $labels.peer }} without BFD, so a failure would take the hold time to notice."
+          summary: >-
+            {{ $labels.instance }} runs BGP with {{ $labels.peer }} without BFD, so a failure would take the hold time
+            to notice.
       - alert: FairleadWritesStuck
         expr: min_over_time(fairlead_queue_depth{queue!="events"}[5m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot empty its {{ $labels.queue }} queue. Its log names the write that fails."
+          summary: >-
+            {{ $labels.instance }} cannot empty its {{ $labels.queue }} queue. Its log names the write that fails.
