@@ -18,6 +18,9 @@ const (
 	pathIntervalUp   = 10 * time.Second
 	// redialDelay is the wait after the engine has stopped dialling by itself. It equals GoBGP's idle hold time.
 	redialDelay = 5 * time.Second
+	// takeOverTime is how long after its start a session retries every rejection at once. The router may still hold
+	// this node's session with the program that is being replaced, and has no route from when that ends.
+	takeOverTime = time.Minute
 	// bfdDelayEstablished is how long BFD waits once BGP is up. FRR replaces its BFD session at that moment, and
 	// reports a failure if the old one was up.
 	bfdDelayEstablished = time.Second
@@ -66,6 +69,7 @@ type session struct {
 	path          path
 	pathCheckedAt time.Time
 	redialAt      time.Time
+	startedAt     time.Time
 	// bfdStartAt is when BFD is to start, or the zero Time while the router does not answer.
 	bfdStartAt time.Time
 
@@ -89,7 +93,7 @@ func newSession(node string, p *peer, log *slog.Logger, e engine, paths pathFind
 		node: node, peer: p, log: log, engine: e, paths: paths,
 		exporter: exporter{table: p.table, engine: e},
 		bfd:      bfdRunner{open: openBFD, log: log},
-		state:    gobgp.Idle, since: time.Now(),
+		state:    gobgp.Idle, since: time.Now(), startedAt: time.Now(),
 	}
 }
 
@@ -250,9 +254,9 @@ func (s *session) attemptFailed(failure gobgp.Failure) {
 	switch {
 	case !s.engine.Dialled():
 		s.redialAt = time.Now().Add(redialDelay)
-	case s.state == gobgp.Idle && failure.Message != s.whyFailing:
-		// A router that is starting rejects the first connection, so a new failure is retried at once. A repeated one
-		// waits out GoBGP's idle hold time.
+	case s.state == gobgp.Idle && (failure.Message != s.whyFailing || time.Since(s.startedAt) < takeOverTime):
+		// A router that is starting rejects the first connection, so a new failure is retried at once. After
+		// takeOverTime, a repeated one waits out GoBGP's idle hold time.
 		s.disconnect(failure.Message)
 	}
 	s.fail(failure.Message)

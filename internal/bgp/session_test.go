@@ -120,9 +120,21 @@ func TestLostSessionIsRedialledAtOnceAndRemembersWhy(t *testing.T) {
 	})
 }
 
+func TestEveryRejectionIsRetriedAtOnceWhileTheRouterMayHoldAnEarlierSession(t *testing.T) {
+	withSession(t, externalPeer(), func(f *fixture) {
+		f.start()
+		f.calls = nil
+		for range 3 {
+			f.engineFails(gobgp.Failure{Message: "rejected"})
+			f.expectCalls("disconnect", "dial")
+		}
+	})
+}
+
 func TestOnlyANewFailureIsRetriedAtOnce(t *testing.T) {
 	withSession(t, externalPeer(), func(f *fixture) {
 		f.start()
+		f.wait(takeOverTime)
 		f.calls = nil
 		f.engineFails(gobgp.Failure{Message: "rejected"})
 		f.expectCalls("disconnect", "dial")
