@@ -1,4 +1,4 @@
-# The schemas of the chart's values that need more than the type of their default, by the last key of their path.
+# The schemas of the chart's values that need more than the type of their default, by their path or its last key.
 pool:
   type: [string, array]
   pattern: &range "^ *([0-9A-Fa-f:.]*[:.][0-9A-Fa-f:.]+(/[0-9]+)?( *[-–—] *[0-9A-Fa-f:.]+(/[0-9]+)?)?\
@@ -9,7 +9,9 @@ config:
   items: {type: object, required: [apiVersion, kind, metadata]}
 loadBalancerClass: {type: string, pattern: '^[\w./-]*$'}
 # "all" and "none" are MetalLB's.
-logLevel: {enum: [debug, info, warn, error, all, none, ""]}
+logLevel: {enum: [debug, info, warn, error, all, none]}
+controller.logLevel: &roleLevel {enum: [debug, info, warn, error, all, none, ""]}
+speaker.logLevel: *roleLevel
 
 repository: {type: string, pattern: '^[^\s@]+$'}
 tag: {type: string, pattern: '^(\w[\w.-]{0,127})?$'}
@@ -35,6 +37,19 @@ relabelings: *objects
 metricRelabelings: *objects
 extraEnv: {type: array, items: {type: object, required: [name], properties: {value: {type: string}}}}
 extraArgs: {type: array, items: {type: string}}
+
+livenessProbe: &probe
+  type: object
+  additionalProperties: false
+  properties:
+    enabled: {type: boolean}
+    initialDelaySeconds: {type: integer}
+    periodSeconds: {type: integer}
+    timeoutSeconds: {type: integer}
+    successThreshold: {type: integer}
+    failureThreshold: {type: integer}
+    terminationGracePeriodSeconds: {type: integer}
+readinessProbe: *probe
 
 maxUnavailable: &count {type: [integer, string], minimum: 0, pattern: '^([0-9]+%)?$'}
 minAvailable: *count

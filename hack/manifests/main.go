@@ -103,7 +103,8 @@ func chartFiles(root string) (files, error) {
 // marked to outlive helm uninstall, which would otherwise delete all configuration with them.
 func chartCRDs() ([]byte, error) {
 	const (
-		start       = "{{- /* " + notice + " */}}\n{{- include \"fairlead.resolve\" . }}\n{{- if .Values.crds.enabled }}\n"
+		start = "{{- /* " + notice + " */}}\n" +
+			"{{- include \"fairlead.resolve\" . }}\n{{- if .Values.crds.enabled }}\n"
 		annotations = "\nmetadata:\n  annotations:\n"
 		keep        = "    {{- if eq .Release.Service \"Helm\" }}\n    helm.sh/resource-policy: keep\n    {{- end }}\n"
 	)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -28,10 +29,8 @@ func (c *chartValues) schema() ([]byte, error) {
 	root.Schema = "http://json-schema.org/draft-07/schema#"
 	for _, v := range c.own {
 		types[v.path] = jsonTypes[v.node.ShortTag()]
-		schema := constraints[v.path[strings.LastIndexByte(v.path, '.')+1:]]
-		if schema == nil {
-			schema = &jsonschema.Schema{Type: types[v.path]}
-		}
+		key := v.path[strings.LastIndexByte(v.path, '.')+1:]
+		schema := cmp.Or(constraints[v.path], constraints[key], &jsonschema.Schema{Type: types[v.path]})
 		if schema.Type == "integer" && schema.Minimum == nil {
 			schema.Minimum = new(0.0)
 		}

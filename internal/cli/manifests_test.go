@@ -70,6 +70,7 @@ func TestManifestsPrintNothingForBadInput(t *testing.T) {
 		{"--set=logLevel", "", 2, "not one assignment"},
 		{"--set=image.repository=a,logLevel=warn", "", 2, "not one assignment"},
 		{"--set=metrics.port=http", "", 2, "metrics.port: "},
+		{"--set=pool=lan", "", 2, `pool: "lan" is not of the right form`},
 		{"--set=pool=[", "", 2, "not YAML"},
 		{"--config=-", "", 1, "holds no object"},
 		{"--config=-", poolDocument("a", "other", "10.0.0.300"), 1, "<stdin>:5: error: IPAddressPool/a"},

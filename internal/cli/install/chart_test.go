@@ -255,8 +255,10 @@ func TestChartWithoutSpeakersOnlyAllocates(t *testing.T) {
 
 func TestChartRefusesMistakes(t *testing.T) {
 	for values, want := range map[string]string{
-		"pools: 10.0.0.1":                               "pools",
-		"pool: $RANGE":                                  "$RANGE",
+		"pools: 10.0.0.1": "pools",
+		"pool: $RANGE":    "$RANGE",
+		"logLevel: ''":    "logLevel",
+		"speaker: {livenessProbe: {periodSecond: 3}}": "periodSecond",
 		"logLevel: loud":                                "logLevel",
 		"image: {tag: a b}":                             "a b",
 		"speaker: {replicas: 2}":                        "replicas",

@@ -128,8 +128,12 @@ func (in *Install) mergedValues() ([]byte, error) {
 	return jsonpatch.MergePatch(in.base, own)
 }
 
-// schemaPlaces matches the start of the validator's error, which names each schema from the root down.
-var schemaPlaces = regexp.MustCompile(`^(?:validating (\S+): )+`)
+var (
+	// schemaPlaces matches the start of the validator's error, which names each schema from the root down.
+	schemaPlaces = regexp.MustCompile(`^(?:validating (\S+): )+`)
+	// patternMismatch matches its quotation of a regular expression, which would help no user.
+	patternMismatch = regexp.MustCompile(`pattern: (".*") does not match regular expression .*`)
+)
 
 func checkSchema(values []byte) error {
 	text, err := manifests.Sources.ReadFile("chart/values.schema.json")
@@ -149,6 +153,7 @@ func checkSchema(values []byte) error {
 		return nil
 	}
 	message := schemaPlaces.ReplaceAllString(err.Error(), "$1: ")
+	message = patternMismatch.ReplaceAllString(message, "$1 is not of the right form")
 	plain := strings.NewReplacer("/properties/", ".", "/additionalProperties", ".*", "/items", "[]", "root: ", "")
 	return fmt.Errorf("%s; the chart's README lists the values", strings.TrimPrefix(plain.Replace(message), "."))
 }
