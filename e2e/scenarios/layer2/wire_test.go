@@ -126,4 +126,17 @@ func TestAnswersAsAHostWould(t *testing.T) {
 		l.WaitOwner(web, owner)
 		owner.Speaker.WaitReady()
 	})
+
+	// Most scenarios rest on this check of the lab's, which would pass them all if it took silence for an answer.
+	l.Story(t, "Keeps fails while nobody answers", func(t *testing.T) {
+		owner.Speaker.Stop()
+		var log strings.Builder
+		passed := lab.Run(&log, func(inner lab.T) {
+			l.Use(inner)
+			l.Keeps(0, web, owner)
+		})
+		if passed || !strings.Contains(log.String(), "point to []") {
+			t.Errorf("it passed: %t, and said: %s", passed, &log)
+		}
+	})
 }
