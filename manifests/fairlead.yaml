@@ -2808,6 +2808,7 @@ spec:
             capabilities:
               add:
               - NET_RAW
+              - NET_ADMIN
               drop:
               - ALL
             readOnlyRootFilesystem: true

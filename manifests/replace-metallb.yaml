@@ -2855,6 +2855,7 @@ spec:
             capabilities:
               add:
               - NET_RAW
+              - NET_ADMIN
               drop:
               - ALL
             readOnlyRootFilesystem: true

@@ -111,6 +111,7 @@ func (p *page) story(s diagnose.ServiceExplanation) {
 	for _, announcement := range s.Announcements {
 		p.announcement(announcement)
 	}
+	p.handOvers(s.Addresses)
 }
 
 func (p *page) fix(fix string) {

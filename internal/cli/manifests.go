@@ -16,6 +16,7 @@ type manifestsFlags struct {
 	values, sets     []string
 	image, namespace string
 	replaceMetalLB   bool
+	netAdmin         bool
 	crds, rbac       bool
 }
 
@@ -27,7 +28,7 @@ func manifestsCommand() *cobra.Command {
 The configuration is checked first, and nothing is printed if it has an error.
 
 Every other setting is a value of the Helm chart, and MetalLB's values are accepted as the chart accepts them. --set
-wins over --values, and --pool and --image over both. Give the same ones again for each upgrade.`,
+wins over --values, and the other flags over both. Give the same ones again for each upgrade.`,
 		Example: `  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -
   fairlead manifests --values values.yaml | kubectl apply -f -
   fairlead manifests --set speaker.ignoreExcludeLB=true --set 'speaker.tolerations=[{operator: Exists}]'`,
@@ -45,6 +46,8 @@ wins over --values, and --pool and --image over both. Give the same ones again f
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVarP(&f.namespace, "namespace", "n", config.DefaultNamespace, "namespace to install in")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
+	flags.BoolVar(&f.netAdmin, "net-admin", true,
+		"give the speaker NET_ADMIN, so that connections survive a move and addresses answer ping")
 	flags.BoolVar(&f.crds, "crds", false, "print only the CustomResourceDefinitions")
 	flags.BoolVar(&f.rbac, "rbac", false, "print only the ServiceAccounts and their permissions")
 	for _, other := range []string{"pool", "config", "image", "replace-metallb"} {
@@ -124,6 +127,9 @@ func (f *manifestsFlags) addValues(cmd *cobra.Command, in *install.Install) erro
 		if err := in.AddValues(file); err != nil {
 			return err
 		}
+	}
+	if cmd.Flags().Changed("net-admin") {
+		f.sets = append(f.sets, fmt.Sprintf("speaker.netAdmin=%t", f.netAdmin))
 	}
 	for _, assignment := range f.sets {
 		if err := in.Set(assignment); err != nil {

@@ -124,3 +124,19 @@ speaker:
 		t.Errorf("a value of MetalLB's that has no effect gives the warnings %q", warnings)
 	}
 }
+
+func TestManifestsGiveNetAdminUnlessToldNotTo(t *testing.T) {
+	for args, want := range map[string]int{
+		"":                             1,
+		"--net-admin=false":            0,
+		"--set=speaker.netAdmin=false": 0,
+		"--set=speaker.netAdmin=false --net-admin":                                    1,
+		"--set=speaker.containerSecurityContext.capabilities.add=[NET_RAW,NET_ADMIN]": 1,
+	} {
+		code, manifest, errs := runManifests(t, "", strings.Fields(args)...)
+		got := strings.Count(manifest, "- NET_ADMIN\n")
+		if code != 0 || got != want || !strings.Contains(manifest, "- NET_RAW\n") {
+			t.Errorf("%q: exit code %d, and NET_ADMIN %d times; want %d\n%s", args, code, got, want, errs)
+		}
+	}
+}

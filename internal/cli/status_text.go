@@ -42,7 +42,7 @@ func (p *page) status(s *diagnose.Status) {
 	} else {
 		p.titledTable("SERVICE ADDRESS POOL PROTOCOL NODE LINK STATE", serviceRows(s.Services))
 	}
-	p.titledTable("SPEAKER STATE VERSION LINKS ANSWERS WARNINGS", speakerRows(s.Speakers))
+	p.titledTable("SPEAKER STATE VERSION LINKS ANSWERS HAND-OVER WARNINGS", speakerRows(s.Speakers))
 	if len(s.Sessions) > 0 {
 		p.titledTable("NODE PEER ADDRESS BGP SINCE ROUTES BFD", sessionRows(s.Sessions))
 	}
@@ -152,7 +152,7 @@ func speakerRows(speakers []diagnose.Speaker) (rows [][]span) {
 		rows = append(rows, []span{
 			{text: s.Node}, {s.State, shades[s.State]}, {text: orDash(s.Version)},
 			{text: orDash(firstFew(s.Links, maxShown))},
-			{text: strconv.Itoa(int(s.Announced))}, {reasons(s.Warnings), yellow},
+			{text: strconv.Itoa(int(s.Announced))}, handOverCell(s.HandOver), {reasons(s.Warnings), yellow},
 		})
 	}
 	return rows

@@ -134,3 +134,35 @@ func KernelAnswered(all, usable []Interface) map[netip.Addr]bool {
 	}
 	return answered
 }
+
+// Addresses returns the addresses of all interfaces.
+func Addresses(all []Interface) map[netip.Addr]bool {
+	addrs := map[netip.Addr]bool{}
+	for _, i := range all {
+		for _, prefix := range i.Addresses {
+			addrs[prefix.Addr()] = true
+		}
+	}
+	return addrs
+}
+
+// MainAddresses picks one of the host's addresses for each family in which it has a global one: that of an interface
+// with a default route if it can, since a CNI's come and go.
+func MainAddresses(all []Interface) (main []netip.Addr) {
+	for _, isFamily := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+		var best netip.Addr
+		bestIsDefault := false
+		for _, i := range all {
+			for _, prefix := range i.Addresses {
+				addr := prefix.Addr()
+				if isFamily(addr) && addr.IsGlobalUnicast() && (!best.IsValid() || (i.Default && !bestIsDefault)) {
+					best, bestIsDefault = addr, i.Default
+				}
+			}
+		}
+		if best.IsValid() {
+			main = append(main, best)
+		}
+	}
+	return main
+}

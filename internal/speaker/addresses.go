@@ -93,7 +93,9 @@ func (s *speaker) planPending(deadline time.Time) {
 		}
 		s.planLayer2(now, addr, a, holders)
 		s.planBGP(addr, a, holders)
+		s.answerLikeAHost(addr, a)
 		if len(holders) == 0 {
+			s.handOvers.Forget(addr)
 			delete(s.addresses, addr)
 		}
 	}

@@ -21,6 +21,8 @@ type host struct {
 	linkErrors []error
 	// kernelAnswered are the addresses for which the kernel answers, whoever is elected.
 	kernelAnswered map[netip.Addr]bool
+	// ownAddresses are those of all its interfaces, usable or not.
+	ownAddresses map[netip.Addr]bool
 }
 
 func (s *speaker) readMirror() {
@@ -48,14 +50,15 @@ func (s *speaker) refreshLinks() bool {
 		}
 	}
 	usable := layer2.Usable(s.interfaces, hints)
-	answered := layer2.KernelAnswered(s.interfaces, usable)
+	answered, own := layer2.KernelAnswered(s.interfaces, usable), layer2.Addresses(s.interfaces)
 	for addr := range s.addresses {
-		if answered[addr] != s.kernelAnswered[addr] {
+		if answered[addr] != s.kernelAnswered[addr] || own[addr] != s.ownAddresses[addr] {
 			s.pending[addr] = struct{}{}
 		}
 	}
 	was := s.links
-	s.kernelAnswered = answered
+	s.kernelAnswered, s.ownAddresses = answered, own
+	s.table.SetSelf(layer2.MainAddresses(s.interfaces))
 	s.links, s.linkErrors = s.wire.SetLinks(usable)
 	return !reflect.DeepEqual(was, s.links)
 }
@@ -68,7 +71,9 @@ func (s *speaker) rebuildCluster() {
 	if own := nodes[s.node]; own != nil && (own.Speaker != nil || s.machine != nil) {
 		// The API's copy of this speaker's own report and Lease may be behind.
 		current := *own
-		current.Speaker = &view.Speaker{Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel}
+		current.Speaker = &view.Speaker{
+			Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, HandOver: s.handsOver(),
+		}
 		current.Lease = view.LeaseHeld
 		nodes[s.node] = &current
 		if s.machine == nil {
@@ -78,6 +83,7 @@ func (s *speaker) rebuildCluster() {
 	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
 	s.router.SetCluster(s.cluster)
 	s.wire.SetNodes(s.cluster.Nodes)
+	s.handOvers.SetNodes(time.Now(), s.cluster.Nodes, s.links)
 	if s.machine != nil {
 		s.machine.SetNodes(time.Now(), s.cluster.Nodes)
 	}

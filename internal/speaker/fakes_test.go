@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -129,4 +130,24 @@ func (fakeRouter) Peers() []v1alpha1.Peer        { return nil }
 func (r fakeRouter) SetAddress(addr netip.Addr, _ []placement.Holder) map[view.Key][]string {
 	r.journal.add("route %s", addr)
 	return nil
+}
+
+type fakeTable struct {
+	journal *journal
+	off     *reason.Why
+	// announced holds the ports of each address that answers like a host.
+	announced map[netip.Addr][]view.Port
+}
+
+func (t *fakeTable) Unavailable() *reason.Why                        { return t.off }
+func (t *fakeTable) Inherited() []handover.Route                     { return nil }
+func (t *fakeTable) SetSelf([]netip.Addr)                            {}
+func (t *fakeTable) SetAnnounced(addr netip.Addr, ports []view.Port) { t.announced[addr] = ports }
+func (t *fakeTable) RemoveAnnounced(addr netip.Addr)                 { delete(t.announced, addr) }
+func (t *fakeTable) Prune()                                          {}
+
+func (t *fakeTable) HandOver(routes []handover.Route, _ handover.Neighbours) {
+	for _, route := range routes {
+		t.journal.add("pass %s to %s", route.Address, route.First)
+	}
 }

@@ -67,6 +67,7 @@ func (s *speaker) measure() monitor.Reading {
 		warned[w.Reason] = true
 	}
 	conflicts, byCause, sessions := len(s.problems.conflicts), maps.Clone(s.failovers.byCause), s.router.Measure()
+	handsOver, handOvers := s.handsOver(), s.handOversInProgress()
 
 	return func(page *metrics.Page) {
 		s.state.Measure(page)
@@ -80,6 +81,10 @@ func (s *speaker) measure() monitor.Reading {
 		}
 		for _, r := range slices.Sorted(maps.Keys(warned)) {
 			page.Add(metrics.Warnings, 1, string(r))
+		}
+		page.Add(metrics.HandOverEnabled, metrics.Bool(handsOver))
+		for _, h := range handOvers {
+			page.Add(metrics.HandOvers, float64(h.Count), h.From)
 		}
 		sessions(page)
 		s.wire.Measure(page)

@@ -24,6 +24,7 @@ func (s *speaker) noteOwnership(change election.Change) {
 		if change.Link != "" && change.Why.Reason != election.Resumed {
 			a.gained = &change.Why
 		}
+		s.answerLikeAHost(change.Address, a)
 		for _, h := range a.holders {
 			names = append(names, h.Key.String())
 			s.changed[h.Key] = struct{}{}

@@ -11,6 +11,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -24,6 +25,7 @@ type seams struct {
 	state   stateWriter
 	wire    wire
 	router  router
+	table   table
 }
 
 // clusterReader is a mirror.Mirror.
@@ -79,4 +81,15 @@ type router interface {
 	SetAddress(netip.Addr, []placement.Holder) map[view.Key][]string
 	Peers() []v1alpha1.Peer
 	Measure() func(*metrics.Page)
+}
+
+// table is a netfilter.Table.
+type table interface {
+	Unavailable() *reason.Why
+	Inherited() []handover.Route
+	SetSelf([]netip.Addr)
+	SetAnnounced(netip.Addr, []view.Port)
+	RemoveAnnounced(netip.Addr)
+	HandOver([]handover.Route, handover.Neighbours)
+	Prune()
 }

@@ -1,6 +1,6 @@
 // Package speaker is the role that runs on every node. Its one goroutine carries what Kubernetes says to the layer 2
 // election and to BGP, carries the election's frames to and from the wire, and reports what came of it.
-// The decisions are those of the packages placement, election and bgp.
+// The decisions are those of the packages placement, election, handover and bgp.
 package speaker
 
 import (
@@ -19,7 +19,10 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
+	"github.com/fairlead-lb/fairlead/internal/netfilter"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -54,6 +57,10 @@ type speaker struct {
 	machine  *election.Machine
 	rankings rankings
 
+	handOvers *handover.Tracker
+	// handOverOff is nil while the nftables rules are in force.
+	handOverOff *reason.Why
+
 	services  map[view.Key]*service
 	addresses map[netip.Addr]*address
 	// pending are the addresses whose plans are out of date.
@@ -73,6 +80,7 @@ func newSpeaker(options Options, log *slog.Logger, seams seams) *speaker {
 		options: options, node: options.Election.Node, log: log, seams: seams, failovers: newFailovers(),
 		services: map[view.Key]*service{}, addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
+		handOvers: handover.New(options.Election.Node, seams.table.Inherited()), handOverOff: seams.table.Unavailable(),
 	}
 }
 
@@ -83,16 +91,16 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
 	events := publish.NewEvents(m, node, reports.Backlogged)
 	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
-	wire, router := layer2.NewWire(log), bgp.New(node, log)
+	wire, router, table := layer2.NewWire(log), bgp.New(node, log), netfilter.Open(log, options.LBClass)
 	defer wire.Close()
 	s := newSpeaker(options, log, seams{
-		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router,
+		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router, table: table,
 	})
 	options.Monitor.Register(s.failovers.outages)
 	interfaces := make(chan []layer2.Interface)
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run} {
+	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run, table.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
 	group.Go(func() error { return router.Run(ctx) })
@@ -179,20 +187,24 @@ func (s *speaker) step() time.Time {
 	}
 	if !s.ready && s.machine.Settled() {
 		s.ready = true
+		s.table.Prune()
 		s.options.Monitor.MarkReady()
 		s.log.Info("ready", "node", s.node)
 	}
-	return s.machine.Wake()
+	return s.nextWake()
 }
 
 func (s *speaker) hear(h layer2.Heard) {
 	if s.machine != nil {
-		s.machine.Hear(time.Now(), h.Link, h.Frame)
+		now := time.Now()
+		s.hearForHandOver(now, h)
+		s.machine.Hear(now, h.Link, h.Frame)
 	}
 }
 
 // act carries out the election's decisions, those for the wire first.
 func (s *speaker) act(actions election.Actions) {
+	s.handOver(actions)
 	for _, e := range actions.Entries {
 		s.wire.Set(e.Address, e.Link, e.MAC)
 	}
@@ -216,7 +228,9 @@ func (s *speaker) refresh() {
 	if s.machine != nil {
 		s.machine.SetAPI(time.Now(), s.mirror.Reachable())
 	}
-	if len(s.linkErrors) > 0 && s.refreshLinks() {
+	handedOver := s.handsOver()
+	s.handOverOff = s.table.Unavailable()
+	if (len(s.linkErrors) > 0 && s.refreshLinks()) || s.handsOver() != handedOver {
 		s.rebuildCluster()
 	}
 	// Until the speaker is ready, a report from before its restart is the best that is known.

@@ -27,6 +27,7 @@ type rig struct {
 	mirror     *fakeMirror
 	reports    *fakeReports
 	wire       *fakeWire
+	table      *fakeTable
 	interfaces chan []layer2.Interface
 }
 
@@ -59,11 +60,12 @@ func withRig(t *testing.T, story func(*rig)) {
 		r.wire = &fakeWire{
 			journal: &r.journal, frames: make(chan layer2.Heard, 16), echoes: make(chan layer2.Heard, 16),
 		}
+		r.table = &fakeTable{journal: &r.journal, announced: map[netip.Addr][]view.Port{}}
 		options := Options{Election: election.DefaultOptions(), Monitor: monitor.New()}
 		options.Election.Node = "birch"
 		s := newSpeaker(options, slog.New(slog.DiscardHandler), seams{
 			mirror: r.mirror, reports: r.reports, events: fakeEvents{journal: &r.journal}, state: fakeState{},
-			wire: r.wire, router: fakeRouter{journal: &r.journal},
+			wire: r.wire, router: fakeRouter{journal: &r.journal}, table: r.table,
 		})
 		go s.loop(t.Context(), r.interfaces)
 		r.interfaces <- []layer2.Interface{card(lanLink(11))}

@@ -132,6 +132,9 @@ speaker:
   enabled: true
   # Announce from nodes that have the label node.kubernetes.io/exclude-from-external-load-balancers too.
   ignoreExcludeLB: false
+  # Add the NET_ADMIN capability, for nftables rules of the speaker's own. With them, connections survive the move of an
+  # address, and an address answers ping.
+  netAdmin: true
   # The DaemonSet's strategy. One node at a time leaves another speaker to answer in its place.
   updateStrategy:
     type: RollingUpdate

@@ -116,9 +116,9 @@ func TestServesOnLayer2(t *testing.T) {
 		})
 	})
 
-	l.Story(t, "the speaker has NET_RAW alone, and the controller nothing", func(t *testing.T) {
+	l.Story(t, "the speaker has NET_RAW and NET_ADMIN alone, and the controller nothing", func(t *testing.T) {
 		for role, want := range map[*lab.Role]string{
-			owner.Speaker: "0000000000002000",
+			owner.Speaker: "0000000000003000",
 			l.Controller:  "0000000000000000",
 		} {
 			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", role.PID()))

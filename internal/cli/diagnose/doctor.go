@@ -77,7 +77,7 @@ func (s *Snapshot) Examine(ctx context.Context) Report {
 	if len(s.Unread) > 0 {
 		return report
 	}
-	report.Advice = s.peerAdvice()
+	report.Advice = append(s.peerAdvice(), s.handOverAdvice()...)
 	ports, err := s.checkPorts(ctx)
 	if err != nil {
 		report.Unchecked = append(report.Unchecked, "the Services' ports: "+err.Error())

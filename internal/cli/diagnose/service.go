@@ -48,6 +48,8 @@ type Address struct {
 	Link string `json:"link,omitempty"`
 	// BGPNodes send its route over an established session.
 	BGPNodes []string `json:"bgpNodes,omitempty"`
+	// HandOver is nil unless one is in progress, or Node has none.
+	HandOver *AddressHandOver `json:"handOver,omitempty"`
 }
 
 func (s *Snapshot) service(v verdict.Verdict) Service {
@@ -78,6 +80,7 @@ func (s *Snapshot) service(v verdict.Verdict) Service {
 func (s *Snapshot) address(key view.Key, addr netip.Addr) Address {
 	owner, _ := s.evaluator.Owner(key, addr)
 	out := Address{Address: addr, Node: owner.Node, Link: owner.Link, BGPNodes: s.evaluator.Advertisers(key, addr)}
+	out.HandOver = s.addressHandOver(owner.Node, addr)
 	if pool := s.cluster.Config.PoolOf(addr); pool != nil {
 		out.Pool = pool.Name
 	}

@@ -45,6 +45,7 @@ type Snapshot struct {
 	api      *kube.Inspector
 	lbClass  string
 	speakers map[string]v1alpha1.SpeakerStatus
+	details  map[string]v1alpha1.SpeakerDetails
 
 	// These are what a controller that started now would decide.
 	evaluator *verdict.Evaluator
@@ -73,9 +74,9 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 	if err != nil {
 		s.Unread[speakersResource.GroupResource().String()] = err
 	}
-	s.speakers = map[string]v1alpha1.SpeakerStatus{}
+	s.speakers, s.details = map[string]v1alpha1.SpeakerStatus{}, map[string]v1alpha1.SpeakerDetails{}
 	for _, speaker := range speakers {
-		s.speakers[speaker.Name] = speaker.Status
+		s.speakers[speaker.Name], s.details[speaker.Name] = speaker.Status, speaker.Details()
 	}
 	for _, resource := range slices.Sorted(maps.Keys(s.Unread)) {
 		if err := unreachable(s.Unread[resource]); err != nil {

@@ -60,6 +60,8 @@ type Speaker struct {
 	Links     []string `json:"links"`
 	Announced int32    `json:"announced"`
 	Warnings  []Note   `json:"warnings"`
+	// HandOver is nil unless the speaker runs.
+	HandOver *SpeakerHandOver `json:"handOver,omitempty"`
 }
 
 // Session is a BGP session of a running speaker.
@@ -187,7 +189,7 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 	if !node.HasRunningSpeaker() {
 		return out
 	}
-	out.Announced = report.AnnouncedCount
+	out.Announced, out.HandOver = report.AnnouncedCount, s.speakerHandOver(node.Name)
 	for _, link := range report.Links {
 		out.Links = append(out.Links, link.Name)
 	}

@@ -79,6 +79,10 @@ var (
 			"the time from the first lost probe to the claim.")
 	StandingIn = speaker.add("fairlead_layer2_standing_in", Gauge,
 		"Addresses answered for on behalf of a node whose speaker is away.")
+	HandOverEnabled = speaker.add("fairlead_handover_enabled", Gauge,
+		"1 if connections survive when an address moves to the node.")
+	HandOvers = speaker.add("fairlead_handover_addresses", Gauge,
+		"Addresses of the node whose older connections it passes on to the node that they came from.", "from")
 	Conflicts = speaker.add("fairlead_layer2_conflicts", Gauge,
 		"Service addresses for which a host outside the cluster answers.")
 	Dropped = speaker.add("fairlead_layer2_frames_dropped_total", Counter,

@@ -81,6 +81,7 @@ controller:
 speaker:
   enabled: true
   ignoreExcludeLB: false
+  netAdmin: true
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:

@@ -125,6 +125,10 @@ spec:
   {{- end }}
   {{- end }}
   {{- $security := $role.containerSecurityContext }}
+  {{- if $role.netAdmin }}
+    {{- $added := append (or (index (or $security.capabilities dict) "add") list) "NET_ADMIN" | uniq }}
+    {{- $security = mergeOverwrite (deepCopy $security) (dict "capabilities" (dict "add" $added)) }}
+  {{- end }}
   {{- include "fairlead.fields" (list 2 (dict "resources" $role.resources "securityContext" $security)) }}
 {{- end }}
 
