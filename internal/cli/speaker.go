@@ -28,7 +28,7 @@ func speakerCommand() *cobra.Command {
 	flags.IntVar(&options.ProbeMisses, "probe-misses", options.ProbeMisses,
 		"unanswered probes in a row after which its addresses move")
 	flags.IntVar(&options.Rate, "announce-rate", options.Rate,
-		"most `frames` sent on one link in a second, answers aside")
+		"most ARP or NDP `frames` sent on one link in any second, answers aside")
 	flags.BoolVar(&options.StandIn, "stand-in", options.StandIn,
 		"answer for a node whose speaker is away, with that node's MAC")
 	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration,
@@ -54,8 +54,8 @@ func checkElection(o election.Options) error {
 		return fmt.Errorf("--probe-interval %s is out of range: use 10ms to 10s", o.ProbeInterval)
 	case o.ProbeMisses < 3 || o.ProbeMisses > 100:
 		return fmt.Errorf("--probe-misses %d is out of range: use 3 to 100", o.ProbeMisses)
-	case o.Rate < 50:
-		return fmt.Errorf("--announce-rate %d leaves no room beside the probes: use 50 or more", o.Rate)
+	case o.Rate < 10:
+		return fmt.Errorf("--announce-rate %d leaves no room beside the probes: use 10 or more", o.Rate)
 	case o.LeaseDuration < 2*time.Second || o.LeaseDuration%time.Second != 0:
 		return fmt.Errorf("--lease-duration %s cannot be used: give whole seconds, 2s or more", o.LeaseDuration)
 	}

@@ -99,7 +99,7 @@ func leadsToLAN(i Interface, all []Interface, hints Hints) bool {
 		return true
 	case containerName.MatchString(i.Name):
 		return false
-	case slices.Contains(hints.Named, i.Name):
+	case slices.Contains(hints.Named, i.Name), i.Type == "tuntap":
 		return true
 	case i.Type == "bridge":
 		return slices.ContainsFunc(all, func(port Interface) bool {
@@ -107,10 +107,12 @@ func leadsToLAN(i Interface, all []Interface, hints Hints) bool {
 			return port.Master == i.Index && isCard
 		})
 	case i.Type == "veth":
-		// The host's end of a pod's veth has no subnet.
-		return slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool {
-			return p.Addr().IsGlobalUnicast() && !p.IsSingleIP()
+		// The host's end of a pod's veth has no subnet. A container's card may have no address at all.
+		global := slices.DeleteFunc(slices.Clone(i.Addresses), func(p netip.Prefix) bool {
+			return !p.Addr().IsGlobalUnicast()
 		})
+		hasSubnet := slices.ContainsFunc(global, func(p netip.Prefix) bool { return !p.IsSingleIP() })
+		return hasSubnet || (len(global) == 0 && cardName.MatchString(i.Name))
 	}
 	return false
 }

@@ -77,8 +77,11 @@ func TestUsableLinks(t *testing.T) {
 			iface(1, "cilium_host", "veth", at("10.77.0.11/32")),
 		}, nil},
 		{"a virtual link that an advertisement names", []layer2.Interface{
-			iface(1, "zt0", "tuntap"), iface(2, "side", "veth"), iface(3, "zt1", "tuntap"),
+			iface(1, "zt0", "vxlan"), iface(2, "side", "veth"), iface(3, "zt1", "vxlan"),
 		}, []string{"zt0", "side"}},
+		{"a tap, or a veth with a card's name, that has no address", []layer2.Interface{
+			iface(1, "tap0", "tuntap"), iface(2, "eth1", "veth", at("fe80::1/64")), iface(3, "other", "veth"),
+		}, []string{"tap0", "eth1"}},
 	}
 	for _, test := range tests {
 		var got []string

@@ -3,6 +3,7 @@ package layer2
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -22,8 +23,20 @@ type Heard struct {
 type entry struct {
 	link string
 	mac  view.MAC
+	// further holds the answers on other links.
+	further map[string]view.MAC
 	// counts is nil if the MAC is zero.
 	counts *counts
+}
+
+func (e entry) links() []string { return slices.AppendSeq([]string{e.link}, maps.Keys(e.further)) }
+
+// answerOn returns the MAC with which to answer on a link, or zero.
+func (e entry) answerOn(link string) view.MAC {
+	if link == e.link {
+		return e.mac
+	}
+	return e.further[link]
 }
 
 // heardBuffer holds two seconds of another speaker's frames at the default rate.
@@ -78,7 +91,7 @@ func (w *Wire) SetLinks(usable []Interface) (open []view.Link, failed []error) {
 			}
 			w.ports[i.Name] = p
 			w.table.Range(func(addr, line any) bool {
-				if line.(entry).link == i.Name {
+				if slices.Contains(line.(entry).links(), i.Name) {
 					w.subscribe(addr.(netip.Addr), i.Name, 1)
 				}
 				return true
@@ -95,20 +108,25 @@ func (w *Wire) Close() {
 	w.tasks.Wait()
 }
 
-// Set says on which link an address is of interest, if any, and with which MAC to answer for it there, if any.
-func (w *Wire) Set(addr netip.Addr, link string, mac view.MAC) {
+// Set says on which link an address is of interest, if any, and with which MAC to answer for it there, if any, and on
+// further links.
+func (w *Wire) Set(addr netip.Addr, link string, mac view.MAC, further map[string]view.MAC) {
 	old, _ := w.lookup(addr)
-	switch {
-	case link == "":
-		w.table.Delete(addr)
-	case mac == view.MAC{}:
-		w.table.Store(addr, entry{link: link})
-	default:
-		w.table.Store(addr, entry{link, mac, cmp.Or(old.counts, &counts{})})
+	line := entry{link: link, mac: mac, further: further}
+	if mac != (view.MAC{}) {
+		line.counts = cmp.Or(old.counts, &counts{})
 	}
-	if old.link != link {
-		w.subscribe(addr, old.link, -1)
-		w.subscribe(addr, link, 1)
+	if link == "" {
+		w.table.Delete(addr)
+	} else {
+		w.table.Store(addr, line)
+	}
+	// Joining comes first, so that a link that stays does not leave its group meanwhile.
+	for _, name := range line.links() {
+		w.subscribe(addr, name, 1)
+	}
+	for _, name := range old.links() {
+		w.subscribe(addr, name, -1)
 	}
 }
 
@@ -169,9 +187,9 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 		return
 	}
 	line, tracked := w.lookup(f.Address)
-	if f.Kind == frame.Question && line.link == p.name && line.mac != (view.MAC{}) {
+	if mac := line.answerOn(p.name); f.Kind == frame.Question && mac != (view.MAC{}) {
 		line.counts.requests.Add(1)
-		if writeFrame(socket, f.Reply(p.mac, line.mac)) == nil {
+		if writeFrame(socket, f.Reply(p.mac, mac)) == nil {
 			line.counts.responses.Add(1)
 		}
 	}

@@ -27,7 +27,7 @@ func exchange(t *testing.T, f frame.Frame) (answer, passedOn frame.Frame) {
 		{Speaker: &view.Speaker{Links: []view.Link{{MAC: ownMAC}}}},
 		{Speaker: &view.Speaker{Links: []view.Link{{MAC: peerMAC, PortMACs: []view.MAC{peerPortMAC}}}}},
 	})
-	w.Set(f.Address, p.name, ownMAC)
+	w.Set(f.Address, p.name, ownMAC, nil)
 	raw, err := frame.Encode(f)
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -58,6 +59,12 @@ func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
 		}
 	}
 	return explanation
+}
+
+// WhyBehind says why a node is no candidate for an address, or not in the best tier. It is empty if it is.
+func (c *Cluster) WhyBehind(addr netip.Addr, holders []Holder, node string) string {
+	explanation := c.ExplainLayer2(addr, holders)
+	return cmp.Or(explanation.Out[node], explanation.Behind[node])
 }
 
 // ExplainBGP says what BGP makes of each advertisement and each node.
@@ -152,12 +159,16 @@ func whyNoEndpoint(holders []Holder) string {
 // behind names the first of compareTier's criteria by which a node loses to the best.
 func behind(s, best scoredNode) string {
 	switch {
+	case s.fault != nil && best.fault == nil:
+		return s.fault.Detail
 	case s.ready != best.ready:
 		return "the node is not Ready"
 	case s.health != best.health:
 		return "its endpoints are terminating"
 	case s.onSubnet != best.onSubnet:
 		return "its link is not on the address's subnet"
+	case len(s.further) != len(best.further):
+		return "it reaches fewer of the networks on which the address is answered"
 	}
 	return fmt.Sprintf("its preferredNodeSelectors weight is %d, against %d", s.weight, best.weight)
 }

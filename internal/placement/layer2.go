@@ -15,7 +15,7 @@ import (
 // Candidate is a node that may answer for an address.
 type Candidate struct {
 	Node string
-	// Link is the one interface on which it would answer.
+	// Link is the interface on which it takes part in the election, and would answer.
 	Link string
 	// Tier is lower for better candidates, and the same for equal ones.
 	Tier int
@@ -31,6 +31,8 @@ type Layer2 struct {
 	// Lapsed would be candidates, in the same tiers, but that their speakers' Leases have run out. A speaker that
 	// has lost only the API server keeps what it still answers for.
 	Lapsed []Candidate
+	// FurtherLinks holds, for the candidates that have any, the other interfaces on which they would answer.
+	FurtherLinks map[string][]string
 	// Carrier names the node that has the address on one of its own interfaces. Its kernel answers, so it is the only
 	// candidate. If it cannot serve the address, Refusal says why.
 	Carrier string
@@ -76,6 +78,7 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 
 	scored, furthest := c.score(addr, ads, holders)
 	verdict.Candidates, verdict.Lapsed = tiers(scored)
+	verdict.FurtherLinks = furtherLinksByNode(scored)
 	if len(verdict.Candidates) == 0 {
 		verdict.Refusal = noCandidate(furthest, addr, ads, holders)
 		return verdict
@@ -123,11 +126,14 @@ func (c *Cluster) carrierLink(name string, addr netip.Addr) (view.Link, bool) {
 
 type scoredNode struct {
 	node, link string
+	further    []string
 	live       bool
-	ready      bool
-	health     view.Health
-	onSubnet   bool
-	weight     int
+	// fault is nil unless the node is known not to serve its addresses.
+	fault    *reason.Why
+	ready    bool
+	health   view.Health
+	onSubnet bool
+	weight   int
 }
 
 // score returns the candidates, best first, and the last requirement that any node failed.
@@ -167,15 +173,18 @@ func (c *Cluster) scoreNode(
 	}
 	return scoredNode{
 		node: node.Name, link: link.Name, live: node.HasRunningSpeaker(), ready: node.Ready, health: health,
-		onSubnet: onSubnet(link, addr), weight: terms.weight,
+		onSubnet: onSubnet(link, addr), weight: terms.weight, fault: c.faults[node.Name],
+		further: c.furtherLinks(node, link, addr, terms),
 	}, allMet
 }
 
 func compareTier(a, b scoredNode) int {
 	return cmp.Or(
+		trueFirst(a.fault == nil, b.fault == nil),
 		trueFirst(a.ready, b.ready),
 		cmp.Compare(b.health, a.health),
 		trueFirst(a.onSubnet, b.onSubnet),
+		cmp.Compare(len(b.further), len(a.further)),
 		cmp.Compare(b.weight, a.weight),
 	)
 }
@@ -230,7 +239,7 @@ func termsFor(node *view.Node, ads []config.L2Advertisement) (t terms, selected 
 	return t, selected
 }
 
-// chooseLink picks the one link on which a node would answer. A link on the address's subnet that has lost carrier
+// chooseLink picks the main link on which a node would answer. A link on the address's subnet that has lost carrier
 // rules out those off it: they lead to another network, where answering would help nobody.
 func chooseLink(links []view.Link, addr netip.Addr, t terms) (view.Link, bool) {
 	var best view.Link

@@ -47,6 +47,9 @@ type Cluster struct {
 	byName        map[string]*view.Node
 	ignoreExclude bool
 	reserved      map[netip.Addr]Reservation
+	// subnets are those of all speakers' links.
+	subnets []netip.Prefix
+	faults  map[string]*reason.Why
 }
 
 // NewCluster indexes the nodes for placement.
@@ -59,7 +62,8 @@ func NewCluster(cfg *config.Config, nodes map[string]*view.Node) *Cluster {
 			c.ignoreExclude = false
 		}
 	}
-	c.reserved = reservations(c.Nodes)
+	c.reserved, c.faults = reservations(c.Nodes), credibleFaults(c.Nodes)
+	c.subnets = subnetsOf(c.Nodes)
 	return c
 }
 

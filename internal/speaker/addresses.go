@@ -87,10 +87,7 @@ func (s *speaker) planPending(deadline time.Time) {
 		}
 		delete(s.pending, addr)
 		a := s.addresses[addr]
-		holders := make([]placement.Holder, len(a.holders))
-		for i, h := range a.holders {
-			holders[i] = placement.Holder{Service: h.Service, Endpoints: h.endpoints}
-		}
+		holders := s.holdersOf(addr, a)
 		s.planLayer2(now, addr, a, holders)
 		s.planBGP(addr, a, holders)
 		s.answerLikeAHost(addr, a)
@@ -99,6 +96,14 @@ func (s *speaker) planPending(deadline time.Time) {
 			delete(s.addresses, addr)
 		}
 	}
+}
+
+func (s *speaker) holdersOf(addr netip.Addr, a *address) []placement.Holder {
+	holders := make([]placement.Holder, len(a.holders))
+	for i, h := range a.holders {
+		holders[i] = placement.Holder{Service: h.Service, Endpoints: h.endpoints}
+	}
+	return holders
 }
 
 func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders []placement.Holder) {
@@ -130,6 +135,8 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 	plan := election.Plan{
 		HashKey:       a.holders[0].Addresses[0],
 		Candidates:    s.rankings.share(slices.Concat(verdict.Candidates, verdict.Lapsed)),
+		FurtherLinks:  verdict.FurtherLinks,
+		Port:          testPort(holders),
 		KernelsAnswer: s.kernelAnswered[addr],
 	}
 	// The reports on one holder do for all, and keep the records to one a node.

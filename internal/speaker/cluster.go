@@ -22,7 +22,8 @@ type host struct {
 	// kernelAnswered are the addresses for which the kernel answers, whoever is elected.
 	kernelAnswered map[netip.Addr]bool
 	// ownAddresses are those of all its interfaces, usable or not.
-	ownAddresses map[netip.Addr]bool
+	ownAddresses     map[netip.Addr]bool
+	kubeProxyHealthy bool
 }
 
 func (s *speaker) readMirror() {
@@ -73,6 +74,10 @@ func (s *speaker) rebuildCluster() {
 		current := *own
 		current.Speaker = &view.Speaker{
 			Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, HandOver: s.handsOver(),
+		}
+		if own.Speaker != nil {
+			// Faults count from when they are published, so that all nodes rank alike.
+			current.Speaker.Faults = own.Speaker.Faults
 		}
 		current.Lease = view.LeaseHeld
 		nodes[s.node] = &current

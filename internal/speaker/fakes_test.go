@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -102,7 +103,7 @@ func (w *fakeWire) SetLinks(usable []layer2.Interface) (open []view.Link, failed
 	return open, nil
 }
 
-func (w *fakeWire) Set(addr netip.Addr, link string, mac view.MAC) {
+func (w *fakeWire) Set(addr netip.Addr, link string, mac view.MAC, _ map[string]view.MAC) {
 	switch {
 	case link == "":
 		w.journal.add("forget %s", addr)
@@ -151,3 +152,10 @@ func (t *fakeTable) HandOver(routes []handover.Route, _ handover.Neighbours) {
 		t.journal.add("pass %s to %s", route.Address, route.First)
 	}
 }
+
+// idleChecker finds nothing out.
+type idleChecker struct{}
+
+func (idleChecker) Start(liveness.Test)             {}
+func (idleChecker) Results() <-chan liveness.Result { return nil }
+func (idleChecker) KubeProxy() <-chan bool          { return nil }

@@ -20,6 +20,12 @@ func (s *speaker) noteOwnership(change election.Change) {
 	s.failovers.count(change)
 	var names []string
 	if a := s.addresses[change.Address]; a != nil {
+		if change.Why.Reason == election.BetterCandidate {
+			// The election knows the tiers, and placement what they come from.
+			if why := s.cluster.WhyBehind(change.Address, s.holdersOf(change.Address, a), change.From); why != "" {
+				change.Why.Detail += ": " + why
+			}
+		}
 		a.link, a.gained = change.Link, nil
 		if change.Link != "" && change.Why.Reason != election.Resumed {
 			a.gained = &change.Why

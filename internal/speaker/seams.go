@@ -10,6 +10,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
@@ -25,6 +26,7 @@ type seams struct {
 	state   stateWriter
 	wire    wire
 	router  router
+	checker checker
 	table   table
 }
 
@@ -68,9 +70,16 @@ type wire interface {
 	Echoes() <-chan layer2.Heard
 	SetLinks([]layer2.Interface) (open []view.Link, failed []error)
 	SetNodes([]*view.Node)
-	Set(addr netip.Addr, link string, mac view.MAC)
+	Set(addr netip.Addr, link string, mac view.MAC, further map[string]view.MAC)
 	Send(link string, f frame.Frame)
 	Measure(*metrics.Page)
+}
+
+// checker is a forwarding.Checker.
+type checker interface {
+	Start(liveness.Test)
+	Results() <-chan liveness.Result
+	KubeProxy() <-chan bool
 }
 
 // router is a bgp.Router.

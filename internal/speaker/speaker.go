@@ -18,6 +18,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/forwarding"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/netfilter"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
@@ -93,14 +94,16 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
 	wire, router, table := layer2.NewWire(log), bgp.New(node, log), netfilter.Open(log, options.LBClass)
 	defer wire.Close()
+	checker := forwarding.NewChecker(log)
 	s := newSpeaker(options, log, seams{
 		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router, table: table,
+		checker: checker,
 	})
 	options.Monitor.Register(s.failovers.outages)
 	interfaces := make(chan []layer2.Interface)
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run, table.Run} {
+	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run, table.Run, checker.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
 	group.Go(func() error { return router.Run(ctx) })
@@ -141,6 +144,9 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 			s.hear(h)
 		case h := <-s.wire.Echoes():
 			s.hear(h)
+		case result := <-s.checker.Results():
+			s.machine.SetResult(time.Now(), result)
+		case s.kubeProxyHealthy = <-s.checker.KubeProxy():
 		case <-s.router.Changed():
 			s.reportSpeaker()
 		case <-refresh.C:
@@ -206,10 +212,13 @@ func (s *speaker) hear(h layer2.Heard) {
 func (s *speaker) act(actions election.Actions) {
 	s.handOver(actions)
 	for _, e := range actions.Entries {
-		s.wire.Set(e.Address, e.Link, e.MAC)
+		s.wire.Set(e.Address, e.Link, e.MAC, e.Further)
 	}
 	for _, t := range actions.Send {
 		s.wire.Send(t.Link, t.Frame)
+	}
+	for _, test := range actions.Tests {
+		s.checker.Start(test)
 	}
 	for _, change := range actions.Changes {
 		s.noteOwnership(change)
@@ -227,6 +236,7 @@ func (s *speaker) refresh() {
 	}
 	if s.machine != nil {
 		s.machine.SetAPI(time.Now(), s.mirror.Reachable())
+		s.machine.SetKubeProxy(time.Now(), s.kubeProxyHealthy)
 	}
 	handedOver := s.handsOver()
 	s.handOverOff = s.table.Unavailable()

@@ -72,6 +72,7 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 func (s *speaker) details() v1alpha1.SpeakerDetails {
 	details := v1alpha1.SpeakerDetails{PortMACs: map[string][]string{}, Deprecated: map[string][]string{}}
 	details.HandOver, details.HandOvers = s.handsOver(), s.handOversInProgress()
+	details.KubeProxyHealthy, details.Faults = s.kubeProxyHealthy, s.faults()
 	if why := s.handOverOff; why != nil {
 		details.HandOverOff = v1alpha1.Warning{Reason: string(why.Reason), Message: why.Message()}
 	}

@@ -163,8 +163,8 @@ func (e *Evaluator) layer2Problem(
 			Fix: "check its cable and switch port, or let the L2Advertisement use another interface or node",
 		}
 	}
-	if _, answered := e.Owner(key, addr); answered {
-		return nil
+	if owner, answered := e.Owner(key, addr); answered {
+		return e.cluster.Fault(owner.Node)
 	}
 	if c, reported := e.conflicts[addr]; reported && where.CheckConflict {
 		return c.waiting(assignment.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)

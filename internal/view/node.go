@@ -3,6 +3,9 @@ package view
 import (
 	"net"
 	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // Node is a Node together with its Speaker object and its speaker's Lease.
@@ -40,10 +43,13 @@ type Speaker struct {
 	// IgnoresExcludeLabel is true if it announces even from a node that is labelled as excluded from load balancers.
 	IgnoresExcludeLabel bool
 	// HandOver is true if connections survive when an address moves to its node.
-	HandOver  bool
-	Links     []Link
-	Conflicts []Conflict
-	Peers     []Peer
+	HandOver bool
+	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.
+	KubeProxyHealthy bool
+	Faults           []Fault
+	Links            []Link
+	Conflicts        []Conflict
+	Peers            []Peer
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.
@@ -74,6 +80,19 @@ type Link struct {
 	Gateways   []netip.Addr
 	// Default is true if a default route leaves through the interface.
 	Default bool
+}
+
+// SharesSubnet reports whether two links look like ends of one network.
+func (l Link) SharesSubnet(other Link) bool {
+	return slices.ContainsFunc(l.Addresses, func(p netip.Prefix) bool {
+		return p.Addr().IsGlobalUnicast() && slices.ContainsFunc(other.Addresses, p.Overlaps)
+	})
+}
+
+// Fault is a speaker's report that a node, its own or another, is up but does not serve its layer 2 addresses.
+type Fault struct {
+	Node string
+	Why  reason.Why
 }
 
 // Conflict is a speaker's report that a host outside the cluster answers for an address.

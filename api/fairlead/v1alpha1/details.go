@@ -19,10 +19,28 @@ type SpeakerDetails struct {
 	HandOverOff Warning `json:"handOverOff,omitzero"`
 	// HandOvers are those in progress on the node.
 	HandOvers []HandOver `json:"handOvers,omitempty"`
+	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.
+	KubeProxyHealthy bool `json:"kubeProxyHealthy,omitempty"`
+	// Faults are those that the speaker has found, on its own node or on others.
+	Faults []Fault `json:"faults,omitempty"`
 	// PortMACs holds, for each link on a bond, the other MACs that its frames can carry.
 	PortMACs map[string][]string `json:"portMACs,omitempty"`
 	// Deprecated holds, for each link, those of its IPv6 addresses whose preferred lifetime is over.
 	Deprecated map[string][]string `json:"deprecated,omitempty"`
+}
+
+// Fault says that a node is up, but does not serve its layer 2 addresses.
+//
+// +kubebuilder:object:generate=false
+type Fault struct {
+	// Node has the fault.
+	Node string `json:"node"`
+	// Reason is a stable, CamelCase name for its kind.
+	Reason string `json:"reason"`
+	// Detail says what was seen.
+	Detail string `json:"detail"`
+	// Fix says what to do about it.
+	Fix string `json:"fix"`
 }
 
 // HandOver says that a node passes the packets of older connections on to the node that its addresses came from.

@@ -103,15 +103,16 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		web.WaitReady()
 	})
 
-	l.Story(t, "an owner that alone has lost the API server keeps its addresses", func(t *testing.T) {
-		owner := l.Owner(web)
-		conn, wire := l.Client.Dial(web), l.LAN.Capture()
-		undo := l.LAN.Partition(lab.Hosts(owner), []*lab.Host{l.Control})
-		l.Keeps(2*shortLease, web, owner)
+	l.Story(t, "an owner that alone has lost the API server yields when its Lease ends", func(*testing.T) {
+		first := l.Owner(web)
+		undo := l.LAN.Partition(lab.Hosts(first), []*lab.Host{l.Control})
+		l.Keeps(time.Second, web, first)
+		second := l.WaitOwner(web, first.Others()...)
+		l.Keeps(lab.Settling, web, second)
 		undo()
-		l.Keeps(lab.Settling, web, owner)
-		conn.MustEcho()
-		wire.MustNotHaveMoved(web, owner)
+		waitRecordedOwner(l, web, second, "eth0")
+		// The next story needs a third speaker whose Lease is held.
+		l.WaitWatched(second.NIC)
 	})
 
 	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(t *testing.T) {

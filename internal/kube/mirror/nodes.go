@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -83,6 +84,11 @@ func viewNode(node *corev1.Node) *view.Node {
 func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	details := speaker.Details()
 	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel, HandOver: details.HandOver}
+	v.KubeProxyHealthy = details.KubeProxyHealthy
+	for _, f := range details.Faults {
+		why := reason.Why{Reason: reason.Reason(f.Reason), Detail: f.Detail, Fix: f.Fix}
+		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: why})
+	}
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
 			v.Links = append(v.Links, viewLink(link, mac, details))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -13,6 +14,7 @@ import (
 type Actions struct {
 	Entries     []Entry
 	Send        []Transmission
+	Tests       []liveness.Test
 	Changes     []Change
 	Displaced   []Displacement
 	Transitions []Transition
@@ -25,6 +27,8 @@ type Entry struct {
 	Link string
 	// MAC is the answer. It is zero if this node only listens.
 	MAC view.MAC
+	// Further holds the answers on other links, by their names.
+	Further map[string]view.MAC
 }
 
 // Transmission is a frame to send.

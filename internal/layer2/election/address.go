@@ -1,6 +1,7 @@
 package election
 
 import (
+	"maps"
 	"net/netip"
 	"time"
 
@@ -23,8 +24,11 @@ type address struct {
 	announcer announcer
 	backoff   backoff
 
-	// watched is the owner, if this node is to take over from it. successor is the node to take over from this one.
-	watched, successor *liveness.Peer
+	// interest is what the monitor has been told of the address, on the link monitoredOn.
+	interest    liveness.Interest
+	monitoredOn *link
+	// steadyOn is the link among whose steady announcements it has a place.
+	steadyOn *link
 	// published is its line in the table of answers.
 	published Entry
 	// due is its next deadline, and timer its place in the Machine's timers.
@@ -89,23 +93,18 @@ func (a *address) moveTo(l *link, why reason.Why) state {
 	return listening{}
 }
 
-// monitorPeers tells the monitor which peers the address depends on: the owner to watch, or this node's successor.
-func (a *address) monitorPeers(watched, successor *liveness.Peer) {
-	if a.watched != watched {
-		if a.watched != nil {
-			a.watched.Unwatch(a.ip)
-		}
-		if watched != nil {
-			watched.Watch(a.ip)
-		}
+// monitor tells the monitor which peers the address depends on.
+func (a *address) monitor(interest liveness.Interest) {
+	interest.Target = netip.AddrPortFrom(a.ip, a.plan.Port)
+	if interest == a.interest && a.link == a.monitoredOn {
+		return
 	}
-	if a.successor != nil {
-		a.successor.CountAsSuccessor(-1)
+	if a.monitoredOn != nil {
+		a.monitoredOn.Remove(a.interest)
 	}
-	if successor != nil {
-		successor.CountAsSuccessor(1)
+	if a.interest, a.monitoredOn = interest, a.link; a.link != nil {
+		a.link.Add(interest)
 	}
-	a.watched, a.successor = watched, successor
 }
 
 // settle notes that this node has found out what it can about who has the address.
@@ -118,7 +117,7 @@ func (a *address) settle() {
 
 // publish brings the address's line in the table of answers up to date.
 func (a *address) publish() {
-	entry := Entry{Address: a.ip}
+	entry := Entry{Address: a.ip, Further: a.furtherAnswers()}
 	if a.link != nil {
 		entry.Link = a.link.Name
 	}
@@ -127,7 +126,12 @@ func (a *address) publish() {
 	} else if a.owned() {
 		entry.MAC = a.link.MAC
 	}
-	if entry != a.published {
+	sameFurther := maps.Equal(entry.Further, a.published.Further)
+	if !sameFurther && a.published.MAC == entry.MAC {
+		// The clients on a network that has just been added may remember another node.
+		a.announcer.hasten(a.m.now)
+	}
+	if !sameFurther || entry.Link != a.published.Link || entry.MAC != a.published.MAC {
 		a.published = entry
 		a.m.actions.Entries = append(a.m.actions.Entries, entry)
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// Announcements go on for good at this interval: they are how speakers know that an address still has its owner.
-const steadyInterval = 30 * time.Second
-
 // takeoverGaps are the times between the announcements that follow a claim. The first is short, because a client that
 // misses the claim is cut off until the next.
 var takeoverGaps = []time.Duration{
 	100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
 }
+
+// quickRepeats is the number of a takeover's repeats that fall within its first second.
+const quickRepeats = 2
 
 // newAddressGaps are for an address that has just been given out. No client waits for it, and every host on the LAN
 // pays for each broadcast, so it gets one repeat, for a cache that remembers an earlier holder.
@@ -27,7 +27,8 @@ const (
 	provokedInterval = 500 * time.Millisecond
 )
 
-// announcer sends an owner's gratuitous ARP or unsolicited advertisements: a quick run, and then steadily.
+// announcer sends an owner's gratuitous ARP or unsolicited advertisements: a quick run, and then those of
+// steady.go.
 type announcer struct {
 	// gaps are those of the run. They are nil while it is stopped.
 	gaps []time.Duration
@@ -37,7 +38,12 @@ type announcer struct {
 	// due is when to send the next. It is zero while one is queued.
 	due    time.Time
 	queued bool
+	// steadyTurn is true if the one that is queued is the steady announcement.
+	steadyTurn bool
 }
+
+// steady reports whether the run is over.
+func (n *announcer) steady() bool { return n.gaps != nil && n.sent > len(n.gaps) }
 
 func (n *announcer) start(now time.Time, gaps []time.Duration) {
 	*n = announcer{gaps: gaps, due: now, sentAt: n.sentAt}
@@ -78,17 +84,23 @@ func (a *address) sendAnnouncement() {
 	}
 	f := frame.Frame{Kind: frame.Announcement, Address: a.ip, MAC: l.MAC}
 	l.send(f)
-	gap := steadyInterval
-	if n.sent < len(n.gaps) {
-		gap = n.gaps[n.sent]
-		// While other addresses are still cut off, the few hosts that heed only a reply wait for the next announcement.
-		if a.ip.Is4() && (n.sent > 0 || !l.pacer.behind()) {
-			f.AsReply = true
-			l.send(f)
-		}
-	} else if now.Sub(n.sentAt) >= steadyInterval {
-		// A host that has since been given the address by hand speaks up only when asked.
-		l.send(l.ServiceQuestion(a.ip, view.MAC{}))
+	a.announceFurther(f)
+	// A few hosts heed only a reply. They get none while other addresses are still cut off, and none with the quickest
+	// repeats, which would make a failover's frames too many for a switch that inspects ARP.
+	if a.ip.Is4() && ((n.sent == 0 && !l.pacer.behind()) || (n.sent >= quickRepeats+1 && n.sent < len(n.gaps))) {
+		f.AsReply = true
+		l.send(f)
+		a.announceFurther(f)
 	}
-	n.queued, n.sent, n.sentAt, n.due = false, n.sent+1, now, now.Add(gap)
+	if n.steadyTurn && l.hasRoom() {
+		// A host that has since been given the address by hand speaks up only when asked.
+		l.send(l.DuplicateProbe(a.ip, view.MAC{}))
+	}
+	n.queued, n.steadyTurn, n.sentAt = false, false, now
+	if n.sent < len(n.gaps) {
+		n.due = now.Add(n.gaps[n.sent])
+	} else {
+		l.addSteady(a)
+	}
+	n.sent++
 }

@@ -28,8 +28,9 @@ func (b *backlog) empty() bool { return !b.all && len(b.queue) == 0 }
 func (m *Machine) readMonitor() {
 	output := m.monitor.Output()
 	for _, p := range output.Probes {
-		m.link(p.Link.Name).send(p.Frame)
+		m.link(p.Link.Name).transmit(p.Frame)
 	}
+	m.actions.Tests = append(m.actions.Tests, output.Tests...)
 	for _, e := range output.Events {
 		switch e.Kind {
 		case liveness.PeerStillUnheard:

@@ -82,16 +82,20 @@ func (s sighting) causeOfClaim(a *address) reason.Why {
 		return reason.Why{Reason: r, Detail: fmt.Sprintf("it moved from node %s, %s", p.Node.Name, what)}
 	}
 	switch tier := a.plan.tierOf(p.Node.Name); {
+	case p.Verdict() == liveness.NotForwarding:
+		return because(OwnerUnreachable, "through which connections stopped getting to the Service")
 	case p.Failed():
 		return because(OwnerUnreachable, "which stopped answering probes on "+a.link.Name)
-	case p.Down():
+	case p.LosesTraffic():
 		return because(OwnerUnreachable, "whose interface "+p.Name+" is down or gone")
+	case p.LeaseGone() && s.owner != nil && s.ownerAnswers():
+		return because(OwnerAbsent, "whose Lease ran out: it has lost the API server, or is dead")
 	case p.LeaseGone():
 		return because(OwnerAbsent, "whose speaker stayed away until its Lease ran out")
 	case tier == noTier:
-		return because(BetterCandidate, "which has no usable endpoint or is no longer selected")
+		return because(BetterCandidate, "which may no longer announce it")
 	case tier > a.tier:
-		return because(BetterCandidate, "which ranks lower by readiness, endpoints, subnet or preference")
+		return because(BetterCandidate, "which ranks lower")
 	}
 	return because(OwnerAbsent, "which no longer answers for it")
 }

@@ -55,6 +55,10 @@ var (
 	lostAPI      = toggle("lost API server", func(n *simNode) *bool { return &n.cutFromAPI })
 	apiOutage    = toggle("API outage", func(n *simNode) *bool { return &n.sim.api.down })
 	isolation    = toggle("port isolation", func(n *simNode) *bool { return &n.sim.portsIsolated })
+	ipFirewall   = toggle("firewall that drops IP", func(n *simNode) *bool { return &n.dropsIP })
+	lostRules    = toggle("lost rules", func(n *simNode) *bool { return &n.noRules })
+	noBroadcasts = toggle("filter on broadcasts", func(n *simNode) *bool { return &n.missesBroadcasts })
+	ipBlocked    = toggle("no IP between nodes", func(n *simNode) *bool { return &n.sim.noIPBetweenNodes })
 	deadGateway  = toggle("dead gateway", func(n *simNode) *bool { return &n.sim.noGateway })
 	crash        = fault{"crash", func(n *simNode) func() {
 		n.killSpeaker()
@@ -118,6 +122,7 @@ func (s *sim) inflict(faults []fault, victims []*simNode, span, longest time.Dur
 }
 
 var everyFault = []fault{
+	ipFirewall, lostRules, noBroadcasts, ipBlocked,
 	powerCut, pulledCable, blockedPort, sendFault, receiveFault, firewall, lostAPI, apiOutage, isolation, deadGateway,
 	crash, upgrade, stall, laggingView, partition, newRanking, newRanking, newService, lossOf(0.05), lossOf(0.6),
 }
@@ -133,8 +138,8 @@ func (s *sim) mustRecover() {
 	s.moves = nil
 	s.mustStayQuiet(35 * time.Second)
 	for _, n := range s.nodes {
-		if limit := s.options.Rate * 11 / 10; n.peak > limit {
-			s.failf("%v sent %d frames in a second, and may send %d", n, n.peak, limit)
+		if n.originated.peak > s.options.Rate {
+			s.failf("%v sent %d frames in a second, and may send %d", n, n.originated.peak, s.options.Rate)
 		}
 	}
 }
@@ -152,9 +157,9 @@ func (s *sim) mustStayQuiet(d time.Duration) {
 	for _, n := range s.nodes {
 		sent += n.sent
 	}
-	// Each address has at most two watchers and its owner probing, at 20 echoes and a question a second.
+	// Each address has at most two watchers and its owner probing, at 20 echoes and at most two questions a second.
 	streams := min(3*len(s.vips), len(s.nodes)*(len(s.nodes)-1))
-	if limit := (21*streams + 2*len(s.nodes) + len(s.vips)) * int(d.Seconds()); sent > limit {
+	if limit := (22*streams + 2*len(s.nodes) + len(s.vips)) * int(d.Seconds()); sent > limit {
 		s.failf("a quiet cluster sent %d frames in %v, and may send %d", sent, d, limit)
 	}
 }

@@ -43,7 +43,7 @@ func (o *ownership) losesTo(a *address, claim claimHeard) bool {
 		c.rival = claim.peer
 	}
 	if claim.answer {
-		if patience, limited := o.patience(a, claim.peer); limited && now.Sub(c.since) >= patience {
+		if now.Sub(c.since) >= o.patience(a, claim.peer) {
 			return true
 		}
 		a.endQuery()
@@ -55,35 +55,49 @@ func (o *ownership) losesTo(a *address, claim claimHeard) bool {
 	return false
 }
 
+// contestedBy reports whether this node owns the address, and a peer's speaker is asking as a rival would.
+func (a *address) contestedBy(p *liveness.Peer) bool {
+	return a.owned() && a.m.now.Sub(p.SpeakerAskedAt()) < 2*patienceStep
+}
+
 // ranksBelow reports whether this node's own view already says that a rival should have the address.
 func (a *address) ranksBelow(rival *liveness.Peer) bool {
-	return a.tier == noTier || (a.plan.tierOf(rival.Node.Name) < a.tier && !rival.Down())
+	return a.tier == noTier || (a.plan.tierOf(rival.Node.Name) < a.tier && !rival.LosesTraffic() && !rival.Unfit())
 }
 
 // patience is how long this node holds out against a rival. Neither can see the other's state, so each waits
-// according to its own, and the one with more cause for doubt yields before the other's time is up: first one that was
-// cut off, then one whose plan may be out of date. The hash alone orders equals, whose views of tiers may differ.
-func (o *ownership) patience(a *address, rival *liveness.Peer) (patience time.Duration, limited bool) {
-	steps := 4
+// according to its own, and the one with more cause for doubt yields before the other's time is up. The hash alone
+// orders equals, whose views of the tiers may differ.
+func (o *ownership) patience(a *address, rival *liveness.Peer) time.Duration {
+	var steps, stepsIfFirst time.Duration
 	switch {
 	case a.state.name() == Unverified || a.m.now.Sub(o.verifiedAt) < probation:
-		steps = 0
+		steps, stepsIfFirst = 0, 1
+	case rival.Unfit():
+		steps, stepsIfFirst = 12, 16
 	case !a.m.monitor.HasAPI():
-		steps = 2
+		steps, stepsIfFirst = 2, 3
+	default:
+		steps, stepsIfFirst = 4, 8
 	}
 	if a.plan.hashesFirst(a.m.options.Node, rival.Node.Name) {
-		steps++
+		return stepsIfFirst * patienceStep
 	}
-	return time.Duration(steps) * patienceStep, steps < 5
+	return steps * patienceStep
 }
 
 // yield leaves the address to another owner, which is presumed if only its record tells of it.
 func (a *address) yield(winner *liveness.Peer, presumed bool) state {
 	f := a.release(causeYielded(winner, presumed))
 	f.follow(a, winner, presumed)
-	if a.tier < a.plan.tierOf(winner.Node.Name) {
-		a.backoff.until = a.m.now.Add(min(longestBackoff, firstBackoff<<min(a.backoff.defeats, 4)))
-		a.backoff.defeats++
+	winner.DismissTests()
+	if a.tier < a.plan.tierOf(winner.Node.Name) || winner.Unfit() {
+		wait := min(longestBackoff, firstBackoff<<min(a.backoff.defeats, 4))
+		if winner.EchoesJustStopped() {
+			// A new firewall on this node may be why it lost, and each new attempt would cut clients off.
+			wait = longestBackoff
+		}
+		a.backoff = backoff{defeats: a.backoff.defeats + 1, until: a.m.now.Add(wait)}
 	}
 	// Asking makes the winner announce again, and shows at once if it has yielded too.
 	a.query.recheck = true

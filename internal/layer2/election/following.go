@@ -105,9 +105,9 @@ func (f following) review(a *address, current state) (state, event) {
 		place = a.placeInSuccession(f.owner)
 	}
 	if place < watchers && !f.owner.Removed() {
-		a.monitorPeers(f.owner, nil)
+		a.monitor(liveness.Interest{Owner: f.owner})
 	} else {
-		a.monitorPeers(nil, nil)
+		a.monitor(liveness.Interest{})
 	}
 	if a.link.NoCarrier {
 		a.query.cancel()
@@ -133,11 +133,11 @@ func (f following) standsIn(a *address, current state) (until time.Time, standsI
 		return time.Time{}, false
 	}
 	verdict := f.owner.Verdict()
-	if verdict == liveness.SpeakerAway && a.watched != nil && a.plan.tierOf(f.owner.Node.Name) != noTier {
+	if verdict == liveness.SpeakerAway && a.interest.Owner != nil && a.plan.tierOf(f.owner.Node.Name) != noTier {
 		return time.Time{}, true
 	}
 	s, standsIn := current.(standingIn)
-	if !standsIn || verdict == liveness.Unknown || verdict == liveness.Down {
+	if !standsIn || verdict == liveness.Unknown || f.owner.LosesTraffic() {
 		return time.Time{}, false
 	}
 	return earliest(s.until, a.m.now.Add(overlapTime)), true
@@ -148,7 +148,7 @@ func (f following) hearOwner(a *address, owner *liveness.Peer) state {
 	asked := a.query.open
 	a.endQuery()
 	f.follow(a, owner, false)
-	if owner.Down() {
+	if owner.LosesTraffic() {
 		// It is heard, so Kubernetes or the probes are behind, and need time.
 		f.notBefore = a.m.now.Add(retryInterval)
 	} else if asked && f.turnHasCome(a) {

@@ -16,10 +16,15 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 	case l == nil:
 	case f.Kind == frame.EchoReply:
 		l.HearEchoReply(f.Address)
+		if a != nil {
+			a.query.findings.echoed = true
+		}
 	case a == nil && f.Kind == frame.Answer:
 		l.noteSpeakerlessNode(f)
 		l.HearAnswer(f)
-	case a == nil || a.link != l || m.nodeWith(f.Src) == m.monitor.Self():
+	case m.nodeWith(f.Src) == m.monitor.Self():
+		l.hearOwnFrame(f)
+	case a == nil || a.link != l:
 	case f.Kind == frame.Question:
 		a.hearQuestion(f)
 	default:
@@ -62,6 +67,11 @@ func (a *address) hearClaim(f frame.Frame) {
 			p.SpeakerAnnounced()
 		}
 		m.readMonitor()
+		if f.Kind == frame.Answer && p.Unfit() && !a.contestedBy(p) {
+			// The answer may come from a switch's cache. Even if not, it is no reason to leave the address there.
+			a.query.findings.unfitOwner = p
+			return
+		}
 		a.handle(claimHeard{peer: p, answer: f.Kind == frame.Answer})
 	case sender != nil:
 		a.query.findings.standInFor = a.link.Peer(named, f.MAC)

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -11,8 +12,11 @@ import (
 // link is one of this node's own links: the monitor's view of it, and what the election adds.
 type link struct {
 	*liveness.Link
-	m     *Machine
-	pacer pacer
+	m      *Machine
+	pacer  pacer
+	steady steadyQueue
+	// hears are the MACs of this node's other links that are on the same network.
+	hears []view.MAC
 	// speakerless holds the names of the nodes that have no Speaker, by the MACs that they were heard to have.
 	speakerless        map[view.MAC]string
 	speakerlessAskedAt time.Time
@@ -27,9 +31,18 @@ func (m *Machine) updateLinks() {
 			l = &link{Link: monitored, m: m, speakerless: map[view.MAC]string{}}
 			l.pacer.rate = float64(m.options.Rate)
 		}
+		if l.NoCarrier {
+			// It may be plugged in elsewhere next.
+			l.hears = nil
+		}
 		links = append(links, l)
 	}
 	m.links = links
+}
+
+// has reports whether an address is the link's own.
+func (l *link) has(addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Addresses, func(p netip.Prefix) bool { return p.Addr() == addr })
 }
 
 func (m *Machine) link(name string) *link {
@@ -38,7 +51,7 @@ func (m *Machine) link(name string) *link {
 
 // linkFacing finds this node's link to the network of another node's link, or nil.
 func (m *Machine) linkFacing(other view.Link) *link {
-	if l := m.findLink(func(l *link) bool { return liveness.ShareSubnet(l.Link.Link, other) }); l != nil {
+	if l := m.findLink(func(l *link) bool { return l.SharesSubnet(other) }); l != nil {
 		return l
 	}
 	return m.link(other.Name)

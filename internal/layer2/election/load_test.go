@@ -53,11 +53,11 @@ func TestLoadDoesNotGrowWithNodesTimesAddresses(t *testing.T) {
 	for _, size := range [][2]int{{5, 40}, {5, 160}, {20, 40}, {20, 160}} {
 		nodes, addresses := size[0], size[1]
 		l := loadOf(t, nodes, addresses)
-		// A node probes two owners and its own successor, and asks two of them a question a second. An address is
-		// announced and asked for once in 30 s.
-		const probes = 3*20 + 2 + 1
+		// A node probes two owners and its own successor, and asks two of them a question a second, and everyone one in
+		// two seconds. An address is announced and asked for once in 30 s.
+		const probes = 3*20 + 2 + 1 + 1
 		steady := 2 * float64(addresses) / 30
-		if l.sent > probes+steady/float64(nodes) || l.heard > probes+2+steady {
+		if l.sent > probes+steady/float64(nodes) || l.heard > probes+2+steady+float64(nodes) {
 			t.Errorf(
 				"%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f",
 				nodes,

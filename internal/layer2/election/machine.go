@@ -21,8 +21,6 @@ type Options struct {
 	// Node is this node's name.
 	Node string
 	liveness.Options
-	// Rate bounds the frames sent on one link in a second.
-	Rate int
 	// StandIn lets this node answer with the MAC of an owner whose speaker is away.
 	StandIn bool
 }
@@ -36,9 +34,9 @@ func DefaultOptions() Options {
 			ProbeMisses:   4,
 			// This outlasts a crashed speaker's first restart, which the kubelet delays by 10 s.
 			LeaseDuration: 15 * time.Second,
+			// This announces a thousand addresses in a second, and is about 1% of the frames that 100 Mbit/s can carry.
+			Rate: 2000,
 		},
-		// This announces a thousand addresses in a second, and is about 1% of the frames that 100 Mbit/s can carry.
-		Rate:    2000,
 		StandIn: true,
 	}
 }
@@ -98,6 +96,19 @@ func (m *Machine) SetAPI(now time.Time, reachable bool) {
 	m.monitor.SetAPI(reachable)
 }
 
+// SetKubeProxy says whether this node's kube-proxy passes its health check.
+func (m *Machine) SetKubeProxy(now time.Time, healthy bool) {
+	m.advance(now)
+	m.monitor.SetKubeProxy(healthy)
+}
+
+// SetResult takes in the outcome of one of the Tests in Actions.
+func (m *Machine) SetResult(now time.Time, result liveness.Result) {
+	m.advance(now)
+	m.monitor.SetResult(result)
+	m.readMonitor()
+}
+
 // SetNodes says what Kubernetes knows of all nodes. For this node, pass its links as they are now.
 func (m *Machine) SetNodes(now time.Time, nodes []*view.Node) {
 	m.advance(now)
@@ -153,7 +164,7 @@ func (m *Machine) Tick(now time.Time) Actions {
 	m.wake = m.monitor.Wake()
 	for _, l := range m.links {
 		l.drain()
-		m.wake = earliest(m.wake, l.pacer.next(now))
+		m.wake = earliest(m.wake, l.nextDrain())
 	}
 	if len(m.timers) > 0 {
 		m.wake = earliest(m.wake, latest(now, m.timers[0].due))
@@ -196,5 +207,8 @@ func (m *Machine) StandingIn() int {
 	return count
 }
 
-// Warnings says where the wire cannot be trusted, and what follows from that.
+// Faults lists the nodes that this one has found to be up and not to serve their addresses.
+func (m *Machine) Faults() []view.Fault { return m.monitor.Faults() }
+
+// Warnings says which nodes do not serve, and where the wire cannot be trusted.
 func (m *Machine) Warnings() []reason.Why { return m.monitor.Warnings() }

@@ -3,6 +3,7 @@ package election
 import (
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
@@ -63,7 +64,7 @@ func (s owning) next(a *address, e event) (state, event) {
 		// The answer reaches the asker alone. Whatever made it ask may have left other speakers and hosts in doubt too.
 		a.announcer.hasten(a.m.now)
 	case queryEnded:
-		if next := a.yieldToStranger(e.stranger); next != nil {
+		if next := a.yieldToStranger(e.findings); next != nil {
 			return next, review{}
 		}
 		if !a.link.CutOff() && (e.recheck || s.contest.rival != nil) {
@@ -81,7 +82,7 @@ func (s owning) next(a *address, e event) (state, event) {
 
 func (s unverified) next(a *address, e event) (state, event) {
 	if e, ended := e.(queryEnded); ended {
-		if next := a.yieldToStranger(e.stranger); next != nil {
+		if next := a.yieldToStranger(e.findings); next != nil {
 			return next, review{}
 		}
 		if a.link.CutOff() {
@@ -104,7 +105,7 @@ func (s leaving) next(a *address, e event) (state, event) {
 			// It has announced nothing meanwhile, and a successor may have claimed unheard.
 			return unverified{}, review{}
 		}
-		a.monitorPeers(nil, a.firstSuccessor())
+		a.monitor(liveness.Interest{Successor: a.firstSuccessor()})
 	case claimHeard:
 		return a.yield(e.peer, false), review{}
 	case timeUp:
@@ -138,7 +139,7 @@ func (o *ownership) defend(a *address, e event) state {
 // review decides whether to go on owning the address, and when to ask next. It returns nil if the state stays.
 func (o *ownership) review(a *address) state {
 	now := a.m.now
-	a.monitorPeers(nil, a.firstSuccessor())
+	a.monitor(liveness.Interest{Owned: true, Successor: a.firstSuccessor()})
 	if rival := o.contest.rival; rival != nil && a.ranksBelow(rival) {
 		return a.yield(rival, false)
 	}

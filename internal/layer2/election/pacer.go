@@ -13,7 +13,8 @@ const burstTime = 100 * time.Millisecond
 // Waiting for a few tokens at once spares the speaker a wake-up for each frame.
 const pacerStep = 5 * time.Millisecond
 
-// pacer is a link's token bucket, and the addresses that wait for it. What ends an outage goes first.
+// pacer is a token bucket that spreads a link's budget over the second, and the addresses that wait for it.
+// What ends an outage goes first.
 type pacer struct {
 	rate, tokens float64
 	filled       time.Time
@@ -27,29 +28,41 @@ func (p *pacer) refill(now time.Time) {
 	p.filled = now
 }
 
-// next says when a waiting address can be served.
-func (p *pacer) next(now time.Time) time.Time {
-	if len(p.claims)+len(p.questions)+len(p.repeats) == 0 {
-		return time.Time{}
-	}
-	return now.Add(max(pacerStep, time.Duration((1-p.tokens)/p.rate*float64(time.Second))))
-}
-
 // behind reports whether the bucket lacks two frames for each claim that waits.
 func (p *pacer) behind() bool { return len(p.claims) > 0 && p.tokens < float64(2*len(p.claims)) }
 
-// drain sends what the bucket allows.
+// probeReserve is the part of the link's budget that addresses leave to the probes, so that a long queue neither blinds
+// the monitor nor delays a failover.
+func (l *link) probeReserve() int { return min(l.m.options.Rate*3/10, 32) }
+
+func (l *link) hasRoom() bool { return l.Spare() > l.probeReserve() }
+
+// drain sends what the bucket and the budget allow.
 func (l *link) drain() {
 	p := &l.pacer
 	p.refill(l.m.now)
+	l.queueSteady()
 	p.claims = l.serve(p.claims, (*address).sendAnnouncement)
 	p.questions = l.serve(p.questions, (*address).sendQuestion)
 	p.repeats = l.serve(p.repeats, (*address).sendAnnouncement)
 }
 
-// serve gives the addresses in a queue their turn while tokens last, and returns those that still wait.
+// nextDrain says when there is more to send.
+func (l *link) nextDrain() time.Time {
+	p, next := &l.pacer, l.steady.due
+	if len(p.claims)+len(p.questions)+len(p.repeats) > 0 {
+		refilled := l.m.now.Add(time.Duration((1 - p.tokens) / p.rate * float64(time.Second)))
+		next = earliest(next, latest(refilled, l.SpareAt(l.probeReserve())))
+	}
+	if next.IsZero() {
+		return next
+	}
+	return latest(next, l.m.now.Add(pacerStep))
+}
+
+// serve gives the addresses in a queue their turn while there is room, and returns those that still wait.
 func (l *link) serve(queue []*address, send func(*address)) []*address {
-	for ; len(queue) > 0 && l.pacer.tokens >= 1; queue = queue[1:] {
+	for ; len(queue) > 0 && l.pacer.tokens >= 1 && l.hasRoom(); queue = queue[1:] {
 		if a := queue[0]; a.link == l {
 			send(a)
 			a.schedule()
@@ -58,10 +71,15 @@ func (l *link) serve(queue []*address, send func(*address)) []*address {
 	return queue
 }
 
-// send transmits at once, and charges the bucket. Probes are sent without queueing, since a late probe would look like
-// a dead node; the debt that they can run up is capped, so that they cannot starve the addresses.
+// send transmits one of the election's own frames at once, if the budget allows.
 func (l *link) send(f frame.Frame) {
+	if l.Spend() {
+		l.pacer.tokens--
+		l.transmit(f)
+	}
+}
+
+func (l *link) transmit(f frame.Frame) {
 	f.Src = l.MAC
-	l.pacer.tokens = max(l.pacer.tokens-1, -1)
 	l.m.actions.Send = append(l.m.actions.Send, Transmission{Link: l.Name, Frame: f})
 }

@@ -13,8 +13,12 @@ type Plan struct {
 	HashKey netip.Addr
 	// Candidates include nodes whose Lease has run out: such a node keeps what its speaker still answers for.
 	Candidates []placement.Candidate
-	Records    []Record
-	Strangers  StrangerPolicy
+	// FurtherLinks holds, by node, the links on which it answers besides the one in Candidates.
+	FurtherLinks map[string][]string
+	Records      []Record
+	Strangers    StrangerPolicy
+	// Port is a TCP port of the address by which to test whether a node forwards, or 0.
+	Port uint16
 	// KernelsAnswer is true if every node's kernel answers for the address, so that answers name no owner.
 	KernelsAnswer bool
 }

@@ -3,6 +3,7 @@ package election
 import (
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -35,6 +36,11 @@ type findings struct {
 	standInFor     *liveness.Peer
 	// stranger is a MAC that no Speaker lists.
 	stranger view.MAC
+	// unfitOwner answered, but should not have the address.
+	unfitOwner *liveness.Peer
+	// asked is the MAC to which the questions went, or zero for everyone. echoed is true if an echo was answered.
+	asked  view.MAC
+	echoed bool
 }
 
 // startBy has a query start no later than t, unless one is open.
@@ -61,7 +67,7 @@ func (a *address) advanceQuery() event {
 	}
 	var e event
 	if !q.open {
-		*q, e = query{open: true, findings: findings{recheck: q.recheck}}, queryStarted{}
+		*q, e = query{open: true, findings: findings{recheck: q.recheck, asked: a.whomToAsk()}}, queryStarted{}
 	}
 	q.due, q.queued = time.Time{}, true
 	a.link.pacer.questions = append(a.link.pacer.questions, a)
@@ -70,8 +76,18 @@ func (a *address) advanceQuery() event {
 
 // sendQuestion is called when the pacer has room for a question that the address queued.
 func (a *address) sendQuestion() {
-	if q := &a.query; q.queued {
-		a.link.send(a.link.ServiceQuestion(a.ip, view.MAC{}))
-		q.queued, q.sent, q.due = false, q.sent+1, a.m.now.Add(questionInterval)
+	q, l := &a.query, a.link
+	if !q.queued {
+		return
 	}
+	if q.sent == 1 {
+		// One of the questions gets past anti-spoofing. hearStranger allows for the proxy ARP that it draws.
+		l.send(l.ServiceQuestion(a.ip, q.findings.asked))
+	} else {
+		l.send(l.DuplicateProbe(a.ip, q.findings.asked))
+	}
+	if q.findings.asked == nobody {
+		l.transmit(frame.Frame{Kind: frame.Echo, Address: a.ip})
+	}
+	q.queued, q.sent, q.due = false, q.sent+1, a.m.now.Add(questionInterval)
 }

@@ -49,7 +49,7 @@ func (a *address) self() placement.Candidate {
 
 // availablePeer returns the peer of a candidate that can be expected to claim the address, or nil.
 func (a *address) availablePeer(c placement.Candidate) *liveness.Peer {
-	if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.Down() && p.Node.Lease == view.LeaseHeld {
+	if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.LosesTraffic() && p.Node.Lease == view.LeaseHeld {
 		return p
 	}
 	return nil
@@ -96,7 +96,11 @@ func (a *address) recordedOwner() *liveness.Peer {
 		if !a.plan.recorded(c.Node) {
 			continue
 		}
-		if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.Down() && !p.LeaseGone() && a.plan.outranks(c, best) {
+		if p := a.link.PeerNamed(
+			c.Node,
+			c.Link,
+		); p != nil && !p.LosesTraffic() && !p.LeaseGone() &&
+			a.plan.outranks(c, best) {
 			owner, best = p, c
 		}
 	}
@@ -146,7 +150,7 @@ func (a *address) placeInSuccession(owner *liveness.Peer) int {
 func (a *address) canStandIn(n *liveness.Node, owner *liveness.Peer) bool {
 	return slices.ContainsFunc(n.Links, func(v view.Link) bool {
 		p := a.link.KnownPeer(v.MAC)
-		return !v.NoCarrier && liveness.ShareSubnet(v, owner.Link) && (p == nil || !p.Failed())
+		return !v.NoCarrier && v.SharesSubnet(owner.Link) && (p == nil || !p.Failed())
 	})
 }
 

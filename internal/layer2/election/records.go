@@ -2,6 +2,10 @@ package election
 
 import "github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 
+// A node whose questions are heard should settle a contest on the wire. If it has written this many records all the
+// same, over about 3 s, a switch keeps the two owners' questions about this address from each other.
+const recordsDespiteQuestions = 6
+
 // displacedRecords counts the records of one other node that an owner has had deleted, and names the last.
 type displacedRecords struct {
 	count  int
@@ -48,8 +52,10 @@ func (a *address) winnerByRecords(node string, records int) *liveness.Peer {
 		return p
 	case records < 2:
 		return nil
-	case (records < 3 && p.Heard() && !p.Failed()) || a.m.now.Sub(p.SpeakerTalkedAt()) < overlapTime:
+	case records < 3 && p.Heard() && !p.Failed():
 		// A node that can be heard settles this on the wire, and its second record may be a write that came late.
+		return nil
+	case records < recordsDespiteQuestions && a.m.now.Sub(p.SpeakerAskedAt()) < overlapTime:
 		return nil
 	}
 	p.ProvenAlive()

@@ -58,11 +58,11 @@ func (a *simAPI) start(s *sim) {
 func (s *sim) addAddress(strangers election.StrangerPolicy) netip.Addr {
 	i := len(s.vips)
 	vip := netip.AddrFrom4([4]byte{10, 77, byte(100 + i>>8), byte(i)})
-	if i%2 == 1 {
+	if i%2 == 1 && !s.ipv4Only {
 		vip = netip.AddrFrom16([16]byte{0: 0xfd, 1: 0x77, 14: byte(i >> 8), 15: byte(i)})
 	}
 	s.vips = append(s.vips, vip)
-	s.api.plans[vip] = &election.Plan{HashKey: vip, Strangers: strangers}
+	s.api.plans[vip] = &election.Plan{HashKey: vip, Strangers: strangers, Port: 80}
 	s.api.setTiers(vip, func(*simNode) int { return 0 })
 	return vip
 }
@@ -106,7 +106,7 @@ func (a *simAPI) bestTier(vip netip.Addr) int {
 }
 
 func (a *simAPI) reaches(n *simNode) bool {
-	return !a.down && !n.cutFromAPI && !n.off &&
+	return !a.down && !n.cutFromAPI && !n.dropsIP && !n.off &&
 		(!a.onLAN || (n.plugged() && !n.cannotSend && !n.cannotReceive && n.side == 0))
 }
 
@@ -161,7 +161,8 @@ func (a *simAPI) step() {
 // write makes a speaker's writes: its Lease, its Speaker, and its records.
 func (a *simAPI) write(i int, n *simNode) {
 	a.deadlines[i] = a.sim.now.Add(a.sim.options.LeaseDuration)
-	if v := a.nodes[i]; v.Lease != view.LeaseHeld || v.Speaker.Links[0].NoCarrier != n.unplugged {
+	if v := a.nodes[i]; v.Lease != view.LeaseHeld || v.Speaker.Links[0].NoCarrier != n.unplugged ||
+		v.Speaker.Links[0].Addresses[0].Addr() != n.ip {
 		a.editNode(
 			i,
 			func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, &view.Speaker{Links: []view.Link{n.link()}} },
@@ -214,7 +215,10 @@ func (a *simAPI) setRecord(vip netip.Addr, n *simNode, owned bool) {
 func (a *simAPI) show(n *simNode) {
 	s := a.sim
 	if n.machine != nil {
-		n.machine.SetAPI(s.now, a.reaches(n))
+		// Behind a firewall a speaker takes about as long to notice the loss as its Lease takes to run out.
+		unaware := n.dropsIP && a.nodes[slices.Index(s.nodes, n)].Lease == view.LeaseHeld
+		n.machine.SetAPI(s.now, a.reaches(n) || unaware)
+		n.machine.SetKubeProxy(s.now, !n.noKubeProxy)
 	}
 	i := len(a.history) - 1
 	for i > 0 && a.history[i].at.After(s.now.Add(-n.lag)) {

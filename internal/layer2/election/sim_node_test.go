@@ -21,6 +21,10 @@ type simNode struct {
 	off, unplugged, blocked              bool
 	cannotSend, cannotReceive, dropsICMP bool
 	side                                 int
+	// dropsIP is a firewall, which ARP and NDP pass. missesBroadcasts is a filter on its switch port.
+	dropsIP, missesBroadcasts bool
+	// noKubeProxy fails the health check, and noRules keeps it from forwarding.
+	noKubeProxy, noRules bool
 	// lag is how far behind its view of the API is; cutFromAPI freezes the view.
 	lag        time.Duration
 	cutFromAPI bool
@@ -37,13 +41,27 @@ type simNode struct {
 	seen      *snapshot
 	displaced []election.Displacement
 
-	// sent counts its speaker's frames, and peak is the most in any second.
-	sent, peak, sentThisSecond int
-	second                     int64
+	// sent counts its speaker's frames, and tests its tests of forwarding.
+	sent, tests int
+	// originated has the times of its speaker's last ARP and NDP frames, and port those of its answers too.
+	originated, port lastSecond
 	// heard counts the frames that have reached its speaker.
 	heard int
 	// mostChanges is the most addresses that one Tick has gained or lost.
 	mostChanges int
+}
+
+// lastSecond counts frames in a sliding second, and keeps the most that it has seen.
+type lastSecond struct {
+	times []time.Time
+	peak  int
+}
+
+func (w *lastSecond) add(now time.Time) {
+	for w.times = append(w.times, now); now.Sub(w.times[0]) > time.Second; {
+		w.times = w.times[1:]
+	}
+	w.peak = max(w.peak, len(w.times))
 }
 
 // socketBuffer is the number of frames that wait for a stalled speaker.
@@ -70,6 +88,7 @@ func (n *simNode) startSpeaker() {
 
 func (n *simNode) killSpeaker() {
 	n.machine, n.table, n.owned, n.seen, n.inbox, n.displaced, n.stalled = nil, nil, nil, nil, nil, nil, false
+	n.originated.times = nil
 }
 
 // stopSpeaker is SIGTERM: the speaker marks its Lease, and answers for half a second more.
@@ -166,8 +185,13 @@ func (n *simNode) act(actions election.Actions) {
 		n.table[e.Address] = e.MAC
 	}
 	for _, t := range actions.Send {
-		n.count()
+		if n.sent++; t.Frame.Kind != frame.Echo {
+			n.originated.add(s.now)
+		}
 		s.transmit(n, t.Frame)
+	}
+	for _, test := range actions.Tests {
+		n.runTest(test)
 	}
 	for _, c := range actions.Changes {
 		s.trace("%v: %s on %q: %s", n, c.Address, c.Link, c.Why.Detail)
@@ -182,15 +206,6 @@ func (n *simNode) act(actions election.Actions) {
 	}
 	n.displaced = append(n.displaced, actions.Displaced...)
 	n.mostChanges = max(n.mostChanges, len(actions.Changes))
-}
-
-func (n *simNode) count() {
-	if second := n.sim.now.Unix(); second != n.second {
-		n.second, n.sentThisSecond = second, 0
-	}
-	n.sent++
-	n.sentThisSecond++
-	n.peak = max(n.peak, n.sentThisSecond)
 }
 
 func (n *simNode) warns(r reason.Reason) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -39,10 +40,18 @@ type sim struct {
 	vips  []netip.Addr
 	api   simAPI
 
-	noGateway bool
-	loss      float64
+	noGateway, ipv4Only bool
+	loss                float64
 	// portsIsolated keeps nodes from hearing each other, but not from hearing the gateway and the client.
 	portsIsolated bool
+	// arpCache, if not nil, is the switch's. It learns from all ARP and NDP, answers the questions that it can in their
+	// receivers' place, and keeps announcements from the nodes if hidesAnnouncements is set.
+	arpCache           map[netip.Addr]view.MAC
+	hidesAnnouncements bool
+	// antiSpoofing drops ARP from 0.0.0.0. noIPBetweenNodes drops all but ARP and NDP between the nodes.
+	antiSpoofing, noIPBetweenNodes bool
+	// application is how the Services' pods reply.
+	application liveness.Reply
 	// strangers are hosts outside the cluster, by the address that they answer for.
 	strangers map[netip.Addr]view.MAC
 	// cache is the client's, which follows announcements. The client and the gateway are on side 0.
@@ -87,7 +96,7 @@ func newSim(t testing.TB, seed uint64, nodes, addresses int) *sim {
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), options: election.DefaultOptions(), now: epoch,
 		byMAC: map[view.MAC]*simNode{}, byIP: map[netip.Addr]*simNode{},
 		strangers: map[netip.Addr]view.MAC{}, cache: map[netip.Addr]view.MAC{},
-		transitions: map[[2]election.State]bool{},
+		application: liveness.Accepted, transitions: map[[2]election.State]bool{},
 	}
 	for i := range nodes {
 		n := &simNode{
@@ -168,9 +177,15 @@ func (s *sim) carries(from, to *simNode) bool {
 // transmit puts a node's frame on the LAN.
 func (s *sim) transmit(from *simNode, f frame.Frame) {
 	if f.Kind == frame.Echo {
-		if to := s.byIP[f.Address]; to != nil && !to.dropsICMP && s.carries(from, to) && s.carries(to, from) {
+		if s.answersEcho(from, f.Address) {
 			s.after(2*latency, func() { from.hear(frame.Frame{Kind: frame.EchoReply, Address: f.Address}) })
 		}
+		return
+	}
+	if f.Address.Is4() {
+		from.port.add(s.now)
+	}
+	if s.switchTakes(from, f) {
 		return
 	}
 	s.hostsReceive(from, f)
@@ -183,11 +198,46 @@ func (s *sim) transmit(from *simNode, f frame.Frame) {
 	}
 	s.after(latency, func() {
 		for _, to := range receivers {
-			if to != from && (f.Dst == view.MAC{} || f.Dst == to.mac) && s.carries(from, to) {
+			if to != from && (f.Dst == view.MAC{} && !to.missesBroadcasts || f.Dst == to.mac) && s.carries(from, to) {
 				to.receive(f)
 			}
 		}
 	})
+}
+
+func (s *sim) answersEcho(from *simNode, addr netip.Addr) bool {
+	to := s.byIP[addr]
+	if to != nil && (to.dropsICMP || !s.passesIP(to)) {
+		return false
+	}
+	_, isStranger := s.strangers[addr]
+	exists := to != nil || isStranger || (addr == gatewayIP && !s.noGateway)
+	return exists && !from.dropsIP && s.carries(from, to) && s.carries(to, from)
+}
+
+func (s *sim) passesIP(to *simNode) bool { return !to.dropsIP && !s.noIPBetweenNodes }
+
+// switchTakes reports whether a frame ends at the switch, which may then answer it.
+func (s *sim) switchTakes(from *simNode, f frame.Frame) bool {
+	if s.antiSpoofing && f.Kind == frame.Question && f.Address.Is4() && !f.Asker.IsValid() {
+		return true
+	}
+	if s.arpCache == nil || !from.plugged() {
+		return false
+	}
+	if f.Kind != frame.Question {
+		s.arpCache[f.Address] = f.MAC
+		if f.Kind == frame.Announcement && s.hidesAnnouncements {
+			s.hostsReceive(from, f)
+			return true
+		}
+		return false
+	}
+	mac, cached := s.arpCache[f.Address]
+	if cached {
+		s.after(latency, func() { from.receive(f.Reply(mac, mac)) })
+	}
+	return cached
 }
 
 func (s *sim) sharedMAC(mac view.MAC) bool { return s.byMAC[mac] == nil && mac[4] == 1 }

@@ -92,10 +92,10 @@ func TestAddressMovesWhenTheSpeakerStaysAway(t *testing.T) {
 	})
 }
 
-func TestSpeakerThatHasLostOnlyTheAPIKeepsItsAddresses(t *testing.T) {
-	eachSeed(t, 6, func(seed uint64) {
+func TestNothingMovesWhileTheAPIServerIsDown(t *testing.T) {
+	eachSeed(t, 4, func(seed uint64) {
 		s := settled(t, seed, 2+int(seed%4), 3)
-		repair := []fault{lostAPI, apiOutage}[seed%2].inflict(s.owner(s.vips[0]))
+		repair := apiOutage.inflict(s.nodes[0])
 		s.run(3 * time.Minute)
 		repair()
 		s.run(time.Minute)

@@ -98,8 +98,8 @@ func (a *address) handle(e event) {
 			a.m.actions.Transitions = append(a.m.actions.Transitions, Transition{Address: a.ip, From: from, To: to})
 		}
 	}
-	a.schedule()
 	a.publish()
+	a.schedule()
 }
 
 // next deals with what is the same in every state, the loss or change of the link, and leaves the rest to the state.
@@ -116,7 +116,7 @@ func (a *address) next(e event) (state, event) {
 }
 
 func (s unlinked) next(a *address, _ event) (state, event) {
-	a.monitorPeers(nil, nil)
+	a.monitor(liveness.Interest{})
 	a.settle()
 	return s, nil
 }

@@ -24,17 +24,21 @@ const (
 	macsPerAddress = 16
 )
 
-// conflict is a stranger that has answered for an address, and the number of queries that it has missed since.
+// conflict is a stranger that has answered for an address.
 type conflict struct {
 	view.Conflict
+	// missed counts the queries that it has not answered since.
 	missed int
+	cache  cacheCheck
 }
 
 // Conflicts lists the addresses for which a host outside the cluster answers.
 func (m *Machine) Conflicts() []view.Conflict {
 	var conflicts []view.Conflict
 	for _, ip := range slices.SortedFunc(maps.Keys(m.conflicts), netip.Addr.Compare) {
-		conflicts = append(conflicts, m.conflicts[ip].Conflict)
+		if c := m.conflicts[ip]; !c.cache.onlyCached() {
+			conflicts = append(conflicts, c.Conflict)
+		}
 	}
 	return conflicts
 }
@@ -58,6 +62,8 @@ func (a *address) hearStranger(f frame.Frame) {
 	switch {
 	case f.Kind == frame.Announcement && f.Dst != view.MAC{}:
 		// Linux's proxy ARP replies so to an announcement. A host that has the address answers questions too.
+	case f.Kind == frame.Answer && f.Asker.Is4() && a.link.has(f.Asker):
+		// It answers questions that have a source, too. A host that has the address answers the others as well.
 	case a.query.open:
 		a.query.findings.stranger = f.MAC
 	default:
@@ -67,30 +73,34 @@ func (a *address) hearStranger(f frame.Frame) {
 
 // takenByStranger notes the stranger that answered a query, or the lack of one, and reports whether the address must
 // be left alone for now, and why.
-func (a *address) takenByStranger(mac view.MAC) (reason.Why, bool) {
-	if node, ok := a.link.speakerless[mac]; ok {
+func (a *address) takenByStranger(found findings) (reason.Why, bool) {
+	if node, ok := a.link.speakerless[found.stranger]; ok {
 		// It is most likely MetalLB, which is being replaced and would never yield.
 		return causeSpeakerlessNode(node), true
 	}
 	conflicts := a.m.conflicts
 	c, known := conflicts[a.ip]
-	_, listed := a.m.monitor.NodeWith(mac)
-	if mac != (view.MAC{}) && !listed {
-		c, known = conflict{Conflict: view.Conflict{Address: a.ip, MAC: mac, Link: a.link.Name}}, true
-	} else {
+	_, listed := a.m.monitor.NodeWith(found.stranger)
+	switch answered := found.stranger != (view.MAC{}) && !listed; {
+	case answered && (!known || c.MAC != found.stranger):
+		c, known = conflict{Conflict: view.Conflict{Address: a.ip, MAC: found.stranger, Link: a.link.Name}}, true
+	case answered:
+		c.missed = 0
+	case found.asked != nobody:
 		c.missed++
 	}
 	if !known || c.missed >= queriesToForget || a.plan.Strangers == IgnoreStrangers {
 		delete(conflicts, a.ip)
 		return reason.Why{}, false
 	}
+	c.cache.note(found)
 	conflicts[a.ip] = c
-	return causeAddressInUse(c.MAC), a.plan.Strangers == DeferToStrangers
+	return causeAddressInUse(c.MAC), a.plan.Strangers == DeferToStrangers && !c.cache.onlyCached()
 }
 
 // yieldToStranger ends this node's ownership if the address is taken by a stranger. If not, it returns nil.
-func (a *address) yieldToStranger(mac view.MAC) state {
-	why, taken := a.takenByStranger(mac)
+func (a *address) yieldToStranger(found findings) state {
+	why, taken := a.takenByStranger(found)
 	if !taken {
 		return nil
 	}

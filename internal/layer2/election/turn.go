@@ -25,12 +25,15 @@ func (s sighting) wants(a *address) bool {
 	switch {
 	case a.tier == noTier:
 		return false
-	case p == nil || p.Down() || a.tier < a.plan.tierOf(p.Node.Name):
+	case p == nil || p.LosesTraffic() || p.Unfit():
+		return true
+	case a.tier < a.plan.tierOf(p.Node.Name) && (a.m.monitor.HasAPI() || a.backoff.defeats == 0):
+		// A node that has lost both the API server and a contest has cause to doubt its tiers, and its rules.
 		return true
 	case s.presumed:
 		return p.LeaseGone() || !a.plan.recorded(p.Node.Name)
 	}
-	// A speaker that is heard on the wire is live, whatever its Lease says.
+	// Without the API server, a speaker that is heard on the wire is live whatever its Lease last said.
 	return p.LeaseGone() && (p.SpeakerSilent() || !s.heardAt.After(p.Node.LeaseEndedAt))
 }
 
@@ -73,7 +76,7 @@ func (f *following) turn(a *address, r rank) time.Time {
 	}
 	turn := f.wantedSince.Add(wait)
 	switch {
-	case f.owner != nil && !f.owner.Down() && !f.owner.LeaseGone():
+	case f.owner != nil && !f.owner.LosesTraffic() && (!f.owner.LeaseGone() || f.ownerAnswers()):
 		return latest(turn, a.backoff.until)
 	case last != nil || len(a.plan.Records) > 0:
 		return turn
@@ -85,6 +88,8 @@ func (f *following) turn(a *address, r rank) time.Time {
 	}
 	return turn
 }
+
+func (s sighting) ownerAnswers() bool { return !s.presumed && !s.owner.SpeakerSilent() }
 
 // turnHasCome reports, at the end of a query, whether this node wants the address and may claim it now.
 func (f *following) turnHasCome(a *address) bool {
@@ -104,18 +109,20 @@ func (f *following) turnHasCome(a *address) bool {
 // conclude acts on a query that no owner answered, and says whether to claim the address, and why. If this node
 // stands in, the lack of any answer is no news.
 func (f *following) conclude(a *address, found findings, standsIn bool) (why reason.Why, claims bool) {
-	if _, taken := a.takenByStranger(found.stranger); taken {
+	if _, taken := a.takenByStranger(found); taken {
 		f.leaveToStranger(a)
 		return reason.Why{}, false
 	}
 	switch p := found.standInFor; {
 	case found.standInForSelf && a.tier != noTier:
 		return causeStoodIn, true
-	case p != nil && !p.Down() && !p.LeaseGone():
+	case p != nil && !p.LosesTraffic() && !p.LeaseGone():
 		f.follow(a, p, false)
 	case standsIn:
 	case f.presumeRecordedOwner(a):
 		return reason.Why{}, false
+	case found.unfitOwner != nil:
+		f.follow(a, found.unfitOwner, false)
 	case f.owner != nil && !f.presumed && !f.wants(a):
 		f.presumed = true
 		f.owner.Suspect()

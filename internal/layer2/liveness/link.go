@@ -28,6 +28,14 @@ type Link struct {
 	firstControl int
 	// isolated is true while nobody answers who should.
 	isolated bool
+	// interruptedAt is when the link was last known to be out of service.
+	interruptedAt time.Time
+	// sentAt has the times of the frames that count against the budget.
+	sentAt []time.Time
+
+	// owned are this node's addresses that can be tested.
+	owned    rotation[Interest]
+	ownTests testRun
 }
 
 // CutOff reports whether the link has no carrier or is isolated. Silence on it then says nothing about anyone else.
@@ -36,11 +44,14 @@ func (l *Link) CutOff() bool { return l.NoCarrier || l.isolated }
 // Isolated reports whether this node has stopped hearing everyone on the link.
 func (l *Link) Isolated() bool { return l.isolated }
 
+// connectedSince reports whether the link has been neither cut off nor interrupted since t.
+func (l *Link) connectedSince(t time.Time) bool { return !l.CutOff() && l.interruptedAt.Before(t) }
+
 func (l *Link) setIsolated(isolated bool) {
 	if l.isolated == isolated {
 		return
 	}
-	l.isolated = isolated
+	l.isolated, l.interruptedAt = isolated, l.monitor.now
 	if isolated {
 		l.monitor.emit(Event{Kind: LinkInterrupted, Link: l})
 		return
@@ -56,6 +67,7 @@ func (l *Link) setIsolated(isolated bool) {
 
 // interrupted reports a break in service whose length is unknown.
 func (l *Link) interrupted() {
+	l.interruptedAt = l.monitor.now
 	l.monitor.emit(Event{Kind: LinkInterrupted, Link: l})
 	l.monitor.emit(Event{Kind: FramesMissed, Link: l})
 }
@@ -138,7 +150,7 @@ func (l *Link) HearEchoReply(from netip.Addr) {
 	// An echo alone does not show that the peer is on this link.
 	if p := l.byAddr[from]; p != nil && p.kernel != unheard {
 		p.kernelAnswered()
-		p.probes.echoed = true
+		p.probes.echoed, p.echoedAt, p.forwarding.echoesStopped = true, l.monitor.now, false
 	}
 }
 
@@ -148,10 +160,10 @@ func (l *Link) HearAnswer(f frame.Frame) {
 	case p == nil:
 	case p.Node == nil:
 		p.MAC = f.MAC
-		p.kernelAnswered()
+		p.hostAnswered()
 	case l.monitor.byMAC[f.Src] == p.Node && f.MAC == f.Src:
 		// A switch or router that answers in a node's place has another MAC, and says nothing about the node.
-		p.kernelAnswered()
+		p.hostAnswered()
 	}
 }
 
@@ -171,19 +183,26 @@ func (l *Link) source(target netip.Addr) netip.Addr {
 
 // HostQuestion is the frame that asks for a node's or a gateway's address. A zero MAC asks everyone.
 func (l *Link) HostQuestion(addr netip.Addr, to view.MAC) frame.Frame {
-	return frame.Frame{Kind: frame.Question, Dst: to, Address: addr, MAC: l.MAC, Asker: l.source(addr)}
+	f := l.DuplicateProbe(addr, to)
+	f.Asker = l.source(addr)
+	return f
 }
 
-// ServiceQuestion is the frame that asks for a Service address. In IPv4 it is an RFC 5227 probe, which needs no
-// source address and which Linux's proxy ARP does not answer.
+// ServiceQuestion is the frame that asks for a Service address from an address of the link, if it has one, as the
+// anti-spoofing of some switches demands.
 func (l *Link) ServiceQuestion(addr netip.Addr, to view.MAC) frame.Frame {
-	f := l.HostQuestion(addr, to)
+	f := l.DuplicateProbe(addr, to)
 	if addr.Is4() {
-		f.Asker = netip.Addr{}
+		f.Asker = l.globalSource(addr)
 	}
 	return f
 }
 
-func (l *Link) send(f frame.Frame) {
-	l.monitor.output.Probes = append(l.monitor.output.Probes, Probe{Link: l, Frame: f})
+// DuplicateProbe is the frame that asks for an address in IPv4 from none (RFC 5227), which proxy ARP does not answer.
+func (l *Link) DuplicateProbe(addr netip.Addr, to view.MAC) frame.Frame {
+	f := frame.Frame{Kind: frame.Question, Dst: to, Address: addr, MAC: l.MAC}
+	if addr.Is6() {
+		f.Asker = l.source(addr)
+	}
+	return f
 }

@@ -21,6 +21,8 @@ type Options struct {
 	ProbeMisses int
 	// LeaseDuration is how long a speaker's Lease lasts.
 	LeaseDuration time.Duration
+	// Rate bounds the ARP and NDP frames that this node originates on one link in any second.
+	Rate int
 }
 
 // EventKind says what an Event is about.
@@ -30,7 +32,7 @@ type EventKind uint8
 const (
 	// Changed means that a verdict on some peer or link may be different now.
 	Changed EventKind = iota
-	// PeerFailed means that the peer's kernel has just been found to have stopped answering.
+	// PeerFailed means that the peer has just been found to have stopped answering, or forwarding.
 	PeerFailed
 	// PeerStillUnheard repeats for as long as the peer is greeted in vain, so that the caller can Forget it.
 	PeerStillUnheard
@@ -57,6 +59,8 @@ type Probe struct {
 type Output struct {
 	Events []Event
 	Probes []Probe
+	// Tests take up to two seconds each. The caller must pass the result of each to SetResult.
+	Tests []Test
 }
 
 // Monitor holds what one node knows of all others.
@@ -68,7 +72,10 @@ type Monitor struct {
 	byMAC map[view.MAC]*Node
 	links []*Link
 	// apiSince is when the API server became reachable. It is zero while it is not.
-	apiSince time.Time
+	apiSince  time.Time
+	kubeProxy kubeProxy
+	// othersHaveKubeProxy is true if some other speaker reports a healthy one.
+	othersHaveKubeProxy bool
 
 	now    time.Time
 	output Output
@@ -85,11 +92,13 @@ func (m *Monitor) SetTime(now time.Time) { m.now = now }
 
 // SetAPI says whether the API server is reachable, and so whether the nodes' Leases are current.
 func (m *Monitor) SetAPI(reachable bool) {
-	if !reachable {
-		m.apiSince = time.Time{}
-	} else if m.apiSince.IsZero() {
+	if reachable == m.HasAPI() {
+		return
+	}
+	if m.apiSince = (time.Time{}); reachable {
 		m.apiSince = m.now
 	}
+	m.changed()
 }
 
 // HasAPI reports whether the API server is reachable.
@@ -118,15 +127,22 @@ func (m *Monitor) Tick() {
 		if !l.roundAt.IsZero() && !l.roundAt.After(m.now) {
 			l.runRound()
 		}
+		l.checkOwnForwarding()
 	}
 }
 
 // Wake is when the next Tick is due. It is zero if there is nobody to probe.
 func (m *Monitor) Wake() time.Time {
 	var wake time.Time
+	wakeBy := func(t time.Time) {
+		if !t.IsZero() && (wake.IsZero() || t.Before(wake)) {
+			wake = t
+		}
+	}
 	for _, l := range m.links {
-		if !l.roundAt.IsZero() && (wake.IsZero() || l.roundAt.Before(wake)) {
-			wake = l.roundAt
+		wakeBy(l.roundAt)
+		if l.testsItself() && l.ownTests.startedAt.IsZero() && l.ownTests.due.After(m.now) {
+			wakeBy(l.ownTests.due)
 		}
 	}
 	return wake

@@ -21,6 +21,8 @@ type Node struct {
 	// LeaseEndedAt is when its Lease was last seen to run out.
 	LeaseEndedAt time.Time
 	Links        []view.Link
+	// KubeProxyHealthy is its speaker's report.
+	KubeProxyHealthy bool
 }
 
 // NewNode returns a node with a Lease and no links.
@@ -56,6 +58,7 @@ func (m *Monitor) NodeWith(mac view.MAC) (node *Node, listed bool) {
 func (m *Monitor) SetNodes(nodes []*view.Node) {
 	known := m.nodes
 	m.nodes, m.byMAC = map[string]*Node{m.self.Name: m.self}, map[view.MAC]*Node{}
+	m.othersHaveKubeProxy = false
 	for _, v := range nodes {
 		if v.Speaker == nil {
 			continue
@@ -76,7 +79,8 @@ func (m *Monitor) updateNode(n *Node, v *view.Node) {
 		if v.Lease == view.LeaseGone && n.Lease != view.LeaseGone {
 			n.LeaseEndedAt = m.now
 		}
-		n.Lease = v.Lease
+		n.Lease, n.KubeProxyHealthy = v.Lease, v.Speaker.KubeProxyHealthy && v.HasRunningSpeaker()
+		m.othersHaveKubeProxy = m.othersHaveKubeProxy || n.KubeProxyHealthy
 	}
 	for _, l := range n.Links {
 		// One node's links may share a MAC: VLANs have their parent's.
@@ -114,11 +118,4 @@ func (m *Monitor) isNodeAddress(addr netip.Addr) bool {
 		}
 	}
 	return false
-}
-
-// ShareSubnet reports whether two links look like ends of one network.
-func ShareSubnet(a, b view.Link) bool {
-	return slices.ContainsFunc(a.Addresses, func(p netip.Prefix) bool {
-		return p.Addr().IsGlobalUnicast() && slices.ContainsFunc(b.Addresses, p.Overlaps)
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -13,10 +14,11 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Unknown     Verdict = iota // it has not been heard, so its silence means nothing
-	Up                         // its kernel answers
-	SpeakerAway                // its kernel answers, but its speaker was stopped or is silent, and may come back
-	Down                       // traffic that is sent to it is lost
+	Unknown       Verdict = iota // it has not been heard, so its silence means nothing
+	Up                           // its kernel answers
+	SpeakerAway                  // its kernel answers, but its speaker was stopped or is silent, and may come back
+	NotForwarding                // probes of its kernel are answered, but connections do not get through it
+	Down                         // its kernel has stopped answering, or its link is gone
 )
 
 // kernelState is what the probes of a peer's kernel have shown.
@@ -42,12 +44,18 @@ type Peer struct {
 	kernel   kernelState
 	failedAt time.Time
 	probes   probeRecord
-	speaker  speakerCheck
+	// echoedAt and hostAnsweredAt are when it last answered an echo, and ARP or NDP for its own address.
+	echoedAt, hostAnsweredAt time.Time
 
-	// The caller's interest in the peer decides how often it is probed: see Watch, CountAsSuccessor and Suspect.
-	watched   addressList
-	successor int
-	suspect   bool
+	speaker    speakerCheck
+	forwarding forwardingCheck
+	broadcasts broadcastCheck
+
+	// watched and succeeds sum up the Interests in which it is the Owner, and the Successor.
+	watched  rotation[netip.AddrPort]
+	succeeds int
+	// suspect is set by Suspect.
+	suspect bool
 }
 
 // Verdict sums up what is known of a node's link.
@@ -57,17 +65,31 @@ func (p *Peer) Verdict() Verdict {
 		return Down
 	case p.kernel == unheard:
 		return Unknown
+	case p.forwarding.failed():
+		return NotForwarding
 	case p.Node.Lease == view.LeaseStopping || (p.Node.Lease == view.LeaseHeld && p.SpeakerSilent()):
 		return SpeakerAway
 	}
 	return Up
 }
 
-// Down reports whether the verdict is Down.
-func (p *Peer) Down() bool { return p.Verdict() == Down }
+// LosesTraffic reports whether the verdict is NotForwarding or Down.
+func (p *Peer) LosesTraffic() bool { return p.Verdict() >= NotForwarding }
 
-// Failed reports whether it is Down because its kernel stopped answering, and not by Kubernetes's word.
-func (p *Peer) Failed() bool { return p.kernel == failed }
+// Failed reports whether it loses traffic by this node's own probes and tests, and not by Kubernetes's word.
+func (p *Peer) Failed() bool { return p.kernel == failed || p.Verdict() == NotForwarding }
+
+// Unfit reports whether it should have no address even if answers come in its name: it does not forward, or its Lease
+// has run out while the API server is there for others, so that it is dead or its rules are going stale.
+func (p *Peer) Unfit() bool {
+	return p.Verdict() == NotForwarding || (p.LeaseGone() && p.via.monitor.HasAPI())
+}
+
+// EchoesJustStopped reports whether it has begun to drop echoes within the last minute, as it also seems to when a
+// firewall on this node drops them.
+func (p *Peer) EchoesJustStopped() bool {
+	return p.probes.dropsEchoes && p.via.monitor.now.Sub(p.echoedAt) < time.Minute
+}
 
 // SilentSince is when the first of the probes that a failed peer missed was sent. It is zero for any other peer.
 func (p *Peer) SilentSince() time.Time {
@@ -89,20 +111,6 @@ func (p *Peer) LeaseGone() bool { return p.Node != nil && p.Node.Lease == view.L
 // Removed reports whether Kubernetes no longer lists it.
 func (p *Peer) Removed() bool { return p.removed }
 
-// Watch has the peer's kernel probed in every round and its speaker checked, by asking it for addr among others.
-func (p *Peer) Watch(addr netip.Addr) { p.watched.add(addr) }
-
-// Unwatch undoes Watch.
-func (p *Peer) Unwatch(addr netip.Addr) {
-	if p.watched.remove(addr); len(p.watched.all) == 0 {
-		p.speaker = speakerCheck{talkedAt: p.speaker.talkedAt}
-	}
-}
-
-// CountAsSuccessor adds to the number of this node's addresses that the peer would take over. While there are any, it
-// is probed in every round, so that this node notices being cut off as soon as the peer does.
-func (p *Peer) CountAsSuccessor(addresses int) { p.successor += addresses }
-
 // Suspect has the peer probed in every round until it next answers.
 func (p *Peer) Suspect() { p.suspect = true }
 
@@ -119,6 +127,10 @@ func (p *Peer) kernelAnswered() {
 	returned := p.kernel == failed || p.Unreachable()
 	if p.kernel != answering {
 		p.probes.sentIn, p.probes.nextIn = 0, 0
+		if p.target.IsValid() {
+			// A peer that answers this needs no ARP when it is next a control.
+			p.via.send(frame.Frame{Kind: frame.Echo, Address: p.target})
+		}
 	}
 	p.kernel = answering
 	p.probes.answered, p.probes.misses, p.probes.confirmedMisses = true, 0, 0
@@ -133,7 +145,7 @@ func (p *Peer) kernelAnswered() {
 func (p *Peer) refresh() bool {
 	found := false
 	for _, v := range p.Node.Links {
-		if v.MAC == p.MAC && (!found || ShareSubnet(v, p.via.Link)) {
+		if v.MAC == p.MAC && (!found || v.SharesSubnet(p.via.Link)) {
 			p.Link, found = v, true
 		}
 	}

@@ -50,7 +50,10 @@ func (r *probeRecord) begin(round, rounds int) {
 
 // needsFastProbes reports whether the peer is probed in every round, because this node would act on its failure.
 func (p *Peer) needsFastProbes() bool {
-	return p.kernel == answering && p.target.IsValid() && (len(p.watched.all) > 0 || p.successor > 0 || p.suspect)
+	// An echo is what ends a verdict that their loss led to.
+	awaitsEcho := p.forwarding.failed() && p.forwarding.echoesStopped && !p.LeaseGone()
+	return p.kernel == answering && p.target.IsValid() &&
+		(!p.watched.empty() || p.succeeds > 0 || p.suspect || awaitsEcho)
 }
 
 // runRound judges the last probes on the link, and sends the next.
@@ -87,16 +90,20 @@ func (l *Link) sendProbes() {
 	for i := range l.peers {
 		// Each round starts further on, so that peers that never answer do not use up the others' slow probes.
 		p := l.peers[(i+l.round*slowProbesPerRound)%len(l.peers)]
-		p.checkSpeaker()
 		switch {
 		case l.round < p.probes.nextIn || !p.target.IsValid():
 		case p.needsFastProbes():
 			missed = missed || p.probes.misses > 0
 			p.sendFastProbe()
-		case p.kernel != answering && slow < slowProbesPerRound:
+		case p.kernel != answering && slow < slowProbesPerRound && l.Spare() > 0:
 			slow++
-			p.probes.begin(l.round, max(1, int(slowProbeInterval/l.monitor.options.ProbeInterval)))
+			p.probes.begin(l.round, l.slowRounds())
 			p.askKernel()
+		}
+		if p.Node != nil {
+			p.checkSpeaker()
+			p.checkForwarding()
+			p.checkBroadcasts()
 		}
 	}
 	if missed {
@@ -104,19 +111,35 @@ func (l *Link) sendProbes() {
 	}
 }
 
-// sendFastProbe sends one echo while all is well. After a miss it sends two echoes and two questions: loss then has to
-// take 13 probes in a row to fail the peer, a firewall that starts dropping echoes does not, and the questions refresh
-// the peer's neighbour entry for this node, without which its kernel could not reply.
+func (l *Link) slowRounds() int {
+	return max(1, int(slowProbeInterval/l.monitor.options.ProbeInterval))
+}
+
+// sendFastProbe sends one echo while all is well. After a miss it sends three, so that loss has to take 13 probes in a
+// row to fail the peer, and a question. The question keeps a firewall that starts dropping echoes from failing it, and
+// refreshes the peer's neighbour entry for this node, without which its kernel could not reply. Every other question is
+// for the speaker, which still answers if the node's own address has changed.
 func (p *Peer) sendFastProbe() {
-	r := &p.probes
-	rounds := 1
-	if r.dropsEchoes || r.misses > 2*p.via.monitor.options.ProbeMisses {
-		rounds = roundsPerARPProbe
+	l, r := p.via, &p.probes
+	rounds, echoes, questions := 1, 1, 0
+	switch {
+	case r.dropsEchoes && l.Spare() < 1:
+		return
+	case r.dropsEchoes:
+		rounds, questions = roundsPerARPProbe, 1+min(r.misses, 1)
+	case r.misses > 2*l.monitor.options.ProbeMisses:
+		rounds, questions = roundsPerARPProbe, 1
+	case r.misses > 0:
+		echoes, questions = 3, 1
 	}
-	r.begin(p.via.round, rounds)
-	for range 1 + min(r.misses, 1) {
-		p.via.send(frame.Frame{Kind: frame.Echo, Address: p.target})
-		if r.dropsEchoes || r.misses > 0 {
+	r.begin(l.round, rounds)
+	for range echoes {
+		l.send(frame.Frame{Kind: frame.Echo, Address: p.target})
+	}
+	for i := range questions {
+		if r.misses > 0 && (r.misses+i)%2 == 0 && !p.watched.empty() {
+			p.askSpeaker(p.MAC)
+		} else {
 			p.askKernel()
 		}
 	}
@@ -155,7 +178,11 @@ func (l *Link) probeControls() {
 		if p.Node != nil {
 			asked++
 		}
-		p.askKernel()
+		// An echo spares the budget. ARP or NDP is for a control that may drop it, or when echoes have brought nothing.
+		l.send(frame.Frame{Kind: frame.Echo, Address: p.target})
+		if p.echoedAt.IsZero() || p.hostAnsweredAt.After(p.echoedAt) || l.round-l.answeredIn > 2 {
+			p.askKernel()
+		}
 	}
 }
 
@@ -166,7 +193,7 @@ func (p *Peer) judgeProbe() {
 	r.sentIn = 0
 	if r.answered {
 		if p.needsFastProbes() {
-			r.judgeEchoes(m.options.ProbeMisses)
+			p.judgeEchoes()
 		}
 		p.suspect = false
 		return
@@ -180,10 +207,11 @@ func (p *Peer) judgeProbe() {
 	switch {
 	case p.kernel == unheard && r.misses == greetings:
 		m.changed()
-	case p.kernel == failed && p.outlivesItsLease():
+	case p.kernel == failed && p.outlivesItsLease(p.failedAt):
 		p.ProvenAlive()
 	case p.needsFastProbes() && p.missedTooMany(rounds):
 		p.kernel, p.failedAt, p.suspect = failed, m.now, false
+		r.nextIn = p.via.round + p.via.slowRounds()
 		m.emit(Event{Kind: PeerFailed, Link: p.via, Peer: p})
 	}
 	if p.Node != nil && p.Unreachable() && r.misses%greetings == 0 {
@@ -203,21 +231,25 @@ func (p *Peer) missedTooMany(rounds int) bool {
 }
 
 // judgeEchoes notices when a peer that answers has begun, or ceased, to drop echoes.
-func (r *probeRecord) judgeEchoes(missesAllowed int) {
+func (p *Peer) judgeEchoes() {
+	r := &p.probes
 	if r.echoed != r.dropsEchoes {
 		r.contrary = 0
 		return
 	}
 	r.contrary++
-	if (r.dropsEchoes && r.contrary >= cleanEchoes) || (!r.dropsEchoes && r.contrary >= missesAllowed) {
+	if (r.dropsEchoes && r.contrary >= cleanEchoes) ||
+		(!r.dropsEchoes && r.contrary >= p.via.monitor.options.ProbeMisses) {
 		r.dropsEchoes, r.contrary = !r.dropsEchoes, 0
+		p.forwarding.echoesStopped = r.dropsEchoes
 	}
 }
 
-// outlivesItsLease reports whether a failed peer still has its Lease, long after a dead node's would have run out.
-func (p *Peer) outlivesItsLease() bool {
+// outlivesItsLease reports whether a peer that failed at some time still has its Lease, long after a dead node's would
+// have run out.
+func (p *Peer) outlivesItsLease(failedAt time.Time) bool {
 	m := p.via.monitor
 	limit := 2 * m.options.LeaseDuration
 	return m.HasAPI() && p.Node.Lease == view.LeaseHeld && !p.NoCarrier &&
-		m.now.Sub(p.failedAt) > limit && m.now.Sub(m.apiSince) > limit
+		m.now.Sub(failedAt) > limit && m.now.Sub(m.apiSince) > limit
 }

@@ -22,20 +22,20 @@ type speakerCheck struct {
 	misses int
 	// turn picks the address to ask for.
 	turn int
-	// talkedAt is when the speaker last asked or answered a question.
-	talkedAt time.Time
+	// askedAt is when the speaker last asked a question.
+	askedAt time.Time
 }
 
 // SpeakerSilent reports whether a watched peer's speaker has stopped answering.
 func (p *Peer) SpeakerSilent() bool { return p.speaker.misses > speakerCheckMisses }
 
-// SpeakerTalkedAt is when the peer's speaker was last heard to ask or answer a question.
-func (p *Peer) SpeakerTalkedAt() time.Time { return p.speaker.talkedAt }
+// SpeakerAskedAt is when the peer last asked for a Service address. Unlike an answer, that cannot come from a cache.
+func (p *Peer) SpeakerAskedAt() time.Time { return p.speaker.askedAt }
 
 func (p *Peer) checkSpeaker() {
 	l, check := p.via, &p.speaker
 	now := l.monitor.now
-	if len(p.watched.all) == 0 || p.kernel != answering || l.isolated || now.Before(check.due) {
+	if p.watched.empty() || p.kernel != answering || l.isolated || now.Before(check.due) || l.Spare() < 1 {
 		return
 	}
 	if !p.SpeakerSilent() {
@@ -52,12 +52,17 @@ func (p *Peer) checkSpeaker() {
 		// The address may have moved unnoticed, so everyone is asked once before the speaker counts as silent.
 		to = view.MAC{}
 	}
-	check.turn++
-	l.send(l.ServiceQuestion(p.watched.at(check.turn), to))
+	p.askSpeaker(to)
+}
+
+// askSpeaker asks for the next of the peer's addresses.
+func (p *Peer) askSpeaker(to view.MAC) {
+	p.speaker.turn++
+	p.via.send(p.via.ServiceQuestion(p.watched.at(p.speaker.turn).Addr(), to))
 }
 
 // SpeakerAsked notes a question from the peer about a Service address.
-func (p *Peer) SpeakerAsked() { p.speaker.talkedAt = p.via.monitor.now }
+func (p *Peer) SpeakerAsked() { p.speaker.askedAt = p.via.monitor.now }
 
 // SpeakerAnnounced notes the peer's announcement of a Service address.
 func (p *Peer) SpeakerAnnounced() {
@@ -77,5 +82,4 @@ func (p *Peer) SpeakerAnnounced() {
 func (p *Peer) SpeakerAnswered() {
 	p.SpeakerAnnounced()
 	p.kernelAnswered()
-	p.speaker.talkedAt = p.via.monitor.now
 }

@@ -22,9 +22,12 @@ const (
 	LinkIsolated reason.Reason = "LinkIsolated"
 )
 
-// Warnings says where the wire cannot be trusted, and what follows from that.
+// Warnings says which nodes do not serve, where the wire cannot be trusted, and what follows from that.
 func (m *Monitor) Warnings() []reason.Why {
-	var warnings []reason.Why
+	warnings := m.kubeProxyWarnings()
+	for _, f := range m.Faults() {
+		warnings = append(warnings, f.Why)
+	}
 	for _, l := range m.links {
 		warnings = append(warnings, l.warnings()...)
 	}

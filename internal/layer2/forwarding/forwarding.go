@@ -1,0 +1,128 @@
+// Package forwarding finds out what package liveness needs to know of kube-proxy: whether it is healthy on this node,
+// and whether a TCP connection to a Service gets through this node or another. It needs NET_RAW and no more.
+package forwarding
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// A path is silent after this many attempts, which take 0.8 s. Each may reach another endpoint, and crosses the LAN
+	// up to four times: under 20% loss, all of them fail in one test of twenty million.
+	attemptsPerPath = 32
+	attemptInterval = 25 * time.Millisecond
+)
+
+// Checker runs tests and checks kube-proxy, in the background.
+type Checker struct {
+	log       *slog.Logger
+	tests     chan liveness.Test
+	results   chan liveness.Result
+	kubeProxy chan bool
+	stopped   chan struct{}
+}
+
+// NewChecker returns a Checker that does nothing until it is Run.
+func NewChecker(log *slog.Logger) *Checker {
+	return &Checker{
+		log: log, tests: make(chan liveness.Test), results: make(chan liveness.Result), kubeProxy: make(chan bool),
+		stopped: make(chan struct{}),
+	}
+}
+
+// Start starts a test, and does not wait for it.
+func (c *Checker) Start(test liveness.Test) {
+	select {
+	case c.tests <- test:
+	case <-c.stopped:
+	}
+}
+
+// Results delivers one result for each test.
+func (c *Checker) Results() <-chan liveness.Result { return c.results }
+
+// KubeProxy delivers whether kube-proxy is healthy, at the start and on each change.
+func (c *Checker) KubeProxy() <-chan bool { return c.kubeProxy }
+
+// Run works until the context ends.
+func (c *Checker) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer close(c.stopped)
+	tasks.Go(func() { watchKubeProxy(ctx, kubeProxyHealth, c.kubeProxy) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case test := <-c.tests:
+			tasks.Go(func() {
+				select {
+				case c.results <- c.run(ctx, test):
+				case <-ctx.Done():
+				}
+			})
+		}
+	}
+}
+
+func (c *Checker) run(ctx context.Context, test liveness.Test) liveness.Result {
+	result := liveness.Result{Test: test}
+	result.Tested, result.Err = try(ctx, test, test.Paths[0])
+	if result.Err == nil && result.Tested != liveness.Accepted && len(test.Paths) > 1 {
+		result.Control, result.Err = try(ctx, test, test.Paths[1])
+	}
+	c.log.Debug("tested forwarding", "targets", test.Targets, "paths", test.Paths, "tested", result.Tested,
+		"control", result.Control, "error", result.Err)
+	return result
+}
+
+// try returns the best reply to attempts to connect along one path. It ends at the first that is accepted.
+func try(ctx context.Context, test liveness.Test, path view.MAC) (liveness.Reply, error) {
+	connect := dial
+	if path != liveness.ThisNode {
+		connect = func(ctx context.Context, target liveness.Target) (liveness.Reply, error) {
+			return sendSYN(ctx, test.Link, path, target)
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	attempts, ctx := errgroup.WithContext(ctx)
+	replies := make(chan liveness.Reply, attemptsPerPath)
+	best := liveness.Silence
+	// The attempts are counted, not timed, so that a stalled speaker accuses nobody.
+	for i := 0; i < attemptsPerPath && best != liveness.Accepted && ctx.Err() == nil; i++ {
+		attempts.Go(func() error {
+			reply, err := connect(ctx, test.Targets[i%len(test.Targets)])
+			replies <- reply
+			return err
+		})
+		for time.Sleep(attemptInterval); len(replies) > 0; {
+			best = max(best, <-replies)
+		}
+	}
+	cancel()
+	return best, attempts.Wait()
+}
+
+// dial connects through this node's own rules. Unlike a SYN through another node it reaches the application, which may
+// log it.
+func dial(ctx context.Context, target liveness.Target) (liveness.Reply, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.To.String())
+	switch {
+	case err == nil:
+		return liveness.Accepted, conn.Close()
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return liveness.Refused, nil
+	}
+	return liveness.Silence, nil
+}
