@@ -54,9 +54,9 @@ type Table struct {
 	urgent, routine map[group]struct{}
 	// waiting are closed once the urgent groups are written.
 	waiting []chan struct{}
-	// prune has the groups deleted that an earlier speaker left and this one does not want.
-	prune   bool
-	failure error
+	// complete is true once wanted has all that this speaker wants. From then on, prune has all else deleted.
+	complete, prune bool
+	failure         error
 }
 
 // Open installs the rules if it can, and says so once if it cannot. Speakers of different classes can share a node, so
@@ -149,7 +149,7 @@ func (t *Table) HandOver(routes []handover.Route, neighbours handover.Neighbours
 func (t *Table) Prune() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.prune = true
+	t.complete, t.prune = true, true
 	t.signal()
 }
 

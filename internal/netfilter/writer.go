@@ -68,7 +68,7 @@ func (t *Table) rewriteAll() {
 	for g := range t.wanted {
 		t.routine[g] = struct{}{}
 	}
-	t.prune = true
+	t.prune = t.complete
 }
 
 // nextTransaction takes the next groups to write, urgent ones first. It takes few, so that those never wait long.

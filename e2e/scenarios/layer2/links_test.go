@@ -90,6 +90,32 @@ func TestOneNodeAndItsLinks(t *testing.T) {
 		waitLinks(node, "eth0", "eth1")
 	})
 
+	l.Story(t, "an address from DHCPv6 has the subnet of its on-link route", func(t *testing.T) {
+		node.IP("address add fd79::11/128 dev eth1\nroute add fd79::/64 dev eth1 proto ra")
+		node.WaitReport("the subnet", func(status v1alpha1.SpeakerStatus) bool {
+			return slices.Contains(status.Links[1].Addresses, "fd79::11/64")
+		})
+		l.Apply(lab.L2Pool("leased", "fd79::200/128"))
+		leased := l.Service("leased", lab.FromPool("leased"), lab.IPv6Only())
+		leased.WaitEvent("nodeAssigned", "fd79::200 on eth1")
+		leased.WaitReady()
+		if explained := l.Fairlead("explain", "leased"); strings.Contains(explained, "OffSubnet") {
+			t.Error(explained)
+		}
+	})
+
+	l.Story(t, "strict rp_filter on a link without the default route gets a warning", func(*testing.T) {
+		node.Sysctl("net.ipv4.conf.eth1.rp_filter", "1")
+		node.IP("link set eth1 alias rescan") // a sysctl makes no event, so the speaker would take 10 s to see it
+		l.Apply(lab.L2Pool("second", "10.77.1.200/32"))
+		l.Service("second", lab.FromPool("second"), lab.IPv4Only())
+		node.WaitReport("the warning", func(status v1alpha1.SpeakerStatus) bool {
+			return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Warning) bool {
+				return strings.Contains(w.Message, "net.ipv4.conf.eth1.rp_filter=2")
+			})
+		})
+	})
+
 	l.Story(t, "when the interface joins a bridge, the bridge answers and its port does not", func(*testing.T) {
 		bridge := &lab.NIC{MAC: lab.MAC{0x02, 0x77, 0, 0, 0xbb, 0xbb}}
 		node.IP(`link add br0 address %s up type bridge
