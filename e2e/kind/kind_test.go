@@ -12,6 +12,7 @@ func TestOnKind(t *testing.T) {
 	c.tell(t, story{"the playbook loads the image and installs", playbookInstalls})
 	c.loadImage()
 	c.tell(t, story{"a release installs from a registry by Helm and by its manifest", releaseInstalls})
+	c.tell(t, story{"--pool auto serves with no address chosen", autoPoolServes})
 	c.tell(t,
 		story{"both roles ride out bad tokens and API errors", rolesRideOutErrors},
 		story{"a Service says that there is no pool", serviceSaysNoPool},

@@ -140,3 +140,19 @@ func TestManifestsGiveNetAdminUnlessToldNotTo(t *testing.T) {
 		}
 	}
 }
+
+func TestManifestsTakeEntriesInTheNodesSubnet(t *testing.T) {
+	for _, args := range [][]string{
+		{"--pool=Auto, subnet + 240-250", "--pool=subnet6+F0-FF"},
+		{"--set=pool=[auto, subnet+240-250, subnet6+f0-ff]"},
+	} {
+		code, manifest, warnings := runManifests(t, "", args...)
+		pools := config.Check(config.DefaultNamespace, []config.File{{Data: []byte(manifest)}}).Config.Pools
+		if code != 0 || warnings != "" || fmt.Sprint(pools[0].Entries) != "[auto subnet+240-250 subnet6+f0-ff]" {
+			t.Errorf("%q: exit code %d, pools %v, with\n%s", args, code, pools, warnings)
+		}
+	}
+	if code, _, errs := runManifests(t, "", "--pool=subnet+300-200"); code != 2 || !strings.Contains(errs, "reversed") {
+		t.Errorf("exit code %d, with\n%s", code, errs)
+	}
+}

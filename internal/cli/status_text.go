@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -82,7 +83,7 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 			var ranges []string
 			for _, r := range pool.Ranges {
 				if strings.Contains(r, ":") == (usage.Family == view.IPv6) {
-					ranges = append(ranges, r)
+					ranges = append(ranges, withEntry(pool, r))
 				}
 			}
 			used := bar(usage)
@@ -92,8 +93,24 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 			rows = append(rows, []span{{text: name}, {text: firstFew(ranges, 1)}, protocols, used})
 			name = ""
 		}
+		for _, entry := range slices.Sorted(maps.Keys(pool.Resolved)) {
+			if len(pool.Resolved[entry]) == 0 {
+				rows = append(rows, []span{{text: name}, {text: entry}, protocols, {"no addresses", yellow}})
+				name = ""
+			}
+		}
 	}
 	return rows
+}
+
+// withEntry adds to a range the auto or subnet entry that it comes from, if any.
+func withEntry(pool diagnose.Pool, r string) string {
+	for _, entry := range slices.Sorted(maps.Keys(pool.Resolved)) {
+		if slices.Contains(pool.Resolved[entry], r) {
+			return r + " (" + entry + ")"
+		}
+	}
+	return r
 }
 
 // bar is empty only if nothing is used, and full only if nothing is left.

@@ -1,4 +1,4 @@
-# Addresses to hand out and announce on layer 2: one range or CIDR, or a list of them.
+# Addresses to hand out and announce on layer 2: a range, a CIDR, auto or subnet+240-250, or a list of them.
 pool: []
 # Any other configuration: a list of objects of the metallb.io kinds, or their YAML as text (--set-file config=FILE).
 config: ""

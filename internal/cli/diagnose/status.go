@@ -36,9 +36,11 @@ type Status struct {
 
 // Pool is a pool in force, and how full it is.
 type Pool struct {
-	Name       string   `json:"name"`
-	Ranges     []string `json:"ranges"`
-	AutoAssign bool     `json:"autoAssign"`
+	Name   string   `json:"name"`
+	Ranges []string `json:"ranges"`
+	// Resolved has the ranges of each auto and subnet entry, which are among Ranges too.
+	Resolved   map[string][]string `json:"resolved,omitempty"`
+	AutoAssign bool                `json:"autoAssign"`
 	// Protocols are those of its advertisements: layer2, bgp, both or none.
 	Protocols []string `json:"protocols"`
 	// Usage has one entry for each family that the pool has.
@@ -147,7 +149,8 @@ func (s *Snapshot) pools() []Pool {
 	}
 	cfg, pools := s.cluster.Config, []Pool{}
 	for _, p := range cfg.Pools {
-		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, Protocols: []string{}}
+		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, Resolved: resolved(p),
+			Ranges: []string{}, Protocols: []string{}, Usage: []Usage{}}
 		var families []view.Family
 		for _, r := range p.Ranges {
 			pool.Ranges, families = append(pool.Ranges, r.String()), append(families, view.FamilyOf(r.From()))
@@ -171,6 +174,20 @@ func (s *Snapshot) pools() []Pool {
 		pools = append(pools, pool)
 	}
 	return pools
+}
+
+func resolved(p *config.Pool) map[string][]string {
+	entries := map[string][]string{}
+	for _, entry := range p.Entries {
+		if entry.Kind == config.RangeEntry {
+			continue
+		}
+		entries[entry.Text] = []string{}
+		for _, r := range entry.Ranges {
+			entries[entry.Text] = append(entries[entry.Text], r.String())
+		}
+	}
+	return entries
 }
 
 func (s *Snapshot) speaker(node *view.Node) Speaker {
