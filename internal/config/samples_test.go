@@ -149,7 +149,9 @@ var samples = map[string]struct {
 	"shared-key-follows-pinned":       {pools: atticL2},
 	"status-holds-all-node-addresses": {pools: atticL2},
 	"single-ip-no-mask":               {pools: "attic 10.77.0.200-10.77.0.200 l2:wire"},
-	"unexpanded-variable":             {problems: []string{`error ~ "${ATTIC_RANGE}" looks like an unexpanded variable`}},
+	"unexpanded-variable": {problems: []string{
+		`error ~ "${ATTIC_RANGE}" looks like an unexpanded variable`,
+	}},
 }
 
 func host(name string) map[string]string { return map[string]string{"kubernetes.io/hostname": name} }

@@ -1,14 +1,11 @@
 package install
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/config/document"
@@ -20,12 +17,6 @@ const maxConfigSize = 240 << 10
 
 // notIncluded is the reason for an object of a configuration file that stays out of the manifest.
 const notIncluded reason.Reason = "NotIncluded"
-
-// ConfigKinds are the kinds that a labelled ConfigMap can hold.
-var ConfigKinds = []config.Kind{
-	config.KindPool, config.KindL2Advertisement, config.KindBGPAdvertisement,
-	config.KindPeer, config.KindBFDProfile, config.KindCommunity,
-}
 
 // AddPool adds entries, with commas between them, to the installation's own layer 2 pool.
 func (in *Install) AddPool(list string) error {
@@ -107,7 +98,7 @@ func pickConfiguration(files []config.File) (documents, namespaces []string, lef
 		nodes, _ := document.Read(file.Data) // config.Check reports the faults.
 		for _, node := range nodes {
 			ref := config.RefOf(node)
-			if !slices.Contains(ConfigKinds, ref.Kind) || !config.IsOurs(node) {
+			if !slices.Contains(config.Kinds(), ref.Kind) || !config.IsOurs(node) {
 				why := reason.Why{
 					Reason: notIncluded, Detail: "the manifest leaves this object out",
 					Fix: "apply it after the manifest",
@@ -126,31 +117,8 @@ func pickConfiguration(files []config.File) (documents, namespaces []string, lef
 					namespaces = append(namespaces, ref.Namespace)
 				}
 			}
-			documents = append(documents, portableYAML(node.JSON()))
+			documents = append(documents, document.YAML(node.JSON()))
 		}
 	}
 	return documents, namespaces, leftOut
-}
-
-// portableYAML rewrites a JSON document so that it can stand in a YAML block of text. YAML takes some characters for
-// line breaks and forbids others; a document with any of those stays JSON, which is YAML too, and has them escaped.
-func portableYAML(encoded []byte) string {
-	special := func(r rune) bool {
-		return r >= 0x7f && r <= 0x9f || r == 0x2028 || r == 0x2029 || r == 0xfeff || r == 0xfffe || r == 0xffff
-	}
-	// So does one with a line break in a value, which YAML would make depend on the blank space after the document.
-	if !bytes.ContainsFunc(encoded, special) && !bytes.Contains(encoded, []byte(`\n`)) {
-		if text, err := yaml.JSONToYAML(encoded); err == nil && !bytes.ContainsFunc(text, special) {
-			return strings.TrimSuffix(string(text), "\n")
-		}
-	}
-	var escaped strings.Builder
-	for _, r := range string(encoded) {
-		if special(r) {
-			fmt.Fprintf(&escaped, `\u%04x`, r)
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String()
 }

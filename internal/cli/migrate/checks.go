@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
@@ -72,7 +71,7 @@ func (m *Migration) check(ctx context.Context) error {
 // readConfiguration returns what Fairlead would load, and keeps the objects for the backup.
 func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error) {
 	input := config.Input{Namespace: m.install.Namespace, Passwords: map[string]config.Password{}}
-	for _, name := range append([]config.Kind{config.KindLegacyPool}, install.ConfigKinds...) {
+	for _, name := range append([]config.Kind{config.KindLegacyPool}, config.Kinds()...) {
 		objects, err := m.cluster.list(ctx, m.inventory.storedKind(string(name)), "", "")
 		if err != nil {
 			return input, err

@@ -54,7 +54,7 @@ func newFakeCluster(t *testing.T, documents string) *fakeCluster {
 		configMapKind, nodeKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
 		rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
 	}
-	for _, name := range append([]config.Kind{config.KindLegacyPool}, install.ConfigKinds...) {
+	for _, name := range append([]config.Kind{config.KindLegacyPool}, config.Kinds()...) {
 		kinds = append(kinds, new(inventory).storedKind(string(name)))
 	}
 	lists := map[schema.GroupVersionResource]string{}

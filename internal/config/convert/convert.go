@@ -5,16 +5,13 @@ package convert
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta2"
@@ -177,30 +174,12 @@ func emit[Spec any](c *converter, from origin, kind config.Kind, meta metav1.Obj
 	}
 	ref := c.ref(from, kind, meta.Name)
 	meta.Namespace = ref.Namespace
-	text, err := toYAML(output[Spec]{metav1.TypeMeta{APIVersion: version.String(), Kind: string(kind)}, meta, spec})
-	if err != nil {
-		c.report(config.Error, from, "",
-			reason.Why{Reason: document.Unreadable, Detail: "it cannot be written as YAML: " + err.Error()})
-	}
+	typeMeta := metav1.TypeMeta{APIVersion: version.String(), Kind: string(kind)}
+	encoded, _ := json.Marshal(output[Spec]{typeMeta, meta, spec}) // Specs hold only strings, numbers and booleans.
 	if len(c.documents) == 0 {
 		c.first = ref
 	}
-	c.documents, c.origins[ref] = append(c.documents, string(text)), from
-}
-
-// notInYAML matches what JSON may hold as it is, but YAML refuses or takes for a line break.
-var notInYAML = regexp.MustCompile(`[\x7f-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
-
-// toYAML does what yaml.Marshal does, which is to parse the JSON as YAML, without letting that change a password.
-func toYAML[Spec any](object output[Spec]) ([]byte, error) {
-	data, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	return yaml.JSONToYAML(notInYAML.ReplaceAllFunc(data, func(char []byte) []byte {
-		r, _ := utf8.DecodeRune(char)
-		return fmt.Appendf(nil, `\u%04x`, r)
-	}))
+	c.documents, c.origins[ref] = append(c.documents, document.YAML(encoded)+"\n"), from
 }
 
 func (c *converter) ref(from origin, kind config.Kind, name string) config.Ref {
