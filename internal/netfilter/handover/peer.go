@@ -11,7 +11,7 @@ import (
 const (
 	probeInterval = 250 * time.Millisecond
 	// missesUntilDead make 5.5 s. That rides out a stall of 5 s, and ends in time for the retransmission that a Linux
-	// client sends after 6.2 s. Probes are counted, not timed, so that a stall of this node accuses no other.
+	// client sends after 6 to 7 s. Probes are counted, not timed, so that a stall of this node accuses no other.
 	missesUntilDead = 22
 )
 
