@@ -67,8 +67,12 @@ func (h *Host) AddRouter(kind RouterKind) *Router {
 	folder := filepath.Join(l.Dir, fmt.Sprintf("router%d", l.nextSerial()))
 	l.must(os.Mkdir(folder, 0o755))
 	// By default the kernel hashes only addresses, which would send all of one client's connections to one node.
-	h.Sysctl("net.ipv4.fib_multipath_hash_policy", "1")
-	h.Sysctl("net.ipv6.fib_multipath_hash_policy", "1")
+	// Its policy for ports would reuse the hash of the client's socket, which crosses a veth and changes at each
+	// retransmission. So the fields are listed: both addresses, the protocol and both ports.
+	for _, family := range []string{"ipv4", "ipv6"} {
+		h.Sysctl("net."+family+".fib_multipath_hash_fields", "0x37")
+		h.Sysctl("net."+family+".fib_multipath_hash_policy", "3")
+	}
 	r := &Router{Host: h, Kind: kind}
 	if kind == BIRD {
 		r.suite = newBIRD(h, folder)
