@@ -18,6 +18,9 @@ type anchor struct {
 	connections *lab.Connections
 }
 
+// anchorsOnLAN is how many of the first anchors have addresses of the pool lan.
+const anchorsOnLAN = 4
+
 // addAnchors makes one for each way to be announced. The churn will strand the one in the shifting pool.
 func (s *soak) addAnchors() {
 	add := func(name string, options ...lab.ServiceOption) {

@@ -42,6 +42,14 @@ func faults() []fault {
 		{name: "link flapping", begin: (*soak).flapLink, breaks: true},
 		{name: "malformed frames", begin: (*soak).flood, harmless: true, prompt: true},
 		{name: "kube-proxy restarted", begin: (*soak).restartKubeProxy, harmless: true},
+		{name: "move: owner stalled", begin: (*soak).stallOwner},
+		{name: "node: Kubernetes stopped", begin: (*soak).stopKubernetes, breaks: true},
+		{name: "node: kube-proxy lost", begin: (*soak).loseKubeProxy, breaks: true},
+		{name: "node: firewall drops IP", begin: (*soak).dropIP, breaks: true},
+		{name: "node: cut off from the API server", begin: (*soak).cutOffFromAPI, breaks: true},
+		{name: "node: no broadcasts", begin: (*soak).dropBroadcasts, breaks: true},
+		{name: "node: one kind forbidden", begin: (*soak).forbidOneKind, breaks: true},
+		{name: "node: dead behind an ARP cache", begin: (*soak).dieBehindARPCache, breaks: true},
 	}
 }
 
