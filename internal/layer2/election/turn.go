@@ -97,6 +97,10 @@ func (f *following) turnHasCome(a *address) bool {
 		return false
 	}
 	f.wantedSince = earliest(f.wantedSince, a.m.now)
+	if a.recordedByMetalLB() {
+		f.notBefore = a.m.now.Add(retryInterval)
+		return false
+	}
 	r := a.rank()
 	if (a.link.Isolated() && r.others > 0) || (r.unheardAhead && !a.m.monitor.HasAPI()) {
 		// Neither the wire nor the API could tell this node of another's claim.
