@@ -15,6 +15,7 @@ func Commands() []*cobra.Command {
 		convertCommand(),
 		manifestsCommand(),
 		migrateCommand(),
+		uninstallCommand(),
 		versionCommand(),
 	}
 }

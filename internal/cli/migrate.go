@@ -2,25 +2,23 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/migrate"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
 type migrateFlags struct {
-	*kubeconfigFlags
-	apply   bool
-	image   string
-	options migrate.Options
-	format  *outputFormat
+	*procedureFlags
+	apply, undo   bool
+	image, backup string
 }
 
 func migrateCommand() *cobra.Command {
@@ -28,95 +26,123 @@ func migrateCommand() *cobra.Command {
 		Use:   "migrate",
 		Short: "Replace MetalLB in a running cluster",
 		Long: `Replace MetalLB, installed from its manifest or by Helm, and keep every address and all configuration.
-Without --apply this only checks the cluster and prints the steps. After an interruption, run it again.`,
-		Example: "  fairlead migrate\n  fairlead migrate --apply --image registry.example.com/fairlead",
-		Args:    cobra.NoArgs,
+Without --apply this only checks the cluster and prints the steps.
+
+If Fairlead does not start, or at Ctrl-C, it puts MetalLB back. After any other interruption, run it again.`,
+		Example: `  fairlead migrate
+  fairlead migrate --apply --image registry.example.com/fairlead
+  fairlead migrate --undo --apply`,
+		Args: cobra.NoArgs,
 	}
-	f := migrateFlags{format: addOutputFlag(cmd)}
-	f.kubeconfigFlags = addKubeconfigFlags(cmd, "MetalLB's namespace (default: "+config.DefaultNamespace+")")
+	f := migrateFlags{procedureFlags: addProcedureFlags(cmd, "MetalLB's namespace")}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.apply, "apply", false, "carry out the steps")
+	flags.BoolVar(&f.undo, "undo", false, "put MetalLB back from the backup, and remove Fairlead")
 	flags.StringVar(&f.image, "image", "", imageUsage)
-	flags.StringVar(&f.options.Backup, "backup", "", "new `directory` for the backup (default: fairlead-backup-TIME)")
-	flags.DurationVar(&f.options.Timeout, "timeout", 5*time.Minute, "how long each step may wait for pods")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
+	flags.StringVar(&f.backup, "backup", "",
+		"new `directory` for the backup (default: fairlead-backup-TIME); for --undo, an old one (default: the newest)")
+	cmd.MarkFlagsMutuallyExclusive("undo", "image")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if f.dryRun, f.howToApply = !f.apply, "Add --apply"; f.undo {
+			return f.runUndo(cmd)
+		}
+		return f.run(cmd)
+	}
 	return cmd
 }
 
 func (f *migrateFlags) run(cmd *cobra.Command) error {
-	if err := checkTimeout(f.options.Timeout, "5m"); err != nil {
-		return err
-	}
-	in, err := newInstall(cmd, cmp.Or(f.kubectl.Context.Namespace, config.DefaultNamespace), f.image)
+	in, err := newInstall(cmd, f.namespace(), f.image)
 	if err != nil {
 		return err
 	}
-	connection, err := f.restConfig()
+	client, err := f.connect()
 	if err != nil {
 		return err
 	}
-	connection.QPS, connection.WarningHandler = -1, rest.NoWarnings{}
-	client, err := dynamic.NewForConfig(connection)
+	f.backup = cmp.Or(f.backup, migrate.BackupPrefix+time.Now().Format("20060102-150405"))
+	options := migrate.Options{Backup: f.backup, Timeout: f.timeout, ImageGiven: cmd.Flags().Changed("image")}
+	m, err := migrate.Plan(cmd.Context(), client, in, options)
 	if err != nil {
 		return err
 	}
-	f.options.Backup = cmp.Or(f.options.Backup, "fairlead-backup-"+time.Now().Format("20060102-150405"))
-	f.options.ImageGiven = cmd.Flags().Changed("image")
-	m, err := migrate.Plan(cmd.Context(), client, in, f.options)
-	if err != nil {
-		return err
+	report, err := f.carryOut(cmd, &m.Procedure)
+	if len(m.Steps) > 0 && m.Steps[0].Done {
+		if report.Backup = f.backup; m.Replaces() {
+			report.Values = filepath.Join(f.backup, migrate.ValuesFile)
+		}
 	}
-	if *f.format == formatJSON {
-		return f.runForJSON(cmd.Context(), cmd.OutOrStdout(), m)
+	if err != nil && report.Values != "" && !m.RolledBack && m.Steps[1].Done {
+		err = fmt.Errorf("%w\nThe way back: %s", err, f.wayBack())
 	}
-	return f.runForText(cmd.Context(), cmd.OutOrStdout(), m)
+	report.Idle = m.Idle
+	return f.conclude(cmd.OutOrStdout(), report, err,
+		"Fairlead has replaced MetalLB already: there is nothing to do.",
+		"Fairlead has replaced MetalLB."+f.nextSteps(report))
 }
 
-func (f *migrateFlags) runForText(ctx context.Context, w io.Writer, m *migrate.Migration) error {
-	printProblems(w, m.Problems)
-	announce := func(i int) { fmt.Fprintf(w, "%d/%d %s\n", i+1, len(m.Steps), plain(m.Steps[i].Description)) }
-	switch {
-	case config.Failed(m.Problems):
-		fmt.Fprintln(w, "Nothing was changed. Fix the errors, and run this again.")
-		return errProblems
-	case len(m.Steps) == 0:
-		fmt.Fprintln(w, "Fairlead has replaced MetalLB already: there is nothing to do.")
-	case !f.apply:
-		for i := range m.Steps {
-			announce(i)
-		}
-		fmt.Fprintln(w, "This was a dry run. Add --apply to carry out these steps.")
-	default:
-		if err := m.Run(ctx, announce); err != nil {
-			return err
-		}
-		fmt.Fprintln(w, "Fairlead has replaced MetalLB.")
-	}
-	return nil
-}
-
-func (f *migrateFlags) runForJSON(ctx context.Context, w io.Writer, m *migrate.Migration) error {
-	report := struct {
-		DryRun   bool            `json:"dryRun"`
-		Problems []problemJSON   `json:"problems"`
-		Steps    []*migrate.Step `json:"steps"`
-		Backup   string          `json:"backup,omitempty"`
-		Error    string          `json:"error,omitempty"`
-	}{DryRun: !f.apply, Steps: m.Steps}
-	report.Problems = problemsAsJSON(m.Problems)
-	if f.apply && !config.Failed(m.Problems) {
-		if err := m.Run(ctx, func(int) {}); err != nil {
-			report.Error = err.Error()
-		}
-		if len(m.Steps) > 0 && m.Steps[0].Done {
-			report.Backup = f.options.Backup
-		}
-	}
-	if err := printJSON(w, report); err != nil {
+func (f *migrateFlags) runUndo(cmd *cobra.Command) error {
+	client, err := f.connect()
+	if err != nil {
 		return err
 	}
-	if report.Error != "" || config.Failed(m.Problems) {
-		return errProblems
+	p, err := migrate.PlanUndo(cmd.Context(), client, migrate.Options{Backup: f.backup, Timeout: f.timeout})
+	if err != nil {
+		return err
 	}
-	return nil
+	report, err := f.carryOut(cmd, p)
+	return f.conclude(cmd.OutOrStdout(), report, err,
+		"MetalLB is back already: there is nothing to do.", "MetalLB is back, and Fairlead is gone.")
+}
+
+func (f *migrateFlags) nextSteps(report procedureReport) string {
+	if report.Values == "" {
+		return ""
+	}
+	var text strings.Builder
+	if len(report.Idle) > 0 {
+		fmt.Fprintf(&text, "\nNot announced, as under MetalLB: %s", strings.Join(report.Idle, ", "))
+	}
+	f.printUpgrades(&text, shellWord(report.Values))
+	fmt.Fprintf(&text, "\nThe way back needs the backup, which holds passwords and keys:\n  %s", f.wayBack())
+	return text.String()
+}
+
+func (f *migrateFlags) printUpgrades(w io.Writer, values string) {
+	namespace := ""
+	if f.namespace() != config.DefaultNamespace {
+		namespace = " -n " + f.namespace()
+	}
+	fmt.Fprintf(w, `
+
+MetalLB's settings are in %[1]s. Keep that file, and give it to every upgrade:
+  fairlead manifests%[2]s --values %[1]s | kubectl%[4]s apply -f -
+Or hand Fairlead to Helm:
+  helm install fairlead manifests/chart%[5]s -n %[3]s --values %[1]s --take-ownership`,
+		values, namespace, f.namespace(), f.clusterFlags("--context"), f.clusterFlags("--kube-context"))
+}
+
+func (f *migrateFlags) wayBack() string {
+	return "fairlead migrate" + f.clusterFlags("--context") + " --undo --apply --backup " + shellWord(f.backup)
+}
+
+// clusterFlags repeats the flags that chose the cluster, so that a printed command cannot go to another.
+func (f *migrateFlags) clusterFlags(contextFlag string) (flags string) {
+	if file := f.rules.ExplicitPath; file != "" {
+		flags += " --kubeconfig " + shellWord(file)
+	}
+	if name := f.kubectl.CurrentContext; name != "" {
+		flags += " " + contextFlag + " " + shellWord(name)
+	}
+	return flags
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellWord quotes text for a POSIX shell, if it needs that.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -21,20 +21,16 @@ import (
 // The reasons of a migration's own problems.
 const (
 	addressOutsidePools reason.Reason = "AddressOutsidePools"
+	bgpGap              reason.Reason = "BGPGap"
+	cpuLimit            reason.Reason = "CPULimit"
 	managedElsewhere    reason.Reason = "ManagedElsewhere"
 	nameTaken           reason.Reason = "NameTaken"
 	nodeNotReady        reason.Reason = "NodeNotReady"
 	refused             reason.Reason = "Refused"
 	secondInstall       reason.Reason = "SecondInstall"
 	staysBehind         reason.Reason = "StaysBehind"
+	unreadByMetalLB     reason.Reason = "UnreadByMetalLB"
 )
-
-func (m *Migration) report(severity config.Severity, kind, name string, cause reason.Reason, detail, fix string) {
-	m.Problems = append(m.Problems, config.Problem{
-		Severity: severity, Object: config.Ref{Kind: config.Kind(kind), Name: name},
-		Why: reason.Why{Reason: cause, Detail: detail, Fix: fix},
-	})
-}
 
 func (m *Migration) check(ctx context.Context) error {
 	input, err := m.readConfiguration(ctx)
@@ -51,7 +47,9 @@ func (m *Migration) check(ctx context.Context) error {
 	}
 	result := config.Load(input)
 	m.Problems = append(m.Problems, result.Problems...)
+	m.loaded = result.Config
 	m.checkAddresses(result.Config)
+	m.checkCosts()
 	m.checkManagers()
 	if err := m.checkPeers(ctx, result.Config); err != nil {
 		return err
@@ -66,6 +64,21 @@ func (m *Migration) check(ctx context.Context) error {
 			"delete it afterwards, unless you use it for more")
 	}
 	return m.checkWrites(ctx)
+}
+
+// checkCosts says what the migration costs even if all goes well.
+func (m *Migration) checkCosts() {
+	if peers := m.loaded.Peers; len(peers) > 0 && len(m.inventory.speakers) > 0 {
+		m.report(config.Warning, string(config.KindPeer), peers[0].Name, bgpGap,
+			"each router will have no route for up to 2 s, or for as long as it holds off a new session, "+
+				"because it takes one session from a node and MetalLB's must end first",
+			"migrate when traffic may pause for that long")
+	}
+	if limit, limited := m.install.Values.Speaker.Resources.Limits[corev1.ResourceCPU]; limited {
+		m.report(config.Warning, daemonSetKind.Kind, "speaker", cpuLimit,
+			"it keeps MetalLB's CPU limit of "+limit.String()+", and throttling can delay a failover by 100 ms",
+			"afterwards, take the limit out of the values file and upgrade")
+	}
 }
 
 // readConfiguration returns what Fairlead would load, and keeps the objects for the backup.
@@ -190,15 +203,25 @@ func (m *Migration) checkManagers() {
 	}
 }
 
-func managerOf(o *object, releases []*object) string {
+// gitOpsTools are known by a part of the labels or annotations that they put on what they manage.
+var gitOpsTools = []struct{ mark, name string }{
+	{"argocd.argoproj.io/", "Argo CD"}, {"toolkit.fluxcd.io/", "Flux"},
+	{"objectset.rio.cattle.io/", "k3s's manifests folder"},
+}
+
+func gitOpsManager(o *object) string {
 	marks := slices.Concat(slices.Collect(maps.Keys(o.GetLabels())), slices.Collect(maps.Keys(o.GetAnnotations())))
-	for _, known := range []struct{ mark, name string }{
-		{"argocd.argoproj.io/", "Argo CD"}, {"toolkit.fluxcd.io/", "Flux"},
-		{"objectset.rio.cattle.io/", "k3s's manifests folder"},
-	} {
+	for _, known := range gitOpsTools {
 		if slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(mark, known.mark) }) {
 			return known.name
 		}
+	}
+	return ""
+}
+
+func managerOf(o *object, releases []*object) string {
+	if manager := gitOpsManager(o); manager != "" {
+		return manager
 	}
 	release := o.GetAnnotations()[helmReleaseAnnotation]
 	isRelease := func(r *object) bool { return r.GetLabels()["name"] == release }
@@ -227,7 +250,7 @@ func (m *Migration) checkWrites(ctx context.Context) error {
 			trial = o.DeepCopy()
 			trial.SetName("fairlead-" + o.GetName())
 		}
-		if err := m.cluster.put(ctx, trial, metav1.DryRunAll); err != nil {
+		if err := m.cluster.tryPut(ctx, trial); err != nil {
 			m.report(config.Error, o.GetKind(), o.GetName(), refused, err.Error(),
 				"run this as a cluster administrator, and allow the object in any admission policy")
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/retry"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 )
 
 type object = unstructured.Unstructured
@@ -34,17 +35,30 @@ var (
 	crdKind        = kind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 	webhooksKind   = kind{Group: "admissionregistration.k8s.io", Version: "v1", Kind: "ValidatingWebhookConfiguration"}
 	frrKind        = kind{Group: "frrk8s.metallb.io", Version: "v1beta1", Kind: "FRRConfiguration"}
+	namespaceKind  = kind{Version: "v1", Kind: "Namespace"}
+	revisionKind   = kind{Group: "apps", Version: "v1", Kind: "ControllerRevision"}
+	leaseKind      = kind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}
+	budgetKind     = kind{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"}
+	speakerKind    = v1alpha1.GroupVersion.WithKind("Speaker")
+	l2StatusKind   = v1beta1.GroupVersion.WithKind("ServiceL2Status")
+
+	workloadKinds = []kind{deploymentKind, daemonSetKind}
+	// reportKinds are those in which the roles report.
+	reportKinds = []kind{
+		speakerKind, l2StatusKind,
+		v1beta1.GroupVersion.WithKind("ServiceBGPStatus"), v1beta1.GroupVersion.WithKind("ConfigurationState"),
+	}
 )
+
+func monitoringKind(name string) kind {
+	return kind{Group: "monitoring.coreos.com", Version: "v1", Kind: name}
+}
 
 func rbacKind(name string) kind {
 	return kind{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: name}
 }
 
-const (
-	fieldManager = "fairlead-migrate"
-	// pollInterval is short, because one of the waits is the time for which no speaker runs.
-	pollInterval = 100 * time.Millisecond
-)
+const pollInterval = 500 * time.Millisecond
 
 // cluster reads and writes objects of any kind. An empty namespace means all of them, or a kind that has none.
 type cluster struct {
@@ -89,63 +103,25 @@ func (c cluster) get(ctx context.Context, k kind, namespace, name string) (*obje
 	return o, nil
 }
 
-// put creates an object or replaces it whole, so that nothing of MetalLB's is left in it. It leaves the annotation
-// by which a later kubectl apply, client-side or server-side, knows which fields are its own to change.
-func (c cluster) put(ctx context.Context, wanted *object, dryRun ...string) error {
-	applied, err := wanted.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := c.get(ctx, wanted.GroupVersionKind(), wanted.GetNamespace(), wanted.GetName())
+func (c cluster) listAll(ctx context.Context, kinds []kind, namespace, selector string) ([]*object, error) {
+	var all []*object
+	for _, k := range kinds {
+		objects, err := c.list(ctx, k, namespace, selector)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		next := wanted.DeepCopy()
-		annotate(next, corev1.LastAppliedConfigAnnotation, string(applied))
-		if live == nil {
-			_, err = c.resourceOf(next).Create(ctx, next,
-				metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
-			return err
-		}
-		next.SetResourceVersion(live.GetResourceVersion())
-		// A ServiceAccount's lists of Secrets belong to the user and to Kubernetes.
-		for _, field := range []string{"imagePullSecrets", "secrets"} {
-			if value, found := live.Object[field]; found {
-				next.Object[field] = value
-			}
-		}
-		_, err = c.resourceOf(next).Update(ctx, next, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", describe(wanted), err)
+		all = append(all, objects...)
 	}
-	return nil
+	return all, nil
 }
 
-func (c cluster) putAll(ctx context.Context, objects []*object) error {
-	for _, o := range objects {
-		if err := c.put(ctx, o); err != nil {
-			return err
-		}
+// identity tells one cluster from another.
+func (c cluster) identity(ctx context.Context) (string, error) {
+	namespace, err := c.get(ctx, namespaceKind, "", metav1.NamespaceSystem)
+	if namespace == nil {
+		return "", err
 	}
-	return nil
-}
-
-// remove deletes objects by their UIDs, so it never deletes a later one of the same name.
-func (c cluster) remove(ctx context.Context, objects ...*object) error {
-	background := metav1.DeletePropagationBackground
-	for _, o := range objects {
-		options := metav1.DeleteOptions{
-			PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(o.GetUID())),
-		}
-		err := c.resourceOf(o).Delete(ctx, o.GetName(), options)
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			return fmt.Errorf("deleting %s: %w", describe(o), err)
-		}
-	}
-	return nil
+	return string(namespace.GetUID()), nil
 }
 
 // await polls until pending returns "". Any other result says what is still missing, for the error at the timeout.
@@ -156,13 +132,13 @@ func (c cluster) await(ctx context.Context, pending func(context.Context) (strin
 		return missing == "", err
 	}
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, c.timeout, true, poll)
-	if wait.Interrupted(err) && ctx.Err() == nil {
-		return fmt.Errorf("after %s, %s", c.timeout, missing)
+	if wait.Interrupted(err) && ctx.Err() == nil && missing != "" {
+		return finalf("after %s, %s", c.timeout, missing)
 	}
 	return err
 }
 
-// listAs lists objects of a built-in kind as their Go type.
+// listAs lists objects as their Go type.
 func listAs[T any](ctx context.Context, c cluster, k kind, namespace, selector string) ([]T, error) {
 	objects, err := c.list(ctx, k, namespace, selector)
 	if err != nil {
@@ -170,9 +146,16 @@ func listAs[T any](ctx context.Context, c cluster, k kind, namespace, selector s
 	}
 	typed := make([]T, len(objects))
 	for i, o := range objects {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &typed[i]); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", describe(o), err)
+		if typed[i], err = as[T](o); err != nil {
+			return nil, err
 		}
+	}
+	return typed, nil
+}
+
+func as[T any](o *object) (typed T, err error) {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &typed); err != nil {
+		return typed, fmt.Errorf("reading %s: %w", describe(o), err)
 	}
 	return typed, nil
 }

@@ -3,10 +3,12 @@ package migrate
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,8 +24,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-// fakeCluster is client-go's fake API server, plus dry runs, deletion by selector, and a kubelet that starts each
-// pod at once.
+// fakeCluster is client-go's fake API server, plus dry runs, deletion by selector, a kubelet that starts each pod at
+// once, and what Fairlead's roles would then write.
 type fakeCluster struct {
 	*fake.FakeDynamicClient
 	t *testing.T
@@ -33,7 +35,20 @@ type fakeCluster struct {
 	refuse func(write string) bool
 	// imageCheckStatus is the status that an image check's pod gets.
 	imageCheckStatus string
+	// speakerStatus is the status that the pod of Fairlead's speaker gets.
+	speakerStatus string
+	// verdict is the status and reason that Services get when Fairlead's speaker has started.
+	verdict string
 }
+
+const runningPod = "{phase: Running, containerStatuses: [{ready: true, state: {running: {}}}]}"
+
+// touchedKinds are those that a procedure may write, but for the configuration.
+var touchedKinds = slices.Concat(reportKinds, []kind{
+	configMapKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
+	rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
+	webhooksKind, leaseKind, crdKind,
+})
 
 var errRefused = errors.New("refused by the test")
 
@@ -50,10 +65,10 @@ func resourceOf(k kind) schema.GroupVersionResource {
 }
 
 func newFakeCluster(t *testing.T, documents string) *fakeCluster {
-	kinds := []kind{
-		configMapKind, nodeKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
-		rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
-	}
+	kinds := slices.Concat(touchedKinds, []kind{
+		nodeKind, revisionKind, budgetKind,
+		monitoringKind("PodMonitor"), monitoringKind("ServiceMonitor"), monitoringKind("PrometheusRule"),
+	})
 	for _, name := range append([]config.Kind{config.KindLegacyPool}, config.Kinds()...) {
 		kinds = append(kinds, new(inventory).storedKind(string(name)))
 	}
@@ -64,6 +79,7 @@ func newFakeCluster(t *testing.T, documents string) *fakeCluster {
 	c := &fakeCluster{
 		FakeDynamicClient: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists),
 		t:                 t, refuse: func(string) bool { return false }, imageCheckStatus: "{phase: Succeeded}",
+		speakerStatus: runningPod, verdict: `status: "True"`,
 	}
 	c.add(documents)
 	c.PrependReactor("*", "*", c.react)
@@ -139,22 +155,55 @@ func (c *fakeCluster) startPod(created *object) {
 		created.SetName(fmt.Sprint(created.GetGenerateName(), len(c.writes)))
 		created.Object["status"] = c.parse("{kind: Pod, status: " + c.imageCheckStatus + "}").Object["status"]
 	case deploymentKind, daemonSetKind:
-		pod := c.parse("{apiVersion: v1, kind: Pod, status: {phase: Running, containerStatuses: [{ready: true}]}}")
-		pod.SetNamespace(created.GetNamespace())
-		pod.SetName("fairlead-" + created.GetName())
-		pod.SetLabels(created.GetLabels())
-		must(c.t, c.Tracker().Add(pod))
+		c.startWorkload(created)
 	}
 }
 
-// contents returns every object that a migration could touch, as sorted YAML.
+func (c *fakeCluster) startWorkload(workload *object) {
+	if slices.ContainsFunc(c.all(podKind), func(pod object) bool {
+		return labels.Equals(pod.GetLabels(), workload.GetLabels())
+	}) {
+		return
+	}
+	status := runningPod
+	if isFairlead(workload) && workload.GroupVersionKind() == daemonSetKind {
+		status = c.speakerStatus
+		c.report()
+	}
+	pod := c.parse("{apiVersion: v1, kind: Pod, spec: {nodeName: birch}, status: " + status + "}")
+	pod.SetNamespace(workload.GetNamespace())
+	pod.SetName(workload.GetLabels()[install.NameLabel] + "-" + workload.GetName())
+	pod.SetLabels(workload.GetLabels())
+	must(c.t, c.Tracker().Add(pod))
+}
+
+// report writes what Fairlead's roles do once a speaker runs.
+func (c *fakeCluster) report() {
+	c.add(`apiVersion: fairlead.io/v1alpha1
+kind: Speaker
+metadata: {name: birch, namespace: metallb-system, managedFields: [{manager: fairlead-speaker}]}
+status: {announcedCount: 1, links: [{announced: [192.0.2.241]}]}
+---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fairlead-speaker-birch, namespace: metallb-system}}`)
+	conditions := c.parse("{kind: List, conditions: [{type: fairlead.io/Ready, " + c.verdict + "}]}").Object["conditions"]
+	for _, service := range c.all(serviceKind) {
+		must(c.t, unstructured.SetNestedField(service.Object, conditions, "status", "conditions"))
+		must(c.t, c.Tracker().Update(resourceOf(serviceKind), &service, service.GetNamespace()))
+	}
+}
+
+// contents returns every object that a migration could touch, as sorted YAML. It leaves out the CRDs' schemas.
 func (c *fakeCluster) contents() string {
 	var documents []string
-	for _, k := range []kind{
-		configMapKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
-		rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
-	} {
+	for _, k := range touchedKinds {
 		for _, o := range c.all(k) {
+			if k == crdKind {
+				unstructured.RemoveNestedField(o.Object, "spec", "versions")
+			}
+			// Who wrote an object is no part of what it says.
+			o.SetManagedFields(nil)
+			o.SetUID("")
+			unstructured.RemoveNestedField(o.Object, "metadata", "annotations")
 			text, err := yaml.Marshal(o.Object)
 			must(c.t, err)
 			documents = append(documents, string(text))
@@ -181,5 +230,14 @@ func (c *fakeCluster) plan() (*Migration, string) {
 func (c *fakeCluster) migrate() error {
 	c.t.Helper()
 	m, _ := c.plan()
-	return m.Run(c.t.Context(), func(int) {})
+	return m.Run(c.t.Context(), quietly)
+}
+
+func quietly(string) {}
+
+// withMetalLB tells a story on fake time, which makes the pauses and timeouts instant.
+func withMetalLB(t *testing.T, story func(*testing.T, *fakeCluster)) {
+	documents, err := os.ReadFile("testdata/metallb.yaml")
+	must(t, err)
+	synctest.Test(t, func(t *testing.T) { story(t, newFakeCluster(t, string(documents))) })
 }

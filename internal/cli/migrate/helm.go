@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -18,15 +19,18 @@ const maxReleaseSize = 100 << 20
 
 // findReleases finds Helm's records of MetalLB. While one exists, helm uninstall would delete the CRDs and with them
 // all configuration, whatever the CRDs' own annotations say.
-func (s *inventory) findReleases(ctx context.Context, c cluster, namespace string) error {
-	secrets, err := c.list(ctx, secretKind, namespace, "owner=helm")
-	for _, secret := range secrets {
-		encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
-		if chartName(encoded) == "metallb" {
-			s.releases = append(s.releases, secret)
-		}
-	}
+func (s *inventory) findReleases(ctx context.Context, c cluster, namespace string) (err error) {
+	s.releases, err = findReleases(ctx, c, namespace, "metallb")
 	return err
+}
+
+// findReleases returns the Secrets in which Helm records the releases of a chart.
+func findReleases(ctx context.Context, c cluster, namespace, chart string) ([]*object, error) {
+	secrets, err := c.list(ctx, secretKind, namespace, "owner=helm")
+	return slices.DeleteFunc(secrets, func(secret *object) bool {
+		encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
+		return chartName(encoded) != chart
+	}), err
 }
 
 // chartName reads a release record, which is gzipped JSON in base64 twice over. It returns "" for anything else.

@@ -24,7 +24,9 @@ func isMetalLB(o *object) bool {
 
 // role returns "controller" or "speaker" for the labels of those workloads and their pods.
 func role(labels map[string]string) string {
-	if component := labels["component"]; component != "" {
+	if component := labels["component"]; component == releasedComponent {
+		return "speaker"
+	} else if component != "" {
 		return component
 	}
 	return labels["app.kubernetes.io/component"]
@@ -50,7 +52,7 @@ func (s *inventory) workloads() []*object { return slices.Concat(s.controllers, 
 func readInventory(ctx context.Context, c cluster, namespace string) (*inventory, error) {
 	s := &inventory{}
 	for _, find := range []func(context.Context, cluster, string) error{
-		s.findWorkloads, s.findCRDs, s.findFRR, s.findLabelled, s.findNamed, s.findReleases,
+		s.findWorkloads, s.findCRDs, s.findFRR, s.findLabelled, s.findNamed, s.findWebhooks, s.findReleases,
 	} {
 		if err := find(ctx, c, namespace); err != nil {
 			return nil, err
@@ -72,7 +74,7 @@ func listMetalLB(ctx context.Context, c cluster, k kind, namespace string) ([]*o
 }
 
 func (s *inventory) findWorkloads(ctx context.Context, c cluster, namespace string) error {
-	for _, k := range []kind{deploymentKind, daemonSetKind} {
+	for _, k := range workloadKinds {
 		found, err := listMetalLB(ctx, c, k, "")
 		if err != nil {
 			return err
@@ -143,7 +145,7 @@ func (s *inventory) findLabelled(ctx context.Context, c cluster, namespace strin
 			return err
 		}
 		for _, o := range found {
-			if serviceType, _, _ := unstructured.NestedString(o.Object, "spec", "type"); serviceType != "LoadBalancer" {
+			if !isLoadBalancer(o) {
 				s.leftovers = append(s.leftovers, o)
 			}
 		}
@@ -176,11 +178,32 @@ func (s *inventory) findNamed(ctx context.Context, c cluster, namespace string) 
 			s.leftovers = append(s.leftovers, o)
 		}
 	}
-	webhooks, err := c.get(ctx, webhooksKind, "", "metallb-webhook-configuration")
-	if webhooks != nil && webhooks.Object["webhooks"] != nil {
-		s.webhooks = []*object{webhooks}
+	return nil
+}
+
+// findWebhooks goes by the names of the webhooks. That of their configuration was validating-webhook-configuration in
+// some releases, which other programs use too.
+func (s *inventory) findWebhooks(ctx context.Context, c cluster, _ string) error {
+	configurations, err := c.list(ctx, webhooksKind, "", "")
+	for _, o := range configurations {
+		webhooks, _, _ := unstructured.NestedSlice(o.Object, "webhooks")
+		if len(webhooks) > 0 && !slices.ContainsFunc(webhooks, isOthersWebhook) {
+			s.webhooks = append(s.webhooks, o)
+		}
 	}
 	return err
+}
+
+// isOthersWebhook is true for that of frr-k8s too, which stays.
+func isOthersWebhook(webhook any) bool {
+	fields, _ := webhook.(map[string]any)
+	name, _ := fields["name"].(string)
+	return !strings.HasSuffix(name, ".metallb.io") || strings.HasPrefix(name, "frr")
+}
+
+func isLoadBalancer(o *object) bool {
+	serviceType, _, _ := unstructured.NestedString(o.Object, "spec", "type")
+	return serviceType == "LoadBalancer"
 }
 
 func contains(objects []*object, o *object) bool {

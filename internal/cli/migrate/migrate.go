@@ -1,5 +1,5 @@
-// Package migrate replaces MetalLB in a running cluster. It reads what is there, checks that Fairlead can take it
-// over, and plans the steps that are still needed, so a run that was cut short is finished by the next.
+// Package migrate replaces MetalLB in a running cluster, puts it back, and uninstalls Fairlead. Each reads what is
+// there, and plans the steps that are still needed, so a run that was cut short is finished by the next.
 package migrate
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -19,7 +20,7 @@ import (
 
 // Options are the user's choices, besides the installation itself.
 type Options struct {
-	// Backup is a directory that does not exist yet.
+	// Backup is a directory: a new one for a migration, and a migration's for its undoing.
 	Backup string
 	// Timeout bounds each wait for pods.
 	Timeout time.Duration
@@ -29,12 +30,12 @@ type Options struct {
 
 // Migration is a plan for one cluster.
 type Migration struct {
-	// Problems with the severity of an error forbid Run.
-	Problems []config.Problem
-	// Steps begin with the backup. There are none if nothing of MetalLB is left.
-	Steps []*Step
+	// Procedure has no steps if nothing of MetalLB is left. Otherwise they begin with the backup.
+	Procedure
+	// Idle names, after Run, each Service that is not Ready for a reason that held under MetalLB too.
+	Idle []string
 
-	cluster   cluster
+	site
 	install   *install.Install
 	inventory *inventory
 	// replacing is false if Fairlead's workloads were put in by other means, which leaves only the cleaning up.
@@ -44,24 +45,36 @@ type Migration struct {
 	configuration []*object
 	// addresses are those of each Service that MetalLB serves, by namespace/name.
 	addresses map[string][]string
-	// notReady names the nodes that are not Ready.
-	notReady []string
+	// loaded is the configuration as Fairlead reads it.
+	loaded *config.Config
+	// saved is what the backup holds of MetalLB.
+	saved *snapshot
 }
+
+// Replaces reports whether the migration installs Fairlead, and does not only clean up after MetalLB.
+func (m *Migration) Replaces() bool { return m.replacing }
 
 // Plan reads the cluster and changes nothing.
 func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, options Options) (*Migration, error) {
-	m := &Migration{cluster: cluster{client, options.Timeout}, install: in}
+	m := &Migration{install: in}
 	var err error
+	if m.site, err = newSite(ctx, cluster{client, options.Timeout}, in.Namespace); err != nil {
+		return nil, err
+	}
 	if m.inventory, err = readInventory(ctx, m.cluster, in.Namespace); err != nil {
 		return nil, err
 	}
-	if err := m.chooseValues(ctx, options.ImageGiven); err != nil {
+	earlier, err := m.readRecord(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.chooseValues(ctx, earlier, options.ImageGiven); err != nil {
+		return nil, err
+	}
+	if m.saved, err = m.takeSnapshot(ctx, earlier); err != nil {
 		return nil, err
 	}
 	if m.wanted, err = wantedObjects(in); err != nil {
-		return nil, err
-	}
-	if m.notReady, err = m.notReadyNodes(ctx); err != nil {
 		return nil, err
 	}
 	if m.addresses, err = m.serviceAddresses(ctx); err != nil {
@@ -70,22 +83,21 @@ func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, op
 	if err := m.check(ctx); err != nil {
 		return nil, err
 	}
-	m.Steps = m.plan(options.Backup)
+	m.plan(options.Backup)
 	return m, nil
 }
 
 // chooseValues works out the installation's values, and whether there is anything to replace.
-func (m *Migration) chooseValues(ctx context.Context, imageGiven bool) error {
+func (m *Migration) chooseValues(ctx context.Context, earlier *record, imageGiven bool) error {
 	image := m.install.Values.Image
-	resumed, err := m.resume(ctx)
-	if err != nil {
-		return err
+	if earlier != nil {
+		m.install.Values = earlier.values
 	}
 	if imageGiven {
 		m.install.Values.Image = image
 	}
-	if m.replacing = resumed || len(m.inventory.workloads()) > 0; m.replacing {
-		return carryOver(&m.install.Values, m.inventory)
+	if m.replacing = earlier != nil || len(m.inventory.workloads()) > 0; m.replacing {
+		return carryOver(&m.install.Values, m.inventory.workloads())
 	}
 	if others := m.inventory.elsewhere; len(others) > 0 {
 		return fmt.Errorf("MetalLB is in namespace %[1]s, not %[2]s: add --namespace %[1]s",
@@ -105,28 +117,25 @@ func wantedObjects(in *install.Install) ([]*object, error) {
 	if err != nil {
 		return nil, err
 	}
+	objects, err := decodeObjects(manifest)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.DeleteFunc(objects, func(o *object) bool { return o.GroupVersionKind() == namespaceKind })
+	return objects, nil
+}
+
+func decodeObjects(documents []byte) ([]*object, error) {
 	var objects []*object
-	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifest)); ; {
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(documents)); ; {
 		o := &object{}
 		switch err := decoder.Decode(o); {
 		case errors.Is(err, io.EOF):
 			return objects, nil
 		case err != nil:
 			return nil, err
-		case o.GetKind() != "Namespace":
+		case len(o.Object) > 0:
 			objects = append(objects, o)
 		}
 	}
-}
-
-// Run carries out the steps, and calls starting with the index of each.
-func (m *Migration) Run(ctx context.Context, starting func(int)) error {
-	for i, step := range m.Steps {
-		starting(i)
-		if err := step.run(ctx); err != nil {
-			return fmt.Errorf("step %d failed: %w. Run the command again to go on from here", i+1, err)
-		}
-		step.Done = true
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,20 @@ import (
 
 const imageCheckLabels = install.Selector + ",component=image-check"
 
-// notReadyNodes returns the nodes that are not Ready. Their pods neither start nor stop, so nothing may wait for them.
-func (m *Migration) notReadyNodes(ctx context.Context) ([]string, error) {
-	nodes, err := listAs[corev1.Node](ctx, m.cluster, nodeKind, "", "")
+// failedStarts is how often a pod of Fairlead's may fail before MetalLB is put back. A kubelet restarts it at once, then
+// after 10 and 20 s.
+const failedStarts = 3
+
+// site is the namespace of an installation, and the nodes that its pods run on.
+type site struct {
+	cluster   cluster
+	namespace string
+	// notReady names the nodes that are not Ready. Their pods neither start nor stop, so nothing may wait for them.
+	notReady []string
+}
+
+func newSite(ctx context.Context, c cluster, namespace string) (site, error) {
+	nodes, err := listAs[corev1.Node](ctx, c, nodeKind, "", "")
 	var notReady []string
 	for _, node := range nodes {
 		if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -27,14 +39,14 @@ func (m *Migration) notReadyNodes(ctx context.Context) ([]string, error) {
 			notReady = append(notReady, node.Name)
 		}
 	}
-	return notReady, err
+	return site{c, namespace, notReady}, err
 }
 
-// metalLBPods returns the pods of the given roles that can be running.
-func (m *Migration) metalLBPods(ctx context.Context, roles ...string) ([]corev1.Pod, error) {
+// livePods returns the pods that any of the selectors picks, but for those that have ended or whose node is not Ready.
+func (s *site) livePods(ctx context.Context, selectors ...string) ([]corev1.Pod, error) {
 	var all []corev1.Pod
-	for _, selector := range metalLBSelectors {
-		pods, err := listAs[corev1.Pod](ctx, m.cluster, podKind, m.install.Namespace, selector)
+	for _, selector := range selectors {
+		pods, err := listAs[corev1.Pod](ctx, s.cluster, podKind, s.namespace, selector)
 		if err != nil {
 			return nil, err
 		}
@@ -42,9 +54,16 @@ func (m *Migration) metalLBPods(ctx context.Context, roles ...string) ([]corev1.
 	}
 	return slices.DeleteFunc(all, func(pod corev1.Pod) bool {
 		finished := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		onLiveNode := pod.Spec.NodeName != "" && !slices.Contains(m.notReady, pod.Spec.NodeName)
-		return finished || !onLiveNode || !slices.Contains(roles, role(pod.Labels))
+		return finished || slices.Contains(s.notReady, pod.Spec.NodeName)
 	}), nil
+}
+
+// metalLBPods returns the pods of the given roles that can be running.
+func (s *site) metalLBPods(ctx context.Context, roles ...string) ([]corev1.Pod, error) {
+	pods, err := s.livePods(ctx, metalLBSelectors...)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName == "" || !slices.Contains(roles, role(pod.Labels))
+	}), err
 }
 
 // checkImage runs fairlead version on each of MetalLB's nodes. That pulls the image while MetalLB still serves, and
@@ -108,7 +127,7 @@ func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
 		state := podState(&pod)
 		pullFailed := strings.HasPrefix(state, "ErrImage") || strings.HasPrefix(state, "ImagePullBackOff")
 		if pod.Status.Phase == corev1.PodFailed || pullFailed {
-			return "", fmt.Errorf("node %s cannot run %s (%s): "+
+			return "", finalf("node %s cannot run %s (%s): "+
 				"load the image there, or push it and name it with --image",
 				pod.Spec.NodeName, m.install.Image(), state)
 		}
@@ -119,72 +138,131 @@ func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
 	return pending, err
 }
 
+// podState says why a pod does not run. A roll-back deletes the pod, so this is all that the user will see.
 func podState(pod *corev1.Pod) string {
 	for _, container := range pod.Status.ContainerStatuses {
+		if ended := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); ended != nil {
+			message := strings.TrimSpace(ended.Message)
+			return strings.TrimSuffix(fmt.Sprintf("%s, exit code %d: %s", ended.Reason, ended.ExitCode, message), ": ")
+		}
 		if waiting := container.State.Waiting; waiting != nil {
 			return strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": ")
 		}
-		if ended := container.State.Terminated; ended != nil {
-			return fmt.Sprintf("exit code %d", ended.ExitCode)
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return condition.Reason + ": " + condition.Message
 		}
 	}
 	return string(pod.Status.Phase)
 }
 
-// stop deletes one role's workloads and returns when their pods have ended. It deletes the pods itself, in one call:
-// the garbage collector takes them one by one, and MetalLB's speakers move addresses whenever one of them leaves.
-func (m *Migration) stop(ctx context.Context, name string, workloads []*object) error {
-	if err := m.cluster.remove(ctx, workloads...); err != nil {
+func (s *site) stopMetalLB(ctx context.Context, name string, workloads []*object) error {
+	return s.stop(ctx, workloads,
+		fmt.Sprintf("%s,component in (%s,metallb-%[2]s)", metalLBSelectors[0], name),
+		metalLBSelectors[1]+",app.kubernetes.io/component="+name)
+}
+
+func (s *site) stopFairlead(ctx context.Context, name string, workloads []*object) error {
+	otherRole := func(o *object) bool { return role(o.GetLabels()) != name }
+	return s.stop(ctx, slices.DeleteFunc(slices.Clone(workloads), otherRole), install.Selector+",component="+name)
+}
+
+// stop deletes workloads, and returns when their pods have ended. It deletes the pods itself, all in one call, where
+// the garbage collector would take them one by one.
+func (s *site) stop(ctx context.Context, workloads []*object, podSelectors ...string) error {
+	if err := s.cluster.remove(ctx, workloads...); err != nil {
 		return err
 	}
-	for _, selector := range []string{
-		metalLBSelectors[0] + ",component=", metalLBSelectors[1] + ",app.kubernetes.io/component=",
-	} {
-		pods := m.cluster.resource(podKind, m.install.Namespace)
-		ofRole := metav1.ListOptions{LabelSelector: selector + name}
-		if err := pods.DeleteCollection(ctx, metav1.DeleteOptions{}, ofRole); err != nil {
+	for _, selector := range podSelectors {
+		pods, options := s.cluster.resource(podKind, s.namespace), metav1.ListOptions{LabelSelector: selector}
+		if err := pods.DeleteCollection(ctx, metav1.DeleteOptions{}, options); err != nil {
 			return err
 		}
 	}
-	return m.cluster.await(ctx, func(ctx context.Context) (string, error) {
-		pods, err := m.metalLBPods(ctx, name)
+	return s.cluster.await(ctx, func(ctx context.Context) (string, error) {
+		pods, err := s.livePods(ctx, podSelectors...)
 		if len(pods) == 0 {
 			return "", err
 		}
-		return fmt.Sprintf("MetalLB's pod %s still runs on node %s", pods[0].Name, pods[0].Spec.NodeName), nil
+		return fmt.Sprintf("pod %s still runs on node %s", pods[0].Name, pods[0].Spec.NodeName), nil
 	})
 }
 
-// awaitReady returns when a role's pods are ready on every live node that should have one.
-func (m *Migration) awaitReady(ctx context.Context, name string) error {
-	selector := install.Selector + ",component=" + name
-	return m.cluster.await(ctx, func(ctx context.Context) (string, error) {
-		sets, err := listAs[appsv1.DaemonSet](ctx, m.cluster, daemonSetKind, m.install.Namespace, selector)
-		if err != nil {
-			return "", err
-		}
-		pods, err := listAs[corev1.Pod](ctx, m.cluster, podKind, m.install.Namespace, selector)
-		if err != nil {
-			return "", err
-		}
-		wanted := 1
-		for _, set := range sets {
-			wanted = max(wanted, int(set.Status.DesiredNumberScheduled))
-			if set.Status.ObservedGeneration < set.Generation {
-				return "Kubernetes has not acted on DaemonSet " + set.Name, nil
+// podsOf returns a Deployment's or DaemonSet's pods on live nodes, or else says why some are still to come.
+func (s *site) podsOf(ctx context.Context, workload *object) (_ []corev1.Pod, pending string, _ error) {
+	// A Deployment has the same selector, and no desired number in its status.
+	set, err := as[appsv1.DaemonSet](workload)
+	if err != nil {
+		return nil, "", err
+	}
+	if set.Status.ObservedGeneration < set.Generation {
+		return nil, "Kubernetes has not acted on " + describe(workload), nil
+	}
+	selector := metav1.FormatLabelSelector(set.Spec.Selector)
+	all, err := listAs[corev1.Pod](ctx, s.cluster, podKind, s.namespace, selector)
+	if err != nil {
+		return nil, "", err
+	}
+	all = slices.DeleteFunc(all, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil && !slices.Contains(s.notReady, pod.Spec.NodeName)
+	})
+	if wanted := max(1, int(set.Status.DesiredNumberScheduled)); len(all) < wanted {
+		return nil, fmt.Sprintf("%s has %d of its %d pods: see kubectl -n %s get events",
+			describe(workload), len(all), wanted, s.namespace), nil
+	}
+	return slices.DeleteFunc(all, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodFailed || slices.Contains(s.notReady, nodeOf(&pod))
+	}), "", nil
+}
+
+// nodeOf returns the node that a pod is on, or that its DaemonSet has made it for.
+func nodeOf(pod *corev1.Pod) string {
+	if a := pod.Spec.Affinity; pod.Spec.NodeName == "" && a != nil && a.NodeAffinity != nil {
+		if required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+			for _, term := range required.NodeSelectorTerms {
+				if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
+					return term.MatchFields[0].Values[0]
+				}
 			}
 		}
-		if len(pods) < wanted {
-			return fmt.Sprintf("%d of %d %s pods exist: see kubectl -n %s get events",
-				len(pods), wanted, name, m.install.Namespace), nil
+	}
+	return pod.Spec.NodeName
+}
+
+// fairleadPods is podsOf for one of Fairlead's roles. It gives up on a pod that keeps failing.
+func (s *site) fairleadPods(ctx context.Context, name string) (_ []corev1.Pod, pending string, _ error) {
+	workloads, err := s.cluster.listAll(ctx, workloadKinds, s.namespace, install.Selector+",component="+name)
+	if len(workloads) == 0 {
+		return nil, "Fairlead's " + name + " has been deleted", err
+	}
+	pods, pending, err := s.podsOf(ctx, workloads[0])
+	for _, pod := range pods {
+		if len(pod.Status.ContainerStatuses) == 0 {
+			continue
 		}
-		for _, pod := range pods {
-			ready := len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
-			if !ready && !slices.Contains(m.notReady, pod.Spec.NodeName) && pod.Status.Phase != corev1.PodFailed {
-				return fmt.Sprintf("pod %s is not ready (%s): see kubectl -n %s logs %[1]s",
-					pod.Name, podState(&pod), pod.Namespace), nil
-			}
+		container := pod.Status.ContainerStatuses[0]
+		if container.State.Running == nil && container.RestartCount >= failedStarts {
+			return nil, "", finalf("pod %s on node %s keeps failing (%s)", pod.Name, pod.Spec.NodeName, podState(&pod))
 		}
-		return "", nil
+	}
+	return pods, pending, err
+}
+
+func firstUnready(pods []corev1.Pod) string {
+	for _, pod := range pods {
+		unready := func(c corev1.ContainerStatus) bool { return !c.Ready }
+		if len(pod.Status.ContainerStatuses) == 0 || slices.ContainsFunc(pod.Status.ContainerStatuses, unready) {
+			return fmt.Sprintf("pod %s is not ready (%s)", pod.Name, podState(&pod))
+		}
+	}
+	return ""
+}
+
+// awaitReady returns when the pods of one of Fairlead's roles are ready on every live node that should have one.
+func (s *site) awaitReady(ctx context.Context, name string) error {
+	return s.cluster.await(ctx, func(ctx context.Context) (string, error) {
+		pods, pending, err := s.fairleadPods(ctx, name)
+		return cmp.Or(pending, firstUnready(pods)), err
 	})
 }

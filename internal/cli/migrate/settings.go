@@ -2,32 +2,29 @@ package migrate
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/version"
 )
-
-// recordName is the ConfigMap that exists while a migration is under way. It holds the values of the installation,
-// which a second run could not work out again once MetalLB's workloads are gone.
-const recordName = "fairlead-migration"
 
 const ignoreExclude = "ignore-exclude-lb"
 
-// carryOver copies into values the settings that decide which Services MetalLB serves, and from which nodes.
-func carryOver(values *install.Values, s *inventory) error {
+// carryOver copies into values the settings of MetalLB's workloads that mean the same for Fairlead's.
+func carryOver(values *install.Values, workloads []*object) error {
 	defaults, err := install.Defaults()
 	if err != nil {
 		return err
 	}
-	for _, workload := range s.workloads() {
+	for _, workload := range workloads {
 		template, err := podTemplateOf(workload)
 		if err != nil {
 			return err
@@ -40,6 +37,8 @@ func carryOver(values *install.Values, s *inventory) error {
 			pod.Tolerations = defaults.Controller.Tolerations
 		}
 		carryPlacement(pod, &template.Spec)
+		carryMetadata(pod, workload, &template)
+		carryResources(pod, role(workload.GetLabels()), &template.Spec)
 		for _, secret := range template.Spec.ImagePullSecrets {
 			if !slices.Contains(values.ImagePullSecrets, secret) {
 				values.ImagePullSecrets = append(values.ImagePullSecrets, secret)
@@ -63,7 +62,7 @@ func podTemplateOf(workload *object) (template corev1.PodTemplateSpec, err error
 }
 
 func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
-	pod.NodeSelector = spec.NodeSelector
+	pod.NodeSelector, pod.PriorityClassName = spec.NodeSelector, spec.PriorityClassName
 	// Rules about other pods name MetalLB's labels, so only those about nodes still hold.
 	if spec.Affinity != nil {
 		pod.Affinity.NodeAffinity = spec.Affinity.NodeAffinity
@@ -76,41 +75,57 @@ func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
 	}
 }
 
-// resume takes the values of an interrupted migration, and reports whether there was one.
-func (m *Migration) resume(ctx context.Context) (bool, error) {
-	record, err := m.cluster.get(ctx, configMapKind, m.install.Namespace, recordName)
-	if record == nil {
-		return false, err
+// carryResources takes those of the role's own container, and not of FRR's beside it.
+func carryResources(pod *install.Pod, name string, spec *corev1.PodSpec) {
+	for _, container := range spec.Containers {
+		if container.Name != name && len(spec.Containers) > 1 {
+			continue
+		}
+		pod.Resources = corev1.ResourceRequirements{Limits: container.Resources.Limits}
+		// Kubernetes takes a limit for the request that is missing. The chart's own request might exceed the limit.
+		requests := corev1.ResourceList{}
+		maps.Copy(requests, container.Resources.Limits)
+		if maps.Copy(requests, container.Resources.Requests); len(requests) > 0 {
+			pod.Resources.Requests = requests
+		}
 	}
-	text, _, _ := unstructured.NestedString(record.Object, "data", "values.json")
-	var values install.Values
-	if err := json.Unmarshal([]byte(text), &values); err != nil {
-		return false, fmt.Errorf("%s is damaged (%w): delete it, and if MetalLB's pods are gone, apply the backup's "+
-			"metallb.yaml", describe(record), err)
-	}
-	m.install.Values = values
-	return true, nil
 }
 
-func (m *Migration) writeRecord(ctx context.Context) error {
-	text, err := json.Marshal(m.install.Values)
-	if err != nil {
-		return err
+func carryMetadata(pod *install.Pod, workload *object, template *corev1.PodTemplateSpec) {
+	pod.Labels, pod.Annotations = usersOwn(workload.GetLabels()), usersOwn(workload.GetAnnotations())
+	pod.PodLabels, pod.PodAnnotations = usersOwn(template.Labels), usersOwn(template.Annotations)
+	// The chart gives the pods their workload's labels.
+	maps.DeleteFunc(pod.PodLabels, func(key, value string) bool { return value != "" && pod.Labels[key] == value })
+}
+
+// usersOwn returns labels or annotations without those that describe MetalLB, or that the tool which installed it set.
+func usersOwn(marks map[string]string) map[string]string {
+	theirs := []string{
+		"app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/version",
+		"app.kubernetes.io/component", "app.kubernetes.io/managed-by", "helm.sh/", "kubectl.kubernetes.io/",
+		"deployment.kubernetes.io/", "deprecated.daemonset.", "apparmor.security.beta.kubernetes.io/", "prometheus.io/",
 	}
-	record, err := newObject(configMapKind, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: recordName, Namespace: m.install.Namespace},
-		Data:       map[string]string{"values.json": string(text)},
+	for _, tool := range gitOpsTools {
+		theirs = append(theirs, tool.mark)
+	}
+	own := maps.Clone(marks)
+	maps.DeleteFunc(own, func(key, _ string) bool {
+		return key == "app" || key == "component" ||
+			slices.ContainsFunc(theirs, func(part string) bool { return strings.Contains(key, part) })
 	})
-	if err != nil {
-		return err
-	}
-	return m.cluster.put(ctx, record)
+	return own
 }
 
-func (m *Migration) removeRecord(ctx context.Context) error {
-	record, err := m.cluster.get(ctx, configMapKind, m.install.Namespace, recordName)
-	if record == nil {
-		return err
+// valuesFile returns values for later upgrades. It names a tag only if the chart's own would be another, since a tag
+// holds every upgrade to that image.
+func valuesFile(values install.Values) ([]byte, error) {
+	header := "# What fairlead migrate carried over from MetalLB. Give this file to every upgrade, as --values.\n"
+	if values.Image.Tag = cmp.Or(values.Image.Tag, version.ImageTag()); values.Image.Tag == version.Release {
+		values.Image.Tag = ""
 	}
-	return m.cluster.remove(ctx, record)
+	if values.Image.Tag != "" || values.Image.Digest != "" {
+		header += "# It pins the image: to upgrade that, change or remove the tag and any digest.\n"
+	}
+	text, err := yaml.Marshal(values)
+	return append([]byte(header), text...), err
 }

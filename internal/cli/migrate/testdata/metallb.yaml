@@ -3,14 +3,19 @@
 ---
 {apiVersion: v1, kind: Node, metadata: {name: elm}}
 ---
+{apiVersion: v1, kind: Namespace, metadata: {name: kube-system, uid: ours}}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: controller, namespace: metallb-system, labels: {app: metallb, component: controller}}
+spec:
+  selector: {matchLabels: {app: metallb, component: controller}}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: speaker, namespace: metallb-system, uid: old, labels: {app: metallb, component: speaker}}
 spec:
+  selector: {matchLabels: {app: metallb, component: speaker}}
   template:
     spec:
       tolerations: [{key: edge, operator: Exists}]
@@ -24,7 +29,18 @@ spec: {nodeName: birch}
 apiVersion: v1
 kind: Pod
 metadata: {name: speaker-1, namespace: metallb-system, labels: {app: metallb, component: speaker}}
-spec: {nodeName: birch}
+spec: {nodeName: birch, containers: [{ports: [{containerPort: 9120}]}]}
+status: {containerStatuses: [{ready: true}]}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: speaker-3, namespace: metallb-system, labels: {app: metallb, component: speaker}}
+spec: {nodeName: cedar}
+status: {containerStatuses: [{ready: true}]}
+---
+apiVersion: apps/v1
+kind: ControllerRevision
+metadata: {name: speaker-1, namespace: metallb-system, labels: {app: metallb, component: speaker}}
 ---
 apiVersion: v1
 kind: Pod
@@ -48,6 +64,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: bgppeers.metallb.io}
 spec: {conversion: {strategy: Webhook}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ipaddresspools.metallb.io}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: l2advertisements.metallb.io}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: memberlist, namespace: metallb-system}}
 ---

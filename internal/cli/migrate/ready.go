@@ -1,0 +1,43 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+// idleReasons are those for which MetalLB did not announce a Service either, so that no wait would make it Ready.
+var idleReasons = []reason.Reason{
+	placement.NoAdvertisement, placement.NoEndpoints, placement.NoLocalEndpoint, placement.NoPeer,
+}
+
+// awaitServices returns when each Service that had an address is Ready, or idle.
+func (m *Migration) awaitServices(ctx context.Context) error {
+	return m.cluster.await(ctx, func(ctx context.Context) (string, error) {
+		services, err := listAs[corev1.Service](ctx, m.cluster, serviceKind, "", "")
+		m.Idle = nil
+		for _, service := range services {
+			name := service.Namespace + "/" + service.Name
+			ready := meta.FindStatusCondition(service.Status.Conditions, v1alpha1.ReadyCondition)
+			switch {
+			case len(m.addresses[name]) == 0 || service.Spec.Type != corev1.ServiceTypeLoadBalancer:
+			case ready == nil:
+				return "Fairlead's controller has said nothing of Service " + name, nil
+			case ready.Status == metav1.ConditionTrue:
+			case slices.Contains(idleReasons, reason.Reason(ready.Reason)):
+				m.Idle = append(m.Idle, fmt.Sprintf("%s (%s)", name, ready.Reason))
+			default:
+				return fmt.Sprintf("Service %s is not Ready (%s: %s)", name, ready.Reason, ready.Message), nil
+			}
+		}
+		return "", err
+	})
+}
