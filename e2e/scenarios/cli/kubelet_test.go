@@ -1,0 +1,152 @@
+package cli_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// kubelet does what migrate and uninstall wait for and the lab lacks: it gives workloads their pods, runs Fairlead's
+// roles while they have one, and lets deleted objects go. It takes the pods one at a time, and so stops MetalLB's
+// speakers as far apart as a busy cluster might.
+type kubelet struct {
+	t *testing.T
+	l *lab.Lab
+	// stopMetalLB, if set, stops the speaker of MetalLB on a node.
+	stopMetalLB func(*lab.Node)
+}
+
+// run runs a command of Fairlead's that must succeed, and returns what it printed.
+func (k kubelet) run(args ...string) string {
+	k.t.Helper()
+	command := k.l.StartFairlead(args...)
+	if k.workUntil(func() bool { return !command.Running() }); command.WaitExit() != 0 {
+		k.t.Fatalf("fairlead %v failed:\n%s", args, command.Log())
+	}
+	return command.Log()
+}
+
+func (k kubelet) workUntil(done func() bool) {
+	k.t.Helper()
+	k.l.WaitUpTo(3*lab.Patience, "the command", func() error {
+		// The command deletes objects meanwhile, so an error is only cause for another round.
+		err := errors.Join(k.syncWorkloads(k.t.Context()), k.syncPods(k.t.Context()))
+		if done() {
+			return nil
+		}
+		return errors.Join(errors.New("it goes on"), err)
+	})
+}
+
+func (k kubelet) syncWorkloads(ctx context.Context) error {
+	deployments := k.l.Kube.AppsV1().Deployments(k.l.Namespace)
+	daemonSets := k.l.Kube.AppsV1().DaemonSets(k.l.Namespace)
+	controllers, err := deployments.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, d := range controllers.Items {
+		if d.Status.ObservedGeneration != d.Generation {
+			d.Status.ObservedGeneration = d.Generation
+			if _, err := deployments.UpdateStatus(ctx, &d, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+		err = errors.Join(err, k.ensurePods(ctx, d.Spec.Selector, d.Spec.Template, k.l.Nodes[:1]))
+	}
+	speakers, listErr := daemonSets.List(ctx, metav1.ListOptions{})
+	if listErr != nil {
+		return listErr
+	}
+	for _, d := range speakers.Items {
+		if d.DeletionTimestamp != nil {
+			_, err := daemonSets.Patch(ctx, d.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`),
+				metav1.PatchOptions{})
+			return err
+		}
+		if d.Status.ObservedGeneration != d.Generation {
+			d.Status.ObservedGeneration, d.Status.DesiredNumberScheduled = d.Generation, int32(len(k.l.Nodes))
+			if _, err := daemonSets.UpdateStatus(ctx, &d, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+		err = errors.Join(err, k.ensurePods(ctx, d.Spec.Selector, d.Spec.Template, k.l.Nodes))
+	}
+	return err
+}
+
+// ensurePods makes one missing pod in each round, so that a DaemonSet's do not start together.
+func (k kubelet) ensurePods(
+	ctx context.Context, selector *metav1.LabelSelector, from corev1.PodTemplateSpec, nodes []*lab.Node,
+) error {
+	pods := k.l.Kube.CoreV1().Pods(k.l.Namespace)
+	existing, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if !slices.ContainsFunc(existing.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node.Name }) {
+			pod := &corev1.Pod{ObjectMeta: from.ObjectMeta, Spec: from.Spec}
+			pod.GenerateName, pod.Spec.NodeName = from.Spec.Containers[0].Name+"-", node.Name
+			_, err = pods.Create(ctx, pod, metav1.CreateOptions{})
+			return err
+		}
+	}
+	return nil
+}
+
+func (k kubelet) syncPods(ctx context.Context) error {
+	pods := k.l.Kube.CoreV1().Pods(k.l.Namespace)
+	all, err := pods.List(ctx, metav1.ListOptions{})
+	for i := 0; err == nil && i < len(all.Items); i++ {
+		pod := &all.Items[i]
+		role := k.roleOf(pod)
+		switch {
+		case pod.DeletionTimestamp != nil:
+			if role != nil && role.Running() {
+				role.Stop()
+			} else if role == nil && pod.Spec.HostNetwork && k.stopMetalLB != nil {
+				k.stopMetalLB(k.nodeOf(pod))
+			}
+			err = pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+		case pod.Status.Phase == corev1.PodPending:
+			if role != nil && !role.Running() {
+				role.Kubeconfig = "" // Its ServiceAccount may be a new one.
+				role.Start()
+			}
+			pod.Status = statusOf(pod)
+			_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		}
+	}
+	return err
+}
+
+// roleOf returns nil for a pod that is not of one of Fairlead's roles.
+func (k kubelet) roleOf(pod *corev1.Pod) *lab.Role {
+	if pod.Labels["app.kubernetes.io/name"] != "fairlead" {
+		return nil
+	}
+	return map[string]*lab.Role{"controller": k.l.Controller, "speaker": k.nodeOf(pod).Speaker}[pod.Labels["component"]]
+}
+
+func (k kubelet) nodeOf(pod *corev1.Pod) *lab.Node {
+	return k.l.Nodes[slices.IndexFunc(k.l.Nodes, func(node *lab.Node) bool { return node.Name == pod.Spec.NodeName })]
+}
+
+func statusOf(pod *corev1.Pod) corev1.PodStatus {
+	status := *pod.Status.DeepCopy()
+	if status.Phase = corev1.PodSucceeded; pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		status.Phase, status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{
+			Name: pod.Spec.Containers[0].Name, Ready: true,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+		}}
+	}
+	return status
+}
