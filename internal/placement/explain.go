@@ -153,6 +153,9 @@ func whyNoEndpoint(holders []Holder) string {
 	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Endpoints.Best != view.NoEndpoint }) {
 		return "externalTrafficPolicy is Local, and it has no ready endpoint"
 	}
+	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Endpoints.OtherTypes }) {
+		return "the Service has no ready endpoint of the address's family"
+	}
 	return "the Service has no ready endpoint"
 }
 

@@ -86,6 +86,14 @@ func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 			local = append(local, h.Service.Key.String())
 		}
 	}
+	if len(local) == 0 && slices.ContainsFunc(holders, func(h Holder) bool { return h.Endpoints.OtherTypes }) {
+		family := view.FamilyOf(addr)
+		return &reason.Why{
+			Reason: NoEndpoints,
+			Detail: fmt.Sprintf("%s is not announced while none of the Service's ready endpoints is %s", addr, family),
+			Fix:    fmt.Sprintf("give it an endpoint with an %s address, or change its ipFamilies", family),
+		}
+	}
 	switch len(local) {
 	case 0:
 		return &reason.Why{

@@ -15,7 +15,6 @@ import (
 // service is a Service that holds addresses.
 type service struct {
 	*view.Service
-	endpoints view.Endpoints
 	// advertised is true while this node reports that it advertises the Service by BGP.
 	advertised bool
 }
@@ -44,7 +43,7 @@ const carriedByNode reason.Reason = "NodeAddress"
 func (s *speaker) readService(key view.Key) {
 	s.unchecked[key] = struct{}{}
 	old, now := s.services[key], s.mirror.Service(key)
-	current := &service{Service: now, endpoints: s.mirror.Endpoints(key)}
+	current := &service{Service: now}
 	if old != nil {
 		current.advertised = old.advertised
 		for _, addr := range old.Addresses {
@@ -101,7 +100,7 @@ func (s *speaker) planPending(deadline time.Time) {
 func (s *speaker) holdersOf(addr netip.Addr, a *address) []placement.Holder {
 	holders := make([]placement.Holder, len(a.holders))
 	for i, h := range a.holders {
-		holders[i] = placement.Holder{Service: h.Service, Endpoints: h.endpoints}
+		holders[i] = placement.Holder{Service: h.Service, Endpoints: s.mirror.Endpoints(h.Key, view.FamilyOf(addr))}
 	}
 	return holders
 }

@@ -37,12 +37,14 @@ type fakeMirror struct {
 	statuses []view.L2Status
 }
 
-func (m *fakeMirror) Changed() <-chan struct{}              { return m.changed }
-func (m *fakeMirror) Reachable() bool                       { return true }
-func (m *fakeMirror) Config() *config.Config                { return m.config }
-func (m *fakeMirror) Nodes() map[string]*view.Node          { return m.nodes }
-func (m *fakeMirror) Service(key view.Key) *view.Service    { return m.services[key] }
-func (m *fakeMirror) Endpoints(view.Key) view.Endpoints     { return view.Endpoints{Best: view.Ready} }
+func (m *fakeMirror) Changed() <-chan struct{}           { return m.changed }
+func (m *fakeMirror) Reachable() bool                    { return true }
+func (m *fakeMirror) Config() *config.Config             { return m.config }
+func (m *fakeMirror) Nodes() map[string]*view.Node       { return m.nodes }
+func (m *fakeMirror) Service(key view.Key) *view.Service { return m.services[key] }
+func (m *fakeMirror) Endpoints(view.Key, view.Family) view.Endpoints {
+	return view.Endpoints{Best: view.Ready}
+}
 func (m *fakeMirror) L2Statuses(view.Key) []view.L2Status   { return m.statuses }
 func (m *fakeMirror) BGPStatuses(view.Key) []view.BGPStatus { return nil }
 

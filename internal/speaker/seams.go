@@ -38,7 +38,7 @@ type clusterReader interface {
 	Config() *config.Config
 	Nodes() map[string]*view.Node
 	Service(view.Key) *view.Service
-	Endpoints(view.Key) view.Endpoints
+	Endpoints(view.Key, view.Family) view.Endpoints
 	L2Statuses(view.Key) []view.L2Status
 	BGPStatuses(view.Key) []view.BGPStatus
 }

@@ -19,7 +19,7 @@ type Source interface {
 	// Record returns nil for a Service that has gone, or is of no concern.
 	Record(view.Key) *view.ServiceRecord
 	NamespaceLabels(name string) (labels map[string]string, known bool)
-	Endpoints(view.Key) view.Endpoints
+	Endpoints(view.Key, view.Family) view.Endpoints
 	L2Statuses(view.Key) []view.L2Status
 	BGPStatuses(view.Key) []view.BGPStatus
 }
@@ -188,7 +188,8 @@ func (e *Evaluator) Holders(addr netip.Addr) []placement.Holder {
 	for _, key := range e.allocator.Holders(addr) {
 		assignment, holder := e.allocator.Assignment(key), *e.services[key].record.Service
 		holder.Addresses, holder.Provisional = assignment.Addresses, assignment.Provisional
-		holders = append(holders, placement.Holder{Service: &holder, Endpoints: e.source.Endpoints(key)})
+		endpoints := e.source.Endpoints(key, view.FamilyOf(addr))
+		holders = append(holders, placement.Holder{Service: &holder, Endpoints: endpoints})
 	}
 	return holders
 }

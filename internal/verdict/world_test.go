@@ -71,7 +71,7 @@ func (w *world) Nodes() map[string]*view.Node {
 
 func (w *world) Record(view.Key) *view.ServiceRecord              { return w.web }
 func (w *world) NamespaceLabels(string) (map[string]string, bool) { return nil, true }
-func (w *world) Endpoints(view.Key) view.Endpoints                { return w.endpoints }
+func (w *world) Endpoints(view.Key, view.Family) view.Endpoints   { return w.endpoints }
 func (w *world) L2Statuses(view.Key) []view.L2Status              { return w.l2 }
 func (w *world) BGPStatuses(view.Key) []view.BGPStatus            { return w.bgp }
 

@@ -2,6 +2,7 @@ package roles_test
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,7 @@ func TestRolesFollowAnAwkwardCluster(t *testing.T) {
 	l.Story(t, "a forbidden watch leads to no flood of lists", c.watchIsForbidden)
 	l.Story(t, "a restarted speaker that cannot list a kind does not count as running", c.listIsForbidden)
 	l.Story(t, "a report that was stored without its status is written again", c.statusIsDropped)
+	l.Story(t, "endpoints of the other family do not count", c.endpointsAreOfTheOtherFamily)
 	l.Story(t, "an address is answered while its pool is renamed", c.poolIsRenamed)
 	l.Story(t, "a stranded address is answered once its advertisement is back", c.poolIsEditedUnadvertised)
 	l.Story(t, "an error in one node's peer makes only that node's state Invalid", c.peerIsBroken)
@@ -128,6 +130,31 @@ func (c awkwardCluster) statusIsDropped(*testing.T) {
 	setSubresources("{}")
 	c.waitGet("servicel2statuses", "{.status.serviceName}:{.status.node}", "^late:"+owner.Name+"$")
 	late.WaitReady()
+}
+
+func (c awkwardCluster) endpointsAreOfTheOtherFamily(t *testing.T) {
+	slice := func(kind, address string) string {
+		return fmt.Sprintf(`---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: %s, endpoints: [{addresses: [%q]}],
+ metadata: {name: shop-%s-extra, namespace: default, labels: {kubernetes.io/service-name: shop}}}
+`, kind, address, strings.ToLower(kind))
+	}
+	c.Apply(slice("IPv6", "fd77::50") + slice("FQDN", "shop.example.com"))
+	shop := c.Service("shop", lab.IPv4Only())
+	shop.WaitReady()
+	shop.SetEndpoints()
+	shop.WaitCondition("NoEndpoints", "IPv4")
+	c.WaitSilence(shop.Addresses()...)
+	shop.Delete()
+
+	c.Kubectl("delete", "endpointslice", "web-ipv6")
+	c.web.WaitCondition("NoEndpoints", "IPv6")
+	c.WaitSilence(c.web.Addresses()[1])
+	if _, err := c.Client.Get(netip.AddrPortFrom(c.web.Addresses()[0], 80), "/"); err != nil {
+		t.Errorf("the IPv4 address does not serve: %v", err)
+	}
+	c.web.SetEndpoints(lab.Ready(nil))
+	c.web.WaitReady()
 }
 
 // advertisedPool is a pool with one address, and the advertisement that names it.

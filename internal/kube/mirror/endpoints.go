@@ -14,8 +14,10 @@ import (
 // sliceView is kept for every Service, since any may become ours, and so is small.
 type sliceView struct {
 	service view.Key
-	best    view.Health
-	nodes   []nodeHealth
+	// addressType is a view.Family, or FQDN.
+	addressType unique.Handle[string]
+	best        view.Health
+	nodes       []nodeHealth
 }
 
 type nodeHealth struct {
@@ -23,8 +25,8 @@ type nodeHealth struct {
 	health view.Health
 }
 
-// Endpoints sums up a Service's EndpointSlices.
-func (m *Mirror) Endpoints(key view.Key) view.Endpoints {
+// Endpoints sums up a Service's EndpointSlices of one family. kube-proxy sends an address's traffic to no others.
+func (m *Mirror) Endpoints(key view.Key, family view.Family) view.Endpoints {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var sum view.Endpoints
@@ -32,6 +34,10 @@ func (m *Mirror) Endpoints(key view.Key) view.Endpoints {
 		sum.ByNode = map[string]view.Health{}
 	}
 	for _, part := range m.slices[key] {
+		if part.addressType.Value() != string(family) {
+			sum.OtherTypes = true
+			continue
+		}
 		sum.Best = max(sum.Best, part.best)
 		for i := 0; sum.ByNode != nil && i < len(part.nodes); i++ {
 			node := part.nodes[i].node.Value()
@@ -42,7 +48,10 @@ func (m *Mirror) Endpoints(key view.Key) view.Endpoints {
 }
 
 func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
-	v := &sliceView{service: view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}}
+	v := &sliceView{
+		service:     view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]},
+		addressType: unique.Make(string(slice.AddressType)),
+	}
 	byNode := map[string]view.Health{}
 	for _, endpoint := range slice.Endpoints {
 		health := healthOf(endpoint)
