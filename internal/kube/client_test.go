@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -74,13 +75,19 @@ func TestRotatedCAIsPickedUp(t *testing.T) {
 }
 
 func TestDeleteSparesANewObjectOfTheSameName(t *testing.T) {
-	var deleted atomic.Bool
+	var deleted, contested atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"apiVersion": "metallb.io/v1beta1", "kind": "ServiceL2StatusList",
+				"items": [{"metadata": {"name": "report", "uid": "new"}}]}`)
+			return
+		}
 		var options metav1.DeleteOptions
 		if err := json.NewDecoder(r.Body).Decode(&options); err != nil {
 			t.Error(err)
 		}
-		if p := options.Preconditions; p != nil && ptr.Deref(p.UID, "new") != "new" {
+		if p := options.Preconditions; contested.Swap(false) || p != nil && ptr.Deref(p.UID, "new") != "new" {
 			w.WriteHeader(http.StatusConflict)
 			return
 		}
@@ -88,6 +95,10 @@ func TestDeleteSparesANewObjectOfTheSameName(t *testing.T) {
 	}))
 	defer server.Close()
 	c := connectTo(t, &rest.Config{Host: server.URL})
+	contested.Store(true)
+	if c.Delete(t.Context(), L2Statuses, "report", "new") == nil {
+		t.Error("a delete that lost a race counts as done, and so is not tried again")
+	}
 	for _, uid := range []string{"old", "new"} {
 		if err := c.Delete(t.Context(), L2Statuses, "report", uid); err != nil || deleted.Load() != (uid == "new") {
 			t.Errorf("deleting the %s object: deleted is %t, error %v", uid, deleted.Load(), err)

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -37,8 +38,27 @@ func IsOwnerChangeRefused(err error) bool {
 func (c *Client) Delete(ctx context.Context, resource schema.GroupVersionResource, name, uid string) error {
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(uid)}
 	err := c.Dynamic.Resource(resource).Namespace(c.Namespace).Delete(ctx, name, options)
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	gone := apierrors.IsNotFound(err)
+	// A failed precondition is a conflict, but so is a lost race with another writer, after which the object remains.
+	if apierrors.IsConflict(err) {
+		stored, err := c.Read(ctx, resource, name)
+		gone = apierrors.IsNotFound(err) || err == nil && string(stored.GetUID()) != uid
+	}
+	if gone {
 		return nil
 	}
 	return c.Errors.Note("delete", resource.GroupResource().String(), err)
+}
+
+// Read returns an object in the install namespace. It lists by name, since the roles have no permission to get.
+func (c *Client) Read(ctx context.Context, resource schema.GroupVersionResource, name string) (metav1.Object, error) {
+	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
+	list, err := c.Dynamic.Resource(resource).Namespace(c.Namespace).List(ctx, options)
+	if c.Errors.Note("list", resource.GroupResource().String(), err) != nil {
+		return nil, err
+	}
+	if len(list.Items) == 0 {
+		return nil, apierrors.NewNotFound(resource.GroupResource(), name)
+	}
+	return &list.Items[0], nil
 }

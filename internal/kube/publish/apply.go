@@ -4,10 +4,8 @@ import (
 	"context"
 	"reflect"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,7 +29,7 @@ func (n *nodeObject) apply(ctx context.Context, object metav1.Object) (*unstruct
 		if !kube.IsOwnerChangeRefused(err) {
 			return stored, err
 		}
-		if n.frozen, err = n.read(ctx, object.GetName()); err != nil {
+		if n.frozen, err = n.client.Read(ctx, n.resource, object.GetName()); err != nil {
 			return nil, err
 		}
 	}
@@ -43,19 +41,6 @@ func (n *nodeObject) apply(ctx context.Context, object metav1.Object) (*unstruct
 		n.frozen = nil
 	}
 	return stored, err
-}
-
-// read lists by name, since speakers have no permission to get.
-func (n *nodeObject) read(ctx context.Context, name string) (metav1.Object, error) {
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
-	list, err := n.client.Dynamic.Resource(n.resource).Namespace(n.client.Namespace).List(ctx, options)
-	if n.client.Errors.Note("list", n.resource.GroupResource().String(), err) != nil {
-		return nil, err
-	}
-	if len(list.Items) == 0 {
-		return nil, apierrors.NewNotFound(n.resource.GroupResource(), name)
-	}
-	return &list.Items[0], nil
 }
 
 // checkStored fails if the API server took a write but did not store these fields of its status, so that the write is
