@@ -2504,9 +2504,10 @@ rules:
     resources: [leases]
     resourceNames: [fairlead-controller]
     verbs: [get, update]
+  # Patch, to clear the sessions from the report of a speaker that has gone.
   - apiGroups: [fairlead.io]
     resources: [speakers]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [metallb.io]
     resources: [servicel2statuses, servicebgpstatuses]
     verbs: [list, watch, delete]

@@ -20,10 +20,12 @@ that say how they and the configuration stand. Several may run: one leads, and t
 	flags := addRoleFlags(cmd, obsoleteForController)
 	renumber := cmd.Flags().Bool("renumber-stranded", false,
 		"move a Service whose pool no longer allows its address, as MetalLB does, instead of warning")
+	allocationOnly := cmd.Flags().Bool("allocation-only", false,
+		"only give out addresses, for an install without speakers whose CNI announces them")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return flags.run(cmd, func(ctx context.Context, r role) error {
 			controller.Run(ctx, r.client, controller.Options{
-				LBClass: r.lbClass, Log: r.log, Monitor: r.monitor,
+				LBClass: r.lbClass, AllocationOnly: *allocationOnly, Log: r.log, Monitor: r.monitor,
 				Options: verdict.Options{RenumberStranded: *renumber},
 			})
 			return nil

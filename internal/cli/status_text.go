@@ -76,7 +76,9 @@ func (p *page) statusVerdict(s *diagnose.Status) {
 func poolRows(pools []diagnose.Pool) (rows [][]span) {
 	for _, pool := range pools {
 		name, protocols := pool.Name, span{text: strings.Join(pool.Protocols, "+")}
-		if protocols.text == "" {
+		if pool.AllocationOnly {
+			protocols.text = "allocation only"
+		} else if protocols.text == "" {
 			protocols = span{"none", yellow}
 		}
 		for _, usage := range pool.Usage {

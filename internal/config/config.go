@@ -55,6 +55,8 @@ type Pool struct {
 	AvoidBuggyIPs bool `json:"-"`
 	// SkipConflictCheck is true if addresses are announced even though another host answers for them.
 	SkipConflictCheck bool `json:"skipConflictCheck,omitempty"`
+	// AllocationOnly is true if something else announces the addresses. The pool then has no advertisements.
+	AllocationOnly bool `json:"allocationOnly,omitempty"`
 	// Allocation is nil if the pool has no serviceAllocation.
 	Allocation *Allocation        `json:"-"`
 	L2         []L2Advertisement  `json:"l2,omitempty"`

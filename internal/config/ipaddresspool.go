@@ -2,11 +2,9 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go4.org/netipx"
@@ -55,8 +53,10 @@ func parsePool(o *object, spec *v1beta1.IPAddressPoolSpec) *Pool {
 		Name:              o.Name,
 		AutoAssign:        spec.AutoAssign == nil || *spec.AutoAssign,
 		AvoidBuggyIPs:     spec.AvoidBuggyIPs,
-		SkipConflictCheck: skipsConflictCheck(o),
+		SkipConflictCheck: turnedOff(o, v1alpha1.ConflictCheckAnnotation, "conflicts are still checked"),
+		AllocationOnly:    turnedOff(o, v1alpha1.AnnounceAnnotation, "the pool is still announced"),
 	}
+	warnOfMisspeltAnnotations(o)
 	if len(spec.Addresses) == 0 {
 		o.fail("spec.addresses", InvalidAddress, "the pool has no addresses", addressForms)
 	}
@@ -91,23 +91,6 @@ func warnOfUnreachable(o *object, field, text string, r netipx.IPRange) {
 			return
 		}
 	}
-}
-
-func skipsConflictCheck(o *object) bool {
-	const field, known = "metadata.annotations", v1alpha1.ConflictCheckAnnotation
-	for _, key := range slices.Sorted(maps.Keys(o.annotations)) {
-		if key != known && document.Closest(key, []string{known}) != "" {
-			o.warn(field, IgnoredAnnotation, document.Quote(key)+" is unknown and has no effect",
-				fmt.Sprintf("did you mean %q?", known))
-		}
-	}
-	text, set := o.annotations[known]
-	check, err := strconv.ParseBool(tidy(text))
-	if set && err != nil {
-		o.warn(field, IgnoredAnnotation, known+" is "+document.Quote(text)+", so conflicts are still checked",
-			`write "true" or "false"`)
-	}
-	return err == nil && !check
 }
 
 func parseAllocation(o *object, spec *v1beta1.ServiceAllocation) *Allocation {
@@ -188,6 +171,7 @@ func spanText(r netipx.IPRange) string {
 func (s *poolSet) warnOfAnnouncing() {
 	for _, pool := range s.all {
 		switch {
+		case pool.value.AllocationOnly:
 		case len(pool.value.L2) == 0 && len(pool.value.BGP) == 0:
 			pool.warn("", NotAdvertised,
 				fmt.Sprintf("no advertisement covers pool %q, so its addresses are not announced", pool.Name),

@@ -17,6 +17,8 @@ const DefaultNamespace = "metallb-system"
 type Input struct {
 	// Namespace is the install namespace. Objects from any other are reported and not used.
 	Namespace string
+	// AllocationOnly is true in an install without speakers. It counts as fairlead.io/announce: "false" on every pool.
+	AllocationOnly bool
 	// Objects are custom resources as JSON: those of the six configuration kinds, and AddressPools.
 	Objects    [][]byte
 	ConfigMaps []ConfigMap
@@ -50,7 +52,7 @@ type Result struct {
 // into an error, it uses the previous valid version.
 func Load(in Input) Result {
 	l := newLoader(in.Namespace, in.Memory)
-	l.passwords = in.Passwords
+	l.passwords, l.allocationOnly = in.Passwords, in.AllocationOnly
 	for _, data := range in.Objects {
 		// What the API server sends always parses, and is within the limits.
 		nodes, _ := document.Read(data)
@@ -75,6 +77,8 @@ func Load(in Input) Result {
 // loader holds the state of one Load or Check.
 type loader struct {
 	namespace string
+	// allocationOnly is Input's.
+	allocationOnly bool
 	// offline is true if the objects come from files, which may be only part of what a cluster holds.
 	offline      bool
 	passwords    map[string]Password
@@ -107,12 +111,14 @@ func (l *loader) load() *Config {
 	l.loadL2Advertisements(pools)
 	l.loadBGPAdvertisements(pools, aliases)
 	shareAdvertisements(pools.values)
+	l.dropAdvertisements(pools.values)
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
 	l.resolutions = pools.resolutions()
 
 	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
 	pools.advertiseRetired(cfg.Retired)
+	l.dropAdvertisements(cfg.Retired)
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
 	return cfg
 }

@@ -93,8 +93,10 @@ func poolsOf(entries []poolEntry, needed map[entryKey]bool) []*Pool {
 			continue
 		}
 		copied[c.pool] = true
-		pool := &Pool{Name: c.pool.Name, SkipConflictCheck: c.pool.SkipConflictCheck, L2: slices.Clip(c.pool.L2),
-			BGP: slices.Clip(c.pool.BGP)}
+		pool := &Pool{
+			Name: c.pool.Name, SkipConflictCheck: c.pool.SkipConflictCheck, AllocationOnly: c.pool.AllocationOnly,
+			L2: slices.Clip(c.pool.L2), BGP: slices.Clip(c.pool.BGP),
+		}
 		for i, r := range c.pool.Ranges {
 			if needed[entryKey{c.pool, i}] {
 				pool.Ranges = append(pool.Ranges, r)

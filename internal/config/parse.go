@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config/document"
 )
 
@@ -87,7 +86,7 @@ func newVersion[Spec any](o *object, spec Spec) version {
 	f.Spec, _ = json.Marshal(spec) // Specs hold only strings, numbers and booleans.
 	if o.Kind == KindPool {
 		f.Labels, f.Annotations = o.labels, maps.Clone(o.annotations)
-		maps.DeleteFunc(f.Annotations, func(key, _ string) bool { return key != v1alpha1.ConflictCheckAnnotation })
+		maps.DeleteFunc(f.Annotations, func(key, _ string) bool { return !slices.Contains(poolAnnotations, key) })
 	}
 	if password := Password(o.node.Get("spec", "password").String()); password != "" {
 		f.Signed, f.password = true, &password

@@ -31,6 +31,9 @@ var samples = map[string]struct {
 	"aggregate-over-range": {"routed 10.77.8.1-10.77.8.254 bgp:uplink", nil, func(c *config.Config) bool {
 		return c.Pools[0].BGP[0].AggregationLength == 24
 	}},
+	"allocation-only-no-speakers": {"routed 10.77.8.1-10.77.8.9", nil, func(c *config.Config) bool {
+		return c.Pools[0].AllocationOnly
+	}},
 	"bad-pool-beside-good-pool": {pools: atticL2,
 		problems: []string{`error ~ :18: IPAddressPool/cellar ~ "10.77.0.251-10.77.0.259" has the octet "259"`}},
 	"bfd-echo-with-multihop": {atticBGP, []string{"warning ~ BFDProfile/quick ~ echo mode is ignored"},

@@ -43,7 +43,7 @@ func (s *poolSet) advertiseRetired(retired []*Pool) {
 		if !found || len(pool.L2)+len(pool.BGP) > 0 {
 			continue
 		}
-		pool.L2 = slices.Clip(present.value.L2)
+		pool.AllocationOnly, pool.L2 = present.value.AllocationOnly, slices.Clip(present.value.L2)
 		for _, ad := range present.value.BGP {
 			// An aggregate that fits the present entries may be wider than the retired ones.
 			ad.AggregationLength, ad.AggregationLengthV6 = hostBitsV4, hostBitsV6

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,12 +16,18 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
+// otherInstallGrace is the time that a Fairlead in another namespace gets to write the status of a new object there,
+// before this one calls the object misplaced.
+const otherInstallGrace = 3 * time.Second
+
 // configState is what the controller remembers of its writes about the configuration.
 type configState struct {
 	publishDue bool
 	published  time.Time
 	// lastEvents is the last Event on each object that has no status to remember it in.
 	lastEvents map[corev1.ObjectReference]reason.Why
+	// elsewhereSince has the time at which each object in another namespace was first seen.
+	elsewhereSince map[config.Ref]time.Time
 	// memoryError is the last error that kept the memory from being stored.
 	memoryError string
 }
@@ -30,10 +37,16 @@ func (c *controller) publishConfig(now time.Time) {
 	restarted := !c.storeMemory() && c.published.IsZero()
 	c.publishDue, c.published = false, now
 	lastEvents := map[corev1.ObjectReference]reason.Why{}
+	elsewhereSince := map[config.Ref]time.Time{}
 	for _, v := range c.mirror.Loaded().Verdicts {
+		if v.Object.Namespace != c.client.Namespace {
+			elsewhereSince[v.Object] = cmp.Or(c.elsewhereSince[v.Object], now)
+		}
 		object, found := c.mirror.ConfigObject(v.Object)
 		switch {
 		case !found:
+		case object.HasStatus && now.Sub(elsewhereSince[v.Object]) < otherInstallGrace:
+			c.publishDue = true
 		case object.HasStatus:
 			c.publishStatus(v, object)
 		case c.lastEvents[object.Ref] == v.Why:
@@ -46,7 +59,7 @@ func (c *controller) publishConfig(now time.Time) {
 			lastEvents[object.Ref] = v.Why
 		}
 	}
-	c.lastEvents = lastEvents
+	c.lastEvents, c.elsewhereSince = lastEvents, elsewhereSince
 }
 
 func (c *controller) publishStatus(v config.Verdict, object mirror.ConfigObject) {

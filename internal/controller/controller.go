@@ -35,6 +35,8 @@ const (
 type Options struct {
 	// LBClass is the loadBalancerClass to serve, or empty for Services that have none.
 	LBClass string
+	// AllocationOnly is true in an install without speakers, in which something else announces every pool.
+	AllocationOnly bool
 	verdict.Options
 	Log *slog.Logger
 	// Monitor is marked ready once this replica leads and has read the cluster, or has found that another leads.
@@ -70,9 +72,10 @@ type controller struct {
 	// background has the writes that no traffic waits for.
 	background *kube.Queue[config.Ref]
 
-	subnets   subnet.Resolver
-	evaluator *verdict.Evaluator
-	planner   *verdict.Planner
+	subnets       subnet.Resolver
+	evaluator     *verdict.Evaluator
+	planner       *verdict.Planner
+	staleSpeakers verdict.StaleSpeakers
 	configState
 }
 
@@ -80,6 +83,7 @@ type controller struct {
 // what can give an address out twice.
 func newController(client *kube.Client, term kube.Term, options Options) *controller {
 	m := mirror.ForController(client, options.LBClass)
+	m.AllocationOnly = options.AllocationOnly
 	assignments, conditions := kube.NewQueue[view.Key](serviceWorkers), kube.NewQueue[view.Key](serviceWorkers)
 	backlogged := func() bool { return assignments.Backlogged() || conditions.Backlogged() }
 	return &controller{
@@ -122,6 +126,7 @@ func (c *controller) run(ctx context.Context) {
 			}
 			if c.evaluator.Cluster() != nil {
 				c.reconcile(mirror.Changes{Services: c.planner.Due(now)}, now)
+				c.clearStaleSpeakers(now)
 			}
 		}
 	}

@@ -59,3 +59,11 @@ func (c *controller) sweep(key view.Key) {
 		}
 	}
 }
+
+func (c *controller) clearStaleSpeakers(now time.Time) {
+	for _, node := range c.staleSpeakers.Due(c.evaluator.Cluster().Nodes, now) {
+		c.inBackground(config.Ref{Kind: "Speaker", Name: node}, func(ctx context.Context) error {
+			return publish.ClearSpeaker(ctx, c.client, node)
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -82,7 +83,23 @@ func allReady(addresses []reason.Why) reason.Why {
 	for i, why := range addresses {
 		details[i] = why.Detail
 	}
-	return reason.Why{Reason: Announced, Detail: strings.Join(details, ", and ")}
+	return reason.Why{Reason: addresses[0].Reason, Detail: strings.Join(details, ", and ")}
+}
+
+// evaluateUnannounced gives the verdict on an address that something else announces. Only its endpoints can be seen.
+func (e *Evaluator) evaluateUnannounced(key view.Key, addr netip.Addr, pool *config.Pool) addressVerdict {
+	served := func(h placement.Holder) bool { return h.Service.Key == key && h.Endpoints.Best != view.NoEndpoint }
+	if !slices.ContainsFunc(e.Holders(addr), served) {
+		return addressVerdict{confirmed: true, why: reason.Why{
+			Reason: placement.NoEndpoints,
+			Detail: fmt.Sprintf("%s is allocated, but the Service has no ready endpoint", addr),
+			Fix:    "check that its selector matches a pod that is ready",
+		}}
+	}
+	return addressVerdict{ready: true, confirmed: true, why: reason.Why{
+		Reason: Allocated,
+		Detail: fmt.Sprintf("%s is allocated, and pool %q leaves announcing it to another program", addr, pool.Name),
+	}}
 }
 
 // evaluateAddress sets the speakers' reports on an address against where it may be announced. Either protocol is
@@ -90,6 +107,9 @@ func allReady(addresses []reason.Why) reason.Why {
 func (e *Evaluator) evaluateAddress(
 	key view.Key, addr netip.Addr, where placed, assignment ipam.Assignment,
 ) addressVerdict {
+	if pool := e.cluster.Config.AnnouncingPool(addr); pool != nil && pool.AllocationOnly {
+		return e.evaluateUnannounced(key, addr, pool)
+	}
 	var l2Problem, bgpProblem, problem *reason.Why
 	if where.l2.Advertised {
 		l2Problem = e.layer2Problem(key, addr, where.l2, assignment)

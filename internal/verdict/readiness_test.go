@@ -85,6 +85,11 @@ var readinessCases = map[string]struct {
 		w.pool.Ranges = w.pool.Ranges[:1]
 		w.web.Spec.Families, w.web.Spec.RequireDualStack = []view.Family{view.IPv4, view.IPv6}, true
 	}, "FamilyMissing", "needs an IPv6 address"},
+	"a pool that something else announces": {(*world).allocateOnly, "Ready Allocated", `pool "lan"`},
+	"the same, with no endpoint": {func(w *world) {
+		w.allocateOnly()
+		w.endpoints = view.Endpoints{}
+	}, "NoEndpoints", "is allocated"},
 	"a node's own address": {(*world).onBirchsAddress, "Ready Announced !NodeAddress", "kernel"},
 	"a dead node's own address": {func(w *world) {
 		w.onBirchsAddress()

@@ -18,6 +18,7 @@ import (
 // The reasons of a Service's condition and warnings, besides those of ipam and placement.
 const (
 	Announced         reason.Reason = "Announced"
+	Allocated         reason.Reason = "Allocated"
 	Announcing        reason.Reason = "Announcing"
 	NoBGPSession      reason.Reason = "NoBGPSession"
 	ProxyARPSuspected reason.Reason = "ProxyARPSuspected"

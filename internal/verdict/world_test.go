@@ -104,6 +104,12 @@ func (w *world) onBirchsAddress() {
 	w.store(view.ServiceStatus{Addresses: []netip.Addr{addr}, Pool: "lan"})
 }
 
+// allocateOnly leaves announcing to something else, with no speaker on any node.
+func (w *world) allocateOnly() {
+	w.neverAnnounced()
+	w.pool.AllocationOnly, w.pool.L2, w.birch.Speaker, w.cedar.Speaker = true, nil, nil, nil
+}
+
 // addBGP announces the pool to one peer too, with which birch has a session in the given state.
 func (w *world) addBGP(session view.Peer) {
 	session.Name = "tor"

@@ -42,6 +42,8 @@ const (
 type Speaker struct {
 	// IgnoresExcludeLabel is true if it announces even from a node that is labelled as excluded from load balancers.
 	IgnoresExcludeLabel bool
+	// Cleared is true if the controller has emptied the report, because the speaker had gone.
+	Cleared bool
 	// HandOver is true if connections survive when an address moves to its node.
 	HandOver bool
 	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.

@@ -23,6 +23,9 @@ const (
 	// ConflictCheckAnnotation is "false" on a pool whose addresses are to be announced even if another host answers
 	// for them, as a router with proxy ARP does.
 	ConflictCheckAnnotation = "fairlead.io/conflict-check"
+	// AnnounceAnnotation is "false" on a pool whose addresses are only given out, because something else, such as the
+	// CNI, announces them.
+	AnnounceAnnotation = "fairlead.io/announce"
 	// SpeakerLeaseLabel marks a speaker's Lease.
 	SpeakerLeaseLabel = "fairlead.io/speaker"
 	// StoppingAnnotation is on the Lease of a speaker that was told to stop and is expected back.

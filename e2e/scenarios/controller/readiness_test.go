@@ -234,6 +234,15 @@ func TestConditionFollowsTheSpeakers(t *testing.T) {
 		l.Owner(web)
 		web.WaitCondition("Announced", "stranded")
 	})
+	l.Story(t, "a speaker that loses its Lease has its sessions cleared, and reports them again", func(*testing.T) {
+		speaker.Freeze()
+		l.Nodes[0].WaitReport("no session and no address", func(s v1alpha1.SpeakerStatus) bool {
+			return len(s.Peers) == 0 && s.Sessions == "" && s.AnnouncedCount == 0 && len(s.Links) > 0
+		})
+		speaker.Thaw()
+		l.Nodes[0].WaitReport("its session", func(s v1alpha1.SpeakerStatus) bool { return len(s.Peers) == 1 })
+		web.WaitReady()
+	})
 	l.Story(t, "a node's own address is not Ready once the node has died", func(*testing.T) {
 		l.Apply(lab.L2Pool("own", "10.77.0.11/32") + lab.L2Advertisement("own", "ipAddressPools: [own]"))
 		own := l.Service("own", lab.IPv4Only(), lab.FromPool("own"))

@@ -166,6 +166,8 @@ func (s *Snapshot) missingSpeakers(ctx context.Context, pods []corev1.Pod, refus
 	if !slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
 		severity = config.Error
 		switch {
+		case !s.needsSpeakers():
+			return nil, nil
 		case s.daemonSet == nil && s.workloadsUnread == nil:
 			return []Finding{{severity, "DaemonSet/speaker", Note{
 				placement.NoSpeaker,

@@ -59,7 +59,7 @@ func (s *Snapshot) PlanRenumbering(ctx context.Context, key view.Key) (Renumberi
 		holders := slices.DeleteFunc(s.evaluator.Holders(move.From),
 			func(h placement.Holder) bool { return h.Service.Key != key })
 		l2, bgp := s.cluster.Layer2(move.To, holders), s.cluster.BGP(move.To, holders)
-		if v.Ready && len(l2.Candidates)+len(bgp.Nodes) == 0 {
+		if v.Ready && len(l2.Candidates)+len(bgp.Nodes) == 0 && !s.cluster.Config.PoolOf(move.To).AllocationOnly {
 			why := l2.Refusal
 			if bgp.Advertised {
 				why = bgp.Refusal

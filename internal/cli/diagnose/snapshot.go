@@ -90,6 +90,7 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 func (s *Snapshot) decide(ctx context.Context) {
 	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
 	flags := install.CommandLineOf(s.controllerPod())
+	s.Mirror.AllocationOnly = flags.Enabled("allocation-only")
 	s.evaluator = verdict.NewEvaluator(s.Mirror, verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
 	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: s.Mirror.Drain().Services}, time.Now())
 	s.cluster, s.allocator = s.evaluator.Cluster(), s.evaluator.Allocator()
@@ -120,6 +121,15 @@ func (s *Snapshot) ignoreOptionalReads() {
 	if !slices.ContainsFunc(s.Mirror.Loaded().Problems, lacksPassword) {
 		delete(s.Unread, "secrets")
 	}
+}
+
+// needsSpeakers reports whether Fairlead is to announce anything, or may be once there is a pool.
+func (s *Snapshot) needsSpeakers() bool {
+	pools := slices.Concat(s.cluster.Config.Pools, s.cluster.Config.Retired)
+	if len(pools) == 0 {
+		return !s.Mirror.AllocationOnly
+	}
+	return slices.ContainsFunc(pools, func(p *config.Pool) bool { return !p.AllocationOnly })
 }
 
 // Complete fails if something could not be read, without which the verdicts would be wrong.

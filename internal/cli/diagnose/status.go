@@ -43,6 +43,8 @@ type Pool struct {
 	AutoAssign bool                `json:"autoAssign"`
 	// Protocols are those of its advertisements: layer2, bgp, both or none.
 	Protocols []string `json:"protocols"`
+	// AllocationOnly is true if something else announces its addresses.
+	AllocationOnly bool `json:"allocationOnly,omitempty"`
 	// Usage has one entry for each family that the pool has.
 	Usage []Usage `json:"usage"`
 }
@@ -113,7 +115,7 @@ func (s *Snapshot) problems(status Status) []string {
 		down := func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }
 		tally(count(nodes, down), "speaker is not running", "speakers are not running")
 		tally(count(nodes, speaksButNotReady), "node is not Ready", "nodes are not Ready")
-	} else {
+	} else if s.needsSpeakers() {
 		problems = append(problems, "no speaker is running")
 	}
 	tally(count(s.Mirror.Loaded().Problems, func(p config.Problem) bool {
@@ -149,7 +151,7 @@ func (s *Snapshot) pools() []Pool {
 	}
 	cfg, pools := s.cluster.Config, []Pool{}
 	for _, p := range cfg.Pools {
-		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, Resolved: resolved(p),
+		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, AllocationOnly: p.AllocationOnly, Resolved: resolved(p),
 			Ranges: []string{}, Protocols: []string{}, Usage: []Usage{}}
 		var families []view.Family
 		for _, r := range p.Ranges {

@@ -247,6 +247,9 @@ func TestChartWithoutSpeakersOnlyAllocates(t *testing.T) {
 	t.Parallel()
 	r := renderBothWays(t, "{pool: [10.0.0.1-9, 'fd00::/120'], speaker: {enabled: false}}")
 	r.expect([3]string{speaker, ".kind", "absent"}, [3]string{"ClusterRole/123:speaker", ".kind", "absent"})
+	if args := r.get(controller, container+".args"); !strings.Contains(args, "--allocation-only") {
+		t.Errorf("the controller's arguments are %s", args)
+	}
 	pool := r.get("ConfigMap/fairlead-config", `.data.pool\.yaml`)
 	if !strings.Contains(pool, `fairlead.io/announce: "false"`) || strings.Contains(pool, "Advertisement") {
 		t.Errorf("the pool is:\n%s", pool)

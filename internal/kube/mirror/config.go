@@ -44,6 +44,9 @@ type configMirror struct {
 	configMaps map[view.Key]*configMap
 	passwords  map[view.Key]*config.Password
 
+	// AllocationOnly is config.Input's. It must be set before the first Drain.
+	AllocationOnly bool
+
 	// These belong to the goroutine that drains.
 	loaded config.Result
 	// logged has the problems of the last load, each with the timer that puts off its line, if one does.
@@ -92,8 +95,9 @@ func (m *Mirror) watchConfig() {
 		func(view.Key, *config.Password, *config.Password) { m.touchConfig(true) }).items
 }
 
-func (m *Mirror) configObjectChanged(_ view.Key, old, now *configObject) {
-	m.touchConfig(old == nil || now == nil || !bytes.Equal(old.json, now.json))
+func (m *Mirror) configObjectChanged(key view.Key, old, now *configObject) {
+	otherInstall := key.Namespace != m.client.Namespace && old.inUse() != now.inUse()
+	m.touchConfig(old == nil || now == nil || !bytes.Equal(old.json, now.json) || otherInstall)
 }
 
 func (m *Mirror) touchConfig(reload bool) {

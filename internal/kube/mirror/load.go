@@ -75,9 +75,13 @@ func (m *Mirror) configInput() config.Input {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	input := config.Input{Namespace: m.client.Namespace, Passwords: map[string]config.Password{}}
+	input.AllocationOnly = m.AllocationOnly
+	otherInstalls := m.otherInstalls()
 	for _, kind := range slices.Sorted(maps.Keys(m.objects)) {
 		for _, key := range slices.SortedFunc(maps.Keys(m.objects[kind]), view.Key.Compare) {
-			input.Objects = append(input.Objects, m.objects[kind][key].json)
+			if !otherInstalls[key.Namespace] {
+				input.Objects = append(input.Objects, m.objects[kind][key].json)
+			}
 		}
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(m.configMaps), view.Key.Compare) {

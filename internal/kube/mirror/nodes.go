@@ -89,6 +89,7 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 		why := reason.Why{Reason: reason.Reason(f.Reason), Detail: f.Detail, Fix: f.Fix}
 		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: why})
 	}
+	v.Cleared = speaker.Status.Version == ""
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
 			v.Links = append(v.Links, viewLink(link, mac, details))

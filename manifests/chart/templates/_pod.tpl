@@ -151,6 +151,9 @@ spec:
 {{- if include "fairlead.certSecret" . }}
 - --metrics-cert-dir=/etc/fairlead/metrics
 {{- end }}
+{{- if not $values.speaker.enabled }}
+- --allocation-only
+{{- end }}
 {{- with $values.loadBalancerClass }}
 - {{ print "--lb-class=" . | quote }}
 {{- end }}
