@@ -34,7 +34,7 @@ test-slow: ## Run the scenarios that are too slow for CI: those named TestSlowâ€
 lint: ## Run golangci-lint, which includes go vet, on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...
 
-demo: ## Serve a Service on a private LAN and power off its node; ARGS=--shell stays in a shell on the client
+demo: ## Serve a Service on a private LAN, power off its node and move it; ARGS=--shell stays in a shell on the client
 	@go run ./e2e/demo $(ARGS)
 
 bench: ## Measure Fairlead, keepalived and MetalLB in the lab; ARGS=--help lists the options

@@ -1,5 +1,5 @@
 // Command demo shows Fairlead at work on a private LAN: it installs it, fetches a page through a Service's addresses,
-// powers off the node that answers for them, and prints the outage.
+// powers off the node that answers for them and prints the outage, and moves them under open connections.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,7 @@ func main() {
 		l := install(t)
 		web := serve(l)
 		dead := failOver(l, web)
+		move(l, web, dead)
 		if *shell {
 			step("Powering %s on again", dead)
 			dead.PowerOn()
@@ -106,6 +108,17 @@ func failOver(l *lab.Lab, web *lab.Service) *lab.Node {
 	say("Event: %s", web.WaitEvent("nodeAssigned", fmt.Sprintf("%q", l.Owner(web).Name)).Message)
 	say("Outage: %v over IPv4, %v over IPv6", outages[0].Round(time.Millisecond), outages[1].Round(time.Millisecond))
 	return owner
+}
+
+func move(l *lab.Lab, web *lab.Service, dead *lab.Node) {
+	owner := l.Owner(web)
+	target := slices.DeleteFunc(owner.Others(), func(n *lab.Node) bool { return n == dead })[0]
+	connections := l.Client.Dial(web)
+	step("Moving the addresses from %s to %s, under %d open TCP connections", owner, target, connections.Count())
+	say("$ fairlead move web --to %s\n%s", target, l.Fairlead("move", "web", "--to", target.Name))
+	fetch(l, web)
+	connections.MustEcho()
+	say("All %d connections are still open, and still echo", connections.Count())
 }
 
 func openShell(t lab.T, l *lab.Lab, web *lab.Service) {

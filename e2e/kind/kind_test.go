@@ -27,6 +27,8 @@ func TestOnKind(t *testing.T) {
 		story{"a pool is accepted at once, with no pod in reach", poolIsAcceptedAtOnce},
 		story{"the Local policy keeps the client's address", localPolicyKeepsClient},
 		story{"a BGP peer learns a route that works", peerLearnsRoute},
+		story{"a drain breaks no connection", drainBreaksNoConnection},
+		story{"rolling a Local Deployment breaks no connection", rollingALocalDeploymentBreaksNoConnection},
 		story{"an upgrade breaks no connection", upgradeBreaksNoConnection},
 		story{"a stopped node's addresses move", stoppedNodeFailsOver})
 }

@@ -8,6 +8,8 @@ func Commands() []*cobra.Command {
 		statusCommand(),
 		explainCommand(),
 		doctorCommand(),
+		moveCommand(),
+		rebalanceCommand(),
 		renumberCommand(),
 		controllerCommand(),
 		speakerCommand(),

@@ -48,6 +48,9 @@ func (p *page) status(s *diagnose.Status) {
 		p.titledTable("NODE PEER ADDRESS BGP SINCE ROUTES BFD", sessionRows(s.Sessions))
 	}
 	p.line()
+	if s.Hint != "" {
+		p.printf("%s", s.Hint)
+	}
 	p.statusVerdict(s)
 }
 
@@ -168,8 +171,12 @@ func speakerRows(speakers []diagnose.Speaker) (rows [][]span) {
 		diagnose.SpeakerRunning: green, diagnose.SpeakerStopping: yellow, diagnose.SpeakerDown: red,
 	}
 	for _, s := range speakers {
+		state := span{s.State, shades[s.State]}
+		if s.Cordoned {
+			state.text += ", cordoned"
+		}
 		rows = append(rows, []span{
-			{text: s.Node}, {s.State, shades[s.State]}, {text: orDash(s.Version)},
+			{text: s.Node}, state, {text: orDash(s.Version)},
 			{text: orDash(firstFew(s.Links, maxShown))},
 			{text: strconv.Itoa(int(s.Announced))}, handOverCell(s.HandOver), {reasons(s.Warnings), yellow},
 		})

@@ -6,9 +6,13 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
+
+// Cordoned is what an Explanation says of a node that is behind for that reason.
+const Cordoned = "the node is cordoned"
 
 // Explanation gives the reasons, node by node, for a result of Layer2 or of BGP.
 type Explanation struct {
@@ -36,7 +40,6 @@ func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
 	if !verdict.Advertised {
 		return explanation
 	}
-	scores := map[string]scoredNode{}
 	for _, node := range c.Nodes {
 		switch {
 		case verdict.Carrier == node.Name:
@@ -47,11 +50,15 @@ func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
 		case verdict.Refusal != nil && verdict.Refusal.Reason == ReservedAddress:
 			explanation.Out[node.Name] = verdict.Refusal.Detail
 		default:
-			var unmet requirement
-			if scores[node.Name], unmet = c.scoreNode(node, addr, ads, holders); unmet != allMet {
+			if _, unmet := c.scoreNode(node, addr, ads, holders); unmet != allMet {
 				explanation.Out[node.Name] = outOfLayer2(node, unmet, ads, holders)
 			}
 		}
+	}
+	scores := map[string]scoredNode{}
+	scored, _ := c.score(addr, ads, holders)
+	for _, s := range scored {
+		scores[s.node] = s
 	}
 	for _, candidate := range verdict.Candidates {
 		if best := verdict.Candidates[0]; candidate.Tier > best.Tier {
@@ -172,6 +179,10 @@ func behind(s, best scoredNode) string {
 		return "its link is not on the address's subnet"
 	case len(s.further) != len(best.further):
 		return "it reaches fewer of the networks on which the address is answered"
+	case s.weight != best.weight:
+		return fmt.Sprintf("its preferredNodeSelectors weight is %d, against %d", s.weight, best.weight)
+	case s.cordoned != best.cordoned:
+		return Cordoned
 	}
-	return fmt.Sprintf("its preferredNodeSelectors weight is %d, against %d", s.weight, best.weight)
+	return fmt.Sprintf("a move to node %q was asked for, by the annotation %s", best.node, v1alpha1.MoveAnnotation)
 }

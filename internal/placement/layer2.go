@@ -134,6 +134,10 @@ type scoredNode struct {
 	health   view.Health
 	onSubnet bool
 	weight   int
+	// cordoned is true if the node is, and every candidate has hand-over, so that leaving it breaks no connection.
+	cordoned bool
+	// requested is true if a command is moving the address to the node.
+	requested bool
 }
 
 // score returns the candidates, best first, and the last requirement that any node failed.
@@ -150,8 +154,24 @@ func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders [
 			furthest = max(furthest, unmet)
 		}
 	}
+	c.applyRequests(scored, holders)
 	slices.SortStableFunc(scored, compareTier)
 	return scored, furthest
+}
+
+// applyRequests adds the operator's requests to move an address: a cordon, and the commands move and rebalance. They
+// decide only between nodes that are otherwise equal.
+func (c *Cluster) applyRequests(scored []scoredNode, holders []Holder) {
+	harmless := !slices.ContainsFunc(scored, func(s scoredNode) bool {
+		return s.live && !c.byName[s.node].Speaker.HandOver
+	})
+	moveTo := ""
+	for _, h := range holders {
+		moveTo = cmp.Or(moveTo, h.Service.MoveTo)
+	}
+	for i, s := range scored {
+		scored[i].cordoned, scored[i].requested = harmless && c.byName[s.node].Cordoned, s.node == moveTo
+	}
 }
 
 // scoreNode grades a node that has a Speaker object, or returns the first requirement that it fails.
@@ -186,6 +206,8 @@ func compareTier(a, b scoredNode) int {
 		trueFirst(a.onSubnet, b.onSubnet),
 		cmp.Compare(len(b.further), len(a.further)),
 		cmp.Compare(b.weight, a.weight),
+		trueFirst(!a.cordoned, !b.cordoned),
+		trueFirst(a.requested, b.requested),
 	)
 }
 

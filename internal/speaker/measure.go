@@ -68,6 +68,8 @@ func (s *speaker) measure() monitor.Reading {
 	}
 	conflicts, byCause, sessions := len(s.problems.conflicts), maps.Clone(s.failovers.byCause), s.router.Measure()
 	handsOver, handOvers := s.handsOver(), s.handOversInProgress()
+	own := s.mirror.Nodes()[s.node]
+	cordoned := own != nil && own.Cordoned
 
 	return func(page *metrics.Page) {
 		s.state.Measure(page)
@@ -82,6 +84,7 @@ func (s *speaker) measure() monitor.Reading {
 		for _, r := range slices.Sorted(maps.Keys(warned)) {
 			page.Add(metrics.Warnings, 1, string(r))
 		}
+		page.Add(metrics.Cordoned, metrics.Bool(cordoned))
 		page.Add(metrics.HandOverEnabled, metrics.Bool(handsOver))
 		for _, h := range handOvers {
 			page.Add(metrics.HandOvers, float64(h.Count), h.From)

@@ -27,6 +27,8 @@ type Service struct {
 	// Local is true under externalTrafficPolicy Local.
 	Local bool
 	Ports []Port
+	// MoveTo is the node to which a command is moving its addresses, if any.
+	MoveTo string
 	// Addresses are those in its status, in that order.
 	Addresses []netip.Addr
 	// Provisional are those of Addresses that have never been announced.

@@ -20,6 +20,9 @@ const (
 	// RenumberAnnotation lists stranded addresses that a Service is to exchange for others. The controller does that
 	// if a pool has any for it, and removes the annotation either way.
 	RenumberAnnotation = "fairlead.io/renumber"
+	// MoveAnnotation names a node that ranks first, among those that are otherwise equal, for a Service's layer 2
+	// addresses. The commands move and rebalance set it, and remove it when the addresses have moved.
+	MoveAnnotation = "fairlead.io/move-to"
 	// ConflictCheckAnnotation is "false" on a pool whose addresses are to be announced even if another host answers
 	// for them, as a router with proxy ARP does.
 	ConflictCheckAnnotation = "fairlead.io/conflict-check"

@@ -235,6 +235,9 @@ func (s *Snapshot) candidates(address Address, holders []placement.Holder, reaso
 			remarks = append(remarks, behind)
 		}
 		node := s.cluster.Node(c.Node)
+		if node.Cordoned && reasons.Behind[c.Node] != placement.Cordoned {
+			remarks = append(remarks, placement.Cordoned)
+		}
 		if node.Lease == view.LeaseStopping {
 			remarks = append(remarks, "its speaker has stopped, and is expected back")
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -83,7 +84,8 @@ func (s *Snapshot) Renumber(ctx context.Context, plan Renumbering) (Renumbering,
 	for _, move := range plan.Moves {
 		from = append(from, move.From.String())
 	}
-	if err := s.ask(ctx, key, fmt.Sprintf("%q", strings.Join(from, ","))); err != nil {
+	request := fmt.Sprintf("%q", strings.Join(from, ","))
+	if err := s.annotate(ctx, key, v1alpha1.RenumberAnnotation, request); err != nil {
 		return plan, fmt.Errorf("asking the controller to move %s: %w", key, err)
 	}
 	var answer *corev1.Service
@@ -101,11 +103,11 @@ func (s *Snapshot) Renumber(ctx context.Context, plan Renumbering) (Renumbering,
 	return outcome(plan, answer)
 }
 
-// ask sets the annotation that requests a renumbering to a JSON value.
-func (s *Snapshot) ask(ctx context.Context, key view.Key, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.RenumberAnnotation, value)
+// annotate sets an annotation by which a command makes its request to a JSON value.
+func (s *Snapshot) annotate(ctx context.Context, key view.Key, name, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, name, value)
 	_, err := s.api.Builtin().Services(key.Namespace).Patch(ctx, key.Name, types.MergePatchType, patch,
-		metav1.PatchOptions{FieldManager: "fairlead-renumber"})
+		metav1.PatchOptions{FieldManager: "fairlead-" + path.Base(name)})
 	return err
 }
 
@@ -113,7 +115,7 @@ func (s *Snapshot) ask(ctx context.Context, key view.Key, value string) error {
 func (s *Snapshot) withdraw(ctx context.Context, key view.Key, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
-	if err := s.ask(ctx, key, "null"); err != nil {
+	if err := s.annotate(ctx, key, v1alpha1.RenumberAnnotation, "null"); err != nil {
 		return fmt.Errorf("the controller did not answer (%w), and %s may still move, "+
 			"since its annotation %s could not be removed: %w",
 			cause, key, v1alpha1.RenumberAnnotation, err)

@@ -1,5 +1,6 @@
-// Package diagnose works out what the commands status, explain, doctor and renumber report. It reads the cluster once
-// and takes every verdict from package verdict, so it needs none of Fairlead's pods and cannot disagree with them.
+// Package diagnose works out what the commands status, explain, doctor, move, rebalance and renumber report. It reads
+// the cluster once and takes every verdict from package verdict, so it needs none of Fairlead's pods and cannot
+// disagree with them.
 package diagnose
 
 import (

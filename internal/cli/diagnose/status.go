@@ -32,6 +32,8 @@ type Status struct {
 	Services []Service `json:"services"`
 	Speakers []Speaker `json:"speakers"`
 	Sessions []Session `json:"sessions"`
+	// Hint is advice that does not bear on Healthy.
+	Hint string `json:"hint,omitempty"`
 }
 
 // Pool is a pool in force, and how full it is.
@@ -60,6 +62,7 @@ type Usage struct {
 type Speaker struct {
 	Node      string   `json:"node"`
 	State     string   `json:"state"`
+	Cordoned  bool     `json:"cordoned,omitempty"`
 	Version   string   `json:"version"`
 	Links     []string `json:"links"`
 	Announced int32    `json:"announced"`
@@ -93,7 +96,7 @@ func (s *Snapshot) Status(namespace string) Status {
 			}
 		}
 	}
-	out.Problems = s.problems(out)
+	out.Problems, out.Hint = s.problems(out), s.rebalanceHint(out.Services)
 	out.Healthy = len(out.Problems) == 0
 	return out
 }
@@ -196,6 +199,7 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 	report := s.speakers[node.Name]
 	out := Speaker{
 		Node: node.Name, State: SpeakerRunning, Version: report.Version, Links: []string{}, Warnings: []Note{},
+		Cordoned: node.Cordoned,
 	}
 	switch {
 	case node.Speaker == nil:

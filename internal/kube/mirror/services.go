@@ -148,6 +148,7 @@ func viewService(service *corev1.Service) *view.Service {
 		UID:     string(service.UID),
 		Created: service.CreationTimestamp.Time,
 		Labels:  service.Labels,
+		MoveTo:  service.Annotations[v1alpha1.MoveAnnotation],
 		Local:   service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 	}
 	for _, port := range service.Spec.Ports {

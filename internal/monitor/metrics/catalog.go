@@ -79,6 +79,7 @@ var (
 			"the time from the first lost probe to the claim.")
 	StandingIn = speaker.add("fairlead_layer2_standing_in", Gauge,
 		"Addresses answered for on behalf of a node whose speaker is away.")
+	Cordoned        = speaker.add("fairlead_node_cordoned", Gauge, "1 if the speaker's node is cordoned.")
 	HandOverEnabled = speaker.add("fairlead_handover_enabled", Gauge,
 		"1 if connections survive when an address moves to the node.")
 	HandOvers = speaker.add("fairlead_handover_addresses", Gauge,

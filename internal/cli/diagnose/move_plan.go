@@ -1,0 +1,197 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Moves are what the commands move and rebalance plan, or have done.
+type Moves struct {
+	DryRun bool   `json:"dryRun"`
+	Moves  []Move `json:"moves"`
+}
+
+// Move takes addresses from one node to another. They are those of Services that are linked by sharing.
+type Move struct {
+	Services  []string     `json:"services"`
+	Addresses []netip.Addr `json:"addresses"`
+	From      string       `json:"from"`
+	To        string       `json:"to"`
+	// BreaksConnections is true if To has no hand-over.
+	BreaksConnections bool `json:"breaksConnections"`
+	// Done is true if To was seen to answer for all the addresses.
+	Done bool `json:"done"`
+
+	keys []view.Key
+}
+
+// group is a placement.Group with its members.
+type group struct {
+	placement.Group
+	keys      []view.Key
+	addresses []netip.Addr
+}
+
+// groups returns every group that a node answers for on layer 2.
+func (s *Snapshot) groups() (groups []group, plain []placement.Group) {
+	seen := map[view.Key]bool{}
+	for _, v := range s.verdicts {
+		if key := v.Record.Key; !seen[key] && !v.Record.Foreign {
+			if g := s.groupOf(key, seen); g.Owner != "" {
+				groups, plain = append(groups, g), append(plain, g.Group)
+			}
+		}
+	}
+	return groups, plain
+}
+
+// groupOf collects the Services that a Service is linked to, and marks them as seen.
+func (s *Snapshot) groupOf(first view.Key, seen map[view.Key]bool) group {
+	g := group{keys: []view.Key{first}}
+	seen[first] = true
+	for i := 0; i < len(g.keys); i++ {
+		for _, addr := range s.allocator.Assignment(g.keys[i]).Addresses {
+			owner, answered := s.evaluator.Owner(g.keys[i], addr)
+			if !answered || slices.Contains(g.addresses, addr) {
+				continue
+			}
+			best := s.bestNodes(addr)
+			if g.Size > 0 {
+				best = slices.DeleteFunc(best, func(node string) bool { return !slices.Contains(g.Nodes, node) })
+			}
+			g.Owner, g.Nodes, g.Size, g.addresses = cmp.Or(
+				g.Owner,
+				owner.Node,
+			), best, g.Size+1, append(
+				g.addresses,
+				addr,
+			)
+			for _, key := range s.allocator.Holders(addr) {
+				if !seen[key] {
+					seen[key], g.keys = true, append(g.keys, key)
+				}
+			}
+		}
+	}
+	return g
+}
+
+// holdersAtRest returns an address's holders without any request to move that an interrupted command has left.
+func (s *Snapshot) holdersAtRest(addr netip.Addr) []placement.Holder {
+	holders := s.evaluator.Holders(addr)
+	for i, h := range holders {
+		service := *h.Service
+		service.MoveTo, holders[i].Service = "", &service
+	}
+	return holders
+}
+
+// bestNodes returns the nodes in an address's best tier that can claim it now.
+func (s *Snapshot) bestNodes(addr netip.Addr) []string {
+	var nodes []string
+	candidates := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Candidates
+	for _, c := range candidates {
+		node := s.cluster.Node(c.Node)
+		unplugged := slices.ContainsFunc(node.Speaker.Links, func(l view.Link) bool {
+			return l.Name == c.Link && l.NoCarrier
+		})
+		if c.Tier == candidates[0].Tier && node.Lease == view.LeaseHeld && !unplugged {
+			nodes = append(nodes, c.Node)
+		}
+	}
+	return nodes
+}
+
+func (s *Snapshot) moveOf(g group, to string) Move {
+	m := Move{
+		Addresses: g.addresses, From: g.Owner, To: to, keys: g.keys,
+		BreaksConnections: to != g.Owner && !s.cluster.Node(to).Speaker.HandOver,
+	}
+	for _, key := range g.keys {
+		m.Services = append(m.Services, key.String())
+	}
+	return m
+}
+
+// PlanRebalance says which moves would even out the addresses. It changes nothing.
+func (s *Snapshot) PlanRebalance() Moves {
+	plan := Moves{DryRun: true, Moves: []Move{}}
+	groups, plain := s.groups()
+	targets := placement.Rebalance(plain)
+	for _, i := range slices.Sorted(maps.Keys(targets)) {
+		plan.Moves = append(plan.Moves, s.moveOf(groups[i], targets[i]))
+	}
+	return plan
+}
+
+// PlanMove says what would move with a Service, to a node or, if that is empty, to the one with the fewest addresses.
+// It changes nothing.
+func (s *Snapshot) PlanMove(ctx context.Context, key view.Key, to string) (Moves, error) {
+	groups, plain := s.groups()
+	i := slices.IndexFunc(groups, func(g group) bool { return slices.Contains(g.keys, key) })
+	if i < 0 {
+		if _, err := s.get(ctx, key); err != nil {
+			return Moves{}, err
+		}
+		return Moves{}, fmt.Errorf("no node answers for %s on layer 2, so there is nothing to move; "+
+			"fairlead explain %s says how it is announced", key, key)
+	}
+	g := groups[i]
+	switch to = cmp.Or(to, g.Emptiest(placement.Loads(plain))); {
+	case to == "":
+		var reasons []string
+		for _, node := range s.cluster.Nodes {
+			if node.Name != g.Owner && len(reasons) < maxNamed {
+				reasons = append(reasons, fmt.Sprintf("; %s: %s", node.Name, s.whyNotOn(g, node.Name)))
+			}
+		}
+		return Moves{}, fmt.Errorf("%s has no other node that is as well placed as %s%s",
+			key, g.Owner, strings.Join(reasons, ""))
+	case s.cluster.Node(to) == nil:
+		return Moves{}, fmt.Errorf("there is no node %q; fairlead status lists them", to)
+	case to != g.Owner && !slices.Contains(g.Nodes, to):
+		return Moves{}, fmt.Errorf("%s cannot move to %s: %s; fairlead explain %s ranks the nodes",
+			key, to, s.whyNotOn(g, to), key)
+	}
+	return Moves{DryRun: true, Moves: []Move{s.moveOf(g, to)}}, nil
+}
+
+func (s *Snapshot) whyNotOn(g group, node string) string {
+	for _, addr := range g.addresses {
+		if why := s.cluster.WhyBehind(addr, s.holdersAtRest(addr), node); why != "" {
+			return why
+		}
+	}
+	if s.cluster.Node(node).Lease != view.LeaseHeld {
+		return "its speaker has stopped"
+	}
+	return "its link has no carrier"
+}
+
+// rebalanceHint is the advice for a cluster in which one node has all the addresses, and need not. Else it is empty.
+func (s *Snapshot) rebalanceHint(services []Service) string {
+	owners := map[string]bool{}
+	for _, service := range services {
+		for _, a := range service.Addresses {
+			if a.Node != "" {
+				owners[a.Node] = true
+			}
+		}
+	}
+	if len(owners) != 1 {
+		return ""
+	}
+	groups, plain := s.groups()
+	if len(placement.Loads(plain)) != 1 || len(placement.Rebalance(plain)) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Node %s has all the layer 2 addresses. fairlead rebalance spreads them.", groups[0].Owner)
+}
