@@ -39,6 +39,7 @@ func scenarios(s settings) []scenario {
 		rivalScenarios(s),
 		restartScenarios(),
 		moveScenarios(),
+		departureScenarios(),
 		handOverScenarios(s),
 		bgpScenarios(),
 		costScenarios(s),

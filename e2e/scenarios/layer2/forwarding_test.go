@@ -134,7 +134,7 @@ func TestNodeThatDoesNotServe(t *testing.T) {
 	})
 
 	l.Story(t, "the owner receives no broadcasts", func(*testing.T) {
-		leaves(func(owner *lab.Node) func() { return dropBroadcastsTo(l, owner) })
+		leaves(func(owner *lab.Node) func() { return owner.DropBroadcasts() })
 	})
 
 	l.Story(t, "with nowhere to move, the condition names the cause", func(*testing.T) {
@@ -142,7 +142,7 @@ func TestNodeThatDoesNotServe(t *testing.T) {
 		local := l.Service("local", lab.Local(only))
 		l.WaitWatched(l.WaitOwner(local, only).NIC)
 		local.WaitReady()
-		undo := dropBroadcastsTo(l, only)
+		undo := only.DropBroadcasts()
 		local.WaitCondition("BroadcastsLost", only.Name)
 		undo()
 		local.WaitReady()
@@ -152,16 +152,8 @@ func TestNodeThatDoesNotServe(t *testing.T) {
 	// This is last, because the node's connection to the API server takes long to recover.
 	l.Story(t, "a firewall drops all IP into the owner", func(*testing.T) {
 		leaves(func(owner *lab.Node) func() {
-			owner.Nft(`table inet firewall { chain incoming {
-				type filter hook prerouting priority -400
-				icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept
-				iifname eth0 drop
-			}; }`)
+			owner.DropIncomingIP()
 			return func() { l.Keeps(lab.Settling, web, l.Owner(web)) }
 		})
 	})
-}
-
-func dropBroadcastsTo(l *lab.Lab, node *lab.Node) (undo func()) {
-	return l.LAN.Drop("oifname " + l.LAN.Ports(node.Host) + " ether daddr & 01:00:00:00:00:00 == 01:00:00:00:00:00")
 }

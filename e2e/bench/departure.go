@@ -1,0 +1,84 @@
+package main
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// A departure is a cause for which an address leaves a node that still answers probes.
+type departure struct {
+	id, name, goal string
+	inflict        func(*contender, *lab.Node) (undo func())
+}
+
+func stopKubernetes(stopSpeaker func(*lab.Role)) func(*contender, *lab.Node) func() {
+	return func(c *contender, owner *lab.Node) func() {
+		undo := stopKubeProxy(c, owner)
+		stopSpeaker(owner.Speaker)
+		return func() {
+			undo()
+			c.start(owner)
+		}
+	}
+}
+
+func stopKubeProxy(_ *contender, owner *lab.Node) func() {
+	owner.StopKubeProxy()
+	owner.DeleteKubeProxyRules()
+	return owner.StartKubeProxy
+}
+
+var departures = []departure{
+	{"sigterm", "Kubernetes stopped by SIGTERM", "3000 ms", stopKubernetes(func(r *lab.Role) { r.Stop() })},
+	{"sigkill", "Kubernetes stopped by SIGKILL", "3000 ms", stopKubernetes(func(r *lab.Role) { r.Kill() })},
+	{"kube-proxy", "kube-proxy and its rules gone", "5000 ms", stopKubeProxy},
+	{"firewall", "a firewall drops all IP", "5000 ms", func(_ *contender, owner *lab.Node) func() {
+		return owner.DropIncomingIP()
+	}},
+	{"arp-cache", "power-off behind an ARP cache", "2000 ms", func(c *contender, owner *lab.Node) func() {
+		forget := c.LAN.CacheARP(map[netip.Addr]lab.MAC{c.web.Addresses()[0]: owner.MAC})
+		undo := powerOff.inflict(c, owner)
+		return func() {
+			forget()
+			undo()
+		}
+	}},
+	{"broadcasts", "no broadcasts arrive", "", func(_ *contender, owner *lab.Node) func() {
+		return owner.DropBroadcasts()
+	}},
+	{"cordon", "kubectl cordon", "2000 ms", func(c *contender, owner *lab.Node) func() {
+		c.Kubectl("cordon", owner.Name)
+		return func() { c.Kubectl("uncordon", owner.Name) }
+	}},
+}
+
+func departureScenarios() (all []scenario) {
+	for _, d := range departures {
+		all = append(all, scenario{name: "leave/" + d.id, run: func(b *bench) {
+			b.times("To another node's claim: "+d.name, d.goal, fairlead(b).departs(d, b.fewer(4)))
+		}})
+	}
+	return all
+}
+
+// recoveryTime lets the last victim regain the API server, and its faults be withdrawn.
+const recoveryTime = 8 * time.Second
+
+func (c *contender) departs(d departure, runs int) (took samples) {
+	for range runs {
+		time.Sleep(recoveryTime)
+		owner, wire := c.settle(), c.LAN.Capture()
+		randomPhase(c.cycle)
+		began := time.Now()
+		undo := d.inflict(c, owner)
+		took.add(timesTo(wire, c.web, began, "another node's claim", func(f lab.Frame) bool {
+			return f.Kind == lab.Announcement && f.At != owner.MAC
+		})...)
+		wire.Stop()
+		c.WaitOwner(c.web, owner.Others()...)
+		undo()
+	}
+	return took
+}
