@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"go4.org/netipx"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -38,7 +38,7 @@ func (s *Snapshot) checkWebhooks(ctx context.Context) ([]Finding, error) {
 	configurations, err := list[configuration](ctx, s.api, resource, "", "")
 	var findings []Finding
 	for _, c := range configurations {
-		if slices.ContainsFunc(c.Webhooks, func(w webhook) bool { return strings.HasSuffix(w.Name, ".metallb.io") }) {
+		if slices.ContainsFunc(c.Webhooks, func(w webhook) bool { return install.IsMetalLBWebhook(w.Name) }) {
 			findings = append(findings, Finding{config.Error, "ValidatingWebhookConfiguration/" + c.Name, Note{
 				LeftoverWebhook,
 				"MetalLB's webhooks are still registered, and refuse every edit of the configuration once MetalLB " +

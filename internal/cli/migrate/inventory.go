@@ -194,11 +194,10 @@ func (s *inventory) findWebhooks(ctx context.Context, c cluster, _ string) error
 	return err
 }
 
-// isOthersWebhook is true for that of frr-k8s too, which stays.
 func isOthersWebhook(webhook any) bool {
 	fields, _ := webhook.(map[string]any)
 	name, _ := fields["name"].(string)
-	return !strings.HasSuffix(name, ".metallb.io") || strings.HasPrefix(name, "frr")
+	return !install.IsMetalLBWebhook(name)
 }
 
 func isLoadBalancer(o *object) bool {
