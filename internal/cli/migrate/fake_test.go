@@ -185,7 +185,7 @@ metadata: {name: birch, namespace: metallb-system, managedFields: [{manager: fai
 status: {announcedCount: 1, links: [{announced: [192.0.2.241]}]}
 ---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fairlead-speaker-birch, namespace: metallb-system}}`)
-	conditions := c.parse("{kind: List, conditions: [{type: fairlead.io/Ready, " + c.verdict + "}]}").Object["conditions"]
+	conditions := c.parse("{kind: Pod, of: [{type: fairlead.io/Ready, " + c.verdict + "}]}").Object["of"]
 	for _, service := range c.all(serviceKind) {
 		must(c.t, unstructured.SetNestedField(service.Object, conditions, "status", "conditions"))
 		must(c.t, c.Tracker().Update(resourceOf(serviceKind), &service, service.GetNamespace()))

@@ -17,8 +17,8 @@ import (
 
 const imageCheckLabels = install.Selector + ",component=image-check"
 
-// failedStarts is how often a pod of Fairlead's may fail before MetalLB is put back. A kubelet restarts it at once, then
-// after 10 and 20 s.
+// failedStarts is how often a pod of Fairlead's may fail before MetalLB is put back. A kubelet restarts it at once,
+// then after 10 and 20 s.
 const failedStarts = 3
 
 // site is the namespace of an installation, and the nodes that its pods run on.

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/version"
 )
 
@@ -126,6 +127,6 @@ func valuesFile(values install.Values) ([]byte, error) {
 	if values.Image.Tag != "" || values.Image.Digest != "" {
 		header += "# It pins the image: to upgrade that, change or remove the tag and any digest.\n"
 	}
-	text, err := yaml.Marshal(values)
-	return append([]byte(header), text...), err
+	encoded, err := json.Marshal(values)
+	return []byte(header + document.YAML(encoded) + "\n"), err
 }

@@ -76,7 +76,8 @@ spec:
 	want, err := migrated.Render()
 	must(t, err)
 	_, set, _ := strings.Cut(string(want), "kind: DaemonSet")
-	wantAll(t, set, "team: net", "owner: 'a: b'", `tier: "010"`, "note: '{{ no }}'", "priorityClassName: edge", "cpu: 7m")
+	wantAll(t, set, "team: net", "owner: 'a: b'", `tier: "010"`, "note: '{{ no }}'", "cpu: 7m",
+		"priorityClassName: edge")
 	if strings.Count(set, "memory: 50Mi") != 2 {
 		t.Errorf("the request is not the limit in:\n%s", set)
 	}

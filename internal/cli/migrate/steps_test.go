@@ -308,8 +308,8 @@ func TestUndoLeavesTheClusterAsItWas(t *testing.T) {
 			undo, err := PlanUndo(t.Context(), c, options)
 			must(t, err)
 			must(t, undo.Run(t.Context(), quietly))
-			if after := withoutPods(c.contents()); after != before || strings.Contains(c.contents(), install.NameLabel) {
-				t.Errorf("the cluster has changed to:\n%s", c.contents())
+			if after := c.contents(); withoutPods(after) != before || strings.Contains(after, install.NameLabel) {
+				t.Errorf("the cluster has changed to:\n%s", after)
 			}
 			if undo, err = PlanUndo(t.Context(), c, options); err != nil || len(undo.Steps) > 0 {
 				t.Errorf("a second undo gives %+v, %v", undo, err)
