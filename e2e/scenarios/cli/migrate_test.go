@@ -23,7 +23,6 @@ spec:
 `, kind, role, namespace, moreMetadata)
 }
 
-// The migration itself needs kubelets, and is tested in e2e/kind.
 func TestMigrateChecksBeforeItChanges(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Nodes(0), lab.NoInstall())
