@@ -172,7 +172,7 @@ func (e Entry) resolve(subnet Subnet, family view.Family) (netipx.IPRange, reaso
 			why = reason.Why{
 				Reason: SubnetPending,
 				Detail: "the nodes' subnet is not known yet",
-				Fix:    "if this lasts, check that the controller and the speakers run, with fairlead doctor",
+				Fix:    "speakers report it, so check with fairlead doctor that they run, or write the addresses out",
 			}
 		}
 		why.Detail = quoted + " has no addresses: " + why.Detail

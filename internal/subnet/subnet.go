@@ -90,7 +90,7 @@ func clusterHas(nodes map[string]*view.Node, family view.Family) bool {
 // choose returns the subnet that a pool would have if the nodes stayed as they are.
 func choose(pool *config.Pool, old config.Subnet, family view.Family, nodes map[string]*view.Node) config.Subnet {
 	// An advertisement that is deleted and made again must not take the pool to another link in between.
-	if old.Prefix.IsValid() && len(pool.L2)+len(pool.BGP) == 0 {
+	if old.Prefix.IsValid() && len(pool.L2)+len(pool.BGP) == 0 && !pool.AllocationOnly {
 		return old
 	}
 	var next config.Subnet

@@ -213,3 +213,12 @@ func TestANodeThatIsMerelyDownRenumbersNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAPoolThatSomethingElseAnnouncesFollowsAChange(t *testing.T) {
+	r := newRun("subnet6+1")
+	r.pool.L2, r.pool.AllocationOnly = nil, true
+	r.see("lan old", 0)
+	if got := r.see("lan old~ new", subnet.Delay); got != "new" {
+		t.Errorf("got %s", got)
+	}
+}
