@@ -183,8 +183,8 @@ func TestAllocationAndTheConflictCheck(t *testing.T) {
 	report := check(withMetadata(pool("a", "10.0.0.1"),
 		`annotations: {fairlead.io/conflict-check: never, fairlead.io/conflictCheck: "false"}`),
 		doc("L2Advertisement", "a", ""))
-	wantProblems(t, report.Problems, `did you mean "fairlead.io/conflict-check"?`,
-		`"never", so conflicts are still checked`)
+	wantProblems(t, report.Problems, `"never", so conflicts are still checked`,
+		`did you mean "fairlead.io/conflict-check"?`)
 	if report.Config.Pools[0].SkipConflictCheck {
 		t.Error("the check is off")
 	}
