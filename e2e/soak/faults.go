@@ -42,6 +42,8 @@ func faults() []fault {
 		{name: "link flapping", begin: (*soak).flapLink, breaks: true},
 		{name: "malformed frames", begin: (*soak).flood, harmless: true, prompt: true},
 		{name: "kube-proxy restarted", begin: (*soak).restartKubeProxy, harmless: true},
+		{name: "move: through every node", begin: (*soak).moveAround, prompt: true},
+		{name: "move: cordon and rebalance", begin: (*soak).drainOwner, prompt: true},
 		{name: "move: owner stalled", begin: (*soak).stallOwner},
 		{name: "node: Kubernetes stopped", begin: (*soak).stopKubernetes, breaks: true},
 		{name: "node: kube-proxy lost", begin: (*soak).loseKubeProxy, breaks: true},

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"strings"
 	"time"
 )
 
@@ -18,4 +19,38 @@ func (s *soak) stallOwner() (undo func()) {
 	unblock()
 	speaker.Thaw()
 	return func() {}
+}
+
+// moveAround moves an anchor through every node and back.
+func (s *soak) moveAround() (undo func()) {
+	moved := s.anchors[s.choice(anchorsOnLAN)]
+	first := s.Owner(moved.Service)
+	for _, node := range append(first.Others(), first) {
+		s.command("move", moved.Name, "--to", node.Name)
+		s.WaitOwner(moved.Service, node)
+		s.pause(s.between(0, time.Second))
+	}
+	return func() {}
+}
+
+// drainOwner cordons a node, and spreads the addresses again afterwards.
+func (s *soak) drainOwner() (undo func()) {
+	node, _ := s.anchorOwner()
+	s.Kubectl("cordon", node.Name)
+	s.waitAnchorsLeave(node)
+	return func() {
+		s.Kubectl("uncordon", node.Name)
+		// The plan is for the Services as they are, and the churn would delete some before they had moved.
+		s.churn.pause()
+		s.command("rebalance")
+	}
+}
+
+// command runs Fairlead's command line until it succeeds, since a node that has just recovered is refused for a while.
+func (s *soak) command(args ...string) {
+	s.wait("fairlead "+strings.Join(args, " "), func() error {
+		out, err := s.TryFairlead("", args...)
+		s.journal.note("fairlead %v: %s (error: %v)", args, strings.TrimSpace(out), err)
+		return err
+	})
 }
