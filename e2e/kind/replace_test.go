@@ -143,6 +143,13 @@ func migrateReplacesManifest(c *cluster) {
 		c.Fatalf("a dry run, or a run without the image, changed\n%s to\n%s", before, after)
 	}
 
+	speakers := []string{inFairlead, "get", "pods", "--selector=component=speaker", "--output=name"}
+	running := c.kubectl(speakers...)
+	c.must(hasAll(c.migrateUntil("beside MetalLB's", os.Interrupt), "MetalLB is back", "exit status 1"))
+	if now := c.kubectl(speakers...); now != running {
+		c.Fatalf("MetalLB's speakers were\n%s and after Ctrl-C are\n%s", running, now)
+	}
+
 	c.run("fairlead", "migrate", "--apply", "--backup", backup)
 	c.mustHaveReplacedMetalLB(address)
 	c.must(hasAll(c.run("fairlead", "migrate"), "nothing to do"))
@@ -160,19 +167,11 @@ func migrateReplacesHelm(c *cluster) {
 	})
 
 	// The first go is killed once MetalLB's controller is gone.
-	first := c.command("fairlead", "migrate", "--apply", "--backup", filepath.Join(c.TempDir(), "first"))
-	stdout, err := first.StdoutPipe()
-	c.must(err)
-	c.must(first.Start())
-	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "install Fairlead's CRDs"); {
-		c.Log(lines.Text())
-	}
-	c.must(first.Process.Kill())
-	c.must(hasAll(fmt.Sprint(first.Wait()), "killed"))
+	c.must(hasAll(c.migrateUntil("install Fairlead's CRDs", os.Kill), "killed"))
 
 	var report struct{ Steps []struct{ Done bool } }
-	c.must(json.Unmarshal([]byte(c.run("fairlead", "migrate", "--apply", "-o", "json", "--backup",
-		filepath.Join(c.TempDir(), "second"))), &report))
+	backup := filepath.Join(c.TempDir(), "second")
+	c.must(json.Unmarshal([]byte(c.run("fairlead", "migrate", "--apply", "-o", "json", "--backup", backup)), &report))
 	if len(report.Steps) == 0 || slices.Contains(report.Steps, struct{ Done bool }{false}) {
 		c.Errorf("the second go reports %+v", report)
 	}
@@ -182,4 +181,26 @@ func migrateReplacesHelm(c *cluster) {
 	}
 	c.waitForNone("all,serviceaccounts,clusterroles,clusterrolebindings", "--all-namespaces",
 		"--selector=app.kubernetes.io/name=metallb")
+
+	c.run("fairlead", "migrate", "--undo", "--apply", "--backup", backup)
+	c.waitForNone("all,serviceaccounts,clusterroles", "--all-namespaces", "--selector="+fairleadLabel)
+	c.run("helm", "upgrade", "metallb", metalLBShape, inFairlead, "--set", "class=example.com/other")
+	c.run("helm", "uninstall", "metallb", inFairlead)
+}
+
+// migrateUntil starts a migration, and sends it a signal when it prints a text. It returns all that it printed, and how
+// it ended.
+func (c *cluster) migrateUntil(text string, signal os.Signal) string {
+	command := c.command("fairlead", "migrate", "--apply", "--backup", filepath.Join(c.TempDir(), "first"))
+	output, err := command.StdoutPipe()
+	c.must(err)
+	command.Stderr = command.Stdout
+	c.must(command.Start())
+	var printed strings.Builder
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if fmt.Fprintln(&printed, lines.Text()); strings.Contains(lines.Text(), text) {
+			c.must(command.Process.Signal(signal))
+		}
+	}
+	return fmt.Sprint(&printed, command.Wait())
 }
