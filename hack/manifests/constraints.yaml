@@ -2,7 +2,7 @@
 pool:
   type: [string, array]
   pattern: &range "^ *([0-9A-Fa-f:.]*[:.][0-9A-Fa-f:.]+(/[0-9]+)?( *[-–—] *[0-9A-Fa-f:.]+(/[0-9]+)?)?\
-    |auto|subnet\\+[0-9]+(-[0-9]+)?|subnet6\\+[0-9A-Fa-f]+(-[0-9A-Fa-f]+)?) *$"
+    |auto|dhcp(:max=[0-9]+)?|subnet\\+[0-9]+(-[0-9]+)?|subnet6\\+[0-9A-Fa-f]+(-[0-9A-Fa-f]+)?) *$"
   items: {type: string, pattern: *range}
 config:
   type: [string, array]

@@ -37,7 +37,7 @@ wins over --values, and the other flags over both. Give the same ones again for 
 	var f manifestsFlags
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.pools, "pool", nil,
-		"`range`, CIDR, auto or subnet+240-250 to hand out and announce on layer 2; repeat it, or use commas")
+		"`range`, CIDR, auto, dhcp or subnet+240-250 to hand out and announce on layer 2; repeat it, or use commas")
 	flags.StringArrayVar(&f.configs, "config", nil,
 		"`file` or directory of configuration, or - for standard input; may be repeated")
 	flags.StringArrayVarP(&f.values, "values", "f", nil,

@@ -91,6 +91,9 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 					ranges = append(ranges, withEntry(pool, r))
 				}
 			}
+			if len(ranges) == 0 {
+				ranges = []string{"dhcp"} // No other entry has room before it has addresses.
+			}
 			used := bar(usage)
 			if !pool.AutoAssign {
 				used.text += ", on request only"
@@ -99,7 +102,7 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 			name = ""
 		}
 		for _, entry := range slices.Sorted(maps.Keys(pool.Resolved)) {
-			if len(pool.Resolved[entry]) == 0 {
+			if len(pool.Resolved[entry]) == 0 && !strings.HasPrefix(entry, "dhcp") {
 				rows = append(rows, []span{{text: name}, {text: entry}, protocols, {"no addresses", yellow}})
 				name = ""
 			}
@@ -108,10 +111,13 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 	return rows
 }
 
-// withEntry adds to a range the auto or subnet entry that it comes from, if any.
+// withEntry adds to a range the auto, subnet or dhcp entry that it comes from, if any.
 func withEntry(pool diagnose.Pool, r string) string {
 	for _, entry := range slices.Sorted(maps.Keys(pool.Resolved)) {
 		if slices.Contains(pool.Resolved[entry], r) {
+			if from, to, _ := strings.Cut(r, "-"); from == to {
+				r = from
+			}
 			return r + " (" + entry + ")"
 		}
 	}

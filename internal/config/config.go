@@ -12,6 +12,7 @@ import (
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -25,6 +26,8 @@ type Config struct {
 	Retired []*Pool
 	// Peers are the BGP peers in force, by name.
 	Peers []Peer
+	// Leases are the DHCP leases that Services hold or wait for. One that is held outlives its pool.
+	Leases []v1alpha1.DHCPLease
 
 	indexOnce        sync.Once
 	inForce, retired index

@@ -24,6 +24,7 @@ const (
 	RangeEntry  EntryKind = iota // an address, a CIDR or a range
 	AutoEntry                    // "auto": the last addresses of the nodes' subnet in each family
 	SubnetEntry                  // "subnet+240-250" or "subnet6+f0-ff": host numbers in the nodes' subnet
+	DHCPEntry                    // "dhcp" or "dhcp:max=32": one lease from the LAN's server for each address
 )
 
 // autoSize is how many addresses of each family "auto" stands for.
@@ -40,6 +41,8 @@ type Entry struct {
 	// family, first and last are the host numbers of a SubnetEntry.
 	family      view.Family
 	first, last uint64
+	// leaseLimit is that of a DHCPEntry.
+	leaseLimit int
 }
 
 // ParseEntry reads one entry of a pool as people type it. It returns invalid if the text has no sure meaning, and a
@@ -51,6 +54,9 @@ func ParseEntry(text string) (entry Entry, warning, invalid *reason.Why) {
 	case variable.MatchString(typed):
 	case typed == "auto":
 		return Entry{Kind: AutoEntry, Text: typed}, nil, nil
+	case strings.HasPrefix(word, "dh"): // No address starts so.
+		entry, unclear := parseDHCPEntry(typed)
+		return entry, nil, unclear.why(InvalidAddress, text)
 	case strings.HasPrefix(word, "auto") || document.Closest(word, []string{"auto"}) != "":
 		unknown := mistake{"is not a kind of entry", `write "auto" alone, or choose host numbers as in subnet+240-250`}
 		return Entry{}, nil, unknown.why(InvalidAddress, text)
@@ -166,6 +172,8 @@ func (e Entry) String() string {
 	switch {
 	case e.Kind == RangeEntry:
 		return ranges[0]
+	case e.Kind == DHCPEntry:
+		return e.leasesText()
 	case len(ranges) == 0:
 		return e.Text
 	}

@@ -119,6 +119,7 @@ func (l *loader) load() *Config {
 	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
 	pools.advertiseRetired(cfg.Retired)
 	l.dropAdvertisements(cfg.Retired)
+	cfg.Leases, l.next.leases = l.memory.leases, l.memory.leases
 	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
 	return cfg
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
 // Memory is what one Load hands to the next: the last valid version of each object, and how each address was
@@ -15,6 +17,7 @@ type Memory struct {
 	// pools were in force at the last Load, and retired before that.
 	pools, retired []*Pool
 	subnets        Subnets
+	leases         []v1alpha1.DHCPLease
 }
 
 type objectKey struct {
@@ -46,7 +49,7 @@ func (m Memory) entries() []poolEntry {
 // different parts of the history come to agree.
 func (m Memory) Merge(stored Memory) Memory {
 	merged := Memory{versions: map[objectKey]version{}, retired: retire(nil, append(stored.entries(), m.entries()...))}
-	merged.subnets = stored.subnets
+	merged.subnets, merged.leases = stored.subnets, stored.leases
 	maps.Copy(merged.versions, m.versions)
 	for key, f := range stored.versions {
 		if f.Signed && f.password == nil {

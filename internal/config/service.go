@@ -104,6 +104,9 @@ func checkRequest(o *object, r Request, cfg *Config, poolNames []string) {
 		case pool == nil &&
 			slices.ContainsFunc(cfg.Pools, func(p *Pool) bool { return p.UsesSubnet(view.FamilyOf(addr)) }):
 			// Only a cluster can tell whether the address is in the nodes' subnet.
+		case pool == nil && addr.Is4() &&
+			slices.ContainsFunc(cfg.Pools, func(p *Pool) bool { return p.LeaseLimit() > 0 }):
+			// Only the DHCP server can tell whether it grants the address.
 		case pool == nil:
 			o.warn("", MissingReference, fmt.Sprintf("it asks for %s, which is in no pool of these files", addr),
 				"add the address to a pool, or ask for another")

@@ -17,6 +17,8 @@ import (
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
 // MemoryName is the name of the ConfigMap in which the controller stores its Memory.
@@ -43,10 +45,11 @@ const (
 )
 
 type storedMemory struct {
-	Objects []version `json:"objects,omitempty"`
-	Pools   []*Pool   `json:"pools,omitempty"`
-	Retired []*Pool   `json:"retired,omitempty"`
-	Subnets Subnets   `json:"subnets,omitempty"`
+	Objects []version            `json:"objects,omitempty"`
+	Pools   []*Pool              `json:"pools,omitempty"`
+	Retired []*Pool              `json:"retired,omitempty"`
+	Subnets Subnets              `json:"subnets,omitempty"`
+	Leases  []v1alpha1.DHCPLease `json:"dhcpLeases,omitempty"`
 }
 
 // Encode returns the data of a ConfigMap. Equal memories give equal data.
@@ -54,7 +57,7 @@ func (m Memory) Encode() (map[string]string, error) {
 	versions := slices.SortedFunc(maps.Values(m.versions), func(a, b version) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired, m.subnets})
+	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired, m.subnets, m.leases})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the saved copy of the valid configuration: %w", err)
 	}
@@ -91,7 +94,7 @@ func DecodeMemory(data map[string]string) (Memory, error) {
 		return Memory{}, fmt.Errorf("ConfigMap %s is damaged: %w", MemoryName, err)
 	}
 	m := Memory{versions: map[objectKey]version{}, pools: stored.Pools, retired: stored.Retired,
-		subnets: stored.Subnets}
+		subnets: stored.Subnets, leases: stored.Leases}
 	for _, f := range stored.Objects {
 		m.versions[objectKey{f.Kind, f.Name}] = f
 	}
@@ -111,7 +114,8 @@ func decodeStored(data map[string]string) (stored storedMemory, err error) {
 	if err := json.NewDecoder(io.LimitReader(text, maxInflated)).Decode(&stored); err != nil {
 		return stored, err
 	}
-	if slices.ContainsFunc(slices.Concat(stored.Pools, stored.Retired), isDamaged) || stored.Subnets.damaged() {
+	if slices.ContainsFunc(slices.Concat(stored.Pools, stored.Retired), isDamaged) || stored.Subnets.damaged() ||
+		slices.ContainsFunc(stored.Leases, isDamagedLease) {
 		return stored, errors.New("a pool in it is not valid")
 	}
 	return stored, nil

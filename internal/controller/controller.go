@@ -134,7 +134,7 @@ func (c *controller) run(ctx context.Context) {
 
 // reconcile takes in what has changed, and queues whatever writes that calls for.
 func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
-	changes = c.resolveSubnets(changes, now)
+	changes = c.resolveLeases(c.resolveSubnets(changes, now), now)
 	clusterChanged := changes.Config || changes.Nodes
 	verdicts, gone := c.evaluator.Update(
 		verdict.Changes{Cluster: clusterChanged, Services: changes.Services, Namespaces: changes.Namespaces}, now)

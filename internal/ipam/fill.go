@@ -106,6 +106,8 @@ func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	switch {
 	case wanted != "" && a.byName[wanted] == nil:
 		return a.poolNotFound(wanted)
+	case p == nil && addr.Is4() && a.leasingPool(s) != nil:
+		return new(a.whyNoLease(a.leasingPool(s), s))
 	case p == nil:
 		return a.addressInNoPool(addr)
 	case wanted != "" && wanted != p.Name:
@@ -164,6 +166,9 @@ func (a *Allocator) chooseFree(s *serviceState, pools []*pool, lacking []view.Fa
 			if first.IsValid() && second.IsValid() {
 				return []netip.Addr{first, second}, nil
 			}
+			if a.mayLease(p, view.IPv4, s) {
+				break
+			}
 		}
 	}
 	var chosen []netip.Addr
@@ -206,7 +211,7 @@ func (a *Allocator) eligible(s *serviceState, held []netip.Addr) []*pool {
 
 func (a *Allocator) findIn(pools []*pool, family view.Family, s *serviceState) netip.Addr {
 	for _, p := range pools {
-		if addr := a.find(p, family, s); addr.IsValid() {
+		if addr := a.find(p, family, s); addr.IsValid() || a.mayLease(p, family, s) {
 			return addr
 		}
 	}

@@ -39,7 +39,7 @@ func (a *Allocator) keep(s *serviceState) {
 			}
 			continue
 		}
-		next.Addresses = append(next.Addresses, addr)
+		next.Addresses, next.Warnings = append(next.Addresses, addr), append(next.Warnings, a.leaseWarnings(addr)...)
 		if slices.Contains(was.Provisional, addr) {
 			next.Provisional = append(next.Provisional, addr)
 		}
@@ -50,6 +50,9 @@ func (a *Allocator) keep(s *serviceState) {
 // mustRelease returns why a Service cannot keep an address, or nil. No edit to a pool is ever the cause, unless the
 // address has never been announced.
 func (a *Allocator) mustRelease(s *serviceState, addr netip.Addr, kept []netip.Addr) *reason.Why {
+	if why := a.endedLease(addr); why != nil {
+		return why
+	}
 	family := view.FamilyOf(addr)
 	switch {
 	case !slices.Contains(s.Spec.Families, family):

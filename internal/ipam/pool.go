@@ -10,6 +10,7 @@ import (
 
 	"go4.org/netipx"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -18,7 +19,8 @@ import (
 // pool is a pool with the addresses that are its own, and not a narrower pool's.
 type pool struct {
 	*config.Pool
-	spans map[view.Family][]netipx.IPRange
+	spans  map[view.Family][]netipx.IPRange
+	leases []v1alpha1.DHCPLease
 }
 
 func rankPools(cfg *config.Config) ([]*pool, map[string]*pool) {
@@ -29,6 +31,11 @@ func rankPools(cfg *config.Config) ([]*pool, map[string]*pool) {
 		for _, span := range cfg.Spans(configured) {
 			family := view.FamilyOf(span.From())
 			p.spans[family] = append(p.spans[family], span)
+		}
+		for _, lease := range cfg.Leases {
+			if lease.Pool == p.Name {
+				p.leases = append(p.leases, lease)
+			}
 		}
 		pools, byName[p.Name] = append(pools, p), p
 	}
@@ -128,7 +135,7 @@ func (a *Allocator) mayChoose(p *pool, addr netip.Addr, s *serviceState) bool {
 func (a *Allocator) find(p *pool, family view.Family, s *serviceState) netip.Addr {
 	for _, span := range p.spans[family] {
 		for addr := a.held.nextAbsent(span.From()); span.Contains(addr); addr = a.held.nextAbsent(addr.Next()) {
-			if a.mayChoose(p, addr, s) {
+			if a.mayChoose(p, addr, s) && !p.leasedForOther(addr, s) {
 				return addr
 			}
 		}
@@ -175,6 +182,9 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 				withheld++
 			}
 		}
+	}
+	if family == view.IPv4 {
+		size.Add(size, big.NewInt(p.leasesLeft()))
 	}
 	usage.Available = math.MaxInt64
 	if size.IsInt64() {

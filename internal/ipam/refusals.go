@@ -56,6 +56,9 @@ var causeOrder = []reason.Reason{
 // whyNoPool says why no pool has an address of a family for a Service. No message counts addresses, or every
 // allocation would rewrite every waiting Service.
 func (a *Allocator) whyNoPool(s *serviceState, family view.Family) *reason.Why {
+	if p := a.leasingPool(s); p != nil && family == view.IPv4 {
+		return new(a.whyNoLease(p, s))
+	}
 	if wanted := s.request.Pool; wanted != "" {
 		if a.byName[wanted] == nil {
 			return a.poolNotFound(wanted)
@@ -96,7 +99,8 @@ func (a *Allocator) whyNoPool(s *serviceState, family view.Family) *reason.Why {
 
 // whyNothingFrom says why one pool has nothing for a Service.
 func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family) reason.Why {
-	if !p.listsFamily(family) {
+	leases := family == view.IPv4 && p.LeaseLimit() > 0
+	if !p.listsFamily(family) && !leases {
 		if why := p.unresolved(family); why != nil {
 			return *why
 		}
@@ -111,11 +115,10 @@ func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family)
 		return *why
 	}
 	if a.find(p, family, s).IsValid() {
-		return reason.Why{
-			Reason: AutoAssignOff,
-			Detail: fmt.Sprintf("pool %q has free addresses, but autoAssign is false", p.Name),
-			Fix:    fmt.Sprintf("annotate the Service with %s: %s", config.PoolAnnotation, p.Name),
-		}
+		return autoAssignOff(p)
+	}
+	if leases {
+		return a.whyNoLease(p, s)
 	}
 	why := reason.Why{
 		Reason: PoolExhausted,
@@ -138,6 +141,14 @@ func (a *Allocator) whyNothingFrom(p *pool, s *serviceState, family view.Family)
 		why.Fix += ". Besides, " + deleted.Message()
 	}
 	return why
+}
+
+func autoAssignOff(p *pool) reason.Why {
+	return reason.Why{
+		Reason: AutoAssignOff,
+		Detail: fmt.Sprintf("pool %q has free addresses, but autoAssign is false", p.Name),
+		Fix:    fmt.Sprintf("annotate the Service with %s: %s", config.PoolAnnotation, p.Name),
+	}
 }
 
 // heldByDeleted tells of an address of a pool that only a finalizer keeps from being free, if there is one.

@@ -28,6 +28,7 @@ type seams struct {
 	router  router
 	checker checker
 	table   table
+	dhcp    dhcpSockets
 }
 
 // clusterReader is a mirror.Mirror.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp"
+	"github.com/fairlead-lb/fairlead/internal/dhcp/socket"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
@@ -71,6 +72,7 @@ type speaker struct {
 	// displaced are the other nodes' reports that are yet to be deleted.
 	displaced []election.Displacement
 	problems  problems
+	leasing   leasing
 	failovers failovers
 	// routerStarted is true once every address has had its first plan, and ready once the election has settled too.
 	routerStarted, ready bool
@@ -94,10 +96,12 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
 	wire, router, table := layer2.NewWire(log), bgp.New(node, log), netfilter.Open(log, options.LBClass)
 	defer wire.Close()
+	sockets := socket.New(log)
+	defer sockets.Close()
 	checker := forwarding.NewChecker(log)
 	s := newSpeaker(options, log, seams{
 		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router, table: table,
-		checker: checker,
+		checker: checker, dhcp: sockets,
 	})
 	options.Monitor.Register(s.failovers.outages)
 	interfaces := make(chan []layer2.Interface)
@@ -249,5 +253,6 @@ func (s *speaker) refresh() {
 		// A map that once held every address would stay that large, and that slow to walk.
 		s.changed, s.unchecked, s.pending = s.unchecked, map[view.Key]struct{}{}, map[netip.Addr]struct{}{}
 	}
+	s.refreshLeases()
 	s.reportSpeaker()
 }

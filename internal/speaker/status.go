@@ -71,6 +71,7 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 
 func (s *speaker) details() v1alpha1.SpeakerDetails {
 	details := v1alpha1.SpeakerDetails{PortMACs: map[string][]string{}, Deprecated: map[string][]string{}}
+	details.DHCP, details.DHCPLeases = true, s.leaseReports()
 	details.HandOver, details.HandOvers = s.handsOver(), s.handOversInProgress()
 	details.KubeProxyHealthy, details.Faults = s.kubeProxyHealthy, s.faults()
 	if why := s.handOverOff; why != nil {

@@ -49,7 +49,8 @@ func (v Verdict) allocationEvents() []Event {
 	}
 	for _, why := range next.Released {
 		e := Event{Why: reason.Why{Reason: clearAssignment, Detail: "released an address: " + why.Detail}}
-		if why.Reason == ipam.AddressConflict || why.Reason == placement.ReservedAddress {
+		if why.Reason == ipam.AddressConflict || why.Reason == placement.ReservedAddress ||
+			why.Reason == ipam.LeaseEnded {
 			e.Warning, e.Reason = true, why.Reason
 		} else if why.Reason == ipam.PrefixChanged {
 			e.Why = why
@@ -97,6 +98,8 @@ func (v Verdict) problemEvents() []Event {
 			e.Reason = noClusterIPsFamily
 		case why.Reason == ipam.TooFewClusterIPs:
 			e.Reason = notEnoughClusterIPs
+		case why.Reason == config.LeasePending:
+			continue // Every Service of a dhcp pool passes through it.
 		case i == 0 && v.Assignment.Refusal != nil:
 			e.Reason = allocationFailed
 		case why.Reason == ipam.RequestIgnored:

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
@@ -52,6 +53,9 @@ type Speaker struct {
 	Links            []Link
 	Conflicts        []Conflict
 	Peers            []Peer
+	// DHCP is true if it can get DHCP leases, and DHCPLeases are those that it reports.
+	DHCP       bool
+	DHCPLeases []v1alpha1.DHCPLease
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.

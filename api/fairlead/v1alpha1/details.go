@@ -27,6 +27,10 @@ type SpeakerDetails struct {
 	PortMACs map[string][]string `json:"portMACs,omitempty"`
 	// Deprecated holds, for each link, those of its IPv6 addresses whose preferred lifetime is over.
 	Deprecated map[string][]string `json:"deprecated,omitempty"`
+	// DHCP is true if the speaker can get leases for pools with a dhcp entry.
+	DHCP bool `json:"dhcp,omitempty"`
+	// DHCPLeases are the leases that it gets and renews.
+	DHCPLeases []DHCPLease `json:"dhcpLeases,omitempty"`
 }
 
 // Fault says that a node is up, but does not serve its layer 2 addresses.

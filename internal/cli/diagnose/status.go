@@ -40,7 +40,7 @@ type Status struct {
 type Pool struct {
 	Name   string   `json:"name"`
 	Ranges []string `json:"ranges"`
-	// Resolved has the ranges of each auto and subnet entry, which are among Ranges too.
+	// Resolved has the ranges of each auto, subnet and dhcp entry, which are among Ranges too.
 	Resolved   map[string][]string `json:"resolved,omitempty"`
 	AutoAssign bool                `json:"autoAssign"`
 	// Protocols are those of its advertisements: layer2, bgp, both or none.
@@ -159,6 +159,9 @@ func (s *Snapshot) pools() []Pool {
 		var families []view.Family
 		for _, r := range p.Ranges {
 			pool.Ranges, families = append(pool.Ranges, r.String()), append(families, view.FamilyOf(r.From()))
+		}
+		if p.LeaseLimit() > 0 {
+			families = append(families, view.IPv4)
 		}
 		if len(p.L2) > 0 {
 			pool.Protocols = append(pool.Protocols, "layer2")

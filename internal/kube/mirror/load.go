@@ -64,6 +64,9 @@ func (m *Mirror) loadConfig() bool {
 	old, now := before.Config, m.loaded.Config
 	if old != nil && reflect.DeepEqual(old.Pools, now.Pools) && reflect.DeepEqual(old.Retired, now.Retired) &&
 		reflect.DeepEqual(old.Peers, now.Peers) {
+		if !slices.Equal(old.Leases, now.Leases) {
+			return true // A renewal is not worth a line in the log.
+		}
 		m.loaded.Config = old
 		return m.forController && !reflect.DeepEqual(before.MissingPools, m.loaded.MissingPools)
 	}

@@ -90,6 +90,7 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: why})
 	}
 	v.Cleared = speaker.Status.Version == ""
+	v.DHCP, v.DHCPLeases = details.DHCP, details.DHCPLeases
 	for _, link := range speaker.Status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
 			v.Links = append(v.Links, viewLink(link, mac, details))

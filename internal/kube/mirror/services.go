@@ -23,7 +23,12 @@ type serviceMirror struct {
 	slices      byService[sliceView]
 	l2Statuses  byService[view.L2Status]
 	bgpStatuses byService[view.BGPStatus]
-	namespaces  map[view.Key]*map[string]string
+	namespaces  map[view.Key]*namespaceView
+}
+
+type namespaceView struct {
+	uid    string
+	labels map[string]string
 }
 
 type serviceEntry struct {
@@ -99,8 +104,8 @@ func (m *Mirror) watchServices() {
 
 	if m.forController {
 		m.namespaces = addStore(m, sourceOf("namespaces", "", c.Builtin.Namespaces()),
-			func(ns *corev1.Namespace) *map[string]string { return new(ns.Labels) },
-			func(key view.Key, _, _ *map[string]string) {
+			func(ns *corev1.Namespace) *namespaceView { return &namespaceView{string(ns.UID), ns.Labels} },
+			func(key view.Key, _, _ *namespaceView) {
 				m.dirty.namespaces[key.Name] = struct{}{}
 				m.signal()
 			}).items
@@ -121,8 +126,8 @@ func (m *Mirror) Service(key view.Key) *view.Service {
 func (m *Mirror) NamespaceLabels(name string) (map[string]string, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if labels := m.namespaces[view.Key{Name: name}]; labels != nil {
-		return *labels, true
+	if ns := m.namespaces[view.Key{Name: name}]; ns != nil {
+		return ns.labels, true
 	}
 	return nil, false
 }

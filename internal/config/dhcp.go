@@ -1,0 +1,129 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+const (
+	// defaultLeaseLimit leaves most of a home router's 50 to 200 leases to other hosts.
+	defaultLeaseLimit = 16
+	// maxLeaseLimit keeps a pool's leases well within the one annotation in which a speaker reports them.
+	maxLeaseLimit = 128
+)
+
+// The reasons for which a Service has no DHCP lease, or may lose it.
+const (
+	LeasePending  reason.Reason = "LeasePending"
+	NoDHCPOffer   reason.Reason = "NoDHCPOffer"
+	LeaseRefused  reason.Reason = "LeaseRefused"
+	LeaseDeclined reason.Reason = "LeaseDeclined"
+	LeaseExpiring reason.Reason = "LeaseExpiring"
+)
+
+var dhcpEntry = regexp.MustCompile(`^dhcp(?: *: *max *= *([0-9]+))?$`)
+
+func parseDHCPEntry(text string) (Entry, *mistake) {
+	forms := fmt.Sprintf(`write "dhcp" for up to %d IPv4 leases, or set the limit as in "dhcp:max=32"`,
+		defaultLeaseLimit)
+	match := dhcpEntry.FindStringSubmatch(text)
+	switch {
+	case match == nil:
+		return Entry{}, &mistake{"is not a kind of entry", forms}
+	case match[1] == "":
+		return Entry{Kind: DHCPEntry, Text: text, leaseLimit: defaultLeaseLimit}, nil
+	}
+	limit, err := strconv.Atoi(match[1])
+	if err != nil || limit < 1 || limit > maxLeaseLimit {
+		return Entry{}, &mistake{"has a limit out of range", fmt.Sprintf("allow 1 to %d leases", maxLeaseLimit)}
+	}
+	return Entry{Kind: DHCPEntry, Text: fmt.Sprintf("dhcp:max=%d", limit), leaseLimit: limit}, nil
+}
+
+func isDHCP(e Entry) bool { return e.Kind == DHCPEntry }
+
+// LeaseLimit is how many DHCP leases the pool may have. It is 0 for a pool with no dhcp entry.
+func (p *Pool) LeaseLimit() int {
+	if i := slices.IndexFunc(p.Entries, isDHCP); i >= 0 {
+		return p.Entries[i].leaseLimit
+	}
+	return 0
+}
+
+// WithLeases returns the Memory with other DHCP leases.
+func (m Memory) WithLeases(leases []v1alpha1.DHCPLease) Memory {
+	m.leases = leases
+	return m
+}
+
+func isDamagedLease(lease v1alpha1.DHCPLease) bool {
+	return slices.ContainsFunc([]netip.Addr{lease.Address, lease.Server, lease.Pin, lease.Former}, netip.Addr.Is6)
+}
+
+func hasFormer(leases []v1alpha1.DHCPLease, addr netip.Addr) bool {
+	return slices.ContainsFunc(leases, func(lease v1alpha1.DHCPLease) bool { return lease.Former == addr })
+}
+
+// resolveLeases gives a pool's dhcp entry the addresses of its leases. An address that the server has passed from one
+// Service to another is left out until the first has given it up.
+func (l *loader) resolveLeases(pool parsed[*Pool]) {
+	p := pool.value
+	first := slices.IndexFunc(p.Entries, isDHCP)
+	if first < 0 {
+		return
+	}
+	for _, lease := range l.memory.leases {
+		if lease.Pool == p.Name && lease.Address.IsValid() && !hasFormer(l.memory.leases, lease.Address) {
+			p.Entries[first].Ranges = append(p.Entries[first].Ranges, netipx.IPRangeFrom(lease.Address, lease.Address))
+		}
+	}
+	p.Ranges = nil
+	for i, entry := range p.Entries {
+		if p.Ranges = append(p.Ranges, entry.Ranges...); isDHCP(entry) && i > first {
+			pool.warn(item("spec.addresses", i), NoEffect, "only a pool's first dhcp entry counts",
+				`remove this one; for more leases, raise the limit as in "dhcp:max=32"`)
+		}
+	}
+}
+
+// leasesText is a dhcp entry with its addresses, as in "dhcp (2 of 16 leases: 192.0.2.51, 192.0.2.87)".
+func (e Entry) leasesText() string {
+	if len(e.Ranges) == 0 {
+		return fmt.Sprintf("%s (up to %d leases)", e.Text, e.leaseLimit)
+	}
+	var addrs []string
+	for _, r := range e.Ranges {
+		addrs = append(addrs, r.From().String())
+	}
+	return fmt.Sprintf("%s (%d of %d leases: %s)", e.Text, len(addrs), e.leaseLimit, strings.Join(addrs, ", "))
+}
+
+// LeaseProblem says why a lease has no address, or may lose it.
+func LeaseProblem(lease v1alpha1.DHCPLease) reason.Why {
+	why := reason.Why{
+		Reason: reason.Reason(lease.Problem.Reason),
+		Detail: fmt.Sprintf("pool %q: %s", lease.Pool, lease.Problem.Message),
+	}
+	switch why.Reason {
+	case NoDHCPOffer, LeaseExpiring:
+		why.Fix = "check that a DHCP server runs on that link and has a free lease; if other hosts get leases, " +
+			"suspect DHCP snooping on the switch, and turn off its check of hardware addresses for the nodes' ports"
+	case LeaseRefused:
+		why.Fix = "reserve an address for hardware address " + lease.MAC + " on the server"
+	case LeaseDeclined:
+		why.Fix = "take the address off that host, or out of the server's range"
+	default:
+		why.Reason, why.Detail = LeasePending, fmt.Sprintf("waiting for a DHCP lease from pool %q", lease.Pool)
+		why.Fix = "if this lasts, check that a speaker runs on a node that has the pool's link, with fairlead doctor"
+	}
+	return why
+}

@@ -1,0 +1,275 @@
+package dhcp
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const (
+	// Retransmissions wait 4 s, then twice as long each time up to 64 s, give or take 1 s (RFC 2131, 4.1).
+	firstWait, longestWait = 4 * time.Second, 64 * time.Second
+	// A client waits at least 10 s after it declines (3.1). Servers set a declined address aside for up to a day, so a
+	// host that answers for every address must not make it go through the whole range.
+	firstDeclineWait, longestDeclineWait = 10 * time.Second, time.Hour
+	// patience is how many messages may go unanswered before that is reported. dnsmasq takes 3 s over a new address.
+	patience = 2
+	// maxRequests is how often an offer is asked for before the client starts again (3.1).
+	maxRequests = 4
+	// Three ARP probes within a second find any host that is on.
+	probes, probeWait = 3, 400 * time.Millisecond
+	// shortestLease keeps a misconfigured server from causing a stream of renewals.
+	shortestLease = 10 * time.Second
+)
+
+// state is one of the states in figure 5 of RFC 2131.
+type state uint8
+
+const (
+	selecting  state = iota // it sends DISCOVER until a server offers an address
+	requesting              // it asks for an offer
+	probing                 // it has been granted a new address, and asks by ARP whether another host uses it
+	bound                   // it has a lease, and waits to renew it
+	// renewing stands for RENEWING, REBINDING and REBOOTING, and sends the broadcast of the last (4.3.2). The answer to
+	// the others goes to the leased address, which another node may have, or none.
+	renewing
+)
+
+// Packet is a DHCP message or an ARP probe, to be broadcast on a link.
+type Packet struct {
+	Link    string
+	Message *dhcpv4.DHCPv4
+	Probe   netip.Addr
+}
+
+// client gets and keeps one lease.
+type client struct {
+	lease Lease
+	mac   view.MAC
+	// link is the interface that it uses, and where describes that for messages.
+	link, where string
+	// mustProbe is false if addresses are taken although another host answers for them.
+	mustProbe bool
+
+	state state
+	xid   dhcpv4.TransactionID
+	// sent counts the messages of this state, the first of which went at began. The next goes at due.
+	sent       int
+	began, due time.Time
+	// offer is the address under way while requesting or probing, and renewAt is when its lease is to be renewed.
+	offer   v1alpha1.DHCPState
+	renewAt time.Time
+	// last is the address to ask for again. setbacks counts the refusals and declines since the last grant.
+	last     netip.Addr
+	setbacks int
+
+	out []Packet
+}
+
+// newClient carries on from a lease's state. It has the server confirm an address at once, as after a reboot (3.2).
+func newClient(lease Lease, now time.Time) *client {
+	c := &client{lease: lease, last: cmp.Or(lease.Address, lease.Former)}
+	c.mac, _ = view.ParseMAC(lease.MAC)
+	c.start(now)
+	return c
+}
+
+// start begins a new exchange at some time.
+func (c *client) start(at time.Time) {
+	binary.BigEndian.PutUint32(c.xid[:], rand.Uint32())
+	if c.lease.Address.IsValid() {
+		c.enter(renewing, at)
+	} else {
+		c.enter(selecting, at)
+	}
+}
+
+func (c *client) enter(next state, due time.Time) { c.state, c.sent, c.due = next, 0, due }
+
+// tick ends a lease that has run out, and sends what is due.
+func (c *client) tick(now time.Time) {
+	if c.lease.Address.IsValid() && !now.Before(c.lease.Expires) {
+		c.end()
+		c.start(now)
+	}
+	if now.Before(c.due) {
+		return
+	}
+	if c.state == bound {
+		c.start(now)
+	}
+	if c.sent == 0 {
+		c.began = now
+	}
+	c.due = now.Add(backoff(firstWait, longestWait, c.sent) + rand.N(2*time.Second) - time.Second)
+	switch {
+	case c.state == selecting:
+		c.discover()
+	case c.state == renewing:
+		c.renew()
+	case c.state == requesting && c.sent < maxRequests:
+		c.send(dhcpv4.MessageTypeRequest, c.offer.Address, c.offer.Server)
+	case c.state == requesting:
+		c.refused(now, "DHCP server %s offers %s, but does not grant it", c.offer.Server, c.offer.Address)
+		return
+	case c.sent < probes:
+		c.out, c.due = append(c.out, Packet{Link: c.link, Probe: c.offer.Address}), now.Add(probeWait)
+	default:
+		c.bind()
+		return
+	}
+	c.sent++
+}
+
+func (c *client) discover() {
+	// A refusal or a decline says more than a short silence after it.
+	silent := c.sent >= patience && !c.offer.Server.IsValid()
+	if silent && (c.lease.Problem.Reason == "" || c.sent > 2*patience) {
+		c.report(config.NoDHCPOffer, "no DHCP server offers an address to %s on %s", c.mac, c.where)
+	}
+	c.offer = v1alpha1.DHCPState{}
+	c.send(dhcpv4.MessageTypeDiscover, cmp.Or(c.lease.Pin, c.last), netip.Addr{})
+}
+
+func (c *client) renew() {
+	c.send(dhcpv4.MessageTypeRequest, c.lease.Address, netip.Addr{})
+	if lastTry := c.sent > 0 && c.due.After(c.lease.Expires); c.sent >= patience || lastTry {
+		c.report(config.LeaseExpiring, "no DHCP server on %s renews the lease of %s, which ends at %s",
+			c.where, c.lease.Address, c.lease.Expires.Format(time.RFC3339))
+		// A server that has lost its leases ignores the request (4.3.2), but may offer the same address afresh.
+		c.send(dhcpv4.MessageTypeDiscover, c.lease.Address, netip.Addr{})
+	}
+}
+
+// receive takes in a message, which may be for any client.
+func (c *client) receive(m *dhcpv4.DHCPv4, now time.Time) {
+	addr, server := unicast(m.YourIPAddr), unicast(m.ServerIdentifier())
+	if m.OpCode != dhcpv4.OpcodeBootReply || m.TransactionID != c.xid || !bytes.Equal(m.ClientHWAddr, c.mac[:]) ||
+		!server.IsValid() || c.sent == 0 {
+		return
+	}
+	answers := c.state == renewing || c.state == requesting && server == c.offer.Server
+	asked := cmp.Or(c.lease.Address, c.offer.Address)
+	switch kind := m.MessageType(); {
+	case kind == dhcpv4.MessageTypeOffer && addr.IsValid() && (c.state == selecting || c.state == renewing):
+		c.consider(addr, server, now)
+	case kind == dhcpv4.MessageTypeAck && answers && addr.IsValid() && addr == asked:
+		c.granted(m, addr, server, now)
+	case kind == dhcpv4.MessageTypeNak && answers, kind == dhcpv4.MessageTypeAck && answers && addr.IsValid():
+		c.end()
+		c.last = netip.Addr{}
+		c.refused(now, "DHCP server %s refuses %s", server, asked)
+	}
+}
+
+// consider takes the first offer that will do. While a lease lasts, only its own address will.
+func (c *client) consider(addr, server netip.Addr, now time.Time) {
+	switch needed := cmp.Or(c.lease.Address, c.lease.Pin, addr); {
+	case addr == needed:
+		c.offer = v1alpha1.DHCPState{Address: addr, Server: server}
+		c.enter(requesting, now)
+	case c.state == selecting:
+		c.offer.Server = server
+		c.report(config.LeaseRefused, "the Service asks for %s, and DHCP server %s offers another", needed, server)
+	}
+}
+
+// granted counts a lease's time from the first request for it (4.4.1).
+func (c *client) granted(m *dhcpv4.DHCPv4, addr, server netip.Addr, now time.Time) {
+	length := m.IPAddressLeaseTime(0)
+	if length < shortestLease {
+		return
+	}
+	renewal := m.IPAddressRenewalTime(0)
+	if renewal <= 0 || renewal >= length {
+		renewal = length / 2
+	}
+	c.renewAt = c.began.Add(max(renewal, shortestLease/2))
+	c.offer = v1alpha1.DHCPState{
+		Address: addr, Server: server, Granted: c.began.UTC(), Expires: c.began.Add(length).UTC().Truncate(time.Second),
+	}
+	if c.mustProbe && !c.lease.Address.IsValid() {
+		c.enter(probing, now)
+	} else {
+		c.bind()
+	}
+}
+
+func (c *client) bind() {
+	// The earlier grant may have been timed by another node's clock.
+	if !c.offer.Granted.After(c.lease.Granted) {
+		c.offer.Granted = c.lease.Granted.Add(time.Millisecond)
+	}
+	c.lease.DHCPState, c.last, c.setbacks = c.offer, c.offer.Address, 0
+	c.offer = v1alpha1.DHCPState{}
+	c.enter(bound, c.renewAt)
+}
+
+// decline gives back the address that is being probed, which something else uses.
+func (c *client) decline(user string, now time.Time) {
+	c.send(dhcpv4.MessageTypeDecline, c.offer.Address, c.offer.Server)
+	c.report(config.LeaseDeclined, "DHCP server %s gave %s, which was declined since %s uses it",
+		c.offer.Server, c.offer.Address, user)
+	c.start(now.Add(backoff(firstDeclineWait, longestDeclineWait, c.setbacks)))
+	c.last = netip.Addr{}
+	c.setbacks++
+}
+
+// refused starts again: at once the first time, since that is how a server moves a client to its reservation.
+func (c *client) refused(now time.Time, format string, args ...any) {
+	if c.setbacks > 0 {
+		now = now.Add(backoff(firstWait, longestWait, c.setbacks-1))
+		if !c.lease.Address.IsValid() {
+			c.report(config.LeaseRefused, format, args...)
+		}
+	}
+	c.start(now)
+	c.setbacks++
+}
+
+// end gives up the address, if there is one.
+func (c *client) end() {
+	if c.lease.Address.IsValid() {
+		c.lease.Address, c.lease.Problem = netip.Addr{}, v1alpha1.Warning{}
+		c.lease.Revision++
+	}
+}
+
+// release hands back whatever the server has granted.
+func (c *client) release() {
+	grant := c.lease.DHCPState
+	if c.state == probing || c.state == requesting {
+		grant = c.offer
+	}
+	if grant.Address.IsValid() {
+		c.send(dhcpv4.MessageTypeRelease, grant.Address, grant.Server)
+	}
+}
+
+func (c *client) report(cause reason.Reason, format string, args ...any) {
+	problem := v1alpha1.Warning{Reason: string(cause), Message: fmt.Sprintf(format, args...)}
+	if problem != c.lease.Problem {
+		c.lease.Problem = problem
+		c.lease.Revision++
+	}
+}
+
+func (c *client) send(kind dhcpv4.MessageType, addr, server netip.Addr) {
+	c.out = append(c.out, Packet{Link: c.link, Message: c.message(kind, addr, server)})
+}
+
+func backoff(first, longest time.Duration, times int) time.Duration {
+	const enough = 16 // doublings, which cannot overflow
+	return min(first<<min(times, enough), longest)
+}

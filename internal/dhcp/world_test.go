@@ -1,0 +1,258 @@
+package dhcp
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+const step = 500 * time.Millisecond
+
+var serverAddr = netip.MustParseAddr("10.0.0.1")
+
+// world is a controller, the speakers of nodes a and b, and a DHCP server, on a clock of its own.
+type world struct {
+	t     *testing.T
+	now   time.Time
+	input config.Input
+	cfg   *config.Config
+	// allocator is nil while the controller is away.
+	allocator *ipam.Allocator
+	services  map[string]ipam.Service
+	version   int
+	nodes     map[string]*view.Node
+	agents    map[string]*Agent
+	heard     []Heard
+	// released has the reasons for which addresses were given up, and sent all that the server was sent.
+	released []reason.Why
+	sent     []sent
+
+	// down silences the server. leased and reserved are by MAC, and used are the addresses that other hosts answer for.
+	down             bool
+	leased, reserved map[string]netip.Addr
+	used             func(netip.Addr) bool
+	next             netip.Addr
+}
+
+type sent struct {
+	*dhcpv4.DHCPv4
+	at time.Time
+}
+
+func newWorld(t *testing.T, pools ...string) *world {
+	w := &world{
+		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), services: map[string]ipam.Service{},
+		nodes: map[string]*view.Node{}, agents: map[string]*Agent{}, next: netip.MustParseAddr("10.0.0.100"),
+		leased: map[string]netip.Addr{}, reserved: map[string]netip.Addr{},
+		used: func(netip.Addr) bool { return false },
+	}
+	for i, name := range []string{"a", "b"} {
+		own := netip.AddrFrom4([4]byte{10, 0, 0, byte(11 + i)})
+		link := view.Link{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(own, 24)}}
+		w.nodes[name] = &view.Node{
+			Name: name, Addresses: []netip.Addr{own}, Speaker: &view.Speaker{DHCP: true, Links: []view.Link{link}},
+		}
+		w.startSpeaker(name)
+	}
+	w.setPools(pools...)
+	w.startController()
+	return w
+}
+
+// setPools takes the addresses of the pools p0, p1 and so on.
+func (w *world) setPools(pools ...string) {
+	const object = `{"apiVersion":"metallb.io/v1beta1","kind":%q,"metadata":{"name":%q,"namespace":"ns"},"spec":{%s}}`
+	w.input.Namespace, w.input.Objects = "ns", [][]byte{fmt.Appendf(nil, object, "L2Advertisement", "all", "")}
+	for i, addresses := range pools {
+		list, _ := json.Marshal(strings.Fields(addresses))
+		w.input.Objects = append(w.input.Objects,
+			fmt.Appendf(nil, object, "IPAddressPool", "p"+strconv.Itoa(i), `"addresses":`+string(list)))
+	}
+	w.load()
+}
+
+// load passes the Memory through its stored form.
+func (w *world) load() {
+	data, _ := w.input.Memory.Encode()
+	var err error
+	if w.input.Memory, err = config.DecodeMemory(data); err != nil {
+		w.t.Fatal(err)
+	}
+	result := config.Load(w.input)
+	if w.cfg, w.input.Memory = result.Config, result.Memory; w.allocator != nil {
+		w.allocator.Configure(ipam.Setting{Config: w.cfg})
+	}
+}
+
+func (w *world) startController() {
+	w.allocator = ipam.New()
+	w.load()
+	for _, s := range w.services {
+		w.allocator.Observe(s)
+	}
+	w.decide()
+}
+
+func (w *world) startSpeaker(node string) {
+	w.nodes[node].Lease, w.agents[node] = view.LeaseHeld, NewAgent(node)
+}
+
+func (w *world) stopSpeaker(node string) {
+	w.nodes[node].Lease = view.LeaseGone
+	delete(w.agents, node)
+}
+
+// apply creates or edits a Service, which has a port of its own. Annotations are keys and values in turn.
+func (w *world) apply(name string, annotations ...string) {
+	s, exists := w.services[name]
+	if !exists {
+		s.Key, s.UID = view.Key{Namespace: "default", Name: name}, strconv.Itoa(w.version)
+		s.Created = time.Unix(int64(w.version), 0)
+		s.Spec = view.Spec{Families: []view.Family{view.IPv4}, Ports: []view.Port{{Number: int32(w.version)}}}
+		if strings.HasPrefix(name, "dual") {
+			s.Spec.Families, s.Spec.RequireDualStack = []view.Family{view.IPv4, view.IPv6}, true
+		}
+	}
+	s.Spec.Annotations = map[string]string{}
+	for pair := range slices.Chunk(annotations, 2) {
+		s.Spec.Annotations[pair[0]] = pair[1]
+	}
+	w.store(s)
+}
+
+func (w *world) store(s ipam.Service) {
+	w.version++
+	s.Version = strconv.Itoa(w.version)
+	w.services[s.Key.Name] = s
+	w.allocator.Observe(s)
+}
+
+func (w *world) remove(name string) {
+	w.allocator.Forget(w.services[name].Key)
+	delete(w.services, name)
+}
+
+func (w *world) decide() {
+	for _, key := range w.allocator.Decide() {
+		if s, next := w.services[key.Name], w.allocator.Assignment(key); !slices.Equal(s.Addresses, next.Addresses) {
+			s.Addresses, s.Pool, w.released = next.Addresses, next.Pool, append(w.released, next.Released...)
+			w.store(s)
+		}
+	}
+}
+
+func (w *world) holds(addr netip.Addr) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(w.services)),
+		func(s ipam.Service) bool { return slices.Contains(s.Addresses, addr) })
+}
+
+func (w *world) run(period time.Duration) {
+	for end := w.now.Add(period); w.now.Before(end); w.now = w.now.Add(step) {
+		if w.allocator != nil {
+			w.decide()
+			leases := Resolve(Cluster{w.cfg, w.nodes, w.allocator.Claimed}, "id", w.allocator.LeaseRequests(), w.now)
+			if !slices.Equal(leases, w.cfg.Leases) {
+				w.input.Memory = w.input.Memory.WithLeases(leases)
+				w.load()
+				w.decide()
+			}
+		}
+		heard := w.heard
+		w.heard = nil
+		for _, node := range slices.Sorted(maps.Keys(w.agents)) {
+			packets, reports := w.agents[node].Step(Cluster{w.cfg, w.nodes, w.holds}, heard, w.now)
+			w.nodes[node].Speaker.DHCPLeases = reports
+			for _, p := range packets {
+				w.answer(p)
+			}
+		}
+	}
+}
+
+// answer is a server that grants leases of ten minutes, and ignores a request for one that it knows nothing of.
+func (w *world) answer(p Packet) {
+	if p.Message == nil {
+		if w.used(p.Probe) || w.holds(p.Probe) {
+			w.heard = append(w.heard, Heard{Link: p.Link, Address: p.Probe, MAC: view.MAC{2}})
+		}
+		return
+	}
+	m, err := dhcpv4.FromBytes(p.Message.ToBytes())
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	if w.sent = append(w.sent, sent{m, w.now}); w.down {
+		return
+	}
+	mac, asked := m.ClientHWAddr.String(), unicast(m.RequestedIPAddress())
+	if addr, found := w.reserved[mac]; found {
+		w.leased[mac] = addr
+	}
+	kind := dhcpv4.MessageTypeAck
+	switch addr, known := w.leased[mac]; m.MessageType() {
+	case dhcpv4.MessageTypeDiscover:
+		if kind = dhcpv4.MessageTypeOffer; !known && netip.MustParsePrefix("10.0.0.0/24").Contains(asked) {
+			w.leased[mac] = asked
+		} else if !known {
+			w.leased[mac], w.next = w.next, w.next.Next()
+		}
+	case dhcpv4.MessageTypeRequest:
+		if !known {
+			return
+		} else if addr != asked {
+			kind = dhcpv4.MessageTypeNak
+		}
+	default:
+		delete(w.leased, mac)
+		return
+	}
+	reply, _ := dhcpv4.NewReplyFromRequest(m, dhcpv4.WithMessageType(kind), dhcpv4.WithLeaseTime(600),
+		dhcpv4.WithYourIP(w.leased[mac].AsSlice()),
+		dhcpv4.WithOption(dhcpv4.OptServerIdentifier(serverAddr.AsSlice())))
+	w.heard = append(w.heard, Heard{Link: p.Link, Message: reply})
+}
+
+func (w *world) sentOf(kind dhcpv4.MessageType) []sent {
+	return slices.DeleteFunc(slices.Clone(w.sent), func(m sent) bool { return m.MessageType() != kind })
+}
+
+// after runs for a period, and compares the Services with a text such as "a=10.0.0.1!LeaseExpiring b=NoDHCPOffer".
+func (w *world) after(period time.Duration, want string) {
+	w.t.Helper()
+	w.run(period)
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(w.services)) {
+		a := w.allocator.Assignment(w.services[name].Key)
+		text := name + "=" + strings.ReplaceAll(ipam.List(a.Addresses), " and ", "+")
+		if a.Refusal != nil {
+			text += string(a.Refusal.Reason)
+		}
+		for _, why := range a.Warnings {
+			text += "!" + string(why.Reason)
+		}
+		parts = append(parts, text)
+	}
+	if got := strings.Join(parts, " "); got != want {
+		w.t.Fatalf("got  %s\nwant %s\nleases: %+v", got, want, w.cfg.Leases)
+	}
+}
+
+func (w *world) serverHas(count int) {
+	w.t.Helper()
+	if len(w.leased) != count {
+		w.t.Fatalf("the server has the leases %v, want %d", w.leased, count)
+	}
+}

@@ -1,0 +1,179 @@
+package ipam
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// A leased address is a plain address of its pool, but for two things: it is chosen only for the Service that it was
+// leased for, and it is given up when the lease ends.
+
+// LeaseEnded is the reason for which a Service gives up an address that the DHCP server grants no longer.
+const LeaseEnded reason.Reason = "LeaseEnded"
+
+// LeaseRequests returns the DHCP leases that Services wait for, oldest Service first. A new one has no MAC.
+func (a *Allocator) LeaseRequests() []v1alpha1.DHCPLease {
+	if !slices.ContainsFunc(a.pools, func(p *pool) bool { return p.LeaseLimit() > 0 }) {
+		return nil
+	}
+	var requests []v1alpha1.DHCPLease
+	added := map[*pool]int{}
+	for _, s := range slices.SortedFunc(maps.Keys(a.waiting), oldestFirst) {
+		p := a.leasingPool(s)
+		if p == nil {
+			continue
+		}
+		lease := a.leaseFor(p, s)
+		if lease.MAC == "" {
+			// A lease whose address is still in the status may have the MAC that this one is to have.
+			if slices.ContainsFunc(s.claims, a.isLeased) || len(p.leases)+added[p] >= p.LeaseLimit() {
+				continue
+			}
+			added[p]++
+		}
+		requests = append(requests, lease)
+	}
+	return requests
+}
+
+// Claimed reports whether an address is, or may come to be, in a Service's status.
+func (a *Allocator) Claimed(addr netip.Addr) bool { return a.holders[addr] != nil }
+
+// leasingPool returns the pool from whose DHCP server a Service is to have its IPv4 address, or nil.
+func (a *Allocator) leasingPool(s *serviceState) *pool {
+	pin := pinOf(s)
+	if s.request.Invalid != nil || !a.lacksIPv4(s) {
+		return nil
+	}
+	if p := a.poolOf(pin); p != nil {
+		if a.leaseFor(p, s).Address == pin {
+			return p
+		}
+		return nil
+	}
+	for _, p := range a.eligible(s, s.decided.Addresses) {
+		if free := a.find(p, view.IPv4, s); !pin.IsValid() && free.IsValid() && free != a.leaseFor(p, s).Address {
+			return nil
+		}
+		if a.mayLease(p, view.IPv4, s) {
+			return p
+		}
+	}
+	return nil
+}
+
+// lacksIPv4 does not count what k3s's ServiceLB left, which goes as soon as there is another address.
+func (a *Allocator) lacksIPv4(s *serviceState) bool {
+	return slices.Contains(s.Spec.Families, view.IPv4) && !slices.ContainsFunc(s.decided.Addresses,
+		func(addr netip.Addr) bool { return addr.Is4() && !a.isLeftByServiceLB(s, addr) })
+}
+
+func (a *Allocator) isLeased(addr netip.Addr) bool {
+	return slices.ContainsFunc(a.setting.Config.Leases, func(lease v1alpha1.DHCPLease) bool {
+		return lease.Address == addr || lease.Former == addr
+	})
+}
+
+// pinOf returns the IPv4 address that a Service asks for, or the zero Addr.
+func pinOf(s *serviceState) netip.Addr {
+	if i := slices.IndexFunc(s.request.Addresses, netip.Addr.Is4); i >= 0 {
+		return s.request.Addresses[i]
+	}
+	return netip.Addr{}
+}
+
+// mayLease reports whether a Service can have the address that it lacks by DHCP from a pool. It then waits for that,
+// and does not go on to the next pool.
+func (a *Allocator) mayLease(p *pool, family view.Family, s *serviceState) bool {
+	return family == view.IPv4 && p.LeaseLimit() > 0 && a.lacksIPv4(s) && a.hasRoom(p, s)
+}
+
+func (a *Allocator) hasRoom(p *pool, s *serviceState) bool {
+	return len(p.leases) < p.LeaseLimit() || a.leaseFor(p, s).MAC != ""
+}
+
+// leaseFor returns a Service's lease in a pool, or else a request for one. A lease that it has left to the Services
+// with which it shared the address is its own no longer.
+func (a *Allocator) leaseFor(p *pool, s *serviceState) v1alpha1.DHCPLease {
+	for _, lease := range p.leases {
+		if isFor(lease, s) && lease.Pin == pinOf(s) && a.sharingRefusal(s, lease.Address, everyHolder) == nil {
+			return lease
+		}
+	}
+	return v1alpha1.DHCPLease{Namespace: s.Key.Namespace, Service: s.Key.Name, Pool: p.Name, Pin: pinOf(s)}
+}
+
+func isFor(lease v1alpha1.DHCPLease, s *serviceState) bool {
+	return view.Key{Namespace: lease.Namespace, Name: lease.Service} == s.Key
+}
+
+func (p *pool) leasedForOther(addr netip.Addr, s *serviceState) bool {
+	return slices.ContainsFunc(p.leases, func(l v1alpha1.DHCPLease) bool { return l.Address == addr && !isFor(l, s) })
+}
+
+// leasesLeft counts the leases that the pool may have besides those with an address.
+func (p *pool) leasesLeft() int64 {
+	left := p.LeaseLimit()
+	for _, lease := range p.leases {
+		if lease.Address.IsValid() {
+			left--
+		}
+	}
+	return int64(max(left, 0))
+}
+
+// whyNoLease says why a pool with a dhcp entry has no IPv4 address for a Service that it admits.
+func (a *Allocator) whyNoLease(p *pool, s *serviceState) reason.Why {
+	lease := a.leaseFor(p, s)
+	switch {
+	case !a.hasRoom(p, s):
+		return reason.Why{
+			Reason: PoolExhausted,
+			Detail: fmt.Sprintf("pool %q has reached its limit of %d DHCP leases", p.Name, p.LeaseLimit()),
+			Fix:    `raise the limit in its entry, as in "dhcp:max=32", or delete a Service that holds a lease`,
+		}
+	case a.leasingPool(s) != p:
+		why := autoAssignOff(p)
+		if p.AutoAssign {
+			why.Detail = fmt.Sprintf("pool %q gets a DHCP lease only for a Service with no IPv4 address", p.Name)
+		}
+		return why
+	case p.lists(lease.Address) && !a.mayChoose(p, lease.Address, s):
+		lease.Problem = v1alpha1.Warning{
+			Reason:  string(config.LeaseRefused),
+			Message: fmt.Sprintf("the DHCP server gave %s, which is in use or which the pool avoids", lease.Address),
+		}
+	}
+	return config.LeaseProblem(lease)
+}
+
+// endedLease returns why an address must go if its lease has ended, or nil.
+func (a *Allocator) endedLease(addr netip.Addr) *reason.Why {
+	for _, lease := range a.setting.Config.Leases {
+		switch {
+		case lease.Former != addr || a.poolOf(addr) != nil:
+		case lease.Address.IsValid():
+			return because(LeaseEnded, "the DHCP server has replaced %s with %s", addr, lease.Address)
+		default:
+			return because(LeaseEnded, "the DHCP lease of %s has run out, or the server has withdrawn it", addr)
+		}
+	}
+	return nil
+}
+
+// leaseWarnings tells of an address whose lease is in danger.
+func (a *Allocator) leaseWarnings(addr netip.Addr) []reason.Why {
+	for _, lease := range a.setting.Config.Leases {
+		if lease.Address == addr && lease.Problem.Reason != "" {
+			return []reason.Why{config.LeaseProblem(lease)}
+		}
+	}
+	return nil
+}
