@@ -1,6 +1,8 @@
 version: "2"
 run:
   build-tags: [kind]
+issues:
+  max-same-issues: 0
 linters:
   default: standard
   enable:

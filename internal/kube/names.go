@@ -40,7 +40,7 @@ func NodeObjectName(prefix, node string) string {
 const (
 	// LeasesResource is spelt as in an RBAC rule.
 	LeasesResource = "leases.coordination.k8s.io"
-	// SpeakerLeasePrefix, with the node's name, names a speaker's Lease.
+	// SpeakerLeasePrefix and the node's name make the name of a speaker's Lease.
 	SpeakerLeasePrefix = "fairlead-speaker-"
 	// LongestRenewal is the longest that a running speaker waits between renewals of its Lease.
 	LongestRenewal = 5 * time.Second

@@ -29,7 +29,6 @@ type journal []string
 func (j *journal) add(format string, args ...any) { *j = append(*j, fmt.Sprintf(format, args...)) }
 
 type fakeMirror struct {
-	clusterReader
 	changed  chan struct{}
 	config   *config.Config
 	nodes    map[string]*view.Node

@@ -49,10 +49,10 @@ func (v Verdict) allocationEvents() []Event {
 	}
 	for _, why := range next.Released {
 		e := Event{Why: reason.Why{Reason: clearAssignment, Detail: "released an address: " + why.Detail}}
-		if why.Reason == ipam.AddressConflict || why.Reason == placement.ReservedAddress ||
-			why.Reason == ipam.LeaseEnded {
+		switch why.Reason {
+		case ipam.AddressConflict, placement.ReservedAddress, ipam.LeaseEnded:
 			e.Warning, e.Reason = true, why.Reason
-		} else if why.Reason == ipam.PrefixChanged {
+		case ipam.PrefixChanged:
 			e.Why = why
 		}
 		events = append(events, e)

@@ -69,7 +69,7 @@ func TestPartitionsAndLoss(t *testing.T) {
 		})
 	}
 
-	l.Story(t, "a node that hears nothing, but is heard, takes nothing", func(t *testing.T) {
+	l.Story(t, "a node that hears nothing, but is heard, takes nothing", func(*testing.T) {
 		owner := l.Owner(web)
 		l.WaitWatched(owner.NIC)
 		wire := l.LAN.Capture()
@@ -193,7 +193,7 @@ func TestNodesThatDropICMP(t *testing.T) {
 	web := l.Service("web")
 	first := l.Owner(web)
 
-	l.Story(t, "one node answers, and a warning says why failover is slow", func(t *testing.T) {
+	l.Story(t, "one node answers, and a warning says why failover is slow", func(*testing.T) {
 		waitWarning(l, "EchoDropped", first.Others()...)
 		l.Keeps(2*lab.Settling, web, first)
 		wire.MustNotHaveMoved(web, first)

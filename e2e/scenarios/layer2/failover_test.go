@@ -140,7 +140,7 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 		t.Fatal("the hash gives the new node nothing, so this test would prove nothing")
 	}
 	conn := l.Client.Dial(contested)
-	nothingMoved := func(t *testing.T) {
+	nothingMoved := func(*testing.T) {
 		l.WaitWatched(owners[contested].NIC)
 		l.Keeps(lab.Settling, contested, owners[contested])
 		for s, owner := range owners {

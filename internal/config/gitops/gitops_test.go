@@ -175,7 +175,7 @@ func FuzzKustomization(f *testing.F) {
 	f.Add("resources: [., ../a, p.yaml]\npatches: [{path: p.yaml}, {target: {name: '('}}, [kind]]", lan)
 	f.Fuzz(func(t *testing.T, kustomization, patch string) {
 		if strings.Contains(kustomization, "other") || strings.Contains(kustomization+patch, "fluxcd") {
-			t.Skip("it may have to do with the file")
+			return // it may have to do with the file
 		}
 		got := check(tree{"a/kustomization.yaml": kustomization, "a/p.yaml": patch, "other/b.yaml": pool("b", "x")})
 		if !strings.Contains(got, "error other/b.yaml InvalidAddress") {

@@ -53,11 +53,14 @@ func sendSYN(ctx context.Context, link string, mac view.MAC, target liveness.Tar
 	return liveness.Accepted, errorUnlessDone(ctx, err)
 }
 
+// errorUnlessDone drops the error that comes of closing the socket when the test is over.
 func errorUnlessDone(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	select {
+	case <-ctx.Done():
 		return nil
+	default:
+		return err
 	}
-	return err
 }
 
 // reservePort returns a listener that drops everything. Without it the kernel would answer the reply with a reset of

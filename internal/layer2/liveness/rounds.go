@@ -115,7 +115,7 @@ func (l *Link) slowRounds() int {
 	return max(1, int(slowProbeInterval/l.monitor.options.ProbeInterval))
 }
 
-// sendFastProbe sends one echo while all is well. After a miss it sends three, so that loss has to take 13 probes in a
+// sendFastProbe sends one echo while all is well. After a miss it sends three, so that loss has to take 14 probes in a
 // row to fail the peer, and a question. The question keeps a firewall that starts dropping echoes from failing it, and
 // refreshes the peer's neighbour entry for this node, without which its kernel could not reply. Every other question is
 // for the speaker, which still answers if the node's own address has changed.
@@ -131,6 +131,10 @@ func (p *Peer) sendFastProbe() {
 		rounds, questions = roundsPerARPProbe, 1
 	case r.misses > 0:
 		echoes, questions = 3, 1
+		if r.contrary > 0 || r.confirmedMisses == l.monitor.options.ProbeMisses-2 {
+			// The echoes seem to be filtered, or this is the last round: one question would be too easily lost.
+			questions = 2
+		}
 	}
 	r.begin(l.round, rounds)
 	for range echoes {
@@ -211,7 +215,8 @@ func (p *Peer) judgeProbe() {
 		p.ProvenAlive()
 	case p.needsFastProbes() && p.missedTooMany(rounds):
 		p.kernel, p.failedAt, p.suspect = failed, m.now, false
-		r.nextIn = p.via.round + p.via.slowRounds()
+		// The next second's ARP goes to the takeover.
+		r.nextIn = p.via.round + 2*p.via.slowRounds()
 		m.emit(Event{Kind: PeerFailed, Link: p.via, Peer: p})
 	}
 	if p.Node != nil && p.Unreachable() && r.misses%greetings == 0 {
