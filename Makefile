@@ -8,11 +8,11 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 LABS ?= 4
 
 WITH_TOOLS = tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH"
-# make lint runs go vet. From cold, go test would spend minutes on vetting every dependency once more.
+# make vet runs go vet. From cold, go test would spend minutes on vetting before the first test starts.
 GO_TEST = go test -vet=off
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-unit test-lab test-slow lint demo bench bench-sim
+.PHONY: help build test test-unit test-lab test-slow lint vet demo bench bench-sim
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,8 +31,11 @@ test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAIN
 test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
 	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
 
-lint: ## Run golangci-lint, which includes go vet, on all code
+lint: ## Run golangci-lint on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...
+
+vet: ## Type-check all code with go vet
+	go vet -tags kind ./...
 
 demo: ## Serve a Service on a private LAN, power off its node and move it; ARGS=--shell stays in a shell on the client
 	@go run ./e2e/demo $(ARGS)

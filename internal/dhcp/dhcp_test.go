@@ -104,11 +104,11 @@ func TestAHostThatAnswersForAllDoesNotDrainTheServer(t *testing.T) {
 func TestALeaseOutlives(t *testing.T) {
 	for name, fault := range map[string]func(*world){
 		"a speaker's restart": func(w *world) { w.startSpeaker("a") },
-		"a node":              func(w *world) { w.stopSpeaker("a") },
-		"a Node's deletion":   func(w *world) { w.stopSpeaker("a"); delete(w.nodes, "a") },
+		"a node":              func(w *world) { w.stopSpeakerOfA() },
+		"a Node's deletion":   func(w *world) { w.stopSpeakerOfA(); delete(w.nodes, "a") },
 		"a link's carrier":    func(w *world) { w.nodes["a"].Speaker.Links[0].NoCarrier = true },
 		"a node's return with an old report": func(w *world) {
-			w.stopSpeaker("a")
+			w.stopSpeakerOfA()
 			w.run(20 * time.Minute)
 			w.startSpeaker("a")
 		},
@@ -142,7 +142,7 @@ func TestALeaseIsRenewedWithoutItsPoolUntilItsServiceGoes(t *testing.T) {
 
 func TestAnotherNodeReleasesWhatADeadOneLeft(t *testing.T) {
 	w := leased(t)
-	w.stopSpeaker("a")
+	w.stopSpeakerOfA()
 	w.remove("web")
 	w.after(soon, "")
 	w.serverHas(0)

@@ -110,9 +110,9 @@ func (w *world) startSpeaker(node string) {
 	w.nodes[node].Lease, w.agents[node] = view.LeaseHeld, NewAgent(node)
 }
 
-func (w *world) stopSpeaker(node string) {
-	w.nodes[node].Lease = view.LeaseGone
-	delete(w.agents, node)
+func (w *world) stopSpeakerOfA() {
+	w.nodes["a"].Lease = view.LeaseGone
+	delete(w.agents, "a")
 }
 
 // apply creates or edits a Service, which has a port of its own. Annotations are keys and values in turn.

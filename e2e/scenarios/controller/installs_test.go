@@ -36,10 +36,10 @@ func TestControllersWithoutSpeakers(t *testing.T) {
 		l.WaitVerdict(lab.Pools, l.Namespace, "plain", "True Valid")
 		l.Controller.Restart()
 	})
-	l.Story(t, "two installs leave each other's pools alone", func(t *testing.T) { testTwoInstalls(t, l) })
+	l.Story(t, "two installs leave each other's pools alone", func(*testing.T) { testTwoInstalls(l) })
 }
 
-func testTwoInstalls(t *testing.T, l *lab.Lab) {
+func testTwoInstalls(l *lab.Lab) {
 	const namespace, class = "second", "example.com/second"
 	l.Shell("fairlead manifests --namespace " + namespace + " | kubectl apply -f -")
 	// The lab's controllers share one ServiceAccount.

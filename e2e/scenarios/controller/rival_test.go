@@ -46,7 +46,7 @@ func testRivals(t *testing.T, l *lab.Lab) {
 		fought.WaitEvent("nolbIPsIPFamily")
 		l.WaitHolds(fought, "10.77.0.229")
 	})
-	l.Story(t, "an address that another writer put there is kept, and its writer is named", func(t *testing.T) {
+	l.Story(t, "an address that another writer put there is kept, and its writer is named", func(*testing.T) {
 		taken := l.Service("taken", lab.IPv4Only())
 		taken.Addresses()
 		l.OverwriteIngress(taken, `[{"ip":"10.77.0.11"}]`)

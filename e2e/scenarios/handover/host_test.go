@@ -88,7 +88,7 @@ func (c *cluster) answersLikeAHost(t *testing.T) {
 		owner.IP("address delete %s/32 dev lo", addr)
 	})
 
-	c.Story(t, "flushed tables come back, and can be saved and loaded by nft", func(t *testing.T) {
+	c.Story(t, "flushed tables come back, and can be saved and loaded by nft", func(*testing.T) {
 		c.moveTo(c.birch)
 		c.moveTo(c.cedar)
 		saved := ""

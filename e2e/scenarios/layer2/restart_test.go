@@ -31,7 +31,7 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 	speaker := owner.Speaker
 	conn, wire := l.Client.Dial(web), l.LAN.Capture()
 
-	away := func(t *testing.T, period time.Duration, leave, comeBack func()) {
+	away := func(period time.Duration, leave, comeBack func()) {
 		l.WaitWatched(owner.NIC)
 		back := time.Now().Add(period)
 		leave()
@@ -48,22 +48,22 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 	}
 
 	l.Story(t, "the owner's speaker gets SIGTERM", func(t *testing.T) {
-		away(t, lab.Settling, func() {
+		away(lab.Settling, func() {
 			if code := speaker.Stop(); code != 0 {
 				t.Errorf("it exited with %d", code)
 			}
 		}, func() { speaker.Start() })
 	})
 
-	l.Story(t, "it is killed for 7 s", func(t *testing.T) {
-		away(t, 7*time.Second, speaker.Kill, func() { speaker.Start() })
+	l.Story(t, "it is killed for 7 s", func(*testing.T) {
+		away(7*time.Second, speaker.Kill, func() { speaker.Start() })
 	})
 
-	l.Story(t, "it is frozen for 7 s", func(t *testing.T) {
-		away(t, 7*time.Second, speaker.Freeze, speaker.Thaw)
+	l.Story(t, "it is frozen for 7 s", func(*testing.T) {
+		away(7*time.Second, speaker.Freeze, speaker.Thaw)
 	})
 
-	l.Story(t, "all speakers and the controller restart in turn", func(t *testing.T) {
+	l.Story(t, "all speakers and the controller restart in turn", func(*testing.T) {
 		for _, node := range l.Nodes {
 			node.Speaker.Restart()
 		}
@@ -91,7 +91,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 	l.Apply(lab.DefaultPool)
 	web := l.Service("web")
 
-	l.Story(t, "while the API server is down no Lease expires, nor when it is back", func(t *testing.T) {
+	l.Story(t, "while the API server is down no Lease expires, nor when it is back", func(*testing.T) {
 		owner := l.Owner(web)
 		conn, wire := l.Client.Dial(web), l.LAN.Capture()
 		l.API.Stop()
@@ -115,7 +115,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 		l.WaitWatched(second.NIC)
 	})
 
-	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(t *testing.T) {
+	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(*testing.T) {
 		owner := l.Owner(web)
 		conn, wire := l.Client.Dial(web), l.LAN.Capture()
 		owner.Speaker.Stop()
@@ -179,7 +179,7 @@ func TestSpeakerFlags(t *testing.T) {
 		}
 	})
 
-	l.Story(t, "stand-in", func(t *testing.T) {
+	l.Story(t, "stand-in", func(*testing.T) {
 		owner.Speaker.Stop()
 		wire := l.LAN.Capture()
 		l.Holds(2*lab.Settling, "no answer", func() error {
