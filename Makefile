@@ -12,10 +12,10 @@ WITH_TOOLS = tools=$$(hack/tools kubectl helm promtool) && PATH="$$tools:$$PATH"
 GO_TEST = go test -vet=off
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-unit test-lab test-slow lint vet demo bench bench-sim
+.PHONY: help build test test-unit test-lab test-slow test-kernel lint vet demo bench bench-sim
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -23,13 +23,20 @@ build: ## Build bin/fairlead, bin/lbcontroller and bin/lbspeaker
 test: test-unit test-lab ## Get what the tests need, and run the unit, property and lab tests
 
 test-unit: ## Run the unit and property tests
-	$(WITH_TOOLS) $(GO_TEST) $$(go list ./... | grep -v /e2e/scenarios/)
+	$(WITH_TOOLS) $(GO_TEST) $$(go list ./... | grep -vE '/e2e/(scenarios/|kernel)')
 
 test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAINST=eb7e19e runs them on a git revision
 	LABS=$(LABS) hack/scenarios $(ARGS)
 
 test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
 	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
+
+# The wrapper boots a full kernel on a machine whose own lacks these. It sets itself up when it is first used.
+KERNEL_WRAPPER ?= $(abspath $(wildcard ../shared/stock-kernel/run))
+
+test-kernel: ## Test VLANs, bonds, a VRF and IPVS, which need a distribution's kernel
+	$(KERNEL_WRAPPER) true
+	$(GO_TEST) -count=1 -timeout 45m -v ./e2e/kernel -wrapper='$(KERNEL_WRAPPER)' $(ARGS)
 
 lint: ## Run golangci-lint on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...

@@ -63,15 +63,22 @@ func (l *Lab) AddNode() *Node {
 	}, metav1.CreateOptions{})
 	l.must(err)
 	if !l.options.noKubeProxy {
-		// The zeros keep it from settings that belong to the whole machine.
-		n.kubeProxy = n.Process("kube-proxy", "kube-proxy", "--proxy-mode=nftables", "--hostname-override="+n.Name,
-			"--kubeconfig="+l.API.Kubeconfig, "--cluster-cidr=10.244.0.0/16,fd44::/32", "--oom-score-adj=0",
-			"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0",
-			"--conntrack-tcp-timeout-close-wait=0")
+		n.kubeProxy = n.Process("kube-proxy", n.KubeProxyCommand("nftables")...)
 		n.kubeProxy.reportedLines = 0
 		n.kubeProxy.Start()
 	}
 	return n
+}
+
+// KubeProxyCommand returns the command that runs the node's kube-proxy in a mode.
+func (n *Node) KubeProxyCommand(mode string) []string {
+	return []string{
+		"kube-proxy", "--proxy-mode=" + mode, "--hostname-override=" + n.Name, "--kubeconfig=" + n.lab.API.Kubeconfig,
+		"--cluster-cidr=10.244.0.0/16,fd44::/32",
+		// The zeros keep it from settings that belong to the whole machine.
+		"--oom-score-adj=0", "--conntrack-max-per-core=0",
+		"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
+	}
 }
 
 // AddRoutes gives the node its routes, which it loses when an interface is recreated or enslaved: through the gateway

@@ -92,6 +92,13 @@ func (l *Lab) firstCrash() error {
 
 // Start starts the role, with more flags for this run, and does not wait for it.
 func (r *Role) Start(flags ...string) {
+	r.host.lab.t.Helper()
+	r.Command = append(r.CommandLine(), flags...)
+	r.Process.Start()
+}
+
+// CommandLine returns the command that Start runs.
+func (r *Role) CommandLine() []string {
 	l := r.host.lab
 	l.t.Helper()
 	if r.Kubeconfig == "" {
@@ -103,11 +110,10 @@ func (r *Role) Start(flags ...string) {
 			capabilities += ",+" + strings.ToLower(string(name))
 		}
 	}
-	r.Command = slices.Concat([]string{
+	return append([]string{
 		"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + capabilities,
 		l.Build.Binary, r.account, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + l.Namespace,
-	}, r.flags, flags)
-	r.Process.Start()
+	}, r.flags...)
 }
 
 // Restart stops the role, which must exit with 0, starts it again, and waits until it is ready.
