@@ -23,8 +23,10 @@ func (l *Lab) WaitWatched(nic *NIC) {
 	l.Wait(fmt.Sprintf("%d nodes to probe %s", wanted, nic.host), func() error {
 		var watchers []*Node
 		for _, node := range l.Nodes {
+			// Of two nodes that watch each other, only one sends probes.
 			pongs := capture.Frames(func(f Frame) bool {
-				return f.Kind == Pong && f.From == nic.MAC && l.nodeAt(f.To) == node
+				return f.Kind == Pong &&
+					(f.From == nic.MAC && l.nodeAt(f.To) == node || f.To == nic.MAC && l.nodeAt(f.From) == node)
 			})
 			if len(pongs) >= cleanProbes {
 				watchers = append(watchers, node)

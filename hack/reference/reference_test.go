@@ -36,7 +36,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		"fields.md":      {"`serviceAllocation.priority`", "`peerPort` | integer, default 179"},
 		"status.md":      {"`links[].mac`"},
 		"annotations.md": {"`metallb.io/address-pool`", "`fairlead.io/config`"},
-		"flags.md":       {"`--probe-interval DURATION`", "(default: `50ms`)", "`--ml-labels`"},
+		"flags.md":       {"`--probe-interval DURATION`", "(default: `60ms`)", "`--ml-labels`"},
 		"metrics.md":     {"`metallb_bgp_session_up`", "`bgppeer`", "by `pool`"},
 	} {
 		for _, sample := range samples {

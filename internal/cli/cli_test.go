@@ -25,11 +25,12 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		"renumber web --timeout -1s":       "leaves no time",
 		"manifests --crds --pool 10.0.0.1": "crds",
 		"speaker":                          "--node-name is missing",
-		"speaker --node-name a --probe-interval 50":   "missing unit",
-		"speaker --node-name a --probe-interval 1ms":  "--probe-interval 1ms is out of range",
-		"speaker --node-name a --probe-misses 1":      "--probe-misses 1 is out of range",
-		"speaker --node-name a --announce-rate 0":     "--announce-rate 0 leaves no room",
-		"speaker --node-name a --lease-duration 2.5s": "give whole seconds",
+		"speaker --node-name a --probe-interval 50":       "missing unit",
+		"speaker --node-name a --probe-interval 1ms":      "--probe-interval 1ms is out of range",
+		"speaker --node-name a --probe-retry-interval 1s": "--probe-retry-interval 1s is out of range",
+		"speaker --node-name a --probe-misses 1":          "--probe-misses 1 is out of range",
+		"speaker --node-name a --announce-rate 0":         "--announce-rate 0 leaves no room",
+		"speaker --node-name a --lease-duration 2.5s":     "give whole seconds",
 	} {
 		var out, errs strings.Builder
 		code := Run(t.Context(), strings.Fields(line), nil, &out, &errs)

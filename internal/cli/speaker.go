@@ -25,6 +25,8 @@ func speakerCommand() *cobra.Command {
 		"`name` of this machine's Node (default: NODE_NAME, or METALLB_NODE_NAME)")
 	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval,
 		"time between probes of a node that owns an address")
+	retry := flags.Duration("probe-retry-interval", 0, fmt.Sprintf("time between probes after a miss "+
+		"(default: %s, or the probe interval if that or --probe-misses is given)", options.RetryInterval))
 	flags.IntVar(&options.ProbeMisses, "probe-misses", options.ProbeMisses,
 		"unanswered probes in a row after which its addresses move")
 	flags.IntVar(&options.Rate, "announce-rate", options.Rate,
@@ -36,6 +38,11 @@ func speakerCommand() *cobra.Command {
 	ignoreExclude := flags.Bool("ignore-exclude-lb", false,
 		"announce even if the node has the exclude-from-external-load-balancers label")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if flags.Changed("probe-interval") || flags.Changed("probe-misses") {
+			// Those who set these two count on their product as the silence that is ridden out.
+			options.RetryInterval = options.ProbeInterval
+		}
+		options.RetryInterval = cmp.Or(*retry, options.RetryInterval)
 		if err := checkElection(options); err != nil {
 			return misuseError{err}
 		}
@@ -52,6 +59,9 @@ func checkElection(o election.Options) error {
 		return errors.New("--node-name is missing: give the name that kubectl get nodes lists for this machine")
 	case o.ProbeInterval < 10*time.Millisecond || o.ProbeInterval > 10*time.Second:
 		return fmt.Errorf("--probe-interval %s is out of range: use 10ms to 10s", o.ProbeInterval)
+	case o.RetryInterval < 5*time.Millisecond || o.RetryInterval > o.ProbeInterval:
+		return fmt.Errorf("--probe-retry-interval %s is out of range: use 5ms to the probe interval, which is %s",
+			o.RetryInterval, o.ProbeInterval)
 	case o.ProbeMisses < 3 || o.ProbeMisses > 100:
 		return fmt.Errorf("--probe-misses %d is out of range: use 3 to 100", o.ProbeMisses)
 	case o.Rate < 10:

@@ -26,14 +26,18 @@ type Heard struct {
 // Agent runs the clients of the leases that fall to one node. One goroutine uses it.
 type Agent struct {
 	node string
+	// takeProbe takes an ARP probe from a link's budget, and reports whether there was one.
+	takeProbe func(link string) bool
 	// clients are by MAC.
 	clients map[string]*client
 	// released are the leases that it has handed back, for as long as some Speaker still lists them.
 	released []Lease
 }
 
-// NewAgent makes the Agent of a node.
-func NewAgent(node string) *Agent { return &Agent{node: node, clients: map[string]*client{}} }
+// NewAgent makes the Agent of a node. It sends an ARP probe only if takeProbe allows one.
+func NewAgent(node string, takeProbe func(link string) bool) *Agent {
+	return &Agent{node: node, takeProbe: takeProbe, clients: map[string]*client{}}
+}
 
 // Step takes in the cluster as it is and what has been heard since the last Step. It returns what to send, and the
 // leases to report. Two steps a second are enough.
@@ -62,7 +66,10 @@ func (a *Agent) Step(c Cluster, heard []Heard, now time.Time) (send []Packet, re
 		}
 		running.lease, running.mustProbe = lease, !c.poolOf(lease).SkipConflictCheck
 		running.link, running.where = link, fmt.Sprintf("%s of node %q", link, node)
-		c.run(running, heard, now)
+		c.deliver(running, heard, now)
+		if !running.probeIsDue(now) || a.takeProbe(link) {
+			running.tick(now)
+		}
 		send, running.out = append(send, running.out...), nil
 		reports = append(reports, running.lease)
 	}
@@ -79,8 +86,8 @@ func (a *Agent) Links() []string {
 	return slices.Compact(links)
 }
 
-// run passes on to a client what concerns it.
-func (c Cluster) run(running *client, heard []Heard, now time.Time) {
+// deliver passes on to a client what concerns it.
+func (c Cluster) deliver(running *client, heard []Heard, now time.Time) {
 	// A Service that has yet to give up an ended lease's address is no rival for it.
 	own := func(addr netip.Addr) bool {
 		return c.Held(addr) && slices.ContainsFunc(c.Config.Leases, func(stored Lease) bool {
@@ -100,7 +107,6 @@ func (c Cluster) run(running *client, heard []Heard, now time.Time) {
 	if addr := running.offer.Address; running.state == probing && !own(addr) && (c.Held(addr) || c.isNodes(addr)) {
 		running.decline("this cluster", now)
 	}
-	running.tick(now)
 }
 
 // releaseAllBut hands back the leases that are needed no longer: those of its clients, and those that were left by

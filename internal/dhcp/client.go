@@ -97,6 +97,10 @@ func (c *client) start(at time.Time) {
 
 func (c *client) enter(next state, due time.Time) { c.state, c.sent, c.due = next, 0, due }
 
+func (c *client) probeIsDue(now time.Time) bool {
+	return c.state == probing && c.sent < probes && !now.Before(c.due)
+}
+
 // tick ends a lease that has run out, and sends what is due.
 func (c *client) tick(now time.Time) {
 	if c.lease.Address.IsValid() && !now.Before(c.lease.Expires) {

@@ -140,6 +140,15 @@ func TestALeaseIsRenewedWithoutItsPoolUntilItsServiceGoes(t *testing.T) {
 	w.serverHas(0)
 }
 
+func TestProbesWaitForTheLinksBudget(t *testing.T) {
+	w := newWorld(t, "dhcp")
+	w.noARPBudget = true
+	w.apply("web")
+	w.after(time.Minute, "web=LeasePending")
+	w.noARPBudget = false
+	w.after(soon, "web=10.0.0.100")
+}
+
 func TestAnotherNodeReleasesWhatADeadOneLeft(t *testing.T) {
 	w := leased(t)
 	w.stopSpeakerOfA()

@@ -40,6 +40,9 @@ type world struct {
 	released []reason.Why
 	sent     []sent
 
+	// noARPBudget keeps the speakers from sending probes.
+	noARPBudget bool
+
 	// down silences the server. leased and reserved are by MAC, and used are the addresses that other hosts answer for.
 	down             bool
 	leased, reserved map[string]netip.Addr
@@ -107,7 +110,7 @@ func (w *world) startController() {
 }
 
 func (w *world) startSpeaker(node string) {
-	w.nodes[node].Lease, w.agents[node] = view.LeaseHeld, NewAgent(node)
+	w.nodes[node].Lease, w.agents[node] = view.LeaseHeld, NewAgent(node, func(string) bool { return !w.noARPBudget })
 }
 
 func (w *world) stopSpeakerOfA() {

@@ -1,13 +1,12 @@
 package layer2
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
-	"net"
 	"net/netip"
+	"os"
+	"time"
 
-	"go4.org/netipx"
+	"golang.org/x/net/bpf"
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
@@ -16,68 +15,131 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 )
 
-// echoID tells the replies to a speaker's probes from those to anyone else's ping. Being constant, it also keeps each
-// stream to one conntrack entry.
-const echoID = 0xfa1e
+const (
+	// echoID tells a speaker's probes, and the replies to them, from anyone else's ping. Being constant, it also keeps
+	// each stream to one conntrack entry.
+	echoID = 0xfa1e
+	// echoesPerRead is about what a socket can hold. It bounds the time that a flood can take from the caller.
+	echoesPerRead = 256
+)
 
-// listenEchoes opens raw ICMP sockets. A packet socket for IPv4 would make the kernel clone every packet of the node.
-func listenEchoes(ctx context.Context, link string) (v4, v6 *net.IPConn, err error) {
-	listen := func(network string) (*net.IPConn, error) {
-		conn, err := new(net.ListenConfig).ListenPacket(ctx, network, "")
-		if err != nil {
-			return nil, err
-		}
-		ip := conn.(*net.IPConn)
-		return ip, withDescriptor(ip, func(fd int) error { return unix.BindToDevice(fd, link) })
-	}
-	if v4, err = listen("ip4:1"); err != nil {
-		return v4, nil, err
-	}
-	var filter4 ipv4.ICMPFilter
-	filter4.SetAll(true)
-	filter4.Accept(ipv4.ICMPTypeEchoReply)
-	if err := ipv4.NewPacketConn(v4).SetICMPFilter(&filter4); err != nil {
-		return v4, nil, err
-	}
-	if v6, err = listen("ip6:58"); errors.Is(err, unix.EAFNOSUPPORT) {
-		return v4, nil, nil
-	} else if err != nil {
-		return v4, v6, err
-	}
-	var filter6 ipv6.ICMPFilter
-	filter6.SetAll(true)
-	filter6.Accept(ipv6.ICMPTypeEchoReply)
-	return v4, v6, ipv6.NewPacketConn(v6).SetICMPFilter(&filter6)
+// echoSocket is a raw ICMP socket on one link. A packet socket would make the kernel clone every packet of the node.
+// It is a bare descriptor, because Go's poller would wake the process for each reply, at more cost than all else that
+// an idle speaker does.
+type echoSocket struct {
+	fd int
+	// request is the family's type for an echo request.
+	request icmp.Type
 }
 
-func (p *port) sendEcho(to netip.Addr) error {
-	body := &icmp.Echo{ID: echoID, Data: []byte("fairlead")}
-	conn, message := p.echo6, icmp.Message{Type: ipv6.ICMPTypeEchoRequest, Body: body}
-	var destination unix.Sockaddr = &unix.SockaddrInet6{Addr: to.As16(), ZoneId: uint32(p.index)}
-	if to.Is4() {
-		conn, message.Type, destination = p.echo4, ipv4.ICMPTypeEcho, &unix.SockaddrInet4{Addr: to.As4()}
+// listenEchoes opens a socket for IPv4 and, if the kernel has IPv6, one for that.
+func listenEchoes(link string) (v4, v6 *echoSocket, err error) {
+	v4, v6 = &echoSocket{request: ipv4.ICMPTypeEcho}, &echoSocket{request: ipv6.ICMPTypeEchoRequest}
+	// Only an IPv4 socket gets the IP header.
+	if v4.fd, err = openICMP(link, unix.AF_INET, unix.IPPROTO_ICMP, bpf.LoadMemShift{}); err != nil {
+		return nil, nil, err
 	}
-	if conn == nil {
+	v6.fd, err = openICMP(link, unix.AF_INET6, unix.IPPROTO_ICMPV6, bpf.LoadConstant{Dst: bpf.RegX})
+	switch {
+	case errors.Is(err, unix.EAFNOSUPPORT):
+		return v4, nil, nil
+	case err != nil:
+		return v4, nil, err
+	}
+	return v4, v6, nil
+}
+
+// openICMP opens a socket for the messages that have echoID. findMessage loads their offset in a packet.
+func openICMP(link string, family, protocol int, findMessage bpf.Instruction) (int, error) {
+	fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
+		return 0, os.NewSyscallError("socket", err)
+	}
+	hasID := require(bpf.LoadIndirect{Off: 4, Size: 2}, bpf.JumpEqual, echoID)
+	program := append(append([]bpf.Instruction{findMessage}, hasID...), bpf.RetConstant{Val: longestFrame})
+	if err := errors.Join(attachFilter(fd, program), unix.BindToDevice(fd, link)); err != nil {
+		unix.Close(fd)
+		return 0, err
+	}
+	return fd, nil
+}
+
+func attachFilter(fd int, program []bpf.Instruction) error {
+	assembled, err := bpf.Assemble(program)
+	if err != nil {
+		return err
+	}
+	filter := make([]unix.SockFilter, len(assembled))
+	for i, raw := range assembled {
+		filter[i] = unix.SockFilter{Code: raw.Op, Jt: raw.Jt, Jf: raw.Jf, K: raw.K}
+	}
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
+		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
+}
+
+// sendEcho sends a request, whose sequence number is the frame's Interval in milliseconds.
+func (p *port) sendEcho(f frame.Frame) error {
+	socket := p.echo6
+	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: f.Address.As16(), ZoneId: uint32(p.index)}
+	if f.Address.Is4() {
+		socket, to = p.echo4, &unix.SockaddrInet4{Addr: f.Address.As4()}
+	}
+	if socket == nil {
 		return unix.EAFNOSUPPORT
 	}
-	raw, err := message.Marshal(nil)
+	body := &icmp.Echo{ID: echoID, Seq: int(f.Interval.Milliseconds()), Data: []byte("fairlead")}
+	raw, err := (&icmp.Message{Type: socket.request, Body: body}).Marshal(nil)
 	if err != nil {
 		return err
 	}
 	// Without DONTROUTE an echo could reach the node through a router, and show a dead link as alive.
-	const flags = unix.MSG_DONTWAIT | unix.MSG_DONTROUTE
-	return withDescriptor(conn, func(fd int) error { return unix.Sendto(fd, raw, flags, destination) })
+	return unix.Sendto(socket.fd, raw, unix.MSG_DONTROUTE, to)
 }
 
-func (w *Wire) readEchoes(ctx context.Context, p *port, conn *net.IPConn) {
-	buffer := make([]byte, 128)
-	for ctx.Err() == nil {
-		n, from, err := conn.ReadFromIP(buffer)
-		if err != nil || n < 8 || binary.BigEndian.Uint16(buffer[4:]) != echoID {
-			continue
-		}
-		if addr, ok := netipx.FromStdIP(from.IP); ok {
-			w.deliver(w.echoes, Heard{p.name, frame.Frame{Kind: frame.EchoReply, Address: addr}})
+// Echoes returns the other speakers' probes, and the replies to this one's, that have come since it was last called.
+// Nothing signals their arrival: call it before probes are judged.
+func (w *Wire) Echoes() (heard []Heard) {
+	for _, p := range w.ports {
+		for _, socket := range []*echoSocket{p.echo4, p.echo6} {
+			if socket != nil {
+				heard = socket.read(p.name, heard)
+			}
 		}
 	}
+	return heard
+}
+
+func (s *echoSocket) read(link string, heard []Heard) []Heard {
+	var buffer [128]byte
+	for range echoesPerRead {
+		n, from, err := unix.Recvfrom(s.fd, buffer[:], 0)
+		if err != nil {
+			break
+		}
+		if f, ok := s.decode(buffer[:n], from); ok {
+			heard = append(heard, Heard{link, f})
+		}
+	}
+	return heard
+}
+
+func (s *echoSocket) decode(packet []byte, from unix.Sockaddr) (f frame.Frame, ok bool) {
+	switch from := from.(type) {
+	case *unix.SockaddrInet4:
+		f.Address, packet = netip.AddrFrom4(from.Addr), packet[4*(packet[0]&0x0f):]
+	case *unix.SockaddrInet6:
+		f.Address = netip.AddrFrom16(from.Addr)
+	}
+	message, err := icmp.ParseMessage(s.request.Protocol(), packet)
+	if err != nil {
+		return f, false
+	}
+	echo, isEcho := message.Body.(*icmp.Echo)
+	if !isEcho || echo.ID != echoID {
+		return f, false
+	}
+	if f.Kind = frame.EchoReply; message.Type == s.request {
+		f.Kind, f.Interval = frame.Echo, time.Duration(echo.Seq)*time.Millisecond
+	}
+	return f, true
 }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// receiveBuffer holds about 10,000 frames, and the default 250. The kernel caps it at net.core.rmem_max.
-	receiveBuffer = 4 << 20
+	// receiveBuffer holds 5,000 frames even from a card that takes 2 KiB for each. The kernel's default holds 250.
+	receiveBuffer = 8 << 20
 	// ARP and NDP are short, whatever the MTU.
 	longestFrame = 1514
 )
@@ -30,7 +30,7 @@ type port struct {
 	mac   view.MAC
 
 	arp, ndp     *packet.Conn
-	echo4, echo6 *net.IPConn // echo6 is nil on a kernel without IPv6
+	echo4, echo6 *echoSocket // echo6 is nil on a kernel without IPv6
 	groups       *groups
 
 	cancel context.CancelFunc
@@ -43,7 +43,7 @@ func (w *Wire) openPort(i Interface) (*port, error) {
 	p.arp, errARP = listenFrames(i, unix.ETH_P_ARP)
 	// A solicitation that is sent to an address which the kernel does not have reaches no ICMPv6 socket.
 	p.ndp, errNDP = listenFrames(i, unix.ETH_P_IPV6, neighbourDiscovery...)
-	p.echo4, p.echo6, errEcho = listenEchoes(ctx, i.Name)
+	p.echo4, p.echo6, errEcho = listenEchoes(i.Name)
 	for _, err := range []error{errARP, errNDP, errEcho} {
 		if err != nil {
 			w.closePort(p)
@@ -52,9 +52,7 @@ func (w *Wire) openPort(i Interface) (*port, error) {
 	}
 	w.tasks.Go(func() { w.readFrames(ctx, p, p.arp) })
 	w.tasks.Go(func() { w.readFrames(ctx, p, p.ndp) })
-	w.tasks.Go(func() { w.readEchoes(ctx, p, p.echo4) })
 	if p.echo6 != nil {
-		w.tasks.Go(func() { w.readEchoes(ctx, p, p.echo6) })
 		w.tasks.Go(func() { p.groups.run(ctx, w.log.With("link", i.Name)) })
 	}
 	return p, nil
@@ -68,9 +66,9 @@ func (w *Wire) closePort(p *port) {
 			w.tasks.Go(func() { conn.Close() })
 		}
 	}
-	for _, conn := range []*net.IPConn{p.echo4, p.echo6} {
-		if conn != nil {
-			conn.Close()
+	for _, socket := range []*echoSocket{p.echo4, p.echo6} {
+		if socket != nil {
+			unix.Close(socket.fd)
 		}
 	}
 }
@@ -104,9 +102,16 @@ func listenFrames(i Interface, etherType int, conditions ...[]bpf.Instruction) (
 	if err != nil {
 		return nil, err
 	}
-	return conn, withDescriptor(conn, func(fd int) error {
+	return conn, withDescriptor(conn, enlargeBuffer)
+}
+
+// enlargeBuffer gives a socket receiveBuffer. Without NET_ADMIN it gets no more than net.core.rmem_max.
+func enlargeBuffer(fd int) error {
+	err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receiveBuffer)
+	if errors.Is(err, unix.EPERM) {
 		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
-	})
+	}
+	return err
 }
 
 func withDescriptor(conn syscall.Conn, use func(fd int) error) error {
@@ -144,7 +149,7 @@ func (w *Wire) readFrames(ctx context.Context, p *port, conn syscall.Conn) {
 // send never waits: a link that has stopped sending would otherwise hold up all the others.
 func (p *port) send(f frame.Frame) error {
 	if f.Kind == frame.Echo {
-		return p.sendEcho(f.Address)
+		return p.sendEcho(f)
 	}
 	conn := p.arp
 	if f.Address.Is6() {

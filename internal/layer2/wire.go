@@ -50,26 +50,19 @@ type Wire struct {
 	tasks    sync.WaitGroup
 	table    sync.Map // netip.Addr to entry
 	speakers atomic.Pointer[linkMACs]
-	// Echo replies have a channel to themselves, so that a flood of ARP cannot make a node look dead.
-	frames, echoes chan Heard
-	dropped        atomic.Uint64
+	frames   chan Heard
+	dropped  atomic.Uint64
 }
 
 // NewWire returns a Wire with no link open.
 func NewWire(log *slog.Logger) *Wire {
-	w := &Wire{
-		log: log, ports: map[string]*port{},
-		frames: make(chan Heard, heardBuffer), echoes: make(chan Heard, heardBuffer/16),
-	}
+	w := &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer)}
 	w.SetNodes(nil)
 	return w
 }
 
 // Frames delivers ARP and NDP.
 func (w *Wire) Frames() <-chan Heard { return w.frames }
-
-// Echoes delivers replies to echoes.
-func (w *Wire) Echoes() <-chan Heard { return w.echoes }
 
 // SetLinks opens the sockets of these interfaces and closes all others. It returns the links that are open, and the
 // error for each that is not.
@@ -198,23 +191,23 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 	if f.Kind != frame.Question {
 		// Answers about other addresses are those of probed nodes and gateways.
 		if tracked || f.Kind == frame.Answer {
-			w.deliver(w.frames, Heard{p.name, f})
+			w.deliver(Heard{p.name, f})
 		}
 		return
 	}
 	if _, used := w.lookup(f.Asker); used {
 		// A host that asks from a Service's address is using it.
 		claim := frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}
-		w.deliver(w.frames, Heard{p.name, claim})
+		w.deliver(Heard{p.name, claim})
 	}
 	if _, fromSpeaker := speakers[f.Src]; tracked && fromSpeaker {
-		w.deliver(w.frames, Heard{p.name, f})
+		w.deliver(Heard{p.name, f})
 	}
 }
 
-func (w *Wire) deliver(to chan<- Heard, h Heard) {
+func (w *Wire) deliver(h Heard) {
 	select {
-	case to <- h:
+	case w.frames <- h:
 	default:
 		w.dropped.Add(1)
 	}

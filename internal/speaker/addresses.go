@@ -66,10 +66,10 @@ func (s *speaker) readService(key view.Key) {
 			a = &address{}
 			s.addresses[addr] = a
 		}
-		a.holders = append(a.holders, current)
-		slices.SortFunc(a.holders, func(x, y *service) int {
+		i, _ := slices.BinarySearchFunc(a.holders, current, func(x, y *service) int {
 			return cmp.Or(x.Created.Compare(y.Created), x.Key.Compare(y.Key))
 		})
+		a.holders = slices.Insert(a.holders, i, current)
 		s.pending[addr] = struct{}{}
 		if a.link != "" && (old == nil || !slices.Contains(old.Addresses, addr)) {
 			s.changed[key] = struct{}{}

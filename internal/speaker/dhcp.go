@@ -23,7 +23,9 @@ type leasing struct {
 // refreshLeases moves the DHCP clients on.
 func (s *speaker) refreshLeases() {
 	if s.leasing.agent == nil {
-		s.leasing.agent = dhcp.NewAgent(s.node)
+		s.leasing.agent = dhcp.NewAgent(s.node, func(link string) bool {
+			return s.machine != nil && s.machine.TakeFrame(time.Now(), link)
+		})
 	}
 	cluster := dhcp.Cluster{
 		Config: s.mirror.Config(), Nodes: s.mirror.Nodes(),

@@ -84,14 +84,14 @@ func (fakeState) Update(mirror.Changes) {}
 
 type fakeWire struct {
 	wire
-	journal        *journal
-	frames, echoes chan layer2.Heard
+	journal *journal
+	frames  chan layer2.Heard
 	// failure keeps every link from opening.
 	failure error
 }
 
 func (w *fakeWire) Frames() <-chan layer2.Heard { return w.frames }
-func (w *fakeWire) Echoes() <-chan layer2.Heard { return w.echoes }
+func (w *fakeWire) Echoes() []layer2.Heard      { return nil }
 func (w *fakeWire) SetNodes([]*view.Node)       {}
 
 func (w *fakeWire) SetLinks(usable []layer2.Interface) (open []view.Link, failed []error) {

@@ -68,7 +68,7 @@ type stateWriter interface {
 // wire is a layer2.Wire.
 type wire interface {
 	Frames() <-chan layer2.Heard
-	Echoes() <-chan layer2.Heard
+	Echoes() []layer2.Heard
 	SetLinks([]layer2.Interface) (open []view.Link, failed []error)
 	SetNodes([]*view.Node)
 	Set(addr netip.Addr, link string, mac view.MAC, further map[string]view.MAC)

@@ -146,8 +146,6 @@ func (s *speaker) loop(ctx context.Context, interfaces <-chan []layer2.Interface
 			}
 		case h := <-s.wire.Frames():
 			s.hear(h)
-		case h := <-s.wire.Echoes():
-			s.hear(h)
 		case result := <-s.checker.Results():
 			s.machine.SetResult(time.Now(), result)
 		case s.kubeProxyHealthy = <-s.checker.KubeProxy():
@@ -175,8 +173,8 @@ func (s *speaker) step() time.Time {
 	}
 	s.planPending(time.Now().Add(workSlice))
 	// Replies that have arrived must count before probes are judged.
-	for range len(s.wire.Echoes()) {
-		s.hear(<-s.wire.Echoes())
+	for _, h := range s.wire.Echoes() {
+		s.hear(h)
 	}
 	for range len(s.wire.Frames()) {
 		s.hear(<-s.wire.Frames())

@@ -57,9 +57,7 @@ func withRig(t *testing.T, story func(*rig)) {
 			nodes: map[string]*view.Node{"birch": runningNode("birch", 11)}, services: map[view.Key]*view.Service{},
 		}
 		r.reports = &fakeReports{journal: &r.journal}
-		r.wire = &fakeWire{
-			journal: &r.journal, frames: make(chan layer2.Heard, 16), echoes: make(chan layer2.Heard, 16),
-		}
+		r.wire = &fakeWire{journal: &r.journal, frames: make(chan layer2.Heard, 16)}
 		r.table = &fakeTable{journal: &r.journal, announced: map[netip.Addr][]view.Port{}}
 		options := Options{Election: election.DefaultOptions(), Monitor: monitor.New()}
 		options.Election.Node = "birch"

@@ -135,6 +135,8 @@ speaker:
   # Add the NET_ADMIN capability, for nftables rules of the speaker's own. With them, connections survive the move of an
   # address, and an address answers ping.
   netAdmin: true
+  # Fail over within 50 ms on layer 2. That takes five times the probes, and a short pause of a node moves its addresses.
+  fastFailover: false
   # The DaemonSet's strategy. One node at a time leaves another speaker to answer in its place.
   updateStrategy:
     type: RollingUpdate

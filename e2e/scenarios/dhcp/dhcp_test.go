@@ -1,6 +1,8 @@
 package dhcp_test
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
 	"testing"
 
@@ -35,8 +37,21 @@ func TestSlowDHCPWithDnsmasq(t *testing.T) {
 	// The first release's manifest has the oldest CRDs and permissions, and no capability but NET_RAW.
 	build := lab.Build{Binary: lab.Checkout().Binary, Manifest: lab.Revision(t, lab.FirstRelease).Manifest}
 	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.Running(build), lab.ExpectDenials())
-	web := keepsLeases(t, l, dnsmasq(l))
+	router := dnsmasq(l)
+	web := keepsLeases(t, l, router)
 
+	l.Story(t, "with no free lease a Service waits, and says so", func(*testing.T) {
+		allReserved := map[string]string{}
+		for host := 150; host <= 169; host++ {
+			allReserved[fmt.Sprintf("02:00:00:00:00:%x", host)] = fmt.Sprint("10.77.0.", host)
+		}
+		maps.Copy(allReserved, router.reserved)
+		router.serve(allReserved)
+		late := l.Service("late", lab.IPv4Only())
+		router.WaitLog("DHCPDISCOVER", "no address available")
+		late.WaitCondition("NoDHCPOffer", "free")
+		late.Delete()
+	})
 	l.Story(t, "the first release refuses only that pool", func(t *testing.T) {
 		l.Apply(lab.L2Pool("plain", "10.77.0.200-209"))
 		l.Build.Binary = lab.Revision(t, lab.FirstRelease).Binary

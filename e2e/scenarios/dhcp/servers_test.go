@@ -16,6 +16,8 @@ type server struct {
 	leaseFile string
 	// configure writes its configuration, with reserved addresses by MAC.
 	configure func(reserved map[string]string)
+	// reserved is what it was last started with.
+	reserved map[string]string
 	// These are in the lines that it logs for a grant, a release and a decline.
 	granted, released, declined string
 }
@@ -64,6 +66,7 @@ func kea(l *lab.Lab) *server {
 // serve starts the server, or starts it again.
 func (s *server) serve(reserved map[string]string) {
 	s.Kill()
+	s.reserved = reserved
 	s.configure(reserved)
 	s.Start()
 }

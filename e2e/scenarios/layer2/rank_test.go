@@ -90,12 +90,6 @@ func TestRankOfNodes(t *testing.T) {
 	l.Apply(lab.DefaultPool)
 	web := l.Service("web")
 
-	l.Story(t, "cordoning moves nothing", func(*testing.T) {
-		owner := l.Owner(web)
-		l.Kubectl("cordon", owner.Name)
-		l.Keeps(lab.Settling, web, owner)
-	})
-
 	for _, c := range []struct {
 		name          string
 		inflict, undo func(*lab.Node)

@@ -167,12 +167,12 @@ func TestSpeakerFlags(t *testing.T) {
 	other := owner.Others()[0]
 
 	// A busy machine can only make a sender slower, so only the upper bounds are checked.
-	l.Story(t, "probe-interval", func(t *testing.T) {
-		began, wire := time.Now(), l.LAN.Capture()
+	l.Story(t, "probe-interval, with one node probing for both", func(t *testing.T) {
 		l.WaitWatched(owner.NIC)
+		began, wire := time.Now(), l.LAN.Capture()
 		l.Keeps(lab.Settling, web, owner)
 		pings := wire.Frames(func(f lab.Frame) bool {
-			return f.Kind == lab.Ping && f.From == other.MAC && f.To == owner.MAC
+			return f.Kind == lab.Ping && (f.To == owner.MAC || f.To == other.MAC)
 		})
 		if most := int(time.Since(began)/interval) * 3 / 2; len(pings) > most {
 			t.Errorf("%d probes in %v", len(pings), time.Since(began))

@@ -8,9 +8,9 @@ import (
 )
 
 // takeoverGaps are the times between the announcements that follow a claim. The first is short, because a client that
-// misses the claim is cut off until the next.
+// misses the claim is cut off until the next. The second keeps a failover below the limit of ARP inspection.
 var takeoverGaps = []time.Duration{
-	100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
+	100 * time.Millisecond, 900 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second,
 }
 
 // quickRepeats is the number of a takeover's repeats that fall within its first second.

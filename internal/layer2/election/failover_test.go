@@ -22,7 +22,7 @@ func (s *sim) servedElsewhere(from *simNode) func() bool {
 	}
 }
 
-func TestFailoverTakesAQuarterOfASecondAndNothingMovesBack(t *testing.T) {
+func TestFailoverTakesAFifthOfASecondAndNothingMovesBack(t *testing.T) {
 	eachSeed(t, 120, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%3), 4)
 		s.api.onLAN = seed%7 != 0
@@ -30,7 +30,12 @@ func TestFailoverTakesAQuarterOfASecondAndNothingMovesBack(t *testing.T) {
 		s.api.down = seed%2 == 0
 		victim := s.owner(s.vips[0])
 		repair := []fault{powerCut, pulledCable, blockedPort, sendFault, receiveFault}[seed%5].inflict(victim)
-		s.within(255*time.Millisecond, "failover", s.servedElsewhere(victim))
+		limit := 215 * time.Millisecond
+		if victim.cannotReceive {
+			// Its own probes take a round longer to show that.
+			limit += s.options.ProbeInterval
+		}
+		s.within(limit, "failover", s.servedElsewhere(victim))
 		s.run(s.upTo(40 * time.Second >> s.rng.IntN(8)))
 		repair()
 		s.within(3*time.Second, "agreement", func() bool { return s.disagreement() == nil })

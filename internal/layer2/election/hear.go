@@ -14,6 +14,8 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 	l, a := m.link(linkName), m.addresses[f.Address]
 	switch {
 	case l == nil:
+	case f.Kind == frame.Echo:
+		l.HearProbe(f.Address, f.Interval)
 	case f.Kind == frame.EchoReply:
 		l.HearEchoReply(f.Address)
 		if a != nil {

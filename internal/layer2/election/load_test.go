@@ -55,26 +55,15 @@ func TestLoadDoesNotGrowWithNodesTimesAddresses(t *testing.T) {
 		l := loadOf(t, nodes, addresses)
 		// A node probes two owners and its own successor, and asks two of them a question a second, and everyone one in
 		// two seconds. An address is announced and asked for once in 30 s.
-		const probes = 3*20 + 2 + 1 + 1
+		const echoes, questions = 3 * 17, 2 + 1 + 1
 		steady := 2 * float64(addresses) / 30
-		if l.sent > probes+steady/float64(nodes) || l.heard > probes+2+steady+float64(nodes) {
-			t.Errorf(
-				"%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f",
-				nodes,
-				addresses,
-				l.sent,
-				l.heard,
-			)
+		if l.sent > echoes+questions+steady/float64(nodes) || l.heard > questions+2+steady+float64(nodes) {
+			t.Errorf("%d nodes, %d addresses: a node sends %.0f frames a second and hears %.0f",
+				nodes, addresses, l.sent, l.heard)
 		}
 		if l.restWrites > 0 || l.failoverWrites > 2*l.share {
-			t.Errorf(
-				"%d nodes, %d addresses: %d writes at rest, and %d to move %d addresses",
-				nodes,
-				addresses,
-				l.restWrites,
-				l.failoverWrites,
-				l.share,
-			)
+			t.Errorf("%d nodes, %d addresses: %d writes at rest, and %d to move %d addresses",
+				nodes, addresses, l.restWrites, l.failoverWrites, l.share)
 		}
 	}
 }
@@ -112,4 +101,31 @@ func TestOneTickTakesOverOnlySoManyAddresses(t *testing.T) {
 	if successor.mostChanges > 1000 {
 		s.failf("one Tick changed %d addresses", successor.mostChanges)
 	}
+}
+
+func TestOneOfTwoNodesProbesForBoth(t *testing.T) {
+	eachSeed(t, 5, func(seed uint64) {
+		s := settled(t, seed, 3, 20)
+		s.frames = 0
+		if s.run(time.Minute); s.frames > 60*130 {
+			s.failf("the LAN carries %d frames a second at rest", s.frames/60)
+		}
+	})
+}
+
+// While a change of settings rolls out, a node must not wait for probes that come less often than its rounds.
+func TestSlowerProbesOfAPeerAreNotCountedOn(t *testing.T) {
+	eachSeed(t, 2, func(seed uint64) {
+		s := settled(t, seed, 2, 8)
+		s.options.ProbeInterval, s.options.RetryInterval = 10*time.Millisecond, 5*time.Millisecond
+		fast := s.nodes[seed%2]
+		repair := upgrade.inflict(fast)
+		repair()
+		s.run(30 * time.Second)
+		fast.originated = lastSecond{}
+		if s.run(10 * time.Second); fast.originated.peak > 6 {
+			s.failf("it sent %d questions in a second, as after missed probes", fast.originated.peak)
+		}
+		s.mustNotHaveMoved()
+	})
 }

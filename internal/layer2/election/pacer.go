@@ -37,6 +37,13 @@ func (l *link) probeReserve() int { return min(l.m.options.Rate*3/10, 32) }
 
 func (l *link) hasRoom() bool { return l.Spare() > l.probeReserve() }
 
+// TakeFrame takes one frame from a link's budget for ARP that is not the election's, and reports whether there was one.
+func (m *Machine) TakeFrame(now time.Time, link string) bool {
+	m.advance(now)
+	l := m.link(link)
+	return l != nil && l.hasRoom() && l.Spend()
+}
+
 // drain sends what the bucket and the budget allow.
 func (l *link) drain() {
 	p := &l.pacer

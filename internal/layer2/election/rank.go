@@ -96,11 +96,8 @@ func (a *address) recordedOwner() *liveness.Peer {
 		if !a.plan.recorded(c.Node) {
 			continue
 		}
-		if p := a.link.PeerNamed(
-			c.Node,
-			c.Link,
-		); p != nil && !p.LosesTraffic() && !p.LeaseGone() &&
-			a.plan.outranks(c, best) {
+		p := a.link.PeerNamed(c.Node, c.Link)
+		if p != nil && !p.LosesTraffic() && !p.LeaseGone() && a.plan.outranks(c, best) {
 			owner, best = p, c
 		}
 	}

@@ -33,10 +33,11 @@ type simNode struct {
 
 	machine *election.Machine
 	stalled bool
-	inbox   []frame.Frame
-	wake    time.Time
-	table   map[netip.Addr]view.MAC
-	owned   map[netip.Addr]bool
+	// inbox waits for a stall to end, and echoes for the speaker to wake.
+	inbox, echoes []frame.Frame
+	wake          time.Time
+	table         map[netip.Addr]view.MAC
+	owned         map[netip.Addr]bool
 	// seen is its view of the API, and displaced are the deletions that it has yet to make.
 	seen      *snapshot
 	displaced []election.Displacement
@@ -45,7 +46,7 @@ type simNode struct {
 	sent, tests int
 	// originated has the times of its speaker's last ARP and NDP frames, and port those of its answers too.
 	originated, port lastSecond
-	// heard counts the frames that have reached its speaker.
+	// heard counts the frames that have woken its speaker, which echoes do not.
 	heard int
 	// mostChanges is the most addresses that one Tick has gained or lost.
 	mostChanges int
@@ -88,7 +89,7 @@ func (n *simNode) startSpeaker() {
 
 func (n *simNode) killSpeaker() {
 	n.machine, n.table, n.owned, n.seen, n.inbox, n.displaced, n.stalled = nil, nil, nil, nil, nil, nil, false
-	n.originated.times = nil
+	n.originated.times, n.echoes = nil, nil
 }
 
 // stopSpeaker is SIGTERM: the speaker marks its Lease, and answers for half a second more.
@@ -160,9 +161,19 @@ func (n *simNode) hear(f frame.Frame) {
 	}
 }
 
+func (n *simNode) hearEcho(f frame.Frame) {
+	if n.machine != nil && len(n.echoes) < socketBuffer {
+		n.echoes = append(n.echoes, f)
+	}
+}
+
 // tick runs the Machine until it has nothing left to do at this instant.
 func (n *simNode) tick() {
 	s := n.sim
+	for _, f := range n.echoes {
+		n.machine.Hear(s.now, simLink, f)
+	}
+	n.echoes = n.echoes[:0]
 	for ticks := 0; ticks == 0 || n.machine.Wake().Equal(s.now); ticks++ {
 		if ticks > 1000 {
 			s.failf("%v wants to wake at once for good, and would spin", n)

@@ -56,6 +56,8 @@ type sim struct {
 	strangers map[netip.Addr]view.MAC
 	// cache is the client's, which follows announcements. The client and the gateway are on side 0.
 	cache map[netip.Addr]view.MAC
+	// frames counts what nodes have sent, and the replies to their echoes.
+	frames int
 	// moves are all gains and losses, but for a speaker's taking back its own.
 	moves []move
 	// transitions are the changes of state that any address has made.
@@ -176,10 +178,8 @@ func (s *sim) carries(from, to *simNode) bool {
 
 // transmit puts a node's frame on the LAN.
 func (s *sim) transmit(from *simNode, f frame.Frame) {
-	if f.Kind == frame.Echo {
-		if s.answersEcho(from, f.Address) {
-			s.after(2*latency, func() { from.hear(frame.Frame{Kind: frame.EchoReply, Address: f.Address}) })
-		}
+	if s.frames++; f.Kind == frame.Echo {
+		s.echo(from, f)
 		return
 	}
 	if f.Address.Is4() {
@@ -205,14 +205,21 @@ func (s *sim) transmit(from *simNode, f frame.Frame) {
 	})
 }
 
-func (s *sim) answersEcho(from *simNode, addr netip.Addr) bool {
-	to := s.byIP[addr]
-	if to != nil && (to.dropsICMP || !s.passesIP(to)) {
-		return false
+// echo carries a request to its host, and the reply back.
+func (s *sim) echo(from *simNode, f frame.Frame) {
+	to := s.byIP[f.Address]
+	_, isStranger := s.strangers[f.Address]
+	exists := to != nil || isStranger || (f.Address == gatewayIP && !s.noGateway)
+	if !exists || to != nil && (to.dropsICMP || !s.passesIP(to)) || !s.carries(from, to) {
+		return
 	}
-	_, isStranger := s.strangers[addr]
-	exists := to != nil || isStranger || (addr == gatewayIP && !s.noGateway)
-	return exists && !from.dropsIP && s.carries(from, to) && s.carries(to, from)
+	s.frames++
+	if to != nil {
+		s.after(latency, func() { to.hearEcho(frame.Frame{Kind: frame.Echo, Address: from.ip, Interval: f.Interval}) })
+	}
+	if !from.dropsIP && s.carries(to, from) {
+		s.after(2*latency, func() { from.hearEcho(frame.Frame{Kind: frame.EchoReply, Address: f.Address}) })
+	}
 }
 
 func (s *sim) passesIP(to *simNode) bool { return !to.dropsIP && !s.noIPBetweenNodes }
@@ -302,13 +309,8 @@ func (s *sim) disagreement() error {
 			return fmt.Errorf("%s is on %v in tier %d, but the best is %d", vip, owner, tier, best)
 		}
 		if macs := s.answers(vip); len(macs) != 1 || s.cache[vip] != owner.mac {
-			return fmt.Errorf(
-				"%s is on %v, but the answers are %v and the client has %v",
-				vip,
-				owner,
-				macs,
-				s.cache[vip],
-			)
+			return fmt.Errorf("%s is on %v, but the answers are %v and the client has %v",
+				vip, owner, macs, s.cache[vip])
 		}
 	}
 	return nil

@@ -48,10 +48,8 @@ func TestFailoverOfOneAddressPassesInspection(t *testing.T) {
 	eachSeed(t, 60, func(seed uint64) {
 		s := newIPv4Sim(t, seed, 2+int(seed%4), 3)
 		for i, vip := range s.vips {
-			s.api.setTiers(
-				vip,
-				func(n *simNode) int { return min(1, (slices.Index(s.nodes, n)+min(i, 1))%len(s.nodes)) },
-			)
+			tier := func(n *simNode) int { return min(1, (slices.Index(s.nodes, n)+min(i, 1))%len(s.nodes)) }
+			s.api.setTiers(vip, tier)
 		}
 		victim := s.boot().owner(s.vips[0])
 		s.mustPassInspection(func() {

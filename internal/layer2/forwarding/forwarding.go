@@ -22,6 +22,8 @@ const (
 	// up to four times: under 20% loss, all of them fail in one test of twenty million.
 	attemptsPerPath = 32
 	attemptInterval = 25 * time.Millisecond
+	// Silence in a test with no control accuses no other node, and may last for good, so that test gets fewer.
+	attemptsWithoutControl = 8
 )
 
 // Checker runs tests and checks kube-proxy, in the background.
@@ -95,12 +97,16 @@ func try(ctx context.Context, test liveness.Test, path view.MAC) (liveness.Reply
 			return sendSYN(ctx, test.Link, path, target)
 		}
 	}
+	limit := attemptsPerPath
+	if path != liveness.ThisNode && len(test.Paths) == 1 {
+		limit = attemptsWithoutControl
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	attempts, ctx := errgroup.WithContext(ctx)
 	replies := make(chan liveness.Reply, attemptsPerPath)
 	best := liveness.Silence
 	// The attempts are counted, not timed, so that a stalled speaker accuses nobody.
-	for i := 0; i < attemptsPerPath && best != liveness.Accepted && ctx.Err() == nil; i++ {
+	for i := 0; i < limit && best != liveness.Accepted && ctx.Err() == nil; i++ {
 		attempts.Go(func() error {
 			reply, err := connect(ctx, test.Targets[i%len(test.Targets)])
 			replies <- reply

@@ -6,6 +6,7 @@ package frame
 import (
 	"cmp"
 	"net/netip"
+	"time"
 
 	"github.com/mdlayher/ethernet"
 
@@ -20,7 +21,7 @@ const (
 	Question     Kind = iota + 1 // an ARP request or a neighbour solicitation
 	Answer                       // the reply to one
 	Announcement                 // a gratuitous ARP or an unsolicited neighbour advertisement
-	Echo                         // an ICMP echo request; the kernel frames it, so only Address is used
+	Echo                         // an ICMP echo request; the kernel frames it, so Address is the other end
 	EchoReply                    // its reply, likewise
 )
 
@@ -38,6 +39,9 @@ type Frame struct {
 	Asker netip.Addr
 	// AsReply gives an IPv4 announcement the form of an ARP reply, which is the only one that some hosts heed.
 	AsReply bool
+	// Interval, in an echo request, says that the sender got a reply to its last, and sends one this often. It is zero
+	// in any other.
+	Interval time.Duration
 }
 
 // Reply is the answer to a question, sent from src, saying that its address is at mac.

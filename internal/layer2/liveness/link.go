@@ -154,6 +154,15 @@ func (l *Link) HearEchoReply(from netip.Addr) {
 	}
 }
 
+// HearProbe takes in a peer's own echo request. One with an interval shows that frames pass both ways, as a reply
+// would, so for as long as they come in every round this node need send none.
+func (l *Link) HearProbe(from netip.Addr, interval time.Duration) {
+	if p := l.byAddr[from]; p != nil && interval > 0 && interval <= l.monitor.options.ProbeInterval {
+		l.HearEchoReply(from)
+		p.probes.heardItsProbe = true
+	}
+}
+
 // HearAnswer takes in an ARP or NDP answer about an address that is no Service's.
 func (l *Link) HearAnswer(f frame.Frame) {
 	switch p := l.byAddr[f.Address]; {

@@ -15,8 +15,8 @@ import (
 
 // Options are a Monitor's settings.
 type Options struct {
-	// ProbeInterval is the length of a round of probes.
-	ProbeInterval time.Duration
+	// ProbeInterval is the length of a round of probes, and RetryInterval that of one that follows a miss.
+	ProbeInterval, RetryInterval time.Duration
 	// ProbeMisses is the number of unanswered rounds in a row after which a peer has failed. It is at least 3.
 	ProbeMisses int
 	// LeaseDuration is how long a speaker's Lease lasts.

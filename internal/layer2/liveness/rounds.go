@@ -35,6 +35,8 @@ type probeRecord struct {
 	sentIn, nextIn int
 	// answered and echoed say whether that probe got any reply, and an echo reply.
 	answered, echoed bool
+	// heardItsProbe is true if a probe of the peer's own has come since then, and can take the place of the next.
+	heardItsProbe bool
 	// misses counts the unanswered probes in a row, and confirmedMisses those during which a control did answer.
 	misses, confirmedMisses int
 	// missedAt is when the first of the missed probes was sent.
@@ -45,8 +47,11 @@ type probeRecord struct {
 }
 
 func (r *probeRecord) begin(round, rounds int) {
-	r.sentIn, r.nextIn, r.answered, r.echoed = round, round+rounds, false, false
+	r.sentIn, r.nextIn, r.answered, r.echoed, r.heardItsProbe = round, round+rounds, false, false, false
 }
+
+// echoesSeemFiltered takes two probes that only ARP or NDP has answered. One can be the moment of a node's death.
+func (r *probeRecord) echoesSeemFiltered() bool { return r.dropsEchoes || r.contrary > 1 }
 
 // needsFastProbes reports whether the peer is probed in every round, because this node would act on its failure.
 func (p *Peer) needsFastProbes() bool {
@@ -58,13 +63,14 @@ func (p *Peer) needsFastProbes() bool {
 
 // runRound judges the last probes on the link, and sends the next.
 func (l *Link) runRound() {
+	due, options := l.roundAt, l.monitor.options
 	l.roundAt = time.Time{}
 	if !slices.ContainsFunc(l.peers, func(p *Peer) bool { return p.Node != nil }) {
 		l.setIsolated(false)
 		return
 	}
-	l.roundAt = l.monitor.now.Add(l.monitor.options.ProbeInterval)
 	if l.NoCarrier {
+		l.scheduleRound(due, options.ProbeInterval)
 		return
 	}
 	l.round++
@@ -76,7 +82,25 @@ func (l *Link) runRound() {
 		controlsSilent = controlsSilent || p.missesWithControls()
 	}
 	l.setIsolated(controlsSilent && (l.isolated || l.round-l.answeredIn > 2))
-	l.sendProbes()
+	retry := slices.ContainsFunc(l.peers, (*Peer).hasJustMissed)
+	l.sendProbes(retry)
+	if retry {
+		l.scheduleRound(due, options.RetryInterval)
+	} else {
+		l.scheduleRound(due, options.ProbeInterval)
+	}
+}
+
+// scheduleRound sets the end of the round that was due at some time. A slightly late round is made up for, so that this
+// node's rounds do not drift against those of a peer whose probes it counts on.
+func (l *Link) scheduleRound(due time.Time, length time.Duration) {
+	late := l.monitor.now.Sub(due)
+	l.roundAt = l.monitor.now.Add(length - min(late, length/5))
+}
+
+// hasJustMissed reports whether the peer is in the few rounds that decide whether it has failed.
+func (p *Peer) hasJustMissed() bool {
+	return p.needsFastProbes() && p.probes.misses > 0 && p.probes.misses < p.via.monitor.options.ProbeMisses
 }
 
 // missesWithControls reports whether the peer has gone silent, and so have all the hosts that could be its control.
@@ -85,13 +109,16 @@ func (p *Peer) missesWithControls() bool {
 		p.hasControl()
 }
 
-func (l *Link) sendProbes() {
+// sendProbes begins a round. A retry is too short to wait for a peer's own probe.
+func (l *Link) sendProbes(retry bool) {
 	slow, missed := 0, false
 	for i := range l.peers {
 		// Each round starts further on, so that peers that never answer do not use up the others' slow probes.
 		p := l.peers[(i+l.round*slowProbesPerRound)%len(l.peers)]
 		switch {
 		case l.round < p.probes.nextIn || !p.target.IsValid():
+		case p.needsFastProbes() && p.probes.heardItsProbe && !retry:
+			p.probes.begin(l.round, 1)
 		case p.needsFastProbes():
 			missed = missed || p.probes.misses > 0
 			p.sendFastProbe()
@@ -131,14 +158,18 @@ func (p *Peer) sendFastProbe() {
 		rounds, questions = roundsPerARPProbe, 1
 	case r.misses > 0:
 		echoes, questions = 3, 1
-		if r.contrary > 0 || r.confirmedMisses == l.monitor.options.ProbeMisses-2 {
-			// The echoes seem to be filtered, or this is the last round: one question would be too easily lost.
+		if r.echoesSeemFiltered() || r.confirmedMisses == l.monitor.options.ProbeMisses-2 {
+			// One question would be too easily lost, when it is the last or all that can be answered.
 			questions = 2
 		}
 	}
+	echo := frame.Frame{Kind: frame.Echo, Address: p.target}
+	if r.echoed && rounds == 1 && p.leavesProbingToThisNode() {
+		echo.Interval = l.monitor.options.ProbeInterval
+	}
 	r.begin(l.round, rounds)
 	for range echoes {
-		l.send(frame.Frame{Kind: frame.Echo, Address: p.target})
+		l.send(echo)
 	}
 	for i := range questions {
 		if r.misses > 0 && (r.misses+i)%2 == 0 && !p.watched.empty() {
@@ -147,6 +178,12 @@ func (p *Peer) sendFastProbe() {
 			p.askKernel()
 		}
 	}
+}
+
+// leavesProbingToThisNode picks, of two nodes that watch each other, the one that probes for both. Each node does so
+// for the half of the ring that is ahead of it.
+func (p *Peer) leavesProbingToThisNode() bool {
+	return p.Node != nil && int64(p.Node.Hash-p.via.monitor.self.Hash) > 0
 }
 
 // askKernel sends the peer an ARP request or a neighbour solicitation for its own address.

@@ -38,7 +38,7 @@ func (p *Peer) checkSpeaker() {
 	if p.watched.empty() || p.kernel != answering || l.isolated || now.Before(check.due) || l.Spare() < 1 {
 		return
 	}
-	if p.probes.misses > 0 && p.probes.contrary == 0 && !p.probes.dropsEchoes {
+	if p.probes.misses > 0 && !p.probes.echoesSeemFiltered() {
 		// The probes are asking the speaker too, and the budget is needed for a failover.
 		return
 	}

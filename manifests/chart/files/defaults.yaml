@@ -82,6 +82,7 @@ speaker:
   enabled: true
   ignoreExcludeLB: false
   netAdmin: true
+  fastFailover: false
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:

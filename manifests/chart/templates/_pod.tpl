@@ -160,6 +160,10 @@ spec:
 {{- if $role.ignoreExcludeLB }}
 - --ignore-exclude-lb
 {{- end }}
+{{- if $role.fastFailover }}
+- --probe-interval=12ms
+- --probe-retry-interval=6ms
+{{- end }}
 {{- range $role.extraArgs }}
 - {{ quote . }}
 {{- end }}
