@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -25,6 +26,22 @@ func (c *Client) Apply(
 	options := metav1.PatchOptions{FieldManager: c.Manager, Force: new(true)}
 	stored, err := c.Dynamic.Resource(resource).Namespace(c.Namespace).
 		Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
+	return stored, c.Errors.Note("create and patch", resource.GroupResource().String(), err)
+}
+
+// Create is Apply for an object that probably does not exist, and then costs the API server far less.
+func (c *Client) Create(
+	ctx context.Context, resource schema.GroupVersionResource, object metav1.Object,
+) (*unstructured.Unstructured, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.Dynamic.Resource(resource).Namespace(c.Namespace).
+		Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{FieldManager: c.Manager})
+	if apierrors.IsAlreadyExists(err) {
+		return c.Apply(ctx, resource, object)
+	}
 	return stored, c.Errors.Note("create and patch", resource.GroupResource().String(), err)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -31,6 +32,14 @@ type element struct {
 	// lifetime counts from each write. It is zero in an element that expires at a fixed time.
 	lifetime time.Duration
 	expires  time.Time
+	// aged is true in an element of the kernel's that is due for renewal, which thus equals none that is wanted.
+	aged bool
+}
+
+// without returns the elements that are not among the others.
+func without(elements, others []element) []element {
+	known := sets.New(others...)
+	return slices.DeleteFunc(slices.Clone(elements), known.Has)
 }
 
 func (e element) timeout(now time.Time) time.Duration {

@@ -98,16 +98,27 @@ func (k *kernel) intact() bool {
 	})
 }
 
-// write replaces the elements of some groups in one transaction. Adding an element that exists would not renew it, so
-// each is deleted first.
+// age has the next write of each group renew all of its elements.
+func (k *kernel) age() {
+	for g, elements := range k.written {
+		aged := slices.Clone(elements)
+		for i := range aged {
+			aged[i].aged = true
+		}
+		k.written[g] = aged
+	}
+}
+
+// write gives some groups their elements in one transaction, and leaves alone those that stay as they are. Adding an
+// element that exists would not renew it, so that is deleted first.
 func (k *kernel) write(groups map[group][]element) error {
 	deleted, added := map[*nftables.Set][]nftables.SetElement{}, map[*nftables.Set][]nftables.SetElement{}
 	now := time.Now()
 	for g, elements := range groups {
-		for _, e := range k.written[g] {
+		for _, e := range without(k.written[g], elements) {
 			deleted[e.set] = append(deleted[e.set], nftables.SetElement{Key: []byte(e.key)})
 		}
-		for _, e := range elements {
+		for _, e := range without(elements, k.written[g]) {
 			fresh := nftables.SetElement{Key: []byte(e.key), Val: []byte(e.value), Timeout: e.timeout(now)}
 			added[e.set] = append(added[e.set], fresh)
 		}

@@ -63,6 +63,7 @@ func (t *Table) sync() error {
 
 // rewriteAll has every group written again, and so renewed, or deleted if it is not wanted.
 func (t *Table) rewriteAll() {
+	t.kernel.age()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for g := range t.wanted {

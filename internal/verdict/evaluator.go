@@ -3,6 +3,7 @@ package verdict
 import (
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
@@ -47,6 +48,8 @@ type Evaluator struct {
 	allocator *ipam.Allocator
 	cluster   *placement.Cluster
 	services  map[view.Key]*service
+	// shared has the placement of each address with several holders, as their last verdicts had it.
+	shared map[netip.Addr]placed
 	// conflicts are the speakers' present reports of other hosts that answer for addresses.
 	conflicts map[netip.Addr]conflict
 	// avoidedUntil has the addresses that the allocator passes over because of an earlier conflict.
@@ -65,7 +68,7 @@ type service struct {
 func NewEvaluator(source Source, options Options) *Evaluator {
 	return &Evaluator{
 		source: source, options: options, allocator: ipam.New(),
-		services: map[view.Key]*service{}, avoidedUntil: map[netip.Addr]time.Time{},
+		services: map[view.Key]*service{}, shared: map[netip.Addr]placed{}, avoidedUntil: map[netip.Addr]time.Time{},
 	}
 }
 
@@ -105,10 +108,27 @@ func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, 
 	for _, key := range keys {
 		touch(key)
 	}
+	placements := map[netip.Addr]placed{}
 	for _, addr := range slices.SortedFunc(maps.Keys(touched), netip.Addr.Compare) {
-		keys = append(keys, e.allocator.Holders(addr)...)
+		keys = append(keys, e.affectedHolders(addr, placements)...)
 	}
-	return e.evaluateAll(keys), gone
+	return e.evaluateAll(keys, placements), gone
+}
+
+// affectedHolders returns the holders of an address, unless they share it and it is placed as it was. A change to one
+// of a thousand would otherwise cost a thousand verdicts.
+func (e *Evaluator) affectedHolders(addr netip.Addr, placements map[netip.Addr]placed) []view.Key {
+	holders := e.allocator.Holders(addr)
+	if len(holders) < 2 {
+		delete(e.shared, addr)
+		return holders
+	}
+	where := e.place(addr, placements)
+	if before, known := e.shared[addr]; known && reflect.DeepEqual(before, where) {
+		return nil
+	}
+	e.shared[addr] = where
+	return holders
 }
 
 func (e *Evaluator) configure() {
@@ -165,9 +185,8 @@ func sameService(a, b *view.ServiceRecord) bool {
 }
 
 // evaluateAll gives each Service one verdict, however often its key comes.
-func (e *Evaluator) evaluateAll(keys []view.Key) []Verdict {
+func (e *Evaluator) evaluateAll(keys []view.Key, placements map[netip.Addr]placed) []Verdict {
 	var verdicts []Verdict
-	placements := map[netip.Addr]placed{}
 	done := map[view.Key]bool{}
 	for _, key := range keys {
 		switch s := e.services[key]; {

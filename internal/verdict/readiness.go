@@ -20,6 +20,17 @@ type placed struct {
 	bgp placement.BGP
 }
 
+// place works out where an address may be announced, unless that is in the cache.
+func (e *Evaluator) place(addr netip.Addr, cache map[netip.Addr]placed) placed {
+	where, cached := cache[addr]
+	if !cached {
+		holders := e.Holders(addr)
+		where = placed{e.cluster.Layer2(addr, holders), e.cluster.BGP(addr, holders)}
+		cache[addr] = where
+	}
+	return where
+}
+
 // addressVerdict is the verdict on one address of a Service.
 type addressVerdict struct {
 	// ready is true if clients can reach the address. why then says how, and otherwise why not.
@@ -45,11 +56,7 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 		problems = append(problems, *v.Assignment.Incomplete)
 	}
 	for _, addr := range v.Assignment.Addresses {
-		if _, cached := placements[addr]; !cached {
-			holders := e.Holders(addr)
-			placements[addr] = placed{e.cluster.Layer2(addr, holders), e.cluster.BGP(addr, holders)}
-		}
-		a := e.evaluateAddress(key, addr, placements[addr], v.Assignment)
+		a := e.evaluateAddress(key, addr, e.place(addr, placements), v.Assignment)
 		if a.confirmed {
 			e.allocator.Announced(key, addr)
 		}
@@ -88,8 +95,7 @@ func allReady(addresses []reason.Why) reason.Why {
 
 // evaluateUnannounced gives the verdict on an address that something else announces. Only its endpoints can be seen.
 func (e *Evaluator) evaluateUnannounced(key view.Key, addr netip.Addr, pool *config.Pool) addressVerdict {
-	served := func(h placement.Holder) bool { return h.Service.Key == key && h.Endpoints.Best != view.NoEndpoint }
-	if !slices.ContainsFunc(e.Holders(addr), served) {
+	if e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
 		return addressVerdict{confirmed: true, why: reason.Why{
 			Reason: placement.NoEndpoints,
 			Detail: fmt.Sprintf("%s is allocated, but the Service has no ready endpoint", addr),

@@ -9,6 +9,9 @@ const (
 	burstSize = 16
 	// While fewer Services than this wait for an address, other writes cannot hold them up for long.
 	backlogSize = 50
+	// In a burst, changes are handed on in batches. A role has work for each batch, such as ranking the nodes for an
+	// address that many Services share, which it would otherwise do for each change.
+	batchTime = 50 * time.Millisecond
 )
 
 // burstDetector remembers when something happened the last few times.
@@ -26,8 +29,10 @@ func (b *burstDetector) inBurst(now time.Time) bool { return now.Sub(b.times[b.n
 // backlog tells both roles alike, from what they watch anyway, that many writes are waiting their turn.
 type backlog struct {
 	// unassigned counts the Services that have no address.
-	unassigned           int
-	assignments, reports burstDetector
+	unassigned                    int
+	assignments, reports, changes burstDetector
+	// batchEnd is when the changes of a burst are next handed on.
+	batchEnd time.Time
 }
 
 func (b *backlog) serviceChanged(old, now *serviceEntry) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -150,10 +151,23 @@ func (m *Mirror) Drain() Changes {
 	return changes
 }
 
+// signal has Changed deliver: at once or, in a burst, at the end of a batch.
 func (m *Mirror) signal() {
 	if len(m.unlisted) > 0 {
 		return
 	}
+	now := time.Now()
+	m.backlog.changes.note(now)
+	switch {
+	case !m.backlog.changes.inBurst(now):
+		m.wakeReader()
+	case !now.Before(m.backlog.batchEnd):
+		m.backlog.batchEnd = now.Add(batchTime)
+		time.AfterFunc(batchTime, m.wakeReader)
+	}
+}
+
+func (m *Mirror) wakeReader() {
 	select {
 	case m.wake <- struct{}{}:
 	default:

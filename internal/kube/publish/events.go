@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,8 @@ const (
 	eventBurst, eventsPerSecond = 25, 1. / 300
 	// limitedObjects is how many pairs of an object and a reason the limit remembers.
 	limitedObjects = 4096
+	// This many waiting Events are a rush, which lasts until no Normal one has come for rushEnd.
+	rushSize, rushEnd = 100, 5 * time.Second
 )
 
 // Events writes Events in the background. Unlike client-go's recorder it keeps them through a refused token, and needs
@@ -40,6 +43,10 @@ type Events struct {
 	source corev1.EventSource
 	queue  *kube.Queue[eventKey]
 	limit  *record.EventSourceObjectSpamFilter
+
+	mu sync.Mutex
+	// rushAt is when a Normal Event was last left out because of a rush.
+	rushAt time.Time
 }
 
 type eventKey struct {
@@ -53,7 +60,8 @@ func NewEvents(m *mirror.Mirror, node string, busy func() bool) *Events {
 	queue := kube.NewQueue[eventKey](eventWorkers).Behind(func() bool { return busy() || m.ReportsBacklogged() })
 	limit := record.NewEventSourceObjectSpamFilter(limitedObjects, eventBurst, eventsPerSecond, clock.RealClock{},
 		func(event *corev1.Event) string { return event.InvolvedObject.String() + event.Reason })
-	return &Events{m.Client(), corev1.EventSource{Component: m.Client().Manager, Host: node}, queue, limit}
+	source := corev1.EventSource{Component: m.Client().Manager, Host: node}
+	return &Events{client: m.Client(), source: source, queue: queue, limit: limit}
 }
 
 // ServiceRef names a Service as the subject of an Event.
@@ -67,9 +75,24 @@ func ServiceRef(service *view.Service) corev1.ObjectReference {
 // Run writes Events until the context ends.
 func (e *Events) Run(ctx context.Context) { e.queue.Run(ctx) }
 
-// Normal records something that went as it should. It never blocks.
+// Normal records something that went as it should. It never blocks. In a rush these Events are left out, even those
+// that already wait: they would nearly double the writes, and the log says the same.
 func (e *Events) Normal(about corev1.ObjectReference, why reason.Why) {
-	e.add(corev1.EventTypeNormal, about, why)
+	e.mu.Lock()
+	rush := e.queue.Depth() >= rushSize || time.Since(e.rushAt) < rushEnd
+	if rush {
+		e.rushAt = time.Now()
+	}
+	e.mu.Unlock()
+	if !rush {
+		e.add(corev1.EventTypeNormal, about, why)
+	}
+}
+
+func (e *Events) rushSince(t time.Time) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !e.rushAt.Before(t)
 }
 
 // Warning records something that the user should look at. It never blocks.
@@ -84,7 +107,7 @@ func (e *Events) add(kind string, about corev1.ObjectReference, why reason.Why) 
 	now := metav1.Now()
 	key := eventKey{about, string(why.Reason), kube.Clip(why.Message(), maxEventMessage)}
 	e.queue.Put(key, func(ctx context.Context) error {
-		if time.Since(now.Time) > eventMaxAge {
+		if time.Since(now.Time) > eventMaxAge || kind == corev1.EventTypeNormal && e.rushSince(now.Time) {
 			return nil
 		}
 		name := fmt.Sprintf("%s.%x", kube.NamePrefix(about.Name), now.UnixNano())

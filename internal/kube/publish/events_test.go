@@ -1,12 +1,19 @@
 package publish
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/rest"
 
 	"github.com/fairlead-lb/fairlead/internal/kube"
@@ -43,4 +50,52 @@ func TestEventsAreLimitedForEachObjectAndReason(t *testing.T) {
 		time.Sleep(11 * time.Minute)
 		flood("web", "Flapping", 2)
 	})
+}
+
+func TestARushLeavesOutOnlyNormalEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var written []string
+		server := eventSink(func(e *corev1.Event) { written = append(written, e.InvolvedObject.Name) })
+		inspector, err := kube.NewInspector(&rest.Config{
+			WrapTransport: func(http.RoundTripper) http.RoundTripper { return server },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		events := NewEvents(mirror.ForController(inspector.In("home"), ""), "", func() bool { return false })
+		about := func(name string) corev1.ObjectReference {
+			return ServiceRef(&view.Service{Key: view.Key{Namespace: "home", Name: name}})
+		}
+		for i := range 10 * rushSize {
+			events.Normal(about(fmt.Sprint("web", i)), reason.Why{Reason: "IPAllocated"})
+		}
+		events.Warning(about("stuck"), reason.Why{Reason: "AllocationFailed"})
+		go events.Run(t.Context())
+		time.Sleep(rushEnd)
+		events.Normal(about("lone"), reason.Why{Reason: "IPAllocated"})
+		time.Sleep(time.Minute)
+		if synctest.Wait(); !slices.Equal(written, []string{"stuck", "lone"}) {
+			t.Errorf("Events were written on %v", written)
+		}
+	})
+}
+
+// eventSink is an API server that takes Events.
+type eventSink func(*corev1.Event)
+
+func (take eventSink) RoundTrip(request *http.Request) (*http.Response, error) {
+	body, err := io.ReadAll(request.Body)
+	if err != nil {
+		return nil, err
+	}
+	var event corev1.Event
+	noTypes := runtime.NewScheme()
+	if _, _, err := protobuf.NewSerializer(noTypes, noTypes).Decode(body, nil, &event); err != nil {
+		return nil, err
+	}
+	take(&event)
+	return &http.Response{
+		StatusCode: http.StatusCreated, Header: http.Header{"Content-Type": {request.Header.Get("Content-Type")}},
+		Body: io.NopCloser(bytes.NewReader(body)),
+	}, nil
 }

@@ -83,7 +83,7 @@ func (r *Reports) sync(key reportKey, check reportCheck, write kube.Write) {
 func (r *Reports) apply(
 	ctx context.Context, resource schema.GroupVersionResource, object metav1.Object, statusFields ...string,
 ) error {
-	stored, err := r.mirror.Client().Apply(ctx, resource, object)
+	stored, err := r.mirror.Client().Create(ctx, resource, object)
 	if err != nil {
 		return err
 	}
