@@ -33,6 +33,9 @@ metadata: {name: second}
 spec: {autoAssign: false, addresses: [10.77.1.200/32, "fd77:1::200/128"]}
 `
 
+// fastFailover has the flags that the chart's value of that name gives.
+var fastFailover = lab.SpeakerFlags("--probe-interval=12ms", "--probe-retry-interval=6ms")
+
 // fairlead starts Fairlead with its default settings. In a lab with a second LAN, it serves on that.
 func fairlead(b *bench, opts ...lab.Option) *contender {
 	return fairleadIn(lab.New(b, append(opts, lab.NoRoles())...))
@@ -73,6 +76,13 @@ func installedFairlead(l *lab.Lab) *contender {
 	}
 	c.ready = func(owner *lab.Node) { l.WaitWatched(owner.On(c.lan)) }
 	return c
+}
+
+func (c *contender) killAll() {
+	c.controller.Kill()
+	for _, daemon := range c.daemons {
+		daemon.Kill()
+	}
 }
 
 // goal leaves out, for a rival, a goal that is Fairlead's.

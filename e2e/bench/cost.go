@@ -11,10 +11,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
 
+const memoryGoal = "0.8 times MetalLB's"
+
 func costScenarios(s settings) []scenario {
-	all := []scenario{{name: "idle/fairlead", alone: true, run: idleFairlead}}
+	all := []scenario{
+		{name: "idle/fairlead", alone: true, run: idleFairlead},
+		{name: "idle/floor", alone: true, run: idleFloor},
+		{name: "idle/cluster-ips", alone: true, run: clusterIPs},
+		{name: "idle/fast", alone: true, run: func(b *bench) {
+			c := fairlead(b, fastFailover)
+			c.name = "fast failover"
+			idle(b, c)
+		}},
+	}
 	if s.metalLB != "" {
 		all = append(all, scenario{name: "idle/metallb", alone: true, run: func(b *bench) {
 			c := metalLB(b)
@@ -27,8 +39,10 @@ func costScenarios(s settings) []scenario {
 
 func idleFairlead(b *bench) {
 	c := fairlead(b)
-	wire := c.LAN.Capture()
-	began, period := idle(b, c)
+	idle(b, c)
+	// A capture adds to the cost of sending a frame, so it comes afterwards.
+	wire, began, period := c.LAN.Capture(), time.Now(), b.soak/20
+	time.Sleep(period)
 	within := func(t time.Time) bool { return t.After(began) && t.Before(began.Add(period)) }
 	var leases, rest float64
 	for _, r := range c.API.Requests() {
@@ -43,14 +57,14 @@ func idleFairlead(b *bench) {
 	frames := len(wire.Frames(func(f lab.Frame) bool { return within(f.Time) }))
 	b.note("Idle: Fairlead's API writes", "", 1, "%.0f a minute to Leases, %.0f others",
 		leases/period.Minutes(), rest/period.Minutes())
-	b.note("Idle: ARP, NDP and ICMP on Fairlead's LAN", "", 1, "%.0f frames a second", float64(frames)/period.Seconds())
+	b.note("Idle: ARP, NDP and ICMP on Fairlead's LAN", "130", 1, "%.0f frames a second",
+		float64(frames)/period.Seconds())
 	wire.Stop()
 	pinned(b, c)
-	others(b, c)
 }
 
-// idle measures a contender that has ten Services and nothing to do. It returns when, and for how long.
-func idle(b *bench, c *contender) (began time.Time, period time.Duration) {
+// idle measures a contender that has ten Services and nothing to do.
+func idle(b *bench, c *contender) {
 	const services = 10
 	for i := range services - 1 {
 		c.Owner(c.Service(fmt.Sprint("web", i)))
@@ -64,19 +78,42 @@ func idle(b *bench, c *contender) (began time.Time, period time.Duration) {
 	for i, p := range processes {
 		before[i] = usageOf(b, p)
 	}
-	began = time.Now()
+	began := time.Now()
 	time.Sleep(b.soak / 10)
-	period = time.Since(began)
+	period := time.Since(began)
 	var memory, cpu []float64
 	for i, p := range processes {
 		after := usageOf(b, p)
 		memory, cpu = append(memory, after.mebibytes), append(cpu, 100*float64(after.cpu-before[i].cpu)/float64(period))
 	}
 	figure := fmt.Sprintf("Idle with %d Services on %d nodes: %s's ", services, len(c.Nodes), c.name)
-	b.note(figure+"controller", c.goal("50 MiB"), 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
-	b.note(figure+"busiest speaker", c.goal("50 MiB, 2%"), 1, "%.0f MiB, %.2f%% of a core",
-		slices.Max(memory[1:]), slices.Max(cpu[1:]))
-	return began, period
+	b.note(figure+"controller", c.goal(memoryGoal), 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
+	b.note(figure+"busiest speaker", c.goal(memoryGoal+", 1.25 times its CPU"), 1,
+		"%.0f MiB, %.2f%% of a core", slices.Max(memory[1:]), slices.Max(cpu[1:]))
+}
+
+// wakeArgument makes this program do nothing but wake up as often as a speaker probes.
+const wakeArgument = "only-wake"
+
+func onlyWake() {
+	for ticker := time.NewTicker(election.DefaultOptions().ProbeInterval); ; {
+		<-ticker.C
+	}
+}
+
+// idleFloor measures what the machine and Go's runtime charge for the wake-ups alone.
+func idleFloor(b *bench) {
+	self, err := os.Executable()
+	if err != nil {
+		b.Fatalf("%v", err)
+	}
+	p := fairlead(b).Control.Process("floor", self, wakeArgument)
+	p.Start()
+	time.Sleep(b.soak / 30)
+	before, period := usageOf(b, p), b.soak/10
+	time.Sleep(period)
+	b.note("Idle: floor, a Go program that only wakes up for each round of probes", "", 1, "%.2f%% of a core",
+		100*float64(usageOf(b, p).cpu-before.cpu)/float64(period))
 }
 
 // pinned times a Service from before the request that creates it, its EndpointSlice following, to the first answer for
@@ -94,12 +131,10 @@ func pinned(b *bench, c *contender) {
 	b.times("Pinned Service created, to its first ARP answer: "+c.name, c.goal("median 200 ms"), took)
 }
 
-// others measures what Services cost that are not LoadBalancers.
-func others(b *bench, c *contender) {
+// clusterIPs measures what Services cost that are not LoadBalancers.
+func clusterIPs(b *bench) {
 	const count = 5000
-	for _, node := range c.Nodes {
-		node.StopKubeProxy()
-	}
+	c := fairlead(b, lab.NoKubeProxy())
 	before := c.memory(b)
 	c.Batch("inner", corev1.ServiceTypeClusterIP, count)
 	after := c.memory(b)

@@ -24,8 +24,8 @@ func rivalScenarios(s settings) []scenario {
 				c.outages(powerOff, false, b.runs))
 		}},
 		scenario{name: "keepalived/tuned", run: func(b *bench) {
-			c := keepalived(b, 50*time.Millisecond, "version 3\nadvert_int 0.05")
-			b.times("Outage: owner powered off, 3 nodes, keepalived at 50 ms", "", c.outages(powerOff, false, b.runs))
+			c := keepalived(b, 60*time.Millisecond, "version 3\nadvert_int 0.06")
+			b.times("Outage: owner powered off, 3 nodes, keepalived at 60 ms", "", c.outages(powerOff, false, b.runs))
 		}},
 	)
 }

@@ -44,11 +44,15 @@ func scenarios(s settings) []scenario {
 		bgpScenarios(),
 		costScenarios(s),
 		scaleScenarios(s),
+		sharingScenarios(),
 		clusterScenarios(),
 	)
 }
 
 func main() {
+	if slices.Equal(os.Args[1:], []string{wakeArgument}) {
+		onlyWake()
+	}
 	var s settings
 	flag.IntVar(&s.runs, "runs", 20, "runs of each outage; slower scenarios make a half or a quarter as many")
 	flag.DurationVar(&s.soak, "soak", 10*time.Minute,
@@ -57,7 +61,7 @@ func main() {
 		"also measure the MetalLB in this `folder`, which has controller, speaker and crds/")
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "only", regexp.MustCompile(""), "run only the scenarios whose names match this `regexp`")
-	parallel := flag.Int("parallel", 5, "scenarios that may run side by side")
+	parallel := flag.Int("parallel", 3, "scenarios that may run side by side")
 	list := flag.Bool("list", false, "list the scenarios, and run none")
 	flag.Parse()
 

@@ -52,12 +52,16 @@ func outageScenarios() (all []scenario) {
 					opts = append(opts, lab.SecondLAN())
 				}
 				all = append(all, scenario{name: name, run: func(b *bench) {
-					b.times(figure, "median 300 ms, worst 500 ms", fairlead(b, opts...).outages(f, apiDown, b.runs))
+					b.times(figure, "median 200 ms, worst 300 ms", fairlead(b, opts...).outages(f, apiDown, b.runs))
 				}})
 			}
 		}
 	}
 	return append(all,
+		scenario{name: "outage/fast", run: func(b *bench) {
+			b.times("Outage: owner powered off, 3 nodes, fast failover", "median 50 ms",
+				fairlead(b, fastFailover).outages(powerOff, false, b.runs))
+		}},
 		scenario{name: "outage/no-icmp", run: outageWithoutICMP},
 		scenario{name: "outage/no-gateway", run: outageWithoutGateway},
 		scenario{name: "outage/isolated-nodes", run: outageOfIsolatedNodes},

@@ -15,20 +15,20 @@ import (
 
 // scaleGoals are the goals for one number of Services.
 type scaleGoals struct {
-	size                     int
-	answered, moved, speaker string
+	size                   int
+	answered, ready, moved string
 }
 
 func scaleScenarios(s settings) (all []scenario) {
 	installers := map[string]func(*bench) *contender{
 		"fairlead": func(b *bench) *contender {
-			return installedFairlead(lab.New(b, lab.NoKubeProxy(), lab.NoRoles()))
+			return installedFairlead(lab.New(b, lab.NoKubeProxy(), lab.NoAudit(), lab.NoRoles()))
 		},
 		"metallb": func(b *bench) *contender {
-			return installMetalLB(b, lab.New(b, lab.NoKubeProxy(), lab.NoInstall()))
+			return installMetalLB(b, lab.New(b, lab.NoKubeProxy(), lab.NoAudit(), lab.NoInstall()))
 		},
 	}
-	for _, goals := range []scaleGoals{{1000, "8 s", "1 s", "57 MiB"}, {10000, "2 times the floor", "3 s", "100 MiB"}} {
+	for _, goals := range []scaleGoals{{1000, "8 s", "", "1 s"}, {10000, "1.75 times the floor", "4 times", "3 s"}} {
 		for _, name := range []string{"fairlead", "metallb"} {
 			if name == "metallb" && s.metalLB == "" {
 				continue
@@ -55,13 +55,15 @@ type scaleRun struct {
 	protocol string
 	batch    *lab.Batch
 	progress *lab.Progress
+	// writesBefore is what writes returned before the start.
+	writesBefore float64
 }
 
 func newScaleRun(b *bench, c *contender, goals scaleGoals, protocol string) *scaleRun {
 	c.Widen()
 	c.Apply(lab.WidePool)
 	batch := c.Batch("web", corev1.ServiceTypeLoadBalancer, goals.size)
-	return &scaleRun{c, b, goals, protocol, batch, nil}
+	return &scaleRun{contender: c, b: b, goals: goals, protocol: protocol, batch: batch}
 }
 
 func (r *scaleRun) note(figure, goal, format string, args ...any) {
@@ -79,22 +81,19 @@ func (r *scaleRun) layer2() {
 	addresses, assigned := r.progress.WaitAssigned()
 	r.batch.Wait("addresses to be announced", func() int { return claims.Count(nil) })
 	answered := lastClaim(claims)
-	r.note("start, to all assigned", "2 times the floor", "%.1f s", assigned.Sub(began).Seconds())
+	r.note("start, to all assigned", "", "%.1f s", assigned.Sub(began).Seconds())
 	r.note("start, to all answered", r.goals.answered, "%.1f s", answered.Sub(began).Seconds())
 	r.settleAndCount(began)
 
 	r.answers(addresses)
 	r.failover(claims)
-	r.controller.Kill()
-	for _, daemon := range r.daemons {
-		daemon.Kill()
-	}
+	r.killAll()
 	r.progress.Stop()
 	r.floor("after")
 }
 
 func (r *scaleRun) begin() time.Time {
-	r.progress = r.batch.Follow()
+	r.progress, r.writesBefore = r.batch.Follow(), r.writes()
 	began := time.Now()
 	r.startAll()
 	return began
@@ -112,43 +111,29 @@ func lastClaim(claims *lab.Claims) (last time.Time) {
 // settleAndCount waits until all is written, and says what it took.
 func (r *scaleRun) settleAndCount(began time.Time) {
 	if r.name == fairleadName {
-		r.note("start, to all Ready", "", "%.1f s", r.progress.WaitReady().Sub(began).Seconds())
+		r.note("start, to all Ready", r.goals.ready, "%.1f s", r.progress.WaitReady().Sub(began).Seconds())
 	}
 	r.waitQuiet()
 	m := r.memory(r.b)
 	r.note("CPU time of all four processes", "", "%.0f s", r.cpu(r.b).Seconds())
-	goal := ""
+	r.note("resident memory, controller / largest speaker", memoryGoal, "%.0f / %.0f MiB", m.controller, m.speaker)
+	goal := "5"
 	if r.protocol == "layer 2" {
-		goal = "speaker " + r.goals.speaker
+		goal = "3"
 	}
-	r.note("resident memory, controller / largest speaker", goal, "%.0f / %.0f MiB", m.controller, m.speaker)
-	if r.name != fairleadName {
-		return // it runs as the administrator, whose requests are not logged
-	}
-	var own, shared float64
-	for _, r := range r.API.Requests() {
-		switch {
-		case !r.IsWrite() || r.Resource == "leases":
-		case strings.HasPrefix(r.Resource, "service") || r.Resource == "events":
-			own++
-		default:
-			shared++
-		}
-	}
-	if goal != "" {
-		goal = "5"
-	}
-	r.note("API writes for each Service", goal, "%.2f, and %.0f in all to pools and Speakers",
-		own/float64(r.goals.size), shared)
+	r.note("API writes for each Service", goal, "%.2f", (r.writes()-r.writesBefore)/float64(r.goals.size))
 }
 
+// writes counts those of every kind but Leases, which are renewed whatever else happens.
+func (r *scaleRun) writes() float64 { return r.API.Writes("") - r.API.Writes(`resource="leases"`) }
+
 // waitQuiet waits until the API server has stored nothing but Leases for a while.
-func (r *scaleRun) waitQuiet() {
+func (c *contender) waitQuiet() {
 	const period, leaseWrites = 2 * time.Second, 8
-	r.WaitUpTo(time.Hour, "the writes to end", func() error {
-		before := r.API.Revision()
+	c.WaitUpTo(time.Hour, "the writes to end", func() error {
+		before := c.API.Revision()
 		time.Sleep(period)
-		if writes := r.API.Revision() - before; writes > leaseWrites {
+		if writes := c.API.Revision() - before; writes > leaseWrites {
 			return fmt.Errorf("there were %d in %v", writes, period)
 		}
 		return nil
@@ -176,7 +161,8 @@ func (r *scaleRun) answers(addresses []netip.Addr) {
 	report("ARP answer", "below MetalLB's", asked, r.LAN.TimeAnswers(pick(asked), pause))
 	report("floor, the kernel's ARP answer for its own address", "", asked,
 		r.LAN.TimeAnswers(slices.Repeat([]netip.Addr{r.Nodes[0].IPv4}, asked), pause))
-	r.note(fmt.Sprintf("burst of %d ARP requests", burst), "all", "%d answered", r.LAN.Burst(pick(burst)))
+	r.note(fmt.Sprintf("burst of %d ARP requests", burst), "all", "%d answered, with net.core.rmem_max at %s",
+		r.LAN.Burst(pick(burst)), strings.TrimSpace(r.Nodes[0].Run("sysctl", "-n", "net.core.rmem_max")))
 
 	// A Node's labels can bear on every address, so each change has them all looked at again.
 	var took []time.Duration

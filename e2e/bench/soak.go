@@ -25,7 +25,24 @@ func soakScenarios() []scenario {
 				time.Sleep(b.soak / 10)
 			})
 		}},
+		{name: "soak/fast", alone: true, run: fastUnderLoadAndLoss},
 	}
+}
+
+// fastUnderLoadAndLoss shows what the false moves of the fastest documented setting cost.
+func fastUnderLoadAndLoss(b *bench) {
+	const percent = 5
+	c := fairlead(b, fastFailover)
+	owner := c.settle()
+	connections, wire := c.Client.Dial(c.web), c.LAN.Capture()
+	stopLoad, stopLoss := c.Saturate(), c.LAN.Lose(percent)
+	time.Sleep(b.soak)
+	stopLoad()
+	stopLoss()
+	wire.Stop()
+	b.note(fmt.Sprintf("Harm: fast failover, every core saturated and %d%% of frames lost for %v", percent, b.soak),
+		"none broken", 1, "%d of %d connections broken, %d moves",
+		len(connections.Broken()), connections.Count(), moves(wire, c.web, owner))
 }
 
 func endure(b *bench, name string, event func(*contender)) {

@@ -67,11 +67,13 @@ func (l *Lab) startCluster() {
 		"--service-account-issuer=lab", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		"--token-auth-file="+l.WriteFile("tokens.csv", adminToken+",admin,admin,system:masters\n"),
 		"--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16,fd96::/112",
-		"--audit-policy-file="+l.WriteFile("audit.yaml", auditPolicy), "--audit-log-path="+a.auditLog,
-		"--audit-log-maxsize=0",
 		"--runtime-config="+unusedAPIs,
 		"--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
 		"--enable-priority-and-fairness=false", "--endpoint-reconciler-type=none", "--profiling=false")
+	if !l.options.noAudit {
+		a.process.Command = append(a.process.Command, "--audit-policy-file="+l.WriteFile("audit.yaml", auditPolicy),
+			"--audit-log-path="+a.auditLog, "--audit-log-maxsize=0")
+	}
 	// OpenShift has this plugin on. Under it the first release cannot renew a speaker's Lease.
 	if l.Build.Binary == Checkout().Binary {
 		a.process.Command = append(a.process.Command, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")

@@ -45,8 +45,8 @@ type Batch struct {
 
 const batchLabel = "batch"
 
-// Batch creates Services of a type, named by a prefix and a number.
-func (l *Lab) Batch(prefix string, kind corev1.ServiceType, size int) *Batch {
+// Batch creates Services of a type, named by a prefix and a number. Edits get each one's number and draft.
+func (l *Lab) Batch(prefix string, kind corev1.ServiceType, size int, edits ...func(int, *corev1.Service)) *Batch {
 	l.t.Helper()
 	c := &Batch{Size: size, lab: l, prefix: prefix}
 	endpoint := l.endpoint(Ready(nil), corev1.IPv4Protocol)
@@ -60,6 +60,9 @@ func (l *Lab) Batch(prefix string, kind corev1.ServiceType, size int) *Batch {
 		}
 		if kind == corev1.ServiceTypeLoadBalancer {
 			service.Spec.AllocateLoadBalancerNodePorts = new(false)
+		}
+		for _, edit := range edits {
+			edit(i, service)
 		}
 		_, err := l.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(ctx, service, metav1.CreateOptions{})
 		if err != nil {

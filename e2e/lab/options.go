@@ -9,7 +9,7 @@ type options struct {
 	namespace                                                 string
 	speakerFlags                                              []string
 	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
-	alone                                                     bool
+	alone, noAudit                                            bool
 }
 
 // Nodes sets the number of nodes, which may be 0.
@@ -48,6 +48,9 @@ func LongLeases() Option { return SpeakerFlags("--lease-duration=30m") }
 
 // ExpectDenials keeps the lab out of the suite's audit, for a story that changes the roles' permissions.
 func ExpectDenials() Option { return func(o *options) { o.expectDenials = true } }
+
+// NoAudit turns the audit log off. It slows the roles' requests and not the administrator's, which skews a comparison.
+func NoAudit() Option { return func(o *options) { o.noAudit = true } }
 
 // Alone makes the lab wait until no other of the suite runs, for a story that loads the whole machine.
 func Alone() Option { return func(o *options) { o.alone = true } }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -26,6 +27,26 @@ func (r *Role) Scrape() (Scrape, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseScrape(text)
+}
+
+// Writes counts the requests to change objects that the API server has had from anyone, among those whose series in its
+// metrics has a part, such as resource="events".
+func (a *APIServer) Writes(part string) (count float64) {
+	a.lab.t.Helper()
+	text, err := a.lab.Kube.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(context.Background())
+	a.lab.must(err)
+	scrape, err := parseScrape(string(text))
+	a.lab.must(err)
+	for _, verb := range []string{"POST", "PUT", "PATCH", "APPLY", "DELETE"} {
+		for _, series := range scrape.Matching("apiserver_request_total{", part, `verb="`+verb+`"`) {
+			count += scrape[series]
+		}
+	}
+	return count
+}
+
+func parseScrape(text string) (Scrape, error) {
 	decoder := expfmt.SampleDecoder{
 		Dec:  expfmt.NewDecoder(strings.NewReader(text), expfmt.NewFormat(expfmt.TypeTextPlain)),
 		Opts: &expfmt.DecodeOptions{},
