@@ -5,6 +5,9 @@ FUZZTIME ?= 2m
 # The packages that start goroutines.
 CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go \w|\.Go\b' ./internal)))
 
+# With no optimization and no debug information, the second build of everything takes far less time.
+QUICK_RACE = -race -gcflags='all=-N -l -dwarf=false'
+
 SOAK = $(GO_TEST) -count=1 -timeout 0 -run '^TestSlowSoak$$' -v ./e2e/scenarios/soak \
   -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
 
@@ -14,11 +17,11 @@ soak: ## Run faults and churn in the lab for DURATION (5m); SEED= repeats a run,
 	$(SOAK) -soak.duration=$(DURATION)
 
 race-unit: ## Run the race detector on the packages that start goroutines (needs a C compiler)
-	$(WITH_TOOLS) CGO_ENABLED=1 $(GO_TEST) -race $(CONCURRENT)
+	$(WITH_TOOLS) CGO_ENABLED=1 $(GO_TEST) $(QUICK_RACE) $(CONCURRENT)
 
 # This fills the build cache for race-unit, and links and runs nothing.
 race-compile:
-	CGO_ENABLED=1 go list -race -export -deps -test $(CONCURRENT) >/dev/null
+	CGO_ENABLED=1 go list $(QUICK_RACE) -export -deps -test $(CONCURRENT) >/dev/null
 
 race: race-unit ## Also run it on the roles, through each of the soak's faults
 	CGO_ENABLED=1 go build -race -o bin/race/fairlead ./cmd/fairlead

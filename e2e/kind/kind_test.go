@@ -7,11 +7,19 @@ import (
 	"time"
 )
 
-func TestOnKind(t *testing.T) {
+func TestSlowOnKind(t *testing.T) {
 	c := newCluster(t)
 	c.tell(t, story{"the playbook loads the image and installs", playbookInstalls})
 	c.loadImage()
 	c.tell(t, story{"a release installs from a registry by Helm and by its manifest", releaseInstalls})
+	c.tell(t, story{"replace-metallb.yaml applies server-side too", replacementAppliesServerSide})
+	c.tell(t, story{"migrate replaces a manifest install", migrateReplacesManifest})
+	c.tell(t, story{"migrate replaces a Helm install, in two goes", migrateReplacesHelm})
+}
+
+func TestOnKind(t *testing.T) {
+	c := newCluster(t)
+	c.loadImage()
 	c.tell(t, story{"--pool auto serves with no address chosen", autoPoolServes})
 	c.tell(t,
 		story{"both roles ride out bad tokens and API errors", rolesRideOutErrors},
@@ -20,9 +28,6 @@ func TestOnKind(t *testing.T) {
 	c.tell(t,
 		story{"replace-metallb.yaml applies over MetalLB", replacementAppliesOverMetalLB},
 		story{"other installers' waits pass after an upgrade", waitsPassAfterUpgrade})
-	c.tell(t, story{"it applies server-side too", replacementAppliesServerSide})
-	c.tell(t, story{"migrate replaces a manifest install", migrateReplacesManifest})
-	c.tell(t, story{"migrate replaces a Helm install, in two goes", migrateReplacesHelm})
 	c.tell(t,
 		story{"a pool is accepted at once, with no pod in reach", poolIsAcceptedAtOnce},
 		story{"the Local policy keeps the client's address", localPolicyKeepsClient},
