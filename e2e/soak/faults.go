@@ -52,6 +52,7 @@ func faults() []fault {
 		{name: "node: no broadcasts", begin: (*soak).dropBroadcasts, breaks: true},
 		{name: "node: one kind forbidden", begin: (*soak).forbidOneKind, breaks: true},
 		{name: "node: dead behind an ARP cache", begin: (*soak).dieBehindARPCache, breaks: true},
+		{name: "node: dead with a Service on its own address", begin: (*soak).dieWithOwnAddress, breaks: true},
 	}
 }
 

@@ -125,3 +125,22 @@ func (s *soak) dieBehindARPCache() (undo func()) {
 		node.PlugCable()
 	}
 }
+
+// dieWithOwnAddress cuts off a node whose own address a Service has. That address cannot move, so the Service must stop
+// being Ready.
+func (s *soak) dieWithOwnAddress() (undo func()) {
+	node, _ := s.anchorOwner()
+	config := lab.L2Pool("own", node.IPv4.String()+"/32") + lab.L2Advertisement("own", "ipAddressPools: [own]")
+	s.Apply(config)
+	own := s.Service("own", lab.IPv4Only(), lab.FromPool("own"))
+	own.WaitReady()
+	node.PullCable()
+	own.WaitCondition("NodeDown", node.Name)
+	s.waitAnchorsLeave(node)
+	return func() {
+		node.PlugCable()
+		own.WaitReady()
+		own.Delete()
+		s.Delete(config)
+	}
+}

@@ -32,6 +32,7 @@ func TestRolesFollowAnAwkwardCluster(t *testing.T) {
 	l.Story(t, "an address is answered while its pool is renamed", c.poolIsRenamed)
 	l.Story(t, "a stranded address is answered once its advertisement is back", c.poolIsEditedUnadvertised)
 	l.Story(t, "an error in one node's peer makes only that node's state Invalid", c.peerIsBroken)
+	l.Story(t, "restarted speakers serve although a CRD is missing", c.crdIsMissing)
 }
 
 type awkwardCluster struct {
@@ -107,6 +108,17 @@ func (c awkwardCluster) listIsForbidden(*testing.T) {
 	c.setSpeakerVerbs("list, watch")
 	c.web.WaitReady()
 	c.WaitPrints("fairlead status", 0, "birch Running", "cedar Running")
+}
+
+func (c awkwardCluster) crdIsMissing(*testing.T) {
+	c.Kubectl("delete", "customresourcedefinition", "bfdprofiles.metallb.io")
+	for _, node := range c.Nodes {
+		node.Speaker.Stop()
+		node.Speaker.Start()
+	}
+	late := c.Service("late")
+	c.Owner(late)
+	c.Client.Fetch(late)
 }
 
 func (c awkwardCluster) statusIsDropped(*testing.T) {

@@ -228,6 +228,9 @@ func TestChartOptions(t *testing.T) {
 		"speaker: {tolerations: [{key: edge}]}": {
 			[][3]string{{speaker, pod + ".tolerations[*].key", "edge"}}, "control-plane nodes get no speaker",
 		},
+		"speaker: {fastFailover: true}": {rows: [][3]string{
+			{speaker, container + ".args[-2:]", "--probe-interval=12ms --probe-retry-interval=6ms"},
+		}},
 		"speaker: {resources: {limits: {cpu: 100m}}}": {warning: "throttling"},
 		"tls: {speakerMetricsTLSSecret: speakers}":    {warning: "metrics are plain HTTP"},
 		"configInline: {address-pools: [{name: a}]}":  {warning: "fairlead convert"},
