@@ -89,6 +89,9 @@ func newSpeaker(options Options, log *slog.Logger, seams seams) *speaker {
 
 // Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
+	if err := shortenTimeSlices(); err != nil {
+		log.Debug("could not shorten the time slices", "error", err)
+	}
 	node := options.Election.Node
 	m := mirror.ForSpeaker(client, options.LBClass, node)
 	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
