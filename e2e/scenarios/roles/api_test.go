@@ -32,7 +32,7 @@ func TestRolesFollowAnAwkwardCluster(t *testing.T) {
 	l.Story(t, "an address is answered while its pool is renamed", c.poolIsRenamed)
 	l.Story(t, "a stranded address is answered once its advertisement is back", c.poolIsEditedUnadvertised)
 	l.Story(t, "an error in one node's peer makes only that node's state Invalid", c.peerIsBroken)
-	l.Story(t, "restarted speakers serve although a CRD is missing", c.crdIsMissing)
+	l.Story(t, "speakers that restart while a CRD is missing are not counted as running", c.crdIsMissing)
 }
 
 type awkwardCluster struct {
@@ -116,9 +116,12 @@ func (c awkwardCluster) crdIsMissing(*testing.T) {
 		node.Speaker.Stop()
 		node.Speaker.Start()
 	}
-	late := c.Service("late")
-	c.Owner(late)
-	c.Client.Fetch(late)
+	c.web.WaitCondition("NoSpeaker")
+	c.Nodes[0].Speaker.WaitLog("missing CRD", "bfdprofiles.metallb.io")
+
+	c.Shell("fairlead manifests --crds | kubectl apply -f -")
+	c.web.WaitReady()
+	c.Client.Fetch(c.web)
 }
 
 func (c awkwardCluster) statusIsDropped(*testing.T) {
