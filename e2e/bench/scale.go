@@ -166,12 +166,12 @@ func (r *scaleRun) answers(addresses []netip.Addr) {
 
 	// A Node's labels can bear on every address, so each change has them all looked at again.
 	var took []time.Duration
-	const resyncs = 10
+	const resyncs, askedInEach = 50, 100
 	for i := range resyncs {
 		r.Nodes[0].Label("resync", fmt.Sprint(i))
-		took = append(took, r.LAN.TimeAnswers(pick(asked/resyncs), pause/4)...)
+		took = append(took, r.LAN.TimeAnswers(pick(askedInEach), pause/4)...)
 	}
-	report("ARP answer during full resyncs", "below MetalLB's", asked, took)
+	report("ARP answer during full resyncs", "below MetalLB's", resyncs*askedInEach, took)
 	r.waitQuiet()
 }
 

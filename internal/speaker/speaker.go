@@ -43,8 +43,9 @@ const (
 	refreshInterval = 500 * time.Millisecond
 	// linger is how long a stopping speaker goes on answering after it has marked its Lease, so that others stand in.
 	linger = 500 * time.Millisecond
-	// workSlice bounds one stretch of planning, so that probes keep their pace during a pass over all addresses.
-	workSlice = 5 * time.Millisecond
+	// A pass over all addresses plans for workSlice and then rests, so that probes keep their pace and answers find a
+	// free core.
+	workSlice, workRest = 250 * time.Microsecond, time.Millisecond
 )
 
 type speaker struct {
@@ -190,7 +191,7 @@ func (s *speaker) step() time.Time {
 	}
 	s.displaced = nil
 	if len(s.pending) > 0 {
-		return time.Now()
+		return time.Now().Add(workRest)
 	}
 	if !s.routerStarted {
 		s.routerStarted = true
