@@ -228,8 +228,22 @@ func TestSharersHaveOneLease(t *testing.T) {
 	w.remove("a")
 	w.after(time.Hour, "b=10.0.0.100 c=10.0.0.100")
 	w.apply("a")
-	w.after(soon, "a=10.0.0.103 b=10.0.0.100 c=10.0.0.100")
+	w.after(soon, "a=10.0.0.101 b=10.0.0.100 c=10.0.0.100")
 	w.serverHas(2)
+}
+
+func TestSharersWaitForTheLeaseOfTheFirst(t *testing.T) {
+	for _, pool := range []string{"dhcp", "dhcp:max=1"} {
+		w := newWorld(t, pool)
+		w.down = true
+		w.apply("a", config.SharingAnnotation, "key")
+		w.apply("b", config.SharingAnnotation, "key")
+		if w.after(time.Minute, "a=NoDHCPOffer b=NoDHCPOffer"); len(w.cfg.Leases) != 1 {
+			t.Fatalf("they ask for %+v", w.cfg.Leases)
+		}
+		w.down, w.reserved[w.cfg.Leases[0].MAC] = false, netip.MustParseAddr("10.0.0.7")
+		w.after(2*time.Minute, "a=10.0.0.7 b=10.0.0.7")
+	}
 }
 
 func TestAPinIsAskedOfTheServer(t *testing.T) {

@@ -32,6 +32,9 @@ func (a *Allocator) LeaseRequests() []v1alpha1.DHCPLease {
 		}
 		lease := a.leaseFor(p, s)
 		if lease.MAC == "" {
+			if slices.ContainsFunc(requests, func(l v1alpha1.DHCPLease) bool { return a.willJoin(p, s, l) }) {
+				continue
+			}
 			// A lease whose address is still in the status may have the MAC that this one is to have.
 			if slices.ContainsFunc(s.claims, a.isLeased) || len(p.leases)+added[p] >= p.LeaseLimit() {
 				continue
@@ -99,20 +102,35 @@ func (a *Allocator) hasRoom(p *pool, s *serviceState) bool {
 	return len(p.leases) < p.LeaseLimit() || a.leaseFor(p, s).MAC != ""
 }
 
-// leaseFor returns a Service's lease in a pool, or else a request for one. A lease that it has left to the Services
-// with which it shared the address is its own no longer.
+// leaseFor returns a Service's lease in a pool, or one that it will join, or else a request for one. A lease that it
+// has left to the Services with which it shared the address is its own no longer.
 func (a *Allocator) leaseFor(p *pool, s *serviceState) v1alpha1.DHCPLease {
 	for _, lease := range p.leases {
 		if isFor(lease, s) && lease.Pin == pinOf(s) && a.sharingRefusal(s, lease.Address, everyHolder) == nil {
 			return lease
 		}
 	}
+	for _, lease := range p.leases {
+		if a.willJoin(p, s, lease) {
+			return lease
+		}
+	}
 	return v1alpha1.DHCPLease{Namespace: s.Key.Namespace, Service: s.Key.Name, Pool: p.Name, Pin: pinOf(s)}
 }
 
-func isFor(lease v1alpha1.DHCPLease, s *serviceState) bool {
-	return view.Key{Namespace: lease.Namespace, Name: lease.Service} == s.Key
+// willJoin reports whether a lease is yet to be granted, to a Service whose address this one can then share. With a
+// lease each, they would take whichever came first, and pass over a reservation for the other.
+func (a *Allocator) willJoin(p *pool, s *serviceState, lease v1alpha1.DHCPLease) bool {
+	other := a.services[serviceOf(lease)]
+	return other != nil && other != s && lease.Pool == p.Name && !lease.Address.IsValid() && lease.Pin == pinOf(s) &&
+		cannotShare(s, other, lease.Address) == nil
 }
+
+func serviceOf(lease v1alpha1.DHCPLease) view.Key {
+	return view.Key{Namespace: lease.Namespace, Name: lease.Service}
+}
+
+func isFor(lease v1alpha1.DHCPLease, s *serviceState) bool { return serviceOf(lease) == s.Key }
 
 func (p *pool) leasedForOther(addr netip.Addr, s *serviceState) bool {
 	return slices.ContainsFunc(p.leases, func(l v1alpha1.DHCPLease) bool { return l.Address == addr && !isFor(l, s) })
