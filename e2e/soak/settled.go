@@ -156,6 +156,7 @@ func (s snapshot) checkServices() (err error) {
 		announced := len(addrs) > 0 && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
 			return s.eligibleFor(addr) == nil
 		})
+		served := announced && s.eligible(service) != nil
 		var wrong string
 		switch {
 		case slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !slices.Contains(wanted(service), addr) }):
@@ -166,7 +167,7 @@ func (s snapshot) checkServices() (err error) {
 			}
 		case len(addrs) != len(service.Spec.IPFamilies) && (len(addrs) > 0 || s.servable(service)):
 			wrong = "lacks an address"
-		case ready == nil || (ready.Status == metav1.ConditionTrue) != announced || ready.Reason == "Announcing":
+		case ready == nil || (ready.Status == metav1.ConditionTrue) != served || ready.Reason == "Announcing":
 			wrong = "has the wrong condition"
 		case announced && service.Annotations[v1alpha1.ProvisionalAnnotation] != "":
 			wrong = "is announced, but still provisional"

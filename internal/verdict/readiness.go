@@ -57,6 +57,10 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 	}
 	for _, addr := range v.Assignment.Addresses {
 		a := e.evaluateAddress(key, addr, e.place(addr, placements), v.Assignment)
+		// An address can be announced for a Service that shares it, or by another program.
+		if a.ready && e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
+			a.ready, a.why = false, noEndpoint(addr)
+		}
 		if a.confirmed {
 			e.allocator.Announced(key, addr)
 		}
@@ -93,15 +97,16 @@ func allReady(addresses []reason.Why) reason.Why {
 	return reason.Why{Reason: addresses[0].Reason, Detail: strings.Join(details, ", and ")}
 }
 
-// evaluateUnannounced gives the verdict on an address that something else announces. Only its endpoints can be seen.
-func (e *Evaluator) evaluateUnannounced(key view.Key, addr netip.Addr, pool *config.Pool) addressVerdict {
-	if e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
-		return addressVerdict{confirmed: true, why: reason.Why{
-			Reason: placement.NoEndpoints,
-			Detail: fmt.Sprintf("%s is allocated, but the Service has no ready endpoint", addr),
-			Fix:    "check that its selector matches a pod that is ready",
-		}}
+func noEndpoint(addr netip.Addr) reason.Why {
+	return reason.Why{
+		Reason: placement.NoEndpoints,
+		Detail: fmt.Sprintf("%s is allocated, but the Service has no ready %s endpoint", addr, view.FamilyOf(addr)),
+		Fix:    "check that its selector matches a pod that is ready",
 	}
+}
+
+// onlyAllocated is the verdict on an address that something else announces.
+func onlyAllocated(addr netip.Addr, pool *config.Pool) addressVerdict {
 	return addressVerdict{ready: true, confirmed: true, why: reason.Why{
 		Reason: Allocated,
 		Detail: fmt.Sprintf("%s is allocated, and pool %q leaves announcing it to another program", addr, pool.Name),
@@ -114,7 +119,7 @@ func (e *Evaluator) evaluateAddress(
 	key view.Key, addr netip.Addr, where placed, assignment ipam.Assignment,
 ) addressVerdict {
 	if pool := e.cluster.Config.AnnouncingPool(addr); pool != nil && pool.AllocationOnly {
-		return e.evaluateUnannounced(key, addr, pool)
+		return onlyAllocated(addr, pool)
 	}
 	var l2Problem, bgpProblem, problem *reason.Why
 	if where.l2.Advertised {

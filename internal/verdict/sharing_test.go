@@ -12,7 +12,7 @@ import (
 // sharers is a world in which the Services web and mail share an address, under the Local policy.
 type sharers struct {
 	*world
-	// podOn has the node of each Service's pod.
+	// podOn has the node of each Service's pod, if it has one.
 	podOn map[string]string
 }
 
@@ -25,6 +25,9 @@ func (s sharers) Record(key view.Key) *view.ServiceRecord {
 }
 
 func (s sharers) Endpoints(key view.Key, _ view.Family) view.Endpoints {
+	if s.podOn[key.Name] == "" {
+		return view.Endpoints{}
+	}
 	return view.Endpoints{Best: view.Ready, ByNode: map[string]view.Health{s.podOn[key.Name]: view.Ready}}
 }
 
@@ -49,4 +52,7 @@ func TestAChangeReachesOtherHoldersOnlyIfItMovesTheirAddress(t *testing.T) {
 	expect(Changes{Services: []view.Key{web}}, "mail NoLocalEndpoint", "web NoLocalEndpoint")
 	s.podOn["web"] = "birch"
 	expect(Changes{Services: []view.Key{web}}, "mail Announced", "web Announced")
+	// The address stays announced for mail, and web's clients get nowhere.
+	delete(s.podOn, "web")
+	expect(Changes{Services: []view.Key{web}}, "web NoEndpoints")
 }
