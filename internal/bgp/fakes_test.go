@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,6 +24,8 @@ type fixture struct {
 	peer   *peer
 	cancel context.CancelFunc
 
+	// mu guards the fakes against a session that a timer wakes. The test holds it, except while it waits.
+	mu     sync.Mutex
 	engine fakeEngine
 	paths  fakePaths
 	bfd    *fakeBFD
@@ -46,8 +49,10 @@ func externalPeer() config.Peer {
 func withSession(t *testing.T, settings config.Peer, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, peer: newPeer(peerConfig{settings: settings}, newSignal()), paths: fakePaths{path: onLink}}
-		f.engine = fakeEngine{f: f, changed: newSignal()}
+		f := &fixture{t: t, peer: newPeer(peerConfig{settings: settings}, newSignal())}
+		f.engine, f.paths = fakeEngine{f: f, changed: newSignal()}, fakePaths{f: f, path: onLink}
+		f.mu.Lock()
+		defer f.mu.Unlock()
 		test(f)
 	})
 }
@@ -69,15 +74,17 @@ func (f *fixture) start() {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	f.cancel = cancel
 	go newSession("birch", f.peer, slog.New(slog.DiscardHandler), &f.engine, &f.paths, f.openBFD).run(ctx)
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) stop() {
 	f.cancel()
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) wait(d time.Duration) {
+	f.mu.Unlock()
+	defer f.mu.Lock()
 	time.Sleep(d)
 	synctest.Wait()
 }
@@ -86,23 +93,23 @@ func (f *fixture) configure(edit func(*peerConfig)) {
 	c := f.peer.currentConfig()
 	edit(&c)
 	f.peer.setConfig(c)
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) addRoute(prefix string, ad *config.BGPAdvertisement) {
 	f.peer.table.add(netip.MustParsePrefix(prefix), ad)
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) removeRoute(prefix string, ad *config.BGPAdvertisement) {
 	f.peer.table.remove(netip.MustParsePrefix(prefix), ad)
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) engineReports(status gobgp.Status) {
 	f.engine.status = status
 	f.engine.changed.raise()
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) establish() {
@@ -117,10 +124,12 @@ func (f *fixture) engineFails(failure gobgp.Failure) {
 func (f *fixture) bfdReports(status bfd.Status) {
 	f.bfd.status = status
 	f.peer.wake.raise()
-	synctest.Wait()
+	f.wait(0)
 }
 
 func (f *fixture) record(format string, args ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.calls = append(f.calls, fmt.Sprintf(format, args...))
 }
 
@@ -196,15 +205,21 @@ func (e *fakeEngine) Status() (gobgp.Status, error) {
 }
 
 type fakePaths struct {
+	f           *fixture
 	path        path
 	err         error
 	noNeighbour bool
 }
 
-func (p *fakePaths) find(params, path) (path, error) { return p.path, p.err }
-func (p *fakePaths) routerDiscovered() bool          { return false }
-func (p *fakePaths) neighbourMissing(path) bool      { return p.noNeighbour }
-func (p *fakePaths) stopDiscovery()                  {}
+func (p *fakePaths) find(params, path) (path, error) {
+	p.f.mu.Lock()
+	defer p.f.mu.Unlock()
+	return p.path, p.err
+}
+
+func (p *fakePaths) routerDiscovered() bool     { return false }
+func (p *fakePaths) neighbourMissing(path) bool { return p.noNeighbour }
+func (p *fakePaths) stopDiscovery()             {}
 
 type fakeBFD struct {
 	f      *fixture
@@ -212,8 +227,11 @@ type fakeBFD struct {
 }
 
 func (f *fixture) openBFD(_ bfd.Path, profile bfd.Profile) (bfdSession, error) {
-	if f.bfdOpenErr != nil {
-		return nil, f.bfdOpenErr
+	f.mu.Lock()
+	err := f.bfdOpenErr
+	f.mu.Unlock()
+	if err != nil {
+		return nil, err
 	}
 	f.bfd = &fakeBFD{f: f, status: bfd.Status{State: bfd.Down}}
 	f.bfd.SetProfile(profile)

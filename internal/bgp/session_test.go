@@ -167,6 +167,7 @@ func TestUnansweredDialIsExplainedFromTheNodesTables(t *testing.T) {
 		"is off-link, behind gateway 10.77.0.5": {path: routed},
 	} {
 		withSession(t, externalPeer(), func(f *fixture) {
+			paths.f = f
 			f.paths = paths
 			f.start()
 			f.engineFails(gobgp.Failure{Message: "timed out", Unanswered: true})

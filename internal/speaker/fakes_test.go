@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,12 +22,20 @@ import (
 )
 
 // Each fake embeds its interface, so that it needs only the methods that the tests reach. A test touches a fake only
-// after synctest.Wait, while the loop is blocked.
+// while it holds the journal's lock.
 
 // journal is what the speaker has done, in order.
-type journal []string
+type journal struct {
+	// mu guards all the fakes against a loop that a timer wakes. The test holds it, except while it lets time pass.
+	mu      sync.Mutex
+	entries []string
+}
 
-func (j *journal) add(format string, args ...any) { *j = append(*j, fmt.Sprintf(format, args...)) }
+func (j *journal) add(format string, args ...any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, fmt.Sprintf(format, args...))
+}
 
 type fakeMirror struct {
 	changed  chan struct{}
@@ -59,6 +68,8 @@ type fakeReports struct {
 }
 
 func (r *fakeReports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.SpeakerDetails) {
+	r.journal.mu.Lock()
+	defer r.journal.mu.Unlock()
 	r.status, r.details = status, details
 }
 
@@ -95,6 +106,8 @@ func (w *fakeWire) Echoes() []layer2.Heard      { return nil }
 func (w *fakeWire) SetNodes([]*view.Node)       {}
 
 func (w *fakeWire) SetLinks(usable []layer2.Interface) (open []view.Link, failed []error) {
+	w.journal.mu.Lock()
+	defer w.journal.mu.Unlock()
 	if w.failure != nil {
 		return nil, []error{w.failure}
 	}
@@ -141,7 +154,12 @@ type fakeTable struct {
 	announced map[netip.Addr][]view.Port
 }
 
-func (t *fakeTable) Unavailable() *reason.Why                        { return t.off }
+func (t *fakeTable) Unavailable() *reason.Why {
+	t.journal.mu.Lock()
+	defer t.journal.mu.Unlock()
+	return t.off
+}
+
 func (t *fakeTable) Inherited() []handover.Route                     { return nil }
 func (t *fakeTable) SetSelf([]netip.Addr)                            {}
 func (t *fakeTable) SetAnnounced(addr netip.Addr, ports []view.Port) { t.announced[addr] = ports }

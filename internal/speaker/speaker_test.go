@@ -69,6 +69,8 @@ func withRig(t *testing.T, story func(*rig)) {
 		go s.loop(t.Context(), r.interfaces)
 		r.interfaces <- []layer2.Interface{card(lanLink(11))}
 		synctest.Wait()
+		r.journal.mu.Lock()
+		defer r.journal.mu.Unlock()
 		story(r)
 	})
 }
@@ -81,18 +83,21 @@ func (r *rig) service(name, addr string) view.Key {
 
 // sync tells the speaker that the mirror has changed, and lets it settle.
 func (r *rig) sync() {
+	r.pass(0)
 	r.mirror.changed <- struct{}{}
 	r.pass(10 * time.Second)
 }
 
 func (r *rig) pass(d time.Duration) {
+	r.journal.mu.Unlock()
+	defer r.journal.mu.Lock()
 	time.Sleep(d)
 	synctest.Wait()
 }
 
 // first returns the place of the first entry in the journal that begins with a text, or -1.
 func (r *rig) first(text string) int {
-	return slices.IndexFunc(r.journal, func(entry string) bool { return strings.HasPrefix(entry, text) })
+	return slices.IndexFunc(r.journal.entries, func(entry string) bool { return strings.HasPrefix(entry, text) })
 }
 
 // did fails unless the speaker has done all these things, and began them in this order.
@@ -102,7 +107,7 @@ func (r *rig) did(texts ...string) {
 	for _, text := range texts {
 		at := r.first(text)
 		if at <= last {
-			r.Fatalf("%q is missing or out of order in:\n%s", text, strings.Join(r.journal, "\n"))
+			r.Fatalf("%q is missing or out of order in:\n%s", text, strings.Join(r.journal.entries, "\n"))
 		}
 		last = at
 	}
@@ -111,7 +116,7 @@ func (r *rig) did(texts ...string) {
 func (r *rig) didNot(text string) {
 	r.Helper()
 	if at := r.first(text); at >= 0 {
-		r.Fatalf("the speaker did this: %s", r.journal[at])
+		r.Fatalf("the speaker did this: %s", r.journal.entries[at])
 	}
 }
 
@@ -135,7 +140,7 @@ func TestAddressIsAnsweredThenAnnouncedThenReportedAndLaterWithdrawn(t *testing.
 		if got := r.reports.status.Links[0].Announced; !slices.Equal(got, []string{"10.77.0.200"}) {
 			r.Errorf("the Speaker lists %v", got)
 		}
-		r.journal, r.mirror.services[web] = nil, nil
+		r.journal.entries, r.mirror.services[web] = nil, nil
 		r.sync()
 		r.did("forget 10.77.0.200", "report web [] []")
 		r.didNot("announce")
@@ -176,7 +181,7 @@ func TestEveryHolderOfASharedAddressGetsOneEvent(t *testing.T) {
 		r.sync()
 		r.did("event web")
 		r.did("event dns")
-		r.journal = nil
+		r.journal.entries = nil
 		r.sync()
 		r.didNot("event")
 	})
