@@ -107,6 +107,20 @@ func TestNodeThatDoesNotServe(t *testing.T) {
 		})
 	})
 
+	l.Story(t, "kube-proxy is gone, and the owner's own connections get through another node", func(*testing.T) {
+		leaves(func(owner *lab.Node) func() {
+			for _, addr := range addresses {
+				owner.IP("neighbour replace %s dev eth0 lladdr %s nud stale", addr, owner.Others()[0].MAC)
+			}
+			owner.StopKubeProxy()
+			owner.DeleteKubeProxyRules()
+			return func() {
+				owner.StartKubeProxy()
+				l.WaitNoFinding("KubeProxyDown")
+			}
+		})
+	})
+
 	l.Story(t, "kube-proxy is gone, and its rules point to a pod that has gone too", func(*testing.T) {
 		pod := l.Owner(web).Others()[0]
 		web.SetEndpoints(lab.Ready(pod))

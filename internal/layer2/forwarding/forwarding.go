@@ -4,11 +4,8 @@ package forwarding
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -91,11 +88,11 @@ func (c *Checker) run(ctx context.Context, test liveness.Test) liveness.Result {
 
 // try returns the best reply to attempts to connect along one path. It ends at the first that is accepted.
 func try(ctx context.Context, test liveness.Test, path view.MAC) (liveness.Reply, error) {
-	connect := dial
-	if path != liveness.ThisNode {
-		connect = func(ctx context.Context, target liveness.Target) (liveness.Reply, error) {
-			return sendSYN(ctx, test.Link, path, target)
+	attempt := func(ctx context.Context, target liveness.Target) (liveness.Reply, error) {
+		if path == liveness.ThisNode {
+			return dial(ctx, test.Link, target.To)
 		}
+		return sendSYN(ctx, test.Link, path, target)
 	}
 	limit := attemptsPerPath
 	if path != liveness.ThisNode && len(test.Paths) == 1 {
@@ -108,7 +105,7 @@ func try(ctx context.Context, test liveness.Test, path view.MAC) (liveness.Reply
 	// The attempts are counted, not timed, so that a stalled speaker accuses nobody.
 	for i := 0; i < limit && best != liveness.Accepted && ctx.Err() == nil; i++ {
 		attempts.Go(func() error {
-			reply, err := connect(ctx, test.Targets[i%len(test.Targets)])
+			reply, err := attempt(ctx, test.Targets[i%len(test.Targets)])
 			replies <- reply
 			return err
 		})
@@ -118,17 +115,4 @@ func try(ctx context.Context, test liveness.Test, path view.MAC) (liveness.Reply
 	}
 	cancel()
 	return best, attempts.Wait()
-}
-
-// dial connects through this node's own rules. Unlike a SYN through another node it reaches the application, which may
-// log it.
-func dial(ctx context.Context, target liveness.Target) (liveness.Reply, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.To.String())
-	switch {
-	case err == nil:
-		return liveness.Accepted, conn.Close()
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return liveness.Refused, nil
-	}
-	return liveness.Silence, nil
 }

@@ -27,8 +27,8 @@ type segment struct {
 	flags    byte
 }
 
-func (s segment) ipHeaderLength() int {
-	if s.to.Addr().Is4() {
+func ipHeaderLength(addr netip.Addr) int {
+	if addr.Is4() {
 		return ipv4.HeaderLen
 	}
 	return ipv6.HeaderLen
