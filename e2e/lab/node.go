@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -134,6 +135,21 @@ func (n *Node) StartKubeProxy() {
 func (n *Node) DeleteKubeProxyRules() {
 	n.lab.t.Helper()
 	n.Nft("delete table ip kube-proxy\ndelete table ip6 kube-proxy")
+}
+
+var emptyEndpointChain = regexp.MustCompile(`chain (endpoint-\S+) \{\s*\}`)
+
+// DeleteEmptyKubeProxyChains keeps a fault of kube-proxy 1.34 out of a restart. It empties an endpoint's chain some
+// time before it deletes it, and its first sync leaves alone each chain that exists. So an endpoint that goes just
+// before a restart, and is back after it, gets no rules.
+func (n *Node) DeleteEmptyKubeProxyChains() {
+	n.lab.t.Helper()
+	for _, family := range []string{"ip", "ip6"} {
+		table := n.Run("nft", "list", "table", family, "kube-proxy")
+		for _, match := range emptyEndpointChain.FindAllStringSubmatch(table, -1) {
+			n.Nft(fmt.Sprintf("delete chain %s kube-proxy %s", family, match[1]))
+		}
+	}
 }
 
 // PowerOff cuts the node's cables and then kills its processes, so that none can say goodbye.

@@ -185,6 +185,7 @@ func (s *soak) flapLink() (undo func()) {
 func (s *soak) restartKubeProxy() (undo func()) {
 	node := s.Owner(s.anchors[0].Service)
 	node.StopKubeProxy()
+	node.DeleteEmptyKubeProxyChains()
 	node.StartKubeProxy()
 	return func() {}
 }
