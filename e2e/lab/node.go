@@ -147,7 +147,7 @@ func (n *Node) DeleteEmptyKubeProxyChains() {
 	for _, family := range []string{"ip", "ip6"} {
 		table := n.Run("nft", "list", "table", family, "kube-proxy")
 		for _, match := range emptyEndpointChain.FindAllStringSubmatch(table, -1) {
-			n.Nft(fmt.Sprintf("delete chain %s kube-proxy %s", family, match[1]))
+			n.Nft("delete chain %s kube-proxy %s", family, match[1])
 		}
 	}
 }
