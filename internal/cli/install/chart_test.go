@@ -178,7 +178,7 @@ func TestChartTakesMetalLBsValues(t *testing.T) {
 		{"ServiceAccount/lb-controller", ".metadata.annotations.team", "network"},
 		{"ClusterRoleBinding/123:controller", ".subjects[*].name", "lb-controller"},
 		{speaker, container + ".args[-1:]", "--ignore-exclude-lb"},
-		{speaker, container + ".resources..memory", "100Mi 64Mi"},
+		{speaker, container + ".resources['limits','requests'].memory", "100Mi 64Mi"},
 		{speaker, pod + ".tolerations[*].key",
 			"node-role.kubernetes.io/control-plane node-role.kubernetes.io/master edge"},
 		{speaker, ".spec.template.metadata.annotations", `{"example.com/owner":"network"}`},
