@@ -7,6 +7,7 @@ e2e-kind: ## Test installing, draining, upgrading and replacing on kind
 	$(KIND_TEST) -skip '^TestSlow' $(ARGS)
 
 e2e-kind-slow: ## Test the playbook, a release and migrate on kind, which are too slow for CI
+	hack/tools ansible >/dev/null
 	$(KIND_TEST) -run '^TestSlow' $(ARGS)
 
 bench-kind: ## Measure, on kind, the time from the apply to the first served request
