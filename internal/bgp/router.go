@@ -2,8 +2,8 @@
 // peer's BGP and BFD sessions in step with its settings and with the node's network.
 //
 //	speaker's goroutine        shared, under locks        one goroutine for each BGPPeer
-//	Router.SetCluster   ---->  peer.config         ---->  session: pathFinder, gobgp.Session, bfdRunner
-//	Router.SetAddress   ---->  peer.table          ---->  exporter
+//	Router.SetPeers     ---->  peer.config         ---->  session: pathFinder, gobgp.Session, bfdRunner
+//	Router.SetRoutes    ---->  peer.table          ---->  exporter
 //	Router.Peers        <----  peer.report         <----  session.publish
 //
 // Everything that can block happens in the peer's goroutine, so a slow or broken router holds up neither the speaker
@@ -24,7 +24,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/placement"
-	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // stopTimeout bounds the wait for sessions to close at shutdown. A router that misses its Cease notification still
@@ -43,9 +42,8 @@ type Router struct {
 	peerAdded signal
 	changed   signal
 
-	cluster *placement.Cluster
-	peers   map[string]*peer
-	routes  map[netip.Addr][]routeRef
+	peers  map[string]*peer
+	routes map[netip.Addr][]routeRef
 
 	mu sync.Mutex
 	// newPeers are those that Run has yet to give a goroutine.
@@ -129,11 +127,10 @@ func (r *Router) runSession(ctx context.Context, p *peer) {
 // restarting speaker drops those that the new session lacks.
 func (r *Router) Start() { close(r.started) }
 
-// SetCluster brings the set of peers up to date. Call SetAddress for every address afterwards.
-func (r *Router) SetCluster(cluster *placement.Cluster) {
-	r.cluster = cluster
-	wanted := cluster.Sessions(r.node)
-	duplicates, node := r.duplicates(wanted), cluster.Node(r.node)
+// SetPeers says with whom to hold sessions, and whether the node is cordoned. Call SetRoutes for every address
+// afterwards.
+func (r *Router) SetPeers(wanted []config.Peer, cordoned bool) {
+	duplicates := r.duplicates(wanted)
 	for name, p := range r.peers {
 		if !slices.ContainsFunc(wanted, func(w config.Peer) bool { return w.Name == name }) {
 			p.setConfig(peerConfig{removed: true})
@@ -142,7 +139,7 @@ func (r *Router) SetCluster(cluster *placement.Cluster) {
 		}
 	}
 	for _, settings := range wanted {
-		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name], cordoned: node.Cordoned}
+		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name], cordoned: cordoned}
 		if p, known := r.peers[settings.Name]; known {
 			p.setConfig(c)
 		} else {
@@ -184,13 +181,8 @@ func (r *Router) duplicates(wanted []config.Peer) map[string]string {
 	return duplicates
 }
 
-// SetAddress brings an address's routes up to date; with no holders it withdraws them. It returns, for each Service
-// that this node advertises, the sorted names of the peers that are to hear of it.
-func (r *Router) SetAddress(addr netip.Addr, holders []placement.Holder) map[view.Key][]string {
-	var routes []placement.Route
-	if len(holders) > 0 && len(r.peers) > 0 {
-		routes = r.cluster.Routes(r.node, addr, holders)
-	}
+// SetRoutes replaces the routes that an address needs. Each must be for one of the peers that were last set.
+func (r *Router) SetRoutes(addr netip.Addr, routes []placement.Route) {
 	refs := make([]routeRef, len(routes))
 	for i, route := range routes {
 		refs[i] = routeRef{r.peers[route.Peer].table, route.Prefix, route.Advertisement}
@@ -207,14 +199,7 @@ func (r *Router) SetAddress(addr netip.Addr, holders []placement.Holder) map[vie
 	}
 	if len(refs) == 0 {
 		delete(r.routes, addr)
-		return nil
 	}
-	// A route leads to the address, and so to every Service that shares it.
-	peers, advertised := placement.PeersOf(routes), make(map[view.Key][]string, len(holders))
-	for _, h := range holders {
-		advertised[h.Service.Key] = peers
-	}
-	return advertised
 }
 
 // Peers reports on the sessions, by name.

@@ -37,7 +37,7 @@ func clusterWith(peers []config.Peer, ads ...config.BGPAdvertisement) *placement
 // newRouter is never run, so its tables can be read at leisure.
 func newRouter(cluster *placement.Cluster) *Router {
 	r := New("birch", slog.New(slog.DiscardHandler))
-	r.SetCluster(cluster)
+	r.SetPeers(cluster.Sessions("birch"), false)
 	return r
 }
 
@@ -47,9 +47,7 @@ func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 	r := newRouter(cluster)
 	setAll := func() {
 		for i := range 200 {
-			if got := r.SetAddress(serviceAddress(i), holders); !slices.Equal(got[web], []string{"tor"}) {
-				t.Fatalf("%s is advertised to %v", serviceAddress(i), got)
-			}
+			r.SetRoutes(serviceAddress(i), cluster.Routes("birch", serviceAddress(i), holders))
 		}
 	}
 	setAll()
@@ -58,26 +56,25 @@ func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 		t.Fatalf("%d prefixes were touched, want 200 and their aggregate", len(touched))
 	}
 
-	r.SetCluster(cluster)
+	r.SetPeers(cluster.Sessions("birch"), false)
 	setAll()
-	if got := r.SetAddress(serviceAddress(7), nil); got != nil {
-		t.Errorf("a withdrawn address is advertised to %v", got)
-	}
+	r.SetRoutes(serviceAddress(7), nil)
 	if touched := slices.Collect(maps.Keys(table.takeDirty())); fmt.Sprint(touched) != "[10.77.8.7/32]" {
 		t.Errorf("the prefixes touched are %v", touched)
 	}
 }
 
 func TestAdvertisementsOfOnePrefixMerge(t *testing.T) {
-	r := newRouter(clusterWith([]config.Peer{peerAt("tor", 1)},
+	cluster := clusterWith([]config.Peer{peerAt("tor", 1)},
 		config.BGPAdvertisement{
 			AggregationLength: 32, LocalPref: 50, Communities: []uint32{2, 3}, LargeCommunities: [][3]uint32{{1, 1, 2}},
 		},
 		config.BGPAdvertisement{
 			AggregationLength: 32, Communities: []uint32{1, 2}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
 		},
-	))
-	r.SetAddress(serviceAddress(1), holders)
+	)
+	r := newRouter(cluster)
+	r.SetRoutes(serviceAddress(1), cluster.Routes("birch", serviceAddress(1), holders))
 	want := gobgp.Attributes{
 		LocalPref: 50, Communities: []uint32{1, 2, 3}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
 	}
@@ -98,7 +95,7 @@ func TestOnlyOnePeerConnectsToARouter(t *testing.T) {
 		{[]config.Peer{peerAt("a", 1), peerAt("b", 1), peerAt("c", 1)}, "map[a:b b: c:b]"},
 		{[]config.Peer{peerAt("a", 1), peerAt("b", 2), peerAt("c", 1)}, "map[a: b: c:a]"},
 	} {
-		r.SetCluster(clusterWith(step.peers))
+		r.SetPeers(step.peers, false)
 		duplicates := map[string]string{}
 		for _, report := range r.Peers() {
 			duplicates[report.Name] = r.peers[report.Name].currentConfig().duplicateOf
@@ -144,19 +141,19 @@ func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 		r, held, followers := newRouter(cluster), map[netip.Addr][]placement.Holder{}, map[*table]follower{}
 		setAll := func(r *Router) {
 			for addr, holders := range held {
-				r.SetAddress(addr, holders)
+				r.SetRoutes(addr, cluster.Routes("birch", addr, holders))
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"configure": func(t *rapid.T) {
 				cluster = clusters(t)
-				r.SetCluster(cluster)
+				r.SetPeers(cluster.Sessions("birch"), false)
 				setAll(r)
 			},
 			"hold or release": func(t *rapid.T) {
 				addr := serviceAddress(rapid.IntRange(0, 9).Draw(t, "address"))
 				held[addr] = holders[:rapid.IntRange(0, 1).Draw(t, "holders")]
-				r.SetAddress(addr, held[addr])
+				r.SetRoutes(addr, cluster.Routes("birch", addr, held[addr]))
 			},
 			"compare": func(t *rapid.T) {
 				fresh := newRouter(cluster)

@@ -180,9 +180,13 @@ func (s *speaker) statusesOf(key view.Key, addr netip.Addr) []view.L2Status {
 }
 
 func (s *speaker) planBGP(addr netip.Addr, a *address, holders []placement.Holder) {
-	was := a.peers
-	a.peers = s.router.SetAddress(addr, holders)
+	was, routes := a.peers, s.cluster.Routes(s.node, addr, holders)
+	s.router.SetRoutes(addr, routes)
+	a.peers = map[view.Key][]string{}
 	for _, h := range a.holders {
+		if len(routes) > 0 {
+			a.peers[h.Key] = placement.PeersOf(routes)
+		}
 		if !slices.Equal(was[h.Key], a.peers[h.Key]) {
 			s.changed[h.Key] = struct{}{}
 		}

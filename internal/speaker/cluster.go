@@ -86,7 +86,7 @@ func (s *speaker) rebuildCluster() {
 		}
 	}
 	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
-	s.router.SetCluster(s.cluster)
+	s.router.SetPeers(s.cluster.Sessions(s.node), nodes[s.node] != nil && nodes[s.node].Cordoned)
 	s.wire.SetNodes(s.cluster.Nodes)
 	s.handOvers.SetNodes(time.Now(), s.cluster.Nodes, s.links)
 	if s.machine != nil {

@@ -137,14 +137,13 @@ type fakeRouter struct {
 	journal *journal
 }
 
-func (fakeRouter) Changed() <-chan struct{}      { return nil }
-func (r fakeRouter) Start()                      { r.journal.add("start BGP") }
-func (fakeRouter) SetCluster(*placement.Cluster) {}
-func (fakeRouter) Peers() []v1alpha1.Peer        { return nil }
+func (fakeRouter) Changed() <-chan struct{}     { return nil }
+func (r fakeRouter) Start()                     { r.journal.add("start BGP") }
+func (fakeRouter) SetPeers([]config.Peer, bool) {}
+func (fakeRouter) Peers() []v1alpha1.Peer       { return nil }
 
-func (r fakeRouter) SetAddress(addr netip.Addr, _ []placement.Holder) map[view.Key][]string {
+func (r fakeRouter) SetRoutes(addr netip.Addr, _ []placement.Route) {
 	r.journal.add("route %s", addr)
-	return nil
 }
 
 type fakeTable struct {

@@ -87,8 +87,8 @@ type checker interface {
 type router interface {
 	Changed() <-chan struct{}
 	Start()
-	SetCluster(*placement.Cluster)
-	SetAddress(netip.Addr, []placement.Holder) map[view.Key][]string
+	SetPeers(peers []config.Peer, cordoned bool)
+	SetRoutes(netip.Addr, []placement.Route)
 	Peers() []v1alpha1.Peer
 	Measure() func(*metrics.Page)
 }
