@@ -17,6 +17,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 type object = unstructured.Unstructured
@@ -140,24 +141,11 @@ func (c cluster) await(ctx context.Context, pending func(context.Context) (strin
 
 // listAs lists objects as their Go type.
 func listAs[T any](ctx context.Context, c cluster, k kind, namespace, selector string) ([]T, error) {
-	objects, err := c.list(ctx, k, namespace, selector)
-	if err != nil {
-		return nil, err
+	objects, err := kube.List[T](ctx, c.resource(k, namespace), selector)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("listing %s objects: %w", k.Kind, err)
 	}
-	typed := make([]T, len(objects))
-	for i, o := range objects {
-		if typed[i], err = as[T](o); err != nil {
-			return nil, err
-		}
-	}
-	return typed, nil
-}
-
-func as[T any](o *object) (typed T, err error) {
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &typed); err != nil {
-		return typed, fmt.Errorf("reading %s: %w", describe(o), err)
-	}
-	return typed, nil
+	return objects, nil
 }
 
 func newObject[T any](k kind, typed *T) (*object, error) {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 // This file hands the addresses from MetalLB's speakers to Fairlead's, which start beside them.
@@ -92,7 +94,7 @@ func (m *Migration) withoutTakenPorts(ctx context.Context, set *object) (*object
 			}
 		}
 	}
-	typed, err := as[appsv1.DaemonSet](set)
+	typed, err := kube.As[appsv1.DaemonSet](set)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +136,7 @@ func (m *Migration) pendingSpeakers(ctx context.Context, settled *settling) (str
 		running := len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Running != nil
 		if _, reported := counts[pod.Spec.NodeName]; !running || !reported {
 			return fmt.Sprintf("the speaker of node %s has not started (pod %s: %s)",
-				nodeOf(&pod), pod.Name, podState(&pod)), nil
+				podstate.Node(&pod), pod.Name, podstate.Diagnose(&pod).Detail), nil
 		}
 	}
 	if *settled = before; !maps.Equal(counts, before.counts) {

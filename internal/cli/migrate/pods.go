@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 const imageCheckLabels = install.Selector + ",component=image-check"
@@ -124,37 +125,17 @@ func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
 	pods, err := listAs[corev1.Pod](ctx, m.cluster, podKind, m.install.Namespace, imageCheckLabels)
 	var pending string
 	for _, pod := range pods {
-		state := podState(&pod)
-		pullFailed := strings.HasPrefix(state, "ErrImage") || strings.HasPrefix(state, "ImagePullBackOff")
-		if pod.Status.Phase == corev1.PodFailed || pullFailed {
+		diagnosis := podstate.Diagnose(&pod)
+		if pod.Status.Phase == corev1.PodFailed || diagnosis.State == podstate.NoImage {
 			return "", finalf("node %s cannot run %s (%s): "+
 				"load the image there, or push it and name it with --image",
-				pod.Spec.NodeName, m.install.Image(), state)
+				pod.Spec.NodeName, m.install.Image(), diagnosis.Detail)
 		}
 		if pod.Status.Phase != corev1.PodSucceeded {
-			pending = fmt.Sprintf("node %s has not run the image (%s)", pod.Spec.NodeName, state)
+			pending = fmt.Sprintf("node %s has not run the image (%s)", pod.Spec.NodeName, diagnosis.Detail)
 		}
 	}
 	return pending, err
-}
-
-// podState says why a pod does not run. A roll-back deletes the pod, so this is all that the user will see.
-func podState(pod *corev1.Pod) string {
-	for _, container := range pod.Status.ContainerStatuses {
-		if ended := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); ended != nil {
-			message := strings.TrimSpace(ended.Message)
-			return strings.TrimSuffix(fmt.Sprintf("%s, exit code %d: %s", ended.Reason, ended.ExitCode, message), ": ")
-		}
-		if waiting := container.State.Waiting; waiting != nil {
-			return strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": ")
-		}
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return condition.Reason + ": " + condition.Message
-		}
-	}
-	return string(pod.Status.Phase)
 }
 
 func (s *site) stopMetalLB(ctx context.Context, name string, workloads []*object) error {
@@ -192,7 +173,7 @@ func (s *site) stop(ctx context.Context, workloads []*object, podSelectors ...st
 // podsOf returns a Deployment's or DaemonSet's pods on live nodes, or else says why some are still to come.
 func (s *site) podsOf(ctx context.Context, workload *object) (_ []corev1.Pod, pending string, _ error) {
 	// A Deployment has the same selector, and no desired number in its status.
-	set, err := as[appsv1.DaemonSet](workload)
+	set, err := kube.As[appsv1.DaemonSet](workload)
 	if err != nil {
 		return nil, "", err
 	}
@@ -212,22 +193,8 @@ func (s *site) podsOf(ctx context.Context, workload *object) (_ []corev1.Pod, pe
 			describe(workload), len(all), wanted, s.namespace), nil
 	}
 	return slices.DeleteFunc(all, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodFailed || slices.Contains(s.notReady, nodeOf(&pod))
+		return pod.Status.Phase == corev1.PodFailed || slices.Contains(s.notReady, podstate.Node(&pod))
 	}), "", nil
-}
-
-// nodeOf returns the node that a pod is on, or that its DaemonSet has made it for.
-func nodeOf(pod *corev1.Pod) string {
-	if a := pod.Spec.Affinity; pod.Spec.NodeName == "" && a != nil && a.NodeAffinity != nil {
-		if required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-			for _, term := range required.NodeSelectorTerms {
-				if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
-					return term.MatchFields[0].Values[0]
-				}
-			}
-		}
-	}
-	return pod.Spec.NodeName
 }
 
 // fairleadPods is podsOf for one of Fairlead's roles. It gives up on a pod that keeps failing.
@@ -243,7 +210,8 @@ func (s *site) fairleadPods(ctx context.Context, name string) (_ []corev1.Pod, p
 		}
 		container := pod.Status.ContainerStatuses[0]
 		if container.State.Running == nil && container.RestartCount >= failedStarts {
-			return nil, "", finalf("pod %s on node %s keeps failing (%s)", pod.Name, pod.Spec.NodeName, podState(&pod))
+			return nil, "", finalf("pod %s on node %s keeps failing (%s)", pod.Name, pod.Spec.NodeName,
+				podstate.Diagnose(&pod).Detail)
 		}
 	}
 	return pods, pending, err
@@ -253,7 +221,7 @@ func firstUnready(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		unready := func(c corev1.ContainerStatus) bool { return !c.Ready }
 		if len(pod.Status.ContainerStatuses) == 0 || slices.ContainsFunc(pod.Status.ContainerStatuses, unready) {
-			return fmt.Sprintf("pod %s is not ready (%s)", pod.Name, podState(&pod))
+			return fmt.Sprintf("pod %s is not ready (%s)", pod.Name, podstate.Diagnose(&pod).Detail)
 		}
 	}
 	return ""
