@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 
 	"go4.org/netipx"
 )
@@ -23,6 +24,9 @@ func shapeOf(pool *Pool) poolShape {
 		} else {
 			shape.v6 = max(shape.v6, shortest)
 		}
+	}
+	if slices.ContainsFunc(pool.Entries, isDHCP) {
+		shape.v4 = hostBitsV4 // Leases are scattered among other hosts' addresses.
 	}
 	return shape
 }

@@ -60,7 +60,7 @@ func CheckSources(namespace string, files []Source) Report {
 	for _, file := range files {
 		services = append(services, l.addFile(file)...)
 	}
-	cfg := l.load()
+	cfg := l.load().config(Memory{})
 	checkServices(services, cfg)
 
 	report := Report{Config: cfg, Objects: len(services)}

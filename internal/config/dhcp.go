@@ -73,26 +73,34 @@ func hasFormer(leases []v1alpha1.DHCPLease, addr netip.Addr) bool {
 	return slices.ContainsFunc(leases, func(lease v1alpha1.DHCPLease) bool { return lease.Former == addr })
 }
 
-// resolveLeases gives a pool's dhcp entry the addresses of its leases. An address that the server has passed from one
-// Service to another is left out until the first has given it up.
-func (l *loader) resolveLeases(pool parsed[*Pool]) {
-	p := pool.value
-	first := slices.IndexFunc(p.Entries, isDHCP)
-	if first < 0 {
-		return
-	}
-	for _, lease := range l.memory.leases {
-		if lease.Pool == p.Name && lease.Address.IsValid() && !hasFormer(l.memory.leases, lease.Address) {
-			p.Entries[first].Ranges = append(p.Entries[first].Ranges, netipx.IPRangeFrom(lease.Address, lease.Address))
-		}
-	}
-	p.Ranges = nil
-	for i, entry := range p.Entries {
-		if p.Ranges = append(p.Ranges, entry.Ranges...); isDHCP(entry) && i > first {
+func warnOfSecondDHCP(pool parsed[*Pool]) {
+	for i, entry := range pool.value.Entries {
+		if isDHCP(entry) && slices.IndexFunc(pool.value.Entries, isDHCP) < i {
 			pool.warn(item("spec.addresses", i), NoEffect, "only a pool's first dhcp entry counts",
 				`remove this one; for more leases, raise the limit as in "dhcp:max=32"`)
 		}
 	}
+}
+
+// withLeases returns the pool with the addresses of its leases in its dhcp entry. An address that the server has passed
+// from one Service to another is left out until the first has given it up.
+func (p *Pool) withLeases(leases []v1alpha1.DHCPLease) *Pool {
+	first := slices.IndexFunc(p.Entries, isDHCP)
+	if first < 0 {
+		return p
+	}
+	leased := *p
+	leased.Entries, leased.Ranges = slices.Clone(p.Entries), nil
+	entry := &leased.Entries[first]
+	for _, lease := range leases {
+		if lease.Pool == p.Name && lease.Address.IsValid() && !hasFormer(leases, lease.Address) {
+			entry.Ranges = append(entry.Ranges, netipx.IPRangeFrom(lease.Address, lease.Address))
+		}
+	}
+	for _, entry := range leased.Entries {
+		leased.Ranges = append(leased.Ranges, entry.Ranges...)
+	}
+	return &leased
 }
 
 // leasesText is a dhcp entry with its addresses, as in "dhcp (2 of 16 leases: 192.0.2.51, 192.0.2.87)".

@@ -42,7 +42,7 @@ func (l *loader) loadPools() *poolSet {
 	pools := &poolSet{all: parseAll(l, KindPool, parsePool), byName: map[string]parsed[*Pool]{}}
 	for _, pool := range pools.all {
 		l.resolveSubnets(pool)
-		l.resolveLeases(pool)
+		warnOfSecondDHCP(pool)
 		pools.byName[pool.Name] = pool
 		pools.values, pools.names = append(pools.values, pool.value), append(pools.names, pool.Name)
 	}

@@ -46,6 +46,9 @@ type Result struct {
 	ErrorNodes map[Ref]Selectors
 	// Memory goes into the Input of the next Load.
 	Memory Memory
+
+	// declared is behind a pointer so that printing a Result cannot show a password.
+	declared *declared
 }
 
 // Load validates each object on its own, and builds the Config from the valid ones. For an object that has been edited
@@ -68,10 +71,11 @@ func Load(in Input) Result {
 		}
 		l.addConfigMap(&object{Ref: Ref{KindConfigMap, cm.Namespace, cm.Name}}, cm.Labelled, values)
 	}
-	cfg := l.load()
+	d := l.load()
 	slices.SortStableFunc(l.objects, func(a, b *object) int { return a.compare(b.Ref) })
-	return Result{Config: cfg, Problems: l.problems(), Verdicts: l.verdicts(), MissingPools: l.missingPools(),
-		ErrorNodes: l.errorNodes(cfg.Peers), Memory: l.next}
+	d.verdicts = l.verdicts()
+	return Result{Problems: l.problems(), MissingPools: l.missingPools(), ErrorNodes: l.errorNodes(d.peers),
+		Memory: l.next, declared: d}.WithMemory(in.Memory)
 }
 
 // loader holds the state of one Load or Check.
@@ -89,8 +93,6 @@ type loader struct {
 	chosen  map[objectKey]*object
 	// unreadable names the ConfigMaps with a document whose kind and name cannot be read.
 	unreadable map[string]bool
-	// resolutions says what auto and subnet entries stand for, by the object whose verdict is to tell.
-	resolutions map[*object]string
 }
 
 func newLoader(namespace string, memory Memory) *loader {
@@ -103,7 +105,7 @@ func newLoader(namespace string, memory Memory) *loader {
 	}
 }
 
-func (l *loader) load() *Config {
+func (l *loader) load() *declared {
 	l.choose()
 	aliases := l.loadCommunities()
 	peers := l.loadPeers()
@@ -111,17 +113,15 @@ func (l *loader) load() *Config {
 	l.loadL2Advertisements(pools)
 	l.loadBGPAdvertisements(pools, aliases)
 	shareAdvertisements(pools.values)
-	l.dropAdvertisements(pools.values)
+	dropAdvertisements(pools.values, l.allocationOnly)
 	pools.warnOfOverlaps()
 	pools.warnOfAnnouncing()
-	l.resolutions = pools.resolutions()
 
-	cfg := &Config{Pools: pools.values, Retired: retire(pools.values, l.memory.entries()), Peers: peers}
-	pools.advertiseRetired(cfg.Retired)
-	l.dropAdvertisements(cfg.Retired)
-	cfg.Leases, l.next.leases = l.memory.leases, l.memory.leases
-	l.next.pools, l.next.retired = cfg.Pools, cfg.Retired
-	return cfg
+	d := &declared{pools: pools.values, peers: peers, judgedOn: map[string]Ref{}, allocationOnly: l.allocationOnly}
+	for _, pool := range pools.all {
+		d.judgedOn[pool.Name] = cmp.Or(pool.configMap, pool.object).Ref
+	}
+	return d
 }
 
 // ifMissing is the severity of a missing Secret or alias. In files it is only a warning, since the cluster may have it.
@@ -166,9 +166,6 @@ func (l *loader) verdicts() []Verdict {
 		}
 		if o.stale && o.inForce || stale[o] {
 			v.Why.Detail += " | until then, the previous valid version stays in force"
-		}
-		if resolved := l.resolutions[o]; resolved != "" {
-			v.Why.Detail += " | resolved: " + resolved
 		}
 		verdicts = append(verdicts, v)
 	}

@@ -37,9 +37,9 @@ func warnOfMisspeltAnnotations(o *object) {
 
 // dropAdvertisements takes the advertisements off the pools that are not to be announced, which in an install without
 // speakers is all of them. One with no spec covers every pool, so covering such a pool is no mistake.
-func (l *loader) dropAdvertisements(pools []*Pool) {
+func dropAdvertisements(pools []*Pool, all bool) {
 	for _, pool := range pools {
-		if pool.AllocationOnly = pool.AllocationOnly || l.allocationOnly; pool.AllocationOnly {
+		if pool.AllocationOnly = pool.AllocationOnly || all; pool.AllocationOnly {
 			pool.L2, pool.BGP = nil, nil
 		}
 	}

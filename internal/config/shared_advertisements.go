@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strings"
 
 	"go4.org/netipx"
 )
@@ -37,14 +38,16 @@ func share[Ad any](pools []*Pool, adsOf func(*Pool) *[]Ad) {
 
 // advertiseRetired gives a pool that was retired while it had no advertisement those of its present version. Otherwise
 // its stranded addresses would be announced if the advertisement was applied before the edit, but not if after.
-func (s *poolSet) advertiseRetired(retired []*Pool) {
+func advertiseRetired(retired, inForce []*Pool) {
+	byName := func(pool *Pool, name string) int { return strings.Compare(pool.Name, name) }
 	for _, pool := range retired {
-		present, found := s.byName[pool.Name]
+		i, found := slices.BinarySearchFunc(inForce, pool.Name, byName)
 		if !found || len(pool.L2)+len(pool.BGP) > 0 {
 			continue
 		}
-		pool.AllocationOnly, pool.L2 = present.value.AllocationOnly, slices.Clip(present.value.L2)
-		for _, ad := range present.value.BGP {
+		present := inForce[i]
+		pool.AllocationOnly, pool.L2 = present.AllocationOnly, slices.Clip(present.L2)
+		for _, ad := range present.BGP {
 			// An aggregate that fits the present entries may be wider than the retired ones.
 			ad.AggregationLength, ad.AggregationLengthV6 = hostBitsV4, hostBitsV6
 			pool.BGP = append(pool.BGP, ad)

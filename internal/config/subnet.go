@@ -7,7 +7,6 @@ import (
 	"math/big"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"go4.org/netipx"
 
@@ -199,26 +198,4 @@ func hostNumbers(subnet netip.Prefix, family view.Family) string {
 		return fmt.Sprintf("within subnet+1-%d", size.Sub(size, big.NewInt(2)))
 	}
 	return fmt.Sprintf("within subnet6+1-%x", size.Sub(size, big.NewInt(1)))
-}
-
-// resolutions says what the auto and subnet entries of the pools stand for, by the object that has the verdict on each
-// pool: the pool itself, or its ConfigMap.
-func (s *poolSet) resolutions() map[*object]string {
-	texts := map[*object][]string{}
-	for _, pool := range s.all {
-		judged, prefix := pool.object, ""
-		if pool.configMap != nil {
-			judged, prefix = pool.configMap, fmt.Sprintf("pool %q: ", pool.Name)
-		}
-		for _, entry := range pool.value.Entries {
-			if entry.Kind != RangeEntry && len(entry.Ranges) > 0 && len(texts[judged]) < maxListed {
-				texts[judged] = append(texts[judged], prefix+entry.String())
-			}
-		}
-	}
-	joined := map[*object]string{}
-	for o, list := range texts {
-		joined[o] = strings.Join(list, ", ")
-	}
-	return joined
 }

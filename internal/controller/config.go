@@ -38,7 +38,7 @@ func (c *controller) publishConfig(now time.Time) {
 	c.publishDue, c.published = false, now
 	lastEvents := map[corev1.ObjectReference]reason.Why{}
 	elsewhereSince := map[config.Ref]time.Time{}
-	for _, v := range c.mirror.Loaded().Verdicts {
+	for _, v := range c.settings.Loaded().Verdicts {
 		if v.Object.Namespace != c.client.Namespace {
 			elsewhereSince[v.Object] = cmp.Or(c.elsewhereSince[v.Object], now)
 		}
@@ -93,7 +93,7 @@ func (c *controller) publishStatus(v config.Verdict, object mirror.ConfigObject)
 
 // storeMemory stores what lets broken and deleted pools outlast a restart, and reports whether that has changed.
 func (c *controller) storeMemory() bool {
-	data, err := c.mirror.Remember(c.evaluator.Allocator().Held()).Encode()
+	data, err := c.settings.Remember(c.evaluator.Allocator().Held()).Encode()
 	stored := c.mirror.StoredMemory()
 	changed := !maps.Equal(data, stored)
 	if err == nil && changed && stored != nil {

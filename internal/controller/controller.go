@@ -18,7 +18,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
-	"github.com/fairlead-lb/fairlead/internal/subnet"
+	"github.com/fairlead-lb/fairlead/internal/settings"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -72,7 +72,7 @@ type controller struct {
 	// background has the writes that no traffic waits for.
 	background *kube.Queue[config.Ref]
 
-	subnets       subnet.Resolver
+	settings      *settings.Settings
 	evaluator     *verdict.Evaluator
 	planner       *verdict.Planner
 	staleSpeakers verdict.StaleSpeakers
@@ -83,7 +83,7 @@ type controller struct {
 // what can give an address out twice.
 func newController(client *kube.Client, term kube.Term, options Options) *controller {
 	m := mirror.ForController(client, options.LBClass)
-	m.AllocationOnly = options.AllocationOnly
+	inForce := settings.ForController(m, client.Log, options.AllocationOnly)
 	assignments, conditions := kube.NewQueue[view.Key](serviceWorkers), kube.NewQueue[view.Key](serviceWorkers)
 	backlogged := func() bool { return assignments.Backlogged() || conditions.Backlogged() }
 	return &controller{
@@ -93,7 +93,8 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 		events:      publish.NewEvents(m, "", backlogged),
 		assignments: assignments, conditions: conditions.Behind(assignments.Backlogged),
 		background: kube.NewQueue[config.Ref](backgroundWorkers),
-		evaluator:  verdict.NewEvaluator(m, options.Options),
+		settings:   inForce,
+		evaluator:  verdict.NewEvaluator(source{m, inForce}, options.Options),
 		planner:    verdict.NewPlanner(),
 	}
 }
@@ -134,7 +135,7 @@ func (c *controller) run(ctx context.Context) {
 
 // reconcile takes in what has changed, and queues whatever writes that calls for.
 func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
-	changes = c.resolveLeases(c.resolveSubnets(changes, now), now)
+	changes.Config = c.updateSettings(changes, now)
 	clusterChanged := changes.Config || changes.Nodes
 	verdicts, gone := c.evaluator.Update(
 		verdict.Changes{Cluster: clusterChanged, Services: changes.Services, Namespaces: changes.Namespaces}, now)
@@ -161,7 +162,7 @@ func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
 	if c.publishDue && (changes.Config || now.Sub(c.published) >= tick) {
 		c.publishConfig(now)
 	}
-	c.state.Update(changes)
+	c.state.Update(changes, c.settings.Loaded())
 }
 
 func (c *controller) inBackground(about config.Ref, write kube.Write) {

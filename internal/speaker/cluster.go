@@ -28,7 +28,8 @@ type host struct {
 
 func (s *speaker) readMirror() {
 	changes := s.mirror.Drain()
-	s.state.Update(changes)
+	changes.Config = s.settings.Update(changes.Config)
+	s.state.Update(changes, s.settings.Loaded())
 	if changes.Nodes || changes.Config {
 		s.refreshLinks()
 		s.rebuildCluster()
@@ -44,7 +45,7 @@ func (s *speaker) refreshLinks() bool {
 	if node := s.mirror.Nodes()[s.node]; node != nil {
 		hints.NodeAddresses = node.Addresses
 	}
-	cfg := s.mirror.Config()
+	cfg := s.settings.Config()
 	for _, pool := range slices.Concat(cfg.Pools, cfg.Retired) {
 		for _, ad := range pool.L2 {
 			hints.Named = append(hints.Named, ad.Interfaces...)
@@ -85,7 +86,7 @@ func (s *speaker) rebuildCluster() {
 			s.machine = election.New(s.options.Election, time.Now())
 		}
 	}
-	s.cluster = placement.NewCluster(s.mirror.Config(), nodes)
+	s.cluster = placement.NewCluster(s.settings.Config(), nodes)
 	s.router.SetPeers(s.cluster.Sessions(s.node), nodes[s.node] != nil && nodes[s.node].Cordoned)
 	s.wire.SetNodes(s.cluster.Nodes)
 	s.handOvers.SetNodes(time.Now(), s.cluster.Nodes, s.links)

@@ -28,7 +28,7 @@ func (s *speaker) refreshLeases() {
 		})
 	}
 	cluster := dhcp.Cluster{
-		Config: s.mirror.Config(), Nodes: s.mirror.Nodes(),
+		Config: s.settings.Config(), Nodes: s.mirror.Nodes(),
 		Held: func(addr netip.Addr) bool { return s.addresses[addr] != nil },
 	}
 	var packets []dhcp.Packet

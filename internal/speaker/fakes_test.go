@@ -48,6 +48,8 @@ type fakeMirror struct {
 func (m *fakeMirror) Changed() <-chan struct{}           { return m.changed }
 func (m *fakeMirror) Reachable() bool                    { return true }
 func (m *fakeMirror) Config() *config.Config             { return m.config }
+func (m *fakeMirror) Loaded() config.Result              { return config.Result{Config: m.config} }
+func (m *fakeMirror) Update(changed bool) bool           { return changed }
 func (m *fakeMirror) Nodes() map[string]*view.Node       { return m.nodes }
 func (m *fakeMirror) Service(key view.Key) *view.Service { return m.services[key] }
 func (m *fakeMirror) Endpoints(view.Key, view.Family) view.Endpoints {
@@ -91,7 +93,7 @@ func (e fakeEvents) Normal(about corev1.ObjectReference, why reason.Why) {
 
 type fakeState struct{ stateWriter }
 
-func (fakeState) Update(mirror.Changes) {}
+func (fakeState) Update(mirror.Changes, config.Result) {}
 
 type fakeWire struct {
 	wire

@@ -20,15 +20,16 @@ import (
 
 // seams are all that the loop does I/O through. Tests replace them.
 type seams struct {
-	mirror  clusterReader
-	reports reportWriter
-	events  eventWriter
-	state   stateWriter
-	wire    wire
-	router  router
-	checker checker
-	table   table
-	dhcp    dhcpSockets
+	mirror   clusterReader
+	settings settingsReader
+	reports  reportWriter
+	events   eventWriter
+	state    stateWriter
+	wire     wire
+	router   router
+	checker  checker
+	table    table
+	dhcp     dhcpSockets
 }
 
 // clusterReader is a mirror.Mirror.
@@ -36,12 +37,18 @@ type clusterReader interface {
 	Changed() <-chan struct{}
 	Drain() mirror.Changes
 	Reachable() bool
-	Config() *config.Config
 	Nodes() map[string]*view.Node
 	Service(view.Key) *view.Service
 	Endpoints(view.Key, view.Family) view.Endpoints
 	L2Statuses(view.Key) []view.L2Status
 	BGPStatuses(view.Key) []view.BGPStatus
+}
+
+// settingsReader is a settings.Settings.
+type settingsReader interface {
+	Update(objectsChanged bool) bool
+	Config() *config.Config
+	Loaded() config.Result
 }
 
 // reportWriter is a publish.Reports.
@@ -61,7 +68,7 @@ type eventWriter interface {
 
 // stateWriter is a publish.State.
 type stateWriter interface {
-	Update(mirror.Changes)
+	Update(mirror.Changes, config.Result)
 	Measure(*metrics.Page)
 }
 

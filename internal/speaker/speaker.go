@@ -25,6 +25,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/settings"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -105,7 +106,7 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	checker := forwarding.NewChecker(log)
 	s := newSpeaker(options, log, seams{
 		mirror: m, reports: reports, events: events, state: state, wire: wire, router: router, table: table,
-		checker: checker, dhcp: sockets,
+		checker: checker, dhcp: sockets, settings: settings.ForSpeaker(m, client.Log),
 	})
 	options.Monitor.Register(s.failovers.outages)
 	interfaces := make(chan []layer2.Interface)

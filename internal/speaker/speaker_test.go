@@ -63,7 +63,7 @@ func withRig(t *testing.T, story func(*rig)) {
 		options.Election.Node = "birch"
 		s := newSpeaker(options, slog.New(slog.DiscardHandler), seams{
 			mirror: r.mirror, reports: r.reports, events: fakeEvents{journal: &r.journal}, state: fakeState{},
-			dhcp: noDHCP{},
+			dhcp: noDHCP{}, settings: r.mirror,
 			wire: r.wire, router: fakeRouter{journal: &r.journal}, table: r.table, checker: idleChecker{},
 		})
 		go s.loop(t.Context(), r.interfaces)

@@ -25,7 +25,7 @@ func (s *Snapshot) ofAnotherInstall(namespace string) bool {
 
 func (s *Snapshot) configFindings() []Finding {
 	var findings []Finding
-	for _, p := range s.Mirror.Loaded().Problems {
+	for _, p := range s.loaded.Problems {
 		if s.ofAnotherInstall(p.Object.Namespace) {
 			continue
 		}

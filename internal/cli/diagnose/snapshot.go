@@ -23,6 +23,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/settings"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -43,17 +44,25 @@ type Target struct {
 type Snapshot struct {
 	installation
 	mirror.Reading
-	api      *kube.Inspector
-	lbClass  string
-	speakers map[string]v1alpha1.SpeakerStatus
-	details  map[string]v1alpha1.SpeakerDetails
+	api            *kube.Inspector
+	lbClass        string
+	allocationOnly bool
+	speakers       map[string]v1alpha1.SpeakerStatus
+	details        map[string]v1alpha1.SpeakerDetails
 
 	// These are what a controller that started now would decide.
+	loaded    config.Result
 	evaluator *verdict.Evaluator
 	cluster   *placement.Cluster
 	allocator *ipam.Allocator
 	// verdicts has every LoadBalancer Service, of whatever class, by namespace and name.
 	verdicts []verdict.Verdict
+}
+
+// source is the cluster together with what is in force in it.
+type source struct {
+	*mirror.Mirror
+	*settings.Settings
 }
 
 // Read looks at a cluster. It fails only if that cannot be reached: see Snapshot.Complete for the rest.
@@ -91,9 +100,13 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 func (s *Snapshot) decide(ctx context.Context) {
 	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
 	flags := install.CommandLineOf(s.controllerPod())
-	s.Mirror.AllocationOnly = flags.Enabled("allocation-only")
-	s.evaluator = verdict.NewEvaluator(s.Mirror, verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
-	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: s.Mirror.Drain().Services}, time.Now())
+	s.allocationOnly = flags.Enabled("allocation-only")
+	changes, inForce := s.Mirror.Drain(), settings.ForController(s.Mirror, s.Mirror.Client().Log, s.allocationOnly)
+	inForce.Update(true)
+	s.loaded = inForce.Loaded()
+	s.evaluator = verdict.NewEvaluator(source{s.Mirror, inForce},
+		verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
+	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: changes.Services}, time.Now())
 	s.cluster, s.allocator = s.evaluator.Cluster(), s.evaluator.Allocator()
 	s.verdicts = slices.DeleteFunc(s.verdicts, func(v verdict.Verdict) bool {
 		return v.Record.Service == nil && !v.Record.Foreign
@@ -119,7 +132,7 @@ func (s *Snapshot) classServed() (class string, differs bool) {
 func (s *Snapshot) ignoreOptionalReads() {
 	delete(s.Unread, "addresspools.metallb.io")
 	lacksPassword := func(p config.Problem) bool { return p.Why.Reason == config.MissingPassword }
-	if !slices.ContainsFunc(s.Mirror.Loaded().Problems, lacksPassword) {
+	if !slices.ContainsFunc(s.loaded.Problems, lacksPassword) {
 		delete(s.Unread, "secrets")
 	}
 }
@@ -128,7 +141,7 @@ func (s *Snapshot) ignoreOptionalReads() {
 func (s *Snapshot) needsSpeakers() bool {
 	pools := slices.Concat(s.cluster.Config.Pools, s.cluster.Config.Retired)
 	if len(pools) == 0 {
-		return !s.Mirror.AllocationOnly
+		return !s.allocationOnly
 	}
 	return slices.ContainsFunc(pools, func(p *config.Pool) bool { return !p.AllocationOnly })
 }

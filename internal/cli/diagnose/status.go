@@ -121,7 +121,7 @@ func (s *Snapshot) problems(status Status) []string {
 	} else if s.needsSpeakers() {
 		problems = append(problems, "no speaker is running")
 	}
-	tally(count(s.Mirror.Loaded().Problems, func(p config.Problem) bool {
+	tally(count(s.loaded.Problems, func(p config.Problem) bool {
 		return p.Severity == config.Error && !s.ofAnotherInstall(p.Object.Namespace)
 	}),
 		"error in the configuration", "errors in the configuration")

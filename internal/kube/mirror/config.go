@@ -43,14 +43,6 @@ type configMirror struct {
 	objects    map[config.Kind]map[view.Key]*configObject
 	configMaps map[view.Key]*configMap
 	passwords  map[view.Key]*config.Password
-
-	// AllocationOnly is config.Input's. It must be set before the first Drain.
-	AllocationOnly bool
-
-	// These belong to the goroutine that drains.
-	loaded config.Result
-	// logged has the problems of the last load, each with the timer that puts off its line, if one does.
-	logged map[string]*time.Timer
 }
 
 type configObject struct {
@@ -81,10 +73,7 @@ func (m *Mirror) watchConfig() {
 		m.objects[kind] = objects.items
 	}
 	m.configMaps = addStore(m, sourceOf("configmaps", "", c.Builtin.ConfigMaps(c.Namespace)), viewConfigMap,
-		func(key view.Key, _, _ *configMap) {
-			// The controller's own memory is newer than what it has stored.
-			m.touchConfig(!m.forController || key.Name != config.MemoryName)
-		}).items
+		func(key view.Key, _, _ *configMap) { m.touchConfig(key.Name != config.MemoryName) }).items
 	m.passwords = addStore(m, sourceOf("secrets", "", c.Builtin.Secrets(c.Namespace)),
 		func(secret *corev1.Secret) *config.Password {
 			if password, found := secret.Data[corev1.BasicAuthPasswordKey]; found {

@@ -52,7 +52,7 @@ type Changes struct {
 	Services []view.Key
 	// Nodes is true if Mirror.Nodes returns something else than before.
 	Nodes bool
-	// Config is true if Mirror.Config does.
+	// Config is true if Mirror.ConfigInput does.
 	Config bool
 	// ConfigStatus is true if what the controller has written about the configuration has changed.
 	ConfigStatus bool
@@ -136,16 +136,15 @@ func (m *Mirror) Progress() (complete bool, failing []string) {
 	return len(m.unlisted) == 0, failing
 }
 
-// Drain returns what has changed, and brings Nodes and Config up to date. Only one goroutine may call it, and only
-// once Changed has delivered.
+// Drain returns what has changed, and brings Nodes up to date. Only one goroutine may call it, and only once
+// Changed has delivered.
 func (m *Mirror) Drain() Changes {
 	m.mu.Lock()
 	was := m.dirty
 	m.dirty = dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}}
-	changes := Changes{Nodes: was.nodes && m.joinNodes(), ConfigStatus: was.configStatus}
+	changes := Changes{Nodes: was.nodes && m.joinNodes(), Config: was.config, ConfigStatus: was.configStatus}
 	m.mu.Unlock()
 
-	changes.Config = was.config && m.loadConfig()
 	changes.Services = slices.SortedFunc(maps.Keys(was.services), view.Key.Compare)
 	changes.Namespaces = slices.Sorted(maps.Keys(was.namespaces))
 	return changes

@@ -116,12 +116,12 @@ func (s *State) Run(ctx context.Context) {
 	tasks.Wait()
 }
 
-// Update takes in what a Drain returned. Only the goroutine that drains may call it.
-func (s *State) Update(changes mirror.Changes) {
+// Update takes in what a Drain returned, and the configuration. Only the goroutine that drains may call it.
+func (s *State) Update(changes mirror.Changes, loaded config.Result) {
 	if !changes.Config && !changes.ConfigStatus && !changes.Nodes {
 		return
 	}
-	messages, errorCount := s.errors()
+	messages, errorCount := s.errors(loaded)
 	wanted := &stateView{result: v1beta1.ResultValid, labelled: true}
 	wanted.condition = view.Condition{True: true, Reason: string(reconciled)}
 	if len(messages) > 0 {
@@ -141,8 +141,8 @@ func (s *State) Update(changes mirror.Changes) {
 
 // errors words the errors that concern this role, and counts all. An error in a BGPPeer for some nodes concerns only
 // the speakers of those.
-func (s *State) errors() (messages []string, count int) {
-	loaded, node := s.mirror.Loaded(), s.mirror.Nodes()[s.node]
+func (s *State) errors(loaded config.Result) (messages []string, count int) {
+	node := s.mirror.Nodes()[s.node]
 	for _, p := range loaded.Problems {
 		// Another namespace's objects are not this installation's configuration, and may be another's.
 		elsewhere := p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != s.mirror.Client().Namespace

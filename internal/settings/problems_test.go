@@ -1,4 +1,4 @@
-package mirror
+package settings
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
@@ -28,15 +27,15 @@ func (r records) Handle(_ context.Context, record slog.Record) error {
 func TestAPoolIsGivenTimeForItsAdvertisement(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := records{lines: make(chan slog.Record, 10)}
-		m := &Mirror{client: &kube.Client{Log: slog.New(log)}}
+		s := ForSpeaker(nil, slog.New(log))
 		load := func(what string, wait time.Duration, lines int, reasons ...reason.Reason) {
 			t.Helper()
-			m.loaded.Problems = nil
+			var problems []config.Problem
 			for _, r := range reasons {
 				why := reason.Why{Reason: r, Detail: string(r)}
-				m.loaded.Problems = append(m.loaded.Problems, config.Problem{Why: why})
+				problems = append(problems, config.Problem{Why: why})
 			}
-			m.logProblems()
+			s.logProblems(problems)
 			if time.Sleep(wait); len(log.lines) != lines {
 				t.Fatalf("%s: the log has %d lines, want %d", what, len(log.lines), lines)
 			}
