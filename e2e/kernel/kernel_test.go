@@ -235,7 +235,7 @@ func (k *kernelLab) waitOnDummy(s *lab.Service) {
 func (k *kernelLab) ipvsWithoutStrictARP(t *testing.T) {
 	k.useIPVS(false)
 	k.node.WaitReport("a warning that names strictARP", func(s v1alpha1.SpeakerStatus) bool {
-		return slices.ContainsFunc(s.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == "KernelAnswers" })
+		return slices.ContainsFunc(s.Warnings, func(w v1alpha1.Note) bool { return w.Reason == "KernelAnswers" })
 	})
 	k.WaitFindings(`KernelAnswers Node/` + k.node.Name + `: .*strictARP`)
 	k.WaitOwner(k.web, k.node)

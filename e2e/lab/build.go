@@ -9,8 +9,11 @@ import (
 // A Build is one version of Fairlead, as the paths of its binary and of its manifest.
 type Build struct{ Binary, Manifest string }
 
-// FirstRelease is the git revision of release 0.1.0.
-const FirstRelease = "eb7e19e"
+// The git revisions of releases 0.1.0 and 0.2.0.
+const (
+	FirstRelease = "eb7e19e"
+	LastRelease  = "452d47e"
+)
 
 // againstVariable names a git revision that labs run in place of the checkout, to show that a test fails there.
 const againstVariable = "FAIRLEAD_LAB_AGAINST"

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
 )
 
 // handOverCell is a speaker's entry in the column HAND-OVER.
-func handOverCell(h *diagnose.SpeakerHandOver) span {
+func handOverCell(h *v1alpha1.HandOverStatus) span {
 	switch {
 	case h == nil:
 		return span{text: "-"}

@@ -168,7 +168,7 @@ func (c Cluster) clientOf(lease Lease) (node, link string) {
 }
 
 func isAble(node *view.Node, link view.Link) bool {
-	return node.HasRunningSpeaker() && node.Speaker.DHCP && !link.NoCarrier
+	return node.HasRunningSpeaker() && !link.NoCarrier
 }
 
 func linksOf(node *view.Node) []view.Link {

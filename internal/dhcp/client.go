@@ -245,7 +245,7 @@ func (c *client) refused(now time.Time, format string, args ...any) {
 // end gives up the address, if there is one.
 func (c *client) end() {
 	if c.lease.Address.IsValid() {
-		c.lease.Address, c.lease.Problem = netip.Addr{}, v1alpha1.Warning{}
+		c.lease.Address, c.lease.Problem = netip.Addr{}, v1alpha1.Note{}
 		c.lease.Revision++
 	}
 }
@@ -262,7 +262,7 @@ func (c *client) release() {
 }
 
 func (c *client) report(cause reason.Reason, format string, args ...any) {
-	problem := v1alpha1.Warning{Reason: string(cause), Message: fmt.Sprintf(format, args...)}
+	problem := v1alpha1.Note{Reason: string(cause), Message: fmt.Sprintf(format, args...)}
 	if problem != c.lease.Problem {
 		c.lease.Problem = problem
 		c.lease.Revision++

@@ -37,7 +37,7 @@ func Resolve(c Cluster, clusterID string, requests []Lease, now time.Time) []Lea
 		before := lease.Address
 		lease.DHCPState = c.latest(lease).DHCPState
 		if lease.Address.IsValid() && !now.Before(lease.Expires) {
-			lease.Address, lease.Problem = netip.Addr{}, v1alpha1.Warning{} // No speaker is there to say so.
+			lease.Address, lease.Problem = netip.Addr{}, v1alpha1.Note{} // No speaker is there to say so.
 		}
 		if before != lease.Address && c.Held(before) {
 			lease.Former = before

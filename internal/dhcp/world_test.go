@@ -66,7 +66,7 @@ func newWorld(t *testing.T, pools ...string) *world {
 		own := netip.AddrFrom4([4]byte{10, 0, 0, byte(11 + i)})
 		link := view.Link{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(own, 24)}}
 		w.nodes[name] = &view.Node{
-			Name: name, Addresses: []netip.Addr{own}, Speaker: &view.Speaker{DHCP: true, Links: []view.Link{link}},
+			Name: name, Addresses: []netip.Addr{own}, Speaker: &view.Speaker{Links: []view.Link{link}},
 		}
 		w.startSpeaker(name)
 	}

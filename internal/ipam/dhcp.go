@@ -164,7 +164,7 @@ func (a *Allocator) whyNoLease(p *pool, s *serviceState) reason.Why {
 		}
 		return why
 	case p.lists(lease.Address) && !a.mayChoose(p, lease.Address, s):
-		lease.Problem = v1alpha1.Warning{
+		lease.Problem = v1alpha1.Note{
 			Reason:  string(config.LeaseRefused),
 			Message: fmt.Sprintf("the DHCP server gave %s, which is in use or which the pool avoids", lease.Address),
 		}

@@ -2,7 +2,12 @@
 // line and the CLI never word the same cause differently.
 package reason
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+)
 
 // Reason is a stable, CamelCase name for a cause. Conditions and Events carry it, so scripts may match on it. Each
 // package declares the reasons for its own decisions.
@@ -23,8 +28,18 @@ func (w Why) Message() string {
 	return w.Detail + "; " + w.Fix
 }
 
-// FromMessage is the inverse of Message, for what a speaker reports: a Speaker object has only that one text.
-func FromMessage(cause Reason, message string) Why {
-	detail, fix, _ := strings.Cut(message, "; ")
-	return Why{cause, detail, fix}
+// Note is the form in which a Speaker object holds it.
+func (w Why) Note() v1alpha1.Note {
+	return v1alpha1.Note{Reason: string(w.Reason), Message: w.Detail, Fix: w.Fix}
+}
+
+// FromNote is the inverse of Note.
+func FromNote(n v1alpha1.Note) Why { return Why{Reason(n.Reason), n.Message, n.Fix} }
+
+// List names at most some of many things, and counts the rest: "a, b and 3 more".
+func List(things []string, most int) string {
+	if len(things) <= most {
+		return strings.Join(things, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(things[:most], ", "), len(things)-most)
 }

@@ -66,13 +66,12 @@ type fakeReports struct {
 	reportWriter
 	journal *journal
 	status  v1alpha1.SpeakerStatus
-	details v1alpha1.SpeakerDetails
 }
 
-func (r *fakeReports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.SpeakerDetails) {
+func (r *fakeReports) SetSpeaker(status v1alpha1.SpeakerStatus) {
 	r.journal.mu.Lock()
 	defer r.journal.mu.Unlock()
-	r.status, r.details = status, details
+	r.status = status
 }
 
 func (r *fakeReports) SetL2Status(service view.Key, addrs []netip.Addr, links []string) {

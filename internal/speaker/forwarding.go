@@ -25,8 +25,7 @@ func (s *speaker) faults() []v1alpha1.Fault {
 	}
 	var faults []v1alpha1.Fault
 	for _, f := range s.machine.Faults() {
-		faults = append(faults,
-			v1alpha1.Fault{Node: f.Node, Reason: string(f.Why.Reason), Detail: f.Why.Detail, Fix: f.Why.Fix})
+		faults = append(faults, v1alpha1.Fault{Node: f.Node, Note: f.Why.Note()})
 	}
 	return faults
 }

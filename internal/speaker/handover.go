@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
@@ -85,7 +87,8 @@ func (s *speaker) handOversInProgress() (all []v1alpha1.HandOver) {
 	}
 	for _, from := range slices.Sorted(maps.Keys(addrs)) {
 		all = append(all, v1alpha1.HandOver{
-			From: from, Count: int32(len(addrs[from])), Addresses: lowest(addrs[from]), Until: until[from].UTC(),
+			From: from, Count: int32(len(addrs[from])), Addresses: lowest(addrs[from]),
+			Until: metav1.NewTime(until[from]),
 		})
 	}
 	return all

@@ -32,7 +32,7 @@ func TestHandOverIsInTheKernelBeforeTheFirstAnswerOrAnnouncement(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.takeFromCedar()
 		r.did("pass 10.77.0.200 to 10.77.0.12", "answer 10.77.0.200", "announce 10.77.0.200")
-		if d := r.reports.details; !d.HandOver || len(d.HandOvers) != 1 || d.HandOvers[0].From != "cedar" {
+		if d := r.reports.status.HandOver; !d.Enabled || len(d.InProgress) != 1 || d.InProgress[0].From != "cedar" {
 			r.Errorf("the Speaker says %+v", d)
 		}
 	})
@@ -45,7 +45,7 @@ func TestWithoutTheRulesAnAddressStillMovesAndTheSpeakerSaysWhy(t *testing.T) {
 		r.takeFromCedar()
 		r.did("announce 10.77.0.200")
 		r.didNot("pass")
-		if d := r.reports.details; d.HandOver || d.HandOverOff.Reason != "NoNetAdmin" {
+		if d := r.reports.status.HandOver; d.Enabled || d.Off.Reason != "NoNetAdmin" {
 			r.Errorf("the Speaker says %+v", d)
 		}
 	})

@@ -53,7 +53,7 @@ type settingsReader interface {
 
 // reportWriter is a publish.Reports.
 type reportWriter interface {
-	SetSpeaker(v1alpha1.SpeakerStatus, v1alpha1.SpeakerDetails)
+	SetSpeaker(v1alpha1.SpeakerStatus)
 	SetL2Status(service view.Key, addrs []netip.Addr, interfaces []string)
 	DeleteL2Status(view.L2Status)
 	SetBGPStatus(service view.Key, peers []string)

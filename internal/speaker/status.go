@@ -37,7 +37,7 @@ func (s *speaker) reportSpeaker() {
 	s.logProblems(now)
 	s.problems = now
 	if s.cluster.Node(s.node) != nil {
-		s.reports.SetSpeaker(s.status(peers), s.details())
+		s.reports.SetSpeaker(s.status(peers))
 	}
 }
 
@@ -45,6 +45,11 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 	status := v1alpha1.SpeakerStatus{
 		Version: version.String(), LoadBalancerClass: s.options.LBClass,
 		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: peers, Sessions: countSessions(peers),
+		DHCPLeases: s.leaseReports(), KubeProxyHealthy: s.kubeProxyHealthy, Faults: s.faults(),
+		HandOver: &v1alpha1.HandOverStatus{Enabled: s.handsOver(), InProgress: s.handOversInProgress()},
+	}
+	if why := s.handOverOff; why != nil {
+		status.HandOver.Off = new(why.Note())
 	}
 	owned := map[string][]netip.Addr{}
 	for addr, a := range s.addresses {
@@ -57,6 +62,7 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 		status.Links = append(status.Links, v1alpha1.Link{
 			Name: link.Name, MAC: link.MAC.String(), NoCarrier: link.NoCarrier, Default: link.Default,
 			Addresses: texts(link.Addresses), Gateways: texts(link.Gateways), Announced: lowest(owned[link.Name]),
+			PortMACs: texts(link.PortMACs), DeprecatedAddresses: texts(link.Deprecated),
 		})
 	}
 	for _, c := range s.problems.conflicts {
@@ -64,28 +70,9 @@ func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
 		status.Conflicts = append(status.Conflicts, conflict)
 	}
 	for _, w := range s.problems.warnings {
-		status.Warnings = append(status.Warnings, v1alpha1.Warning{Reason: string(w.Reason), Message: w.Message()})
+		status.Warnings = append(status.Warnings, w.Note())
 	}
 	return status
-}
-
-func (s *speaker) details() v1alpha1.SpeakerDetails {
-	details := v1alpha1.SpeakerDetails{PortMACs: map[string][]string{}, Deprecated: map[string][]string{}}
-	details.DHCP, details.DHCPLeases = true, s.leaseReports()
-	details.HandOver, details.HandOvers = s.handsOver(), s.handOversInProgress()
-	details.KubeProxyHealthy, details.Faults = s.kubeProxyHealthy, s.faults()
-	if why := s.handOverOff; why != nil {
-		details.HandOverOff = v1alpha1.Warning{Reason: string(why.Reason), Message: why.Message()}
-	}
-	for _, link := range s.links {
-		if len(link.PortMACs) > 0 {
-			details.PortMACs[link.Name] = texts(link.PortMACs)
-		}
-		if len(link.Deprecated) > 0 {
-			details.Deprecated[link.Name] = texts(link.Deprecated)
-		}
-	}
-	return details
 }
 
 // lowest sorts addresses, and returns those that the Speaker object has room for.

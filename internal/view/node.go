@@ -53,9 +53,7 @@ type Speaker struct {
 	Links            []Link
 	Conflicts        []Conflict
 	Peers            []Peer
-	// DHCP is true if it can get DHCP leases, and DHCPLeases are those that it reports.
-	DHCP       bool
-	DHCPLeases []v1alpha1.DHCPLease
+	DHCPLeases       []v1alpha1.DHCPLease
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.

@@ -88,9 +88,175 @@ spec:
                   - mac
                   type: object
                 type: array
+              dhcpLeases:
+                description: DHCPLeases are the leases that the speaker gets and renews.
+                items:
+                  description: |-
+                    DHCPLease is a lease that a Service has or waits for. The controller asks for one in the ConfigMap fairlead-state,
+                    and a speaker gets it and reports it in its Speaker. Its times keep their nanoseconds, since they order reports.
+                  properties:
+                    address:
+                      description: Address is unset before the server has granted
+                        one, and after the lease has ended.
+                      type: string
+                    created:
+                      description: Created tells it from an earlier lease with the
+                        same MAC.
+                      type: string
+                    expires:
+                      description: Expires is when it ends, unless it is renewed.
+                      type: string
+                    former:
+                      description: Former is an address that is leased no longer,
+                        and that a Service still holds.
+                      type: string
+                    granted:
+                      description: Granted is when that was.
+                      type: string
+                    mac:
+                      description: MAC is the hardware address by which the server
+                        knows it.
+                      type: string
+                    namespace:
+                      description: Namespace is that of the Service.
+                      type: string
+                    pin:
+                      description: Pin is the only address that will do, if the Service
+                        asks for one.
+                      type: string
+                    pool:
+                      description: Pool is the pool whose limit it counts against.
+                      type: string
+                    problem:
+                      description: Problem says why there is no Address, or why it
+                        may be lost.
+                      properties:
+                        fix:
+                          description: Fix says what would fix it.
+                          type: string
+                        message:
+                          description: Message says what was seen.
+                          type: string
+                        reason:
+                          description: Reason is a stable, CamelCase name for the
+                            kind of trouble.
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    revision:
+                      description: Revision counts the changes since Granted. Together
+                        the two say which of several reports is the latest.
+                      type: integer
+                    server:
+                      description: Server is the DHCP server that last granted or
+                        renewed it.
+                      type: string
+                    service:
+                      description: Service names the Service for which it was asked
+                        for. Others may share its address.
+                      type: string
+                  required:
+                  - created
+                  - mac
+                  - namespace
+                  - pool
+                  - service
+                  type: object
+                type: array
+              faults:
+                description: Faults name the nodes, this one or others, that the speaker
+                  has found to be up but not serving.
+                items:
+                  description: Fault says that a node is up, but does not serve its
+                    addresses.
+                  properties:
+                    fix:
+                      description: Fix says what would fix it.
+                      type: string
+                    message:
+                      description: Message says what was seen.
+                      type: string
+                    node:
+                      description: Node has the fault.
+                      type: string
+                    reason:
+                      description: Reason is a stable, CamelCase name for the kind
+                        of trouble.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - reason
+                  type: object
+                type: array
+              handOver:
+                description: HandOver says whether connections survive when an address
+                  moves to the node.
+                properties:
+                  enabled:
+                    description: Enabled is true if connections survive when an address
+                      moves to the node.
+                    type: boolean
+                  inProgress:
+                    description: InProgress lists the nodes to which older connections
+                      are passed on.
+                    items:
+                      description: HandOver says that a node passes the packets of
+                        older connections on to the node that its addresses came from.
+                      properties:
+                        addresses:
+                          description: Addresses lists the lowest 64 of them.
+                          items:
+                            type: string
+                          type: array
+                        count:
+                          description: Count is the number of addresses.
+                          format: int32
+                          type: integer
+                        from:
+                          description: From is the node that had the addresses before.
+                          type: string
+                        until:
+                          description: Until is when the last of them reaches the
+                            time limit.
+                          format: date-time
+                          type: string
+                      required:
+                      - addresses
+                      - count
+                      - from
+                      - until
+                      type: object
+                    type: array
+                  "off":
+                    description: Off says why they do not.
+                    properties:
+                      fix:
+                        description: Fix says what would fix it.
+                        type: string
+                      message:
+                        description: Message says what was seen.
+                        type: string
+                      reason:
+                        description: Reason is a stable, CamelCase name for the kind
+                          of trouble.
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                required:
+                - enabled
+                type: object
               ignoresExcludeLabel:
                 description: IgnoresExcludeLabel is true if the speaker runs with
                   --ignore-exclude-lb.
+                type: boolean
+              kubeProxyHealthy:
+                description: KubeProxyHealthy is true if kube-proxy passes its health
+                  check on the node.
                 type: boolean
               links:
                 description: Links are the node's interfaces on which it can answer
@@ -115,6 +281,12 @@ spec:
                       description: Default is true if a default route leaves through
                         the interface.
                       type: boolean
+                    deprecatedAddresses:
+                      description: DeprecatedAddresses are those of its IPv6 addresses
+                        whose preferred lifetime is over.
+                      items:
+                        type: string
+                      type: array
                     gateways:
                       description: Gateways are the routers that the node reaches
                         through the interface.
@@ -130,6 +302,12 @@ spec:
                     noCarrier:
                       description: NoCarrier is true while the interface has no carrier.
                       type: boolean
+                    portMACs:
+                      description: 'PortMACs are the other hardware addresses that
+                        its frames can carry: those of a bond''s ports.'
+                      items:
+                        type: string
+                      type: array
                   required:
                   - mac
                   - name
@@ -204,12 +382,13 @@ spec:
                 description: Warnings say where this speaker works less well than
                   it could, and what would fix that.
                 items:
-                  description: Warning is something that makes a speaker work less
-                    well than it could.
+                  description: Note is something that is wrong, and its fix.
                   properties:
+                    fix:
+                      description: Fix says what would fix it.
+                      type: string
                     message:
-                      description: Message says what was seen, and what would fix
-                        it.
+                      description: Message says what was seen.
                       type: string
                     reason:
                       description: Reason is a stable, CamelCase name for the kind

@@ -1,27 +1,37 @@
 package v1alpha1
 
 import (
+	"encoding/json"
 	"net/netip"
 	"time"
 )
 
 // DHCPLease is a lease that a Service has or waits for. The controller asks for one in the ConfigMap fairlead-state,
-// and a speaker gets it and reports it in its SpeakerDetails.
+// and a speaker gets it and reports it in its Speaker. Its times keep their nanoseconds, since they order reports.
 //
 // +kubebuilder:object:generate=false
 type DHCPLease struct {
-	// Namespace and Service name the Service for which it was asked for. Others may share its address.
+	// Namespace is that of the Service.
 	Namespace string `json:"namespace"`
-	Service   string `json:"service"`
+	// Service names the Service for which it was asked for. Others may share its address.
+	Service string `json:"service"`
 	// Pool is the pool whose limit it counts against.
 	Pool string `json:"pool"`
 	// MAC is the hardware address by which the server knows it.
 	MAC string `json:"mac"`
 	// Created tells it from an earlier lease with the same MAC.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
 	Created time.Time `json:"created"`
 	// Pin is the only address that will do, if the Service asks for one.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
 	Pin netip.Addr `json:"pin,omitzero"`
 	// Former is an address that is leased no longer, and that a Service still holds.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
 	Former netip.Addr `json:"former,omitzero"`
 
 	DHCPState `json:",inline"`
@@ -32,13 +42,43 @@ type DHCPLease struct {
 // +kubebuilder:object:generate=false
 type DHCPState struct {
 	// Address is unset before the server has granted one, and after the lease has ended.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
 	Address netip.Addr `json:"address,omitzero"`
-	// Server, Granted and Expires are those of the latest grant or renewal.
-	Server  netip.Addr `json:"server,omitzero"`
-	Granted time.Time  `json:"granted,omitzero"`
-	Expires time.Time  `json:"expires,omitzero"`
+	// Server is the DHCP server that last granted or renewed it.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	Server netip.Addr `json:"server,omitzero"`
+	// Granted is when that was.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	Granted time.Time `json:"granted,omitzero"`
+	// Expires is when it ends, unless it is renewed.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	Expires time.Time `json:"expires,omitzero"`
 	// Revision counts the changes since Granted. Together the two say which of several reports is the latest.
+	// +optional
 	Revision int `json:"revision,omitempty"`
 	// Problem says why there is no Address, or why it may be lost.
-	Problem Warning `json:"problem,omitzero"`
+	// +optional
+	Problem Note `json:"problem,omitzero"`
 }
+
+// DeepCopyInto is written out because controller-gen cannot tell that addresses and times are immutable.
+func (l *DHCPLease) DeepCopyInto(out *DHCPLease) { *out = *l }
+
+// plainLease has a DHCPLease's fields without its methods.
+//
+// +kubebuilder:object:generate=false
+type plainLease DHCPLease
+
+// MarshalJSON is for Kubernetes's converter of unstructured objects, which does not know netip.Addr's text form.
+func (l DHCPLease) MarshalJSON() ([]byte, error) { return json.Marshal(plainLease(l)) }
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (l *DHCPLease) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, (*plainLease)(l)) }

@@ -53,7 +53,19 @@ type SpeakerStatus struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings say where this speaker works less well than it could, and what would fix that.
 	// +optional
-	Warnings []Warning `json:"warnings,omitempty"`
+	Warnings []Note `json:"warnings,omitempty"`
+	// Faults name the nodes, this one or others, that the speaker has found to be up but not serving.
+	// +optional
+	Faults []Fault `json:"faults,omitempty"`
+	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.
+	// +optional
+	KubeProxyHealthy bool `json:"kubeProxyHealthy,omitempty"`
+	// HandOver says whether connections survive when an address moves to the node.
+	// +optional
+	HandOver *HandOverStatus `json:"handOver,omitempty"`
+	// DHCPLeases are the leases that the speaker gets and renews.
+	// +optional
+	DHCPLeases []DHCPLease `json:"dhcpLeases,omitempty"`
 	// Sessions counts established and configured BGP sessions, as in "1/2".
 	// +optional
 	Sessions string `json:"sessions,omitempty"`
@@ -68,12 +80,18 @@ type Link struct {
 	Name string `json:"name"`
 	// MAC is the interface's hardware address.
 	MAC string `json:"mac"`
+	// PortMACs are the other hardware addresses that its frames can carry: those of a bond's ports.
+	// +optional
+	PortMACs []string `json:"portMACs,omitempty"`
 	// NoCarrier is true while the interface has no carrier.
 	// +optional
 	NoCarrier bool `json:"noCarrier,omitempty"`
 	// Addresses are the interface's own addresses, with their prefix lengths.
 	// +optional
 	Addresses []string `json:"addresses,omitempty"`
+	// DeprecatedAddresses are those of its IPv6 addresses whose preferred lifetime is over.
+	// +optional
+	DeprecatedAddresses []string `json:"deprecatedAddresses,omitempty"`
 	// Gateways are the routers that the node reaches through the interface.
 	// +optional
 	Gateways []string `json:"gateways,omitempty"`
@@ -96,10 +114,21 @@ type Conflict struct {
 	Link string `json:"link"`
 }
 
-// Warning is something that makes a speaker work less well than it could.
-type Warning struct {
+// Fault says that a node is up, but does not serve its addresses.
+type Fault struct {
+	// Node has the fault.
+	Node string `json:"node"`
+
+	Note `json:",inline"`
+}
+
+// Note is something that is wrong, and its fix.
+type Note struct {
 	// Reason is a stable, CamelCase name for the kind of trouble.
 	Reason string `json:"reason"`
-	// Message says what was seen, and what would fix it.
+	// Message says what was seen.
 	Message string `json:"message"`
+	// Fix says what would fix it.
+	// +optional
+	Fix string `json:"fix,omitempty"`
 }

@@ -96,9 +96,10 @@ func (d doctorLab) speaker(node, version, warnings string) {
 
 func (d doctorLab) reports(t *testing.T) {
 	d.node("cedar", "True", "")
-	d.speaker("birch", "v0.1.0", `{reason: WirelessLink, message: "wlan0 is wireless; use a cable"}, {reason: `+
-		`KernelAnswers, message: "the kernel answers; set strictARP"}`)
-	d.speaker("cedar", `"v0.2.0\e[2J"`, `{reason: "Odd\e]0;title\a", message: "a\x9b31m\u202e\nNo findings.; b\r"}`)
+	d.speaker("birch", "v0.1.0", `{reason: WirelessLink, message: wlan0 is wireless, fix: use a cable}, {reason: `+
+		`KernelAnswers, message: "the kernel answers; always", fix: set strictARP}`)
+	d.speaker("cedar", `"v0.2.0\e[2J"`,
+		`{reason: "Odd\e]0;title\a", message: "a\x9b31m\u202e\nNo findings.", fix: "b\r"}`)
 	d.Kubectl("-n", d.Namespace, "set", "image", "deployment/controller", "controller=localhost/fairlead:old")
 	d.WaitFindings(`warning WirelessLink Node/birch: wlan0 is wireless => use a cable`,
 		`warning KernelAnswers Node/birch: .* => set strictARP`,
@@ -112,7 +113,7 @@ func (d doctorLab) reports(t *testing.T) {
 	}
 	d.Kubectl("-n", d.Namespace, "patch", "speaker/birch", "--type=merge", "-p",
 		`status: {peers: [{name: router, state: Established, message: "the router declines IPv6; enable it there"}]}`)
-	d.WaitFindings(`warning SessionDegraded Node/birch: .*"router": the router declines IPv6 => enable it there`)
+	d.WaitFindings(`warning SessionDegraded Node/birch: .*"router": the router declines IPv6; enable it there => `)
 	d.Kubectl("-n", d.Namespace, "delete", "speaker/birch")
 	d.Kubectl("delete", "node", "cedar")
 	d.speaker("birch", "dev", "")

@@ -106,10 +106,10 @@ func waitCached(l *lab.Lab, client *lab.Host, s *lab.Service, wanted ...*lab.Nod
 // waitWarning waits until one of the nodes warns of something in these words.
 func waitWarning(l *lab.Lab, words string, nodes ...*lab.Node) {
 	l.Wait(fmt.Sprintf("one of %v to warn of %q", nodes, words), func() error {
-		var all []v1alpha1.Warning
+		var all []v1alpha1.Note
 		for _, node := range nodes {
 			for _, w := range node.WaitReport("itself", func(v1alpha1.SpeakerStatus) bool { return true }).Warnings {
-				if all = append(all, w); strings.Contains(w.Reason+": "+w.Message, words) {
+				if all = append(all, w); strings.Contains(w.Reason+": "+w.Message+"; "+w.Fix, words) {
 					node.Speaker.WaitLog(words)
 					return nil
 				}

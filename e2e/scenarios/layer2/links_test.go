@@ -110,8 +110,8 @@ func TestOneNodeAndItsLinks(t *testing.T) {
 		l.Apply(lab.L2Pool("second", "10.77.1.200/32"))
 		l.Service("second", lab.FromPool("second"), lab.IPv4Only())
 		node.WaitReport("the warning", func(status v1alpha1.SpeakerStatus) bool {
-			return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Warning) bool {
-				return strings.Contains(w.Message, "net.ipv4.conf.eth1.rp_filter=2")
+			return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Note) bool {
+				return strings.Contains(w.Fix, "net.ipv4.conf.eth1.rp_filter=2")
 			})
 		})
 	})

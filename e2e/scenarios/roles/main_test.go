@@ -7,4 +7,4 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.RevisionTool(lab.FirstRelease)) }
+func TestMain(m *testing.M) { lab.Main(m, lab.RevisionTool(lab.FirstRelease), lab.RevisionTool(lab.LastRelease)) }

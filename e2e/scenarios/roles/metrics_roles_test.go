@@ -138,7 +138,7 @@ func (m *monitoredLab) oldArguments(t *testing.T) {
 		t.Errorf("the profile is %q", text)
 	}
 	m.owner.WaitReport("a wireless link", func(status v1alpha1.SpeakerStatus) bool {
-		return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == "WirelessLink" })
+		return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Note) bool { return w.Reason == "WirelessLink" })
 	})
 	m.expect(m.owner.Speaker, `fairlead_speaker_warning "WirelessLink" = 1`)
 	m.expect(m.other.Speaker, "WirelessLink is absent")

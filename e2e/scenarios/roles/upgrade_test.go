@@ -15,7 +15,7 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// releaseLab is a cluster that has run on the first release for a while, and so holds what that release stores.
+// releaseLab is a cluster that has run on a release for a while, and so holds what that release stores.
 type releaseLab struct {
 	*lab.Lab
 	router *lab.Router
@@ -26,10 +26,10 @@ type releaseLab struct {
 const routedPeer = "myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true, " +
 	"enableGracefulRestart: true"
 
-func newReleaseLab(t *testing.T) *releaseLab {
+func newReleaseLab(t *testing.T, release string) *releaseLab {
 	// The release's requests are kept out of the audit. A restart fits into the default Lease, but on a busy machine
 	// not by enough.
-	l := lab.New(t, lab.Nodes(2), lab.Running(lab.Revision(t, lab.FirstRelease)), lab.ExpectDenials(),
+	l := lab.New(t, lab.Nodes(2), lab.Running(lab.Revision(t, release)), lab.ExpectDenials(),
 		lab.SpeakerFlags("--lease-duration=60s"))
 	r := &releaseLab{Lab: l, router: l.Gateway.AddRouter(lab.BIRD)}
 	r.router.Start(r.router.Documented("two nodes"))
@@ -55,24 +55,12 @@ func newReleaseLab(t *testing.T) *releaseLab {
 	return r
 }
 
-// What was written against a release keeps working, and what a release stored opens whole.
-func TestUpgradeFromTheFirstRelease(t *testing.T) {
+// The roles are replaced one after another, and after each no user could have noticed.
+func TestUpgradeFromTheLastRelease(t *testing.T) {
 	t.Parallel()
-	t.Run("with the new manifest", func(t *testing.T) {
-		t.Parallel()
-		r := newReleaseLab(t)
-		r.roll(t, lab.Checkout())
-	})
-	t.Run("with only the image changed", func(t *testing.T) {
-		t.Parallel()
-		r := newReleaseLab(t)
-		r.roll(t, lab.Build{Binary: lab.Checkout().Binary, Manifest: r.Build.Manifest})
-	})
-}
-
-// roll replaces one role after another, and checks after each that no user could have noticed.
-func (r *releaseLab) roll(t *testing.T, next lab.Build) {
+	r := newReleaseLab(t, lab.LastRelease)
 	unchanged := r.watchServices(t)
+	next := lab.Checkout()
 	r.Build = next
 	r.Install()
 	first, second := r.Nodes[0], r.Nodes[1]
@@ -104,6 +92,28 @@ func (r *releaseLab) roll(t *testing.T, next lab.Build) {
 		owner.PowerOff()
 		meter.MustRecoverWithin(lab.FailoverLimit)
 	})
+}
+
+func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
+	t.Parallel()
+	r := newReleaseLab(t, lab.FirstRelease)
+	held := map[*lab.Service][]netip.Addr{}
+	for _, s := range []*lab.Service{r.web, r.local, r.stranded, r.routed} {
+		held[s] = s.Addresses()
+	}
+	r.Build = lab.Checkout()
+	r.Install()
+	for _, role := range []*lab.Role{r.Controller, r.Nodes[0].Speaker, r.Nodes[1].Speaker} {
+		role.Restart()
+	}
+	r.Service("fresh", lab.FromPool("lan")).WaitReady()
+	r.stranded.WaitCondition("10.77.0.220 is stranded")
+	for s, addresses := range held {
+		s.WaitReady()
+		if now := s.Addresses(); !slices.Equal(now, addresses) {
+			t.Errorf("Service %s went from %v to %v", s.Name, addresses, now)
+		}
+	}
 }
 
 // watchServices opens connections to every Service. The function that it returns fails the test if one has broken

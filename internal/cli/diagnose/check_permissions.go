@@ -36,10 +36,6 @@ func (s *Snapshot) checkPermissions(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The manifest of 0.1.0 stays valid. Without this permission a dead speaker's object merely goes stale.
-	needs["controller"] = slices.DeleteFunc(needs["controller"], func(need authorizationv1.ResourceAttributes) bool {
-		return need.Resource == "speakers" && need.Verb == "patch"
-	})
 	var findings []Finding
 	for _, role := range []struct {
 		name string

@@ -62,19 +62,19 @@ func (s *Snapshot) speakerFindings() []Finding {
 			}
 			switch {
 			case peer.State != v1alpha1.PeerEstablished:
-				note := about(reported(SessionDown, peer.LastError), "the BGP session with peer %q is %s", peer.Name,
-					peer.State)
+				note := about(Note{Reason: SessionDown, Message: peer.LastError},
+					"the BGP session with peer %q is %s", peer.Name, peer.State)
 				note.Fix = cmp.Or(note.Fix,
 					fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
 				add(config.Error, note)
 				continue
 			case peer.Message != "":
 				add(config.Warning,
-					about(reported(SessionDegraded, peer.Message), "the BGP session with peer %q", peer.Name))
+					about(Note{Reason: SessionDegraded, Message: peer.Message}, "the BGP session with peer %q", peer.Name))
 			}
 			if peer.BFD != "" && peer.BFD != "Up" {
 				add(config.Warning,
-					about(reported(BFDDown, peer.BFDMessage), "BFD with peer %q is %s", peer.Name, peer.BFD))
+					about(Note{Reason: BFDDown, Message: peer.BFDMessage}, "BFD with peer %q is %s", peer.Name, peer.BFD))
 			}
 		}
 	}

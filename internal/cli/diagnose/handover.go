@@ -7,19 +7,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 )
-
-// OldSpeaker is the reason for which a speaker that does not report on hand-over has none.
-const OldSpeaker reason.Reason = "OldSpeaker"
-
-// SpeakerHandOver says whether connections survive when an address moves to a node.
-type SpeakerHandOver struct {
-	Enabled bool `json:"enabled"`
-	// Off says why not.
-	Off        *Note               `json:"off,omitempty"`
-	InProgress []v1alpha1.HandOver `json:"inProgress,omitempty"`
-}
 
 // AddressHandOver says what becomes of the connections that an address had before it moved to its node.
 type AddressHandOver struct {
@@ -31,21 +19,11 @@ type AddressHandOver struct {
 }
 
 // speakerHandOver returns nil for a node with no running speaker.
-func (s *Snapshot) speakerHandOver(node string) *SpeakerHandOver {
-	details := s.details[node]
-	off := reported(reason.Reason(details.HandOverOff.Reason), details.HandOverOff.Message)
-	switch {
-	case !s.cluster.Node(node).HasRunningSpeaker():
+func (s *Snapshot) speakerHandOver(node string) *v1alpha1.HandOverStatus {
+	if !s.cluster.Node(node).HasRunningSpeaker() {
 		return nil
-	case details.HandOver:
-		return &SpeakerHandOver{Enabled: true, InProgress: details.HandOvers}
-	case off.Reason == "":
-		off = Note{
-			OldSpeaker, "the speaker's version has no hand-over, so a move to this node breaks connections",
-			"upgrade Fairlead",
-		}
 	}
-	return &SpeakerHandOver{Off: &off}
+	return s.speakers[node].HandOver
 }
 
 // addressHandOver returns nil if there is nothing to say.
@@ -54,12 +32,12 @@ func (s *Snapshot) addressHandOver(owner string, addr netip.Addr) *AddressHandOv
 	if speaker == nil {
 		return nil
 	}
-	if !speaker.Enabled {
-		return &AddressHandOver{Off: speaker.Off}
+	if speaker.Off != nil {
+		return &AddressHandOver{Off: new(reported(*speaker.Off))}
 	}
 	for _, h := range speaker.InProgress {
 		if slices.Contains(h.Addresses, addr.String()) {
-			return &AddressHandOver{From: h.From, Until: h.Until}
+			return &AddressHandOver{From: h.From, Until: h.Until.UTC()}
 		}
 	}
 	return nil
@@ -68,8 +46,8 @@ func (s *Snapshot) addressHandOver(owner string, addr netip.Addr) *AddressHandOv
 // handOverAdvice names the nodes without hand-over. That is no finding, since the user may have opted out.
 func (s *Snapshot) handOverAdvice() (advice []Finding) {
 	for _, node := range s.cluster.Nodes {
-		if h := s.speakerHandOver(node.Name); h != nil && !h.Enabled {
-			advice = append(advice, Finding{config.Warning, nodeObject(node.Name), *h.Off})
+		if h := s.speakerHandOver(node.Name); h != nil && h.Off != nil {
+			advice = append(advice, Finding{config.Warning, nodeObject(node.Name), reported(*h.Off)})
 		}
 	}
 	slices.SortStableFunc(advice, bySeverityAndReason)

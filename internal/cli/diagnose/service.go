@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -19,10 +20,7 @@ type Note struct {
 
 func noteOf(why reason.Why) Note { return Note{why.Reason, why.Detail, why.Fix} }
 
-// reported makes a Note of a message in a Speaker object.
-func reported(cause reason.Reason, message string) Note {
-	return noteOf(reason.FromMessage(cause, message))
-}
+func reported(note v1alpha1.Note) Note { return noteOf(reason.FromNote(note)) }
 
 // Service is a Service's addresses and verdict.
 type Service struct {

@@ -48,7 +48,6 @@ type Snapshot struct {
 	lbClass        string
 	allocationOnly bool
 	speakers       map[string]v1alpha1.SpeakerStatus
-	details        map[string]v1alpha1.SpeakerDetails
 
 	// These are what a controller that started now would decide.
 	loaded    config.Result
@@ -84,9 +83,9 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 	if err != nil {
 		s.Unread[speakersResource.GroupResource().String()] = err
 	}
-	s.speakers, s.details = map[string]v1alpha1.SpeakerStatus{}, map[string]v1alpha1.SpeakerDetails{}
+	s.speakers = map[string]v1alpha1.SpeakerStatus{}
 	for _, speaker := range speakers {
-		s.speakers[speaker.Name], s.details[speaker.Name] = speaker.Status, speaker.Details()
+		s.speakers[speaker.Name] = speaker.Status
 	}
 	for _, resource := range slices.Sorted(maps.Keys(s.Unread)) {
 		if err := unreachable(s.Unread[resource]); err != nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -68,7 +67,7 @@ type Speaker struct {
 	Announced int32    `json:"announced"`
 	Warnings  []Note   `json:"warnings"`
 	// HandOver is nil unless the speaker runs.
-	HandOver *SpeakerHandOver `json:"handOver,omitempty"`
+	HandOver *v1alpha1.HandOverStatus `json:"handOver,omitempty"`
 }
 
 // Session is a BGP session of a running speaker.
@@ -220,7 +219,7 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 		out.Links = append(out.Links, link.Name)
 	}
 	for _, warning := range report.Warnings {
-		out.Warnings = append(out.Warnings, reported(reason.Reason(warning.Reason), warning.Message))
+		out.Warnings = append(out.Warnings, reported(warning))
 	}
 	return out
 }

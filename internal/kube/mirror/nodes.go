@@ -82,21 +82,21 @@ func viewNode(node *corev1.Node) *view.Node {
 }
 
 func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
-	details := speaker.Details()
-	v := &view.Speaker{IgnoresExcludeLabel: speaker.Status.IgnoresExcludeLabel, HandOver: details.HandOver}
-	v.KubeProxyHealthy = details.KubeProxyHealthy
-	for _, f := range details.Faults {
-		why := reason.Why{Reason: reason.Reason(f.Reason), Detail: f.Detail, Fix: f.Fix}
-		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: why})
+	status := speaker.Status
+	v := &view.Speaker{
+		IgnoresExcludeLabel: status.IgnoresExcludeLabel, Cleared: status.Version == "",
+		HandOver: status.HandOver != nil && status.HandOver.Enabled, KubeProxyHealthy: status.KubeProxyHealthy,
+		DHCPLeases: reportedLeases(speaker),
 	}
-	v.Cleared = speaker.Status.Version == ""
-	v.DHCP, v.DHCPLeases = details.DHCP, details.DHCPLeases
-	for _, link := range speaker.Status.Links {
+	for _, f := range status.Faults {
+		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: reason.FromNote(f.Note)})
+	}
+	for _, link := range status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
-			v.Links = append(v.Links, viewLink(link, mac, details))
+			v.Links = append(v.Links, viewLink(link, mac))
 		}
 	}
-	for _, conflict := range speaker.Status.Conflicts {
+	for _, conflict := range status.Conflicts {
 		addr, err := netip.ParseAddr(conflict.Address)
 		if mac, ok := view.ParseMAC(conflict.MAC); ok && err == nil {
 			v.Conflicts = append(v.Conflicts, view.Conflict{Address: addr, MAC: mac, Link: conflict.Link})
@@ -104,20 +104,20 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	}
 	// A flapping session would otherwise have every speaker look at every address again.
 	if m.forController {
-		for _, peer := range speaker.Status.Peers {
+		for _, peer := range status.Peers {
 			v.Peers = append(v.Peers, viewPeer(peer))
 		}
 	}
 	return v
 }
 
-func viewLink(link v1alpha1.Link, mac view.MAC, details v1alpha1.SpeakerDetails) view.Link {
+func viewLink(link v1alpha1.Link, mac view.MAC) view.Link {
 	v := view.Link{
 		Name: link.Name, MAC: mac, NoCarrier: link.NoCarrier,
 		Gateways: view.ParseAddresses(link.Gateways), Default: link.Default,
-		Deprecated: view.ParseAddresses(details.Deprecated[link.Name]),
+		Deprecated: view.ParseAddresses(link.DeprecatedAddresses),
 	}
-	for _, text := range details.PortMACs[link.Name] {
+	for _, text := range link.PortMACs {
 		if port, ok := view.ParseMAC(text); ok {
 			v.PortMACs = append(v.PortMACs, port)
 		}

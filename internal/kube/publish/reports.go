@@ -102,18 +102,12 @@ func (r *Reports) Run(ctx context.Context) {
 }
 
 // SetSpeaker sets the node's Speaker object. The caller must not change the status afterwards.
-func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus, details v1alpha1.SpeakerDetails) {
+func (r *Reports) SetSpeaker(status v1alpha1.SpeakerStatus) {
 	r.speaker.Put(struct{}{}, func(ctx context.Context) error {
-		annotations, err := details.Annotations()
-		if err != nil {
-			return err
-		}
 		speaker := &v1alpha1.Speaker{
-			TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Speaker"},
-			ObjectMeta: metav1.ObjectMeta{
-				Name: r.node, Annotations: annotations, OwnerReferences: r.mirror.OwnedBy(r.node),
-			},
-			Status: status,
+			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Speaker"},
+			ObjectMeta: metav1.ObjectMeta{Name: r.node, OwnerReferences: r.mirror.OwnedBy(r.node)},
+			Status:     status,
 		}
 		if reflect.DeepEqual(speaker, r.lastSpeaker) && r.mirror.Shows(speaker) {
 			return nil

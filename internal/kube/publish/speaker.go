@@ -16,8 +16,7 @@ func ClearSpeaker(ctx context.Context, c *kube.Client, node string) error {
 	const patch = `{"status":{"version":null,"announcedCount":0,"sessions":null,"peers":null,"warnings":null}}`
 	_, err := c.Dynamic.Resource(kube.Speakers).Namespace(c.Namespace).
 		Patch(ctx, node, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: c.Manager})
-	// The manifest of 0.1.0 does not allow this, and nothing depends on it.
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return c.Errors.Note("patch", kube.Speakers.GroupResource().String(), err)
