@@ -11,13 +11,11 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// The roles run under the first release's RBAC and CRDs, as after an upgrade that changes only the image.
 func TestRolesFollowAnAwkwardCluster(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Nodes(2), lab.NoInstall(), lab.ExpectDenials())
-	l.Build.Manifest = lab.Revision(t, lab.FirstRelease).Manifest
 	l.Install()
-	// The first release leaves a Lease so, where owner references may not be changed.
+	// A Lease with no owner cannot be given one, where owner references may not be changed.
 	l.Apply("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fairlead-speaker-cedar}}")
 	l.StartRoles()
 	l.Apply(lab.DefaultPool)

@@ -7,4 +7,6 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.RevisionTool(lab.FirstRelease), lab.RevisionTool(lab.LastRelease)) }
+func TestMain(m *testing.M) {
+	lab.Main(m, lab.RevisionTool(lab.FirstRelease), lab.RevisionTool(lab.LastRelease))
+}
