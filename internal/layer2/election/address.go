@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// address is all that this node knows of one address.
+// address is all that this node knows of one address. It tells its state what has happened, and carries out the actions
+// that the state returns.
 type address struct {
 	m    *Machine
 	ip   netip.Addr
@@ -19,7 +19,7 @@ type address struct {
 	tier int
 
 	state state
-	// The states start and stop these two senders, which run on their own timers.
+	// Actions start and stop these two senders, which run on their own timers.
 	query     query
 	announcer announcer
 	backoff   backoff
@@ -41,10 +41,7 @@ type address struct {
 func (a *address) compare(b *address) int { return a.ip.Compare(b.ip) }
 
 // owned reports whether this node answers for the address with its own MAC.
-func (a *address) owned() bool {
-	name := a.state.name()
-	return name == Owning || name == Unverified || name == Leaving
-}
+func (a *address) owned() bool { return a.state.name().owns() }
 
 // owner returns the other node that this one believes to own the address, or nil.
 func (a *address) owner() *liveness.Peer {
@@ -75,22 +72,38 @@ func (a *address) chooseLink() *link {
 	return nil
 }
 
-// moveTo starts afresh on another link, or on none. An owner that is a candidate there takes the address along.
-func (a *address) moveTo(l *link, why reason.Why) state {
-	a.link = l
-	a.query.cancel()
-	if a.owned() && l != nil && a.tier != noTier {
-		return a.claim(sighting{}, why)
+// handle is the one place where an address's state changes. Nothing that it calls calls it: a state that needs more
+// done returns the next event.
+func (a *address) handle(e event) {
+	for e != nil {
+		e = a.followLink(e)
+		from, in := a.state, a.situation()
+		out := transition(from, in, e)
+		for _, act := range out.actions {
+			a.apply(act)
+		}
+		if a.state, e = out.state, out.then; a.state.name() != from.name() {
+			change := Transition{Address: a.ip, From: from.name(), To: a.state.name()}
+			a.m.actions.Transitions = append(a.m.actions.Transitions, change)
+		}
 	}
-	if a.owned() {
-		a.release(why)
+	a.publish()
+	a.schedule()
+}
+
+// followLink puts the address on the link where it now belongs. If that is another, the event becomes linkChanged.
+func (a *address) followLink(e event) event {
+	switch e.(type) {
+	case withdrawn:
+		a.link = nil
+		return linkChanged{why: causeWithdrawn}
+	case review:
+		if was, l := a.link, a.chooseLink(); l != was {
+			a.link = l
+			return linkChanged{why: causeLinkChanged(was, a.tier != noTier)}
+		}
 	}
-	a.backoff = backoff{}
-	delete(a.m.conflicts, a.ip)
-	if l == nil {
-		return unlinked{}
-	}
-	return listening{}
+	return e
 }
 
 // monitor tells the monitor which peers the address depends on.

@@ -87,7 +87,7 @@ func (a *address) sendAnnouncement() {
 	a.announceFurther(f)
 	// A few hosts heed only a reply. They get none while other addresses are still cut off, and none with the quickest
 	// repeats, which would make a failover's frames too many for a switch that inspects ARP.
-	if a.ip.Is4() && ((n.sent == 0 && !l.pacer.behind()) || (n.sent >= quickRepeats+1 && n.sent < len(n.gaps))) {
+	if a.ip.Is4() && ((n.sent == 0 && !l.pacer.behind(now)) || (n.sent >= quickRepeats+1 && n.sent < len(n.gaps))) {
 		f.AsReply = true
 		l.send(f)
 		a.announceFurther(f)

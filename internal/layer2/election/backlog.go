@@ -43,7 +43,7 @@ func (m *Machine) readMonitor() {
 		case liveness.LinkInterrupted:
 			m.eachOn(e.Link, func(a *address) { a.handle(interrupted{}) })
 		case liveness.FramesMissed:
-			m.eachOn(e.Link, func(a *address) { a.query.recheck = true })
+			m.eachOn(e.Link, func(a *address) { a.query.oweRecheck() })
 		}
 		m.backlog.all = true
 	}
@@ -58,7 +58,7 @@ func (m *Machine) eachOn(l *liveness.Link, do func(*address)) {
 }
 
 // needs reports whether a peer owns, or is a candidate for, any address on a link. One that was a candidate for a
-// moment, on another network, would otherwise be greeted and warned of for good.
+// moment, on another network, would otherwise be probed and warned of for good.
 func (m *Machine) needs(l *liveness.Link, p *liveness.Peer) bool {
 	for _, a := range m.addresses {
 		if a.link == nil || a.link.Link != l {

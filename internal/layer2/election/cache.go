@@ -6,7 +6,7 @@ import "github.com/fairlead-lb/fairlead/internal/view"
 // address from being announced, the queries go in turn to everyone, to the stranger's MAC, and with an echo to a MAC
 // that nobody has. A host answers the echo, or else its own MAC and not the other. A cache does neither.
 
-// A stranger that shows no life in this many cycles of the three queries, about 5 s, is only an entry in a cache.
+// A stranger that answers as no host would in this many cycles of the three queries, about 5 s, is only an entry in a cache.
 const cyclesToDismiss = 3
 
 // nobody is a locally administered unicast MAC that no host is expected to have.
@@ -17,11 +17,11 @@ type cacheCheck struct {
 	// lastAsked is whom the last query asked, and answeredOwnMAC whether it answered the last one to its MAC.
 	lastAsked      view.MAC
 	answeredOwnMAC bool
-	// lifeless counts the cycles in a row in which it showed no life.
-	lifeless int
+	// silentCycles counts the cycles in a row in which it did not answer as a host would.
+	silentCycles int
 }
 
-func (c cacheCheck) onlyCached() bool { return c.lifeless >= cyclesToDismiss }
+func (c cacheCheck) onlyCached() bool { return c.silentCycles >= cyclesToDismiss }
 
 // whomToAsk returns the MAC to which the next query goes, or zero for everyone.
 func (a *address) whomToAsk() view.MAC {
@@ -42,8 +42,8 @@ func (c *cacheCheck) note(found findings) {
 	case found.asked != nobody:
 		c.answeredOwnMAC = answered
 	case found.echoed || (c.answeredOwnMAC && !answered):
-		c.lifeless = 0
+		c.silentCycles = 0
 	default:
-		c.lifeless++
+		c.silentCycles++
 	}
 }

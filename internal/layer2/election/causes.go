@@ -70,9 +70,9 @@ func causeAddressInUse(by view.MAC) reason.Why {
 }
 
 // causeOfClaim says why this node is about to take an address.
-func (s sighting) causeOfClaim(a *address) reason.Why {
+func (s ownerInfo) causeOfClaim(in *situation) reason.Why {
 	p := s.lastOwner()
-	if p == nil && a.plan.recorded(a.m.options.Node) {
+	if p == nil && in.plan.recorded(in.node.Name) {
 		return reason.Why{Reason: Resumed, Detail: "it was this node's before the speaker started"}
 	}
 	if p == nil {
@@ -81,11 +81,11 @@ func (s sighting) causeOfClaim(a *address) reason.Why {
 	because := func(r reason.Reason, what string) reason.Why {
 		return reason.Why{Reason: r, Detail: fmt.Sprintf("it moved from node %s, %s", p.Node.Name, what)}
 	}
-	switch tier := a.plan.tierOf(p.Node.Name); {
-	case p.Verdict() == liveness.NotForwarding:
+	switch tier := in.plan.tierOf(p.Node.Name); {
+	case p.Status() == liveness.NotForwarding:
 		return because(OwnerUnreachable, "through which connections stopped getting to the Service")
 	case p.Failed():
-		return because(OwnerUnreachable, "which stopped answering probes on "+a.link.Name)
+		return because(OwnerUnreachable, "which stopped answering probes on "+in.linkName)
 	case p.LosesTraffic():
 		return because(OwnerUnreachable, "whose interface "+p.Name+" is down or gone")
 	case p.LeaseGone() && s.owner != nil && s.ownerAnswers():
@@ -94,7 +94,7 @@ func (s sighting) causeOfClaim(a *address) reason.Why {
 		return because(OwnerAbsent, "whose speaker stayed away until its Lease ran out")
 	case tier == noTier:
 		return because(BetterCandidate, "which may no longer announce it")
-	case tier > a.tier:
+	case tier > in.tier:
 		return because(BetterCandidate, "which ranks lower")
 	}
 	return because(OwnerAbsent, "which no longer answers for it")

@@ -9,12 +9,29 @@ import (
 const (
 	// Two owners question each other this often.
 	contestInterval = 100 * time.Millisecond
-	// Each step of patience leaves the less patient owner time for two questions.
-	patienceStep = 250 * time.Millisecond
+	// If one owner holds out this much longer than the other, the other has time for two questions, and so yields first
+	// even if one answer is lost.
+	holdOutStep = 250 * time.Millisecond
 	// An owner that was Unverified is as quick to yield for this long after, in case its rival's answers were lost.
-	probation = 3 * time.Second
+	recentlyVerified = 3 * time.Second
 	// A node that lost a contest, and still believes that it ranks higher, tries again after this, then twice as long.
 	firstBackoff, longestBackoff = 2 * time.Second, 30 * time.Second
+	// This many doublings take the first backoff past the longest. Many more would overflow.
+	backoffDoublings = 4
+)
+
+// holdOut is how long an owner goes on against a rival, by whether the hash puts it second or first of the two.
+type holdOut struct{ second, first time.Duration }
+
+// Neither owner can see the other's state, so each holds out according to its own. The times rise down this list, by a
+// step at least, so the owner with more cause for doubt yields before the other's time is up, and the hash orders
+// equals. The last two rows, whose owners have no cause to yield, take steps of a second: loss or a busy node must not
+// make both do so.
+var (
+	holdOutIfUnverified   = holdOut{second: 0, first: holdOutStep}
+	holdOutWithoutAPI     = holdOut{second: 2 * holdOutStep, first: 3 * holdOutStep}
+	holdOutIfSound        = holdOut{second: time.Second, first: 2 * time.Second}
+	holdOutAgainstAnUnfit = holdOut{second: 3 * time.Second, first: 4 * time.Second}
 )
 
 // contest is an owner's knowledge that another node answers too. Both ask again and again until one yields.
@@ -29,77 +46,61 @@ type backoff struct {
 	until   time.Time
 }
 
-// losesTo takes in another node's claim, and reports whether this one must yield. Only an answer shows that the rival
-// still owns the address and can hear, so only an answer ends a contest between equals.
-func (o *ownership) losesTo(a *address, claim claimHeard) bool {
-	if a.ranksBelow(claim.peer) {
-		return true
+// hearRival takes in another node's claim. Only an answer shows that the rival still owns the address and can hear, so
+// only an answer ends a contest between equals.
+func (o ownership) hearRival(in *situation, heard claimHeard, current State) outcome {
+	if in.ranksBelow(heard.peer) {
+		return yield(in, heard.peer, false)
 	}
-	now, c := a.m.now, &o.contest
+	c := &o.contest
 	if c.rival == nil {
-		c.since = now
+		c.since = in.now
 	}
-	if c.rival == nil || a.plan.hashesFirst(claim.peer.Node.Name, c.rival.Node.Name) {
-		c.rival = claim.peer
+	if c.rival == nil || in.plan.hashesFirst(heard.peer.Node.Name, c.rival.Node.Name) {
+		c.rival = heard.peer
 	}
-	if claim.answer {
-		if now.Sub(c.since) >= o.patience(a, claim.peer) {
-			return true
-		}
-		a.endQuery()
-		a.query.startBy(now.Add(contestInterval))
-	} else {
-		a.query.startBy(now)
+	switch {
+	case !heard.answer:
+		return o.stay(current, askBy{in.now}, announceSoon{})
+	case in.now.Sub(c.since) >= o.holdsOutFor(in, heard.peer, current):
+		return yield(in, heard.peer, false)
 	}
-	a.announcer.hasten(now)
-	return false
-}
-
-// contestedBy reports whether this node owns the address, and a peer's speaker is asking as a rival would.
-func (a *address) contestedBy(p *liveness.Peer) bool {
-	return a.owned() && a.m.now.Sub(p.SpeakerAskedAt()) < 2*patienceStep
+	return o.stay(current, endQuery{}, askBy{in.now.Add(contestInterval)}, announceSoon{})
 }
 
 // ranksBelow reports whether this node's own view already says that a rival should have the address.
-func (a *address) ranksBelow(rival *liveness.Peer) bool {
-	return a.tier == noTier || (a.plan.tierOf(rival.Node.Name) < a.tier && !rival.LosesTraffic() && !rival.Unfit())
+func (in *situation) ranksBelow(rival *liveness.Peer) bool {
+	return in.tier == noTier || (in.plan.tierOf(rival.Node.Name) < in.tier && !rival.LosesTraffic() && !rival.Unfit())
 }
 
-// patience is how long this node holds out against a rival. Neither can see the other's state, so each waits
-// according to its own, and the one with more cause for doubt yields before the other's time is up. The hash alone
-// orders equals, whose views of the tiers may differ.
-func (o *ownership) patience(a *address, rival *liveness.Peer) time.Duration {
-	var steps, stepsIfFirst time.Duration
+// holdsOutFor is how long this node goes on against a rival. It leaves out the tiers, of which their views may differ.
+func (o ownership) holdsOutFor(in *situation, rival *liveness.Peer, current State) time.Duration {
+	times := holdOutIfSound
 	switch {
-	case a.state.name() == Unverified || a.m.now.Sub(o.verifiedAt) < probation:
-		steps, stepsIfFirst = 0, 1
+	case current == Unverified || in.now.Sub(o.verifiedAt) < recentlyVerified:
+		times = holdOutIfUnverified
 	case rival.Unfit():
-		steps, stepsIfFirst = 12, 16
-	case !a.m.monitor.HasAPI():
-		steps, stepsIfFirst = 2, 3
-	default:
-		steps, stepsIfFirst = 4, 8
+		times = holdOutAgainstAnUnfit
+	case !in.hasAPI:
+		times = holdOutWithoutAPI
 	}
-	if a.plan.hashesFirst(a.m.options.Node, rival.Node.Name) {
-		return stepsIfFirst * patienceStep
+	if in.plan.hashesFirst(in.node.Name, rival.Node.Name) {
+		return times.first
 	}
-	return steps * patienceStep
+	return times.second
 }
 
 // yield leaves the address to another owner, which is presumed if only its record tells of it.
-func (a *address) yield(winner *liveness.Peer, presumed bool) state {
-	f := a.release(causeYielded(winner, presumed))
-	f.follow(a, winner, presumed)
-	winner.DismissTests()
-	if a.tier < a.plan.tierOf(winner.Node.Name) || winner.Unfit() {
-		wait := min(longestBackoff, firstBackoff<<min(a.backoff.defeats, 4))
+func yield(in *situation, winner *liveness.Peer, presumed bool) outcome {
+	// The recheck makes the winner announce again, and shows at once if it has yielded too.
+	actions := append(release(in, causeYielded(winner, presumed)), clearConflict{}, noteWinner{winner}, recheck{})
+	if in.tier < in.plan.tierOf(winner.Node.Name) || winner.Lapsed() {
+		wait := min(longestBackoff, firstBackoff<<min(in.backoff.defeats, backoffDoublings))
 		if winner.EchoesJustStopped() {
 			// A new firewall on this node may be why it lost, and each new attempt would cut clients off.
 			wait = longestBackoff
 		}
-		a.backoff = backoff{defeats: a.backoff.defeats + 1, until: a.m.now.Add(wait)}
+		actions = append(actions, setBackoff{backoff{defeats: in.backoff.defeats + 1, until: in.now.Add(wait)}})
 	}
-	// Asking makes the winner announce again, and shows at once if it has yielded too.
-	a.query.recheck = true
-	return f.resume(a)
+	return enter(listening{ownerInfo{owner: winner, presumed: presumed, heardAt: in.now}}, actions...).andReview()
 }

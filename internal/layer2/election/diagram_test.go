@@ -4,7 +4,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,59 +13,76 @@ import (
 
 const diagramPage = "../../../docs/internals/election.md"
 
-// arrow is one of the diagram's, with the states at each end: a box stands for all the states in it.
-type arrow struct {
-	text     string
-	from, to []election.State
-}
-
-func (a arrow) covers(transition [2]election.State) bool {
-	return slices.Contains(a.from, transition[0]) && slices.Contains(a.to, transition[1])
-}
-
-func readDiagram(t *testing.T) []arrow {
+// readDiagram returns the transitions that are drawn. An arrow may have several states at each end, joined by "&".
+func readDiagram(t *testing.T) map[[2]election.State]bool {
 	page, err := os.ReadFile(diagramPage)
 	if err != nil {
 		t.Fatal(err)
 	}
-	boxes := map[string][]election.State{}
-	for _, box := range regexp.MustCompile(`subgraph (\w+)\n(.*)\n`).FindAllStringSubmatch(string(page), -1) {
-		for _, name := range regexp.MustCompile(`\w+`).FindAllString(box[2], -1) {
-			boxes[box[1]] = append(boxes[box[1]], election.State(name))
+	drawn := map[[2]election.State]bool{}
+	for _, arrow := range regexp.MustCompile(`(?m)^ +(.+) -->\|.*\| (.+)$`).FindAllStringSubmatch(string(page), -1) {
+		for from := range strings.SplitSeq(arrow[1], " & ") {
+			for to := range strings.SplitSeq(arrow[2], " & ") {
+				drawn[[2]election.State{election.State(from), election.State(to)}] = true
+			}
 		}
 	}
-	states := func(name string) []election.State {
-		return append([]election.State{election.State(name)}, boxes[name]...)
-	}
-	var arrows []arrow
-	for _, line := range regexp.MustCompile(`(\w+) -->\|.*\| (\w+)`).FindAllStringSubmatch(string(page), -1) {
-		arrows = append(arrows, arrow{text: line[0], from: states(line[1]), to: states(line[2])})
-	}
-	return arrows
+	return drawn
 }
 
+// rareTransitions stages what chance seldom brings about.
+func rareTransitions(t *testing.T, seed uint64) map[[2]election.State]bool {
+	s := settled(t, seed, 3, int(seed%5))
+	vip := s.addAddress(election.DeferToStrangers)
+	s.run(5 * time.Second)
+	owner := s.owner(vip)
+	if seed%2 == 0 {
+		// A host turns out to have a new address, and the owner asks after a stall, or in due course.
+		s.strangers[vip] = printerMAC
+		s.after(time.Duration(seed%4)*time.Second, stall.inflict(owner))
+	} else {
+		// The owner goes while a better node waits for another, which has stalled.
+		stall.inflict(s.without(owner)[s.rng.IntN(2)])
+		s.api.setTiers(vip, func(n *simNode) int { return map[bool]int{true: 1}[n == owner] })
+		s.run(2 * apiStep)
+		[]fault{powerCut, upgrade}[seed/2%2].inflict(owner)
+	}
+	s.run(time.Minute)
+	return s.transitions
+}
+
+// Every transition that happens must be drawn, and every one that is drawn must happen.
 func TestDiagramShowsTheTransitionsThatHappen(t *testing.T) {
 	t.Parallel()
 	seen := map[[2]election.State]bool{}
-	for seed := range uint64(24) {
-		s := settled(t, seed, 2+int(seed%2), 3)
-		s.inflict(everyFault, s.nodes, 10*time.Second, 20*time.Second)
-		// The only endpoint fails its readiness probe for a moment.
-		for _, tier := range []int{noCandidate, 0} {
-			s.api.setTiers(s.vips[0], func(*simNode) int { return tier })
-			s.run(time.Second)
+	for seed := range uint64(120) {
+		s := settled(t, seed, 2+int(seed%3), 3)
+		// Withdrawals and the loss of all candidates strike often, so as to meet each state.
+		for at := s.upTo(time.Second); at < 30*time.Second; at += 3*time.Second + s.upTo(4*time.Second) {
+			vip, length := s.vips[1+s.rng.IntN(2)], s.upTo(3*time.Second)
+			if s.rng.IntN(2) == 0 {
+				s.after(at, func() { s.api.setTiers(vip, func(*simNode) int { return noCandidate }) })
+				s.after(at+length, func() { s.api.setTiers(vip, func(*simNode) int { return 0 }) })
+			}
+			if s.rng.IntN(2) == 0 {
+				s.after(at+length/3, func() { s.after(length/3, s.api.withdraw(vip)) })
+			}
 		}
+		s.inflict(everyFault, s.nodes, 10*time.Second, 20*time.Second)
 		maps.Copy(seen, s.transitions)
 	}
-	arrows := readDiagram(t)
+	for seed := range uint64(64) {
+		maps.Copy(seen, rareTransitions(t, seed))
+	}
+	drawn := readDiagram(t)
 	for transition := range seen {
-		if !slices.ContainsFunc(arrows, func(a arrow) bool { return a.covers(transition) }) {
+		if !drawn[transition] {
 			t.Errorf("%s does not draw %s --> %s", diagramPage, transition[0], transition[1])
 		}
 	}
-	for _, a := range arrows {
-		if !slices.ContainsFunc(slices.Collect(maps.Keys(seen)), a.covers) {
-			t.Errorf("%s draws %s, which never happened", diagramPage, a.text)
+	for transition := range drawn {
+		if !seen[transition] {
+			t.Errorf("%s draws %s --> %s, which never happened", diagramPage, transition[0], transition[1])
 		}
 	}
 }

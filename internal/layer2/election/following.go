@@ -14,8 +14,8 @@ import (
 // takes its place leaves no gap.
 const overlapTime = 2 * time.Second
 
-// sighting is what a follower knows of the owner.
-type sighting struct {
+// ownerInfo is what a follower knows of the owner.
+type ownerInfo struct {
 	// owner is nil if none is known. former is the last that was.
 	owner, former *liveness.Peer
 	// presumed is true if the owner has not answered, and only its record or its past says that it owns the address.
@@ -26,151 +26,169 @@ type sighting struct {
 	notBefore time.Time
 }
 
-func (s sighting) knownOwner() *liveness.Peer { return s.owner }
+func (s ownerInfo) knownOwner() *liveness.Peer { return s.owner }
 
-// following is the data of a follower that may have cause to claim the address.
-type following struct {
-	sighting
+// follower is the data of a follower that may have cause to claim the address.
+type follower struct {
+	ownerInfo
 	// wantedSince is when it came to have cause. It is zero if it has none.
 	wantedSince time.Time
 }
 
-func (s listening) next(a *address, e event) (state, event) {
-	if claim, ok := e.(claimHeard); ok && claim.peer == s.owner && !s.presumed {
+func (s listening) next(in *situation, e event) outcome {
+	f := follower{ownerInfo: s.ownerInfo}
+	switch e := e.(type) {
+	case review:
+		return f.review(in, follower.idle)
+	case claimHeard:
+		if e.peer != s.owner || s.presumed {
+			return f.hearOwner(in, e.peer)
+		}
 		// Most frames only confirm what is known, and need no review: they put off the next query.
-		a.query.due, s.heardAt = a.query.due.Add(a.m.now.Sub(s.heardAt)), a.m.now
-		return s, nil
-	}
-	return following{sighting: s.sighting}.next(a, e)
-}
-
-func (s standingIn) next(a *address, e event) (state, event) {
-	switch e := e.(type) {
-	case review:
-		return s.review(a, s)
-	case claimHeard:
-		return s.hearOwner(a, e.peer), review{}
-	case timeUp:
-		return s.resume(a), nil
-	case queryEnded:
-		owner := s.owner
-		// While it stands in with no end, this node is the one that would have answered: silence says nothing.
-		if why, claims := s.conclude(a, e.findings, s.until.IsZero()); claims {
-			return a.claim(s.sighting, why), review{}
-		}
-		if s.heardAt = a.m.now; s.owner != owner {
-			return s.resume(a), review{}
-		}
-		return s, review{}
-	}
-	return s, nil
-}
-
-// next serves the states Listening, Waiting and Asking, between which resume chooses.
-func (f following) next(a *address, e event) (state, event) {
-	switch e := e.(type) {
-	case review:
-		return f.review(a, a.state)
-	case claimHeard:
-		return f.hearOwner(a, e.peer), review{}
+		s.heardAt = in.now
+		return enter(s, askAt{in.query.due.Add(in.now.Sub(f.heardAt))})
 	case queryStarted:
-		return asking{f}, nil
+		return enter(asking{f})
+	}
+	return enter(s)
+}
+
+func (s waiting) next(in *situation, e event) outcome {
+	switch e := e.(type) {
+	case review:
+		return s.review(in, follower.idle)
+	case claimHeard:
+		return s.hearOwner(in, e.peer)
+	case queryStarted:
+		return enter(asking(s))
+	}
+	return enter(s)
+}
+
+func (s asking) next(in *situation, e event) outcome {
+	switch e := e.(type) {
+	case review:
+		return s.review(in, func(f follower) state { return asking{f} })
+	case claimHeard:
+		return s.hearAnswer(in, e.peer)
 	case queryEnded:
-		if why, claims := f.conclude(a, e.findings, false); claims {
-			return a.claim(f.sighting, why), review{}
-		}
-		if f.owner == nil || f.presumed || !f.wants(a) {
-			f.heardAt = a.m.now
-		}
-		return f.resume(a), review{}
+		return s.conclude(in, e.findings, false, func(f follower) state {
+			if f.owner == nil || f.presumed || !f.wants(in) {
+				f.heardAt = in.now
+			}
+			return f.idle()
+		})
 	}
-	return a.state, nil
+	return enter(s)
 }
 
-// resume returns the state of a follower that does not stand in.
-func (f following) resume(a *address) state {
-	switch {
-	case a.query.open:
+// next goes on with the address's queries, as the other followers do, but without leaving the state for them.
+func (s standingIn) next(in *situation, e event) outcome {
+	switch e := e.(type) {
+	case review:
+		return s.review(in, func(f follower) state {
+			if !f.mayStandIn(in) || f.owner.Status() == liveness.Unknown || f.owner.LosesTraffic() {
+				return f.afterStandingIn(in)
+			}
+			return standingIn{f, earliest(s.until, in.now.Add(overlapTime))}
+		})
+	case claimHeard:
+		if in.query.open() {
+			return s.hearAnswer(in, e.peer)
+		}
+		return s.hearOwner(in, e.peer)
+	case timeUp:
+		return enter(s.afterStandingIn(in))
+	case queryEnded:
+		// Until the owner's speaker is back only its stand-ins answer, so silence is expected.
+		return s.conclude(in, e.findings, s.until.IsZero(), func(f follower) state {
+			if f.heardAt = in.now; f.owner != s.owner {
+				return f.idle()
+			}
+			return standingIn{f, s.until}
+		})
+	}
+	return enter(s)
+}
+
+// idle returns the state of a follower between queries.
+func (f follower) idle() state {
+	if f.wantedSince.IsZero() {
+		return listening{f.ownerInfo}
+	}
+	return waiting{f}
+}
+
+func (f follower) afterStandingIn(in *situation) state {
+	if in.query.open() {
 		return asking{f}
-	case !f.wantedSince.IsZero():
-		return waiting{f}
 	}
-	return listening{f.sighting}
+	return f.idle()
 }
 
-// review decides whom to watch, whether to take over at once or to stand in, and when to ask next.
-func (f following) review(a *address, current state) (state, event) {
+// review decides whom to watch, whether to take over at once or to stand in, and when to ask next. If neither, the
+// calling state chooses the next with otherwise.
+func (f follower) review(in *situation, otherwise func(follower) state) outcome {
 	place := watchers
-	if f.owner != nil && !a.plan.KernelsAnswer {
-		place = a.placeInSuccession(f.owner)
+	if f.owner != nil && !in.plan.KernelsAnswer {
+		place = in.placeInSuccession(f.owner)
 	}
+	var watched watch
 	if place < watchers && !f.owner.Removed() {
-		a.monitor(liveness.Interest{Owner: f.owner})
-	} else {
-		a.monitor(liveness.Interest{})
+		watched.Owner = f.owner
 	}
-	if a.link.NoCarrier {
-		a.query.cancel()
-		a.settle()
-		return f.resume(a), nil
+	if in.noCarrier {
+		return enter(f.idle(), watched, endQuery{})
 	}
-	if place == 0 && a.tier != noTier && f.owner.Failed() && !a.link.Isolated() &&
-		slices.Contains(a.m.backlog.failed, f.owner) {
+	if place == 0 && in.tier != noTier && f.owner.Failed() && !in.link.Isolated() &&
+		slices.Contains(in.justFailed, f.owner) {
 		// The first successor needs no query: the probes have just asked all that there is to ask.
-		return a.claim(f.sighting, f.causeOfClaim(a)), review{}
+		return claim(in, f.ownerInfo, f.causeOfClaim(in)).after(watched)
 	}
-	f.planQuery(a, place)
-	if until, standsIn := f.standsIn(a, current); standsIn {
-		return standingIn{f, until}, nil
+	next := askAt{f.planQuery(in, place)}
+	if watched.Owner != nil && f.mayStandIn(in) && f.owner.Status() == liveness.SpeakerAway &&
+		in.plan.tierOf(f.owner.Node.Name) != noTier {
+		// While an owner's speaker is away its kernel still forwards, so the address has no need to move.
+		return enter(standingIn{follower: f}, watched, next)
 	}
-	return f.resume(a), nil
+	return enter(otherwise(f), watched, next)
 }
 
-// standsIn decides whether to answer with the owner's MAC, and until when. While an owner's speaker is away its kernel
-// still forwards, so the address has no need to move.
-func (f following) standsIn(a *address, current state) (until time.Time, standsIn bool) {
-	if f.owner == nil || !a.m.options.StandIn || a.link.CutOff() || a.plan.KernelsAnswer {
-		return time.Time{}, false
-	}
-	verdict := f.owner.Verdict()
-	if verdict == liveness.SpeakerAway && a.interest.Owner != nil && a.plan.tierOf(f.owner.Node.Name) != noTier {
-		return time.Time{}, true
-	}
-	s, standsIn := current.(standingIn)
-	if !standsIn || verdict == liveness.Unknown || f.owner.LosesTraffic() {
-		return time.Time{}, false
-	}
-	return earliest(s.until, a.m.now.Add(overlapTime)), true
+func (f follower) mayStandIn(in *situation) bool {
+	return f.owner != nil && in.mayStandIn && !in.link.CutOff() && !in.plan.KernelsAnswer
 }
 
 // hearOwner takes in a node's claim to the address.
-func (f following) hearOwner(a *address, owner *liveness.Peer) state {
-	asked := a.query.open
-	a.endQuery()
-	f.follow(a, owner, false)
+func (f follower) hearOwner(in *situation, owner *liveness.Peer) outcome {
+	f.follow(in, owner, false)
 	if owner.LosesTraffic() {
 		// It is heard, so Kubernetes or the probes are behind, and need time.
-		f.notBefore = a.m.now.Add(retryInterval)
-	} else if asked && f.turnHasCome(a) {
-		return a.claim(f.sighting, f.causeOfClaim(a))
+		f.notBefore = in.now.Add(retryInterval)
 	}
-	return f.resume(a)
+	return enter(f.idle(), endQuery{}, clearConflict{}).andReview()
+}
+
+// hearAnswer is hearOwner during a query, which it ends. This node may then take the address from that owner.
+func (f follower) hearAnswer(in *situation, owner *liveness.Peer) outcome {
+	if f.follow(in, owner, false); !owner.LosesTraffic() && f.turnHasCome(in) {
+		return claim(in, f.ownerInfo, f.causeOfClaim(in)).after(clearConflict{})
+	}
+	return f.hearOwner(in, owner)
 }
 
 // follow notes who owns the address.
-func (f *following) follow(a *address, owner *liveness.Peer, presumed bool) {
+func (f *follower) follow(in *situation, owner *liveness.Peer, presumed bool) {
 	if owner != f.owner {
 		f.forgetOwner()
 		f.wantedSince, f.notBefore = time.Time{}, time.Time{}
 	}
-	f.owner, f.heardAt, f.presumed = owner, a.m.now, presumed
-	delete(a.m.conflicts, a.ip)
+	f.owner, f.heardAt, f.presumed = owner, in.now, presumed
 }
 
-func (s *sighting) forgetOwner() { s.owner, s.former = nil, s.lastOwner() }
+func (s *ownerInfo) forgetOwner() { s.owner, s.former = nil, s.lastOwner() }
 
 // lastOwner returns the owner or, if none is known, the last that was. It may be nil.
-func (s sighting) lastOwner() *liveness.Peer {
+func (s ownerInfo) lastOwner() *liveness.Peer {
 	if s.owner != nil {
 		return s.owner
 	}

@@ -43,11 +43,16 @@ func (m *Machine) nodeWith(mac view.MAC) *liveness.Node {
 
 func (a *address) hearQuestion(f frame.Frame) {
 	if p := a.link.KnownPeer(f.Src); p != nil {
-		p.SpeakerAsked()
+		a.link.HearSpeaker(p, f.Kind)
 	}
 	if f.Dst == (view.MAC{}) && a.m.nodeWith(f.Src) != nil {
 		a.handle(questionHeard{})
 	}
+}
+
+// contestedBy reports whether this node owns the address, and a peer's speaker is asking as a rival would.
+func (a *address) contestedBy(p *liveness.Peer) bool {
+	return a.owned() && a.m.now.Sub(p.SpeakerAskedAt()) < 2*holdOutStep
 }
 
 // hearClaim takes in an answer or an announcement. Its sender and the MAC that it names tell whose it is.
@@ -63,11 +68,7 @@ func (a *address) hearClaim(f frame.Frame) {
 		a.query.findings.standInForSelf = true
 	case sender == named:
 		p := a.link.Peer(named, f.MAC)
-		if f.Kind == frame.Answer {
-			p.SpeakerAnswered()
-		} else {
-			p.SpeakerAnnounced()
-		}
+		a.link.HearSpeaker(p, f.Kind)
 		m.readMonitor()
 		if f.Kind == frame.Answer && p.Unfit() && !a.contestedBy(p) {
 			// The answer may come from a switch's cache. Even if not, it is no reason to leave the address there.

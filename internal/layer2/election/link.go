@@ -1,10 +1,12 @@
 package election
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/budget"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -13,6 +15,7 @@ import (
 type link struct {
 	*liveness.Link
 	m      *Machine
+	budget *budget.Budget
 	pacer  pacer
 	steady steadyQueue
 	// hears are the MACs of this node's other links that are on the same network.
@@ -28,8 +31,10 @@ func (m *Machine) updateLinks() {
 	for _, monitored := range m.monitor.Links() {
 		l := m.link(monitored.Name)
 		if l == nil {
-			l = &link{Link: monitored, m: m, speakerless: map[view.MAC]string{}}
-			l.pacer.rate = float64(m.options.Rate)
+			l = &link{
+				Link: monitored, m: m, budget: m.budgetOf(monitored.Name), pacer: newPacer(m.options.Rate),
+				speakerless: map[view.MAC]string{},
+			}
 		}
 		if l.NoCarrier {
 			// It may be plugged in elsewhere next.
@@ -38,6 +43,14 @@ func (m *Machine) updateLinks() {
 		links = append(links, l)
 	}
 	m.links = links
+	maps.DeleteFunc(m.budgets, func(name string, _ *budget.Budget) bool { return m.link(name) == nil })
+}
+
+func (m *Machine) budgetOf(link string) *budget.Budget {
+	if m.budgets[link] == nil {
+		m.budgets[link] = budget.New(m.options.Rate)
+	}
+	return m.budgets[link]
 }
 
 // has reports whether an address is the link's own.

@@ -113,6 +113,34 @@ func TestOneOfTwoNodesProbesForBoth(t *testing.T) {
 	})
 }
 
+func TestOptionsSetThePaceOfProbesAndClaims(t *testing.T) {
+	const interval, misses, rate = 100 * time.Millisecond, 40, 50
+	eachSeed(t, 4, func(seed uint64) {
+		s := newSim(t, seed, 2, 0)
+		s.options.ProbeInterval, s.options.RetryInterval = interval, interval
+		s.options.ProbeMisses, s.options.Rate = misses, rate
+		owner, other := s.boot().nodes[0], s.nodes[1]
+		for range 2 * rate {
+			vip := s.addAddress(election.WarnOfStrangers)
+			s.api.setTiers(vip, func(n *simNode) int { return slices.Index(s.nodes, n) })
+		}
+		s.run(2 * time.Minute)
+		s.echoes = 0
+		// One node probes for both.
+		if s.run(100 * interval); s.echoes < 99 || s.echoes > 101 {
+			s.failf("%d echoes in 100 intervals", s.echoes)
+		}
+		s.moves, other.originated = nil, lastSecond{}
+		owner.powerOff()
+		s.run((misses - 1) * interval)
+		s.mustNotHaveMoved()
+		s.within(10*time.Second, "failover", s.servedElsewhere(owner))
+		if peak := other.originated.peak; peak > rate || peak < rate/2 {
+			s.failf("it sent at most %d frames in a second, at a rate of %d", peak, rate)
+		}
+	})
+}
+
 // While a change of settings rolls out, a node must not wait for probes that come less often than its rounds.
 func TestSlowerProbesOfAPeerAreNotCountedOn(t *testing.T) {
 	eachSeed(t, 2, func(seed uint64) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/budget"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -21,6 +22,8 @@ type Options struct {
 	// Node is this node's name.
 	Node string
 	liveness.Options
+	// Rate bounds the ARP and NDP frames that this node originates on one link in any second.
+	Rate int
 	// StandIn lets this node answer with the MAC of an owner whose speaker is away.
 	StandIn bool
 }
@@ -35,9 +38,9 @@ func DefaultOptions() Options {
 			ProbeMisses:   4,
 			// This outlasts a crashed speaker's first restart, which the kubelet delays by 10 s.
 			LeaseDuration: 15 * time.Second,
-			// This announces a thousand addresses in a second, and is about 1% of the frames that 100 Mbit/s can carry.
-			Rate: 2000,
 		},
+		// This announces a thousand addresses in a second, and is about 1% of the frames that 100 Mbit/s can carry.
+		Rate:    2000,
 		StandIn: true,
 	}
 }
@@ -50,6 +53,8 @@ type Machine struct {
 	options Options
 	monitor *liveness.Monitor
 	links   []*link
+	// budgets holds each link's, by its name.
+	budgets map[string]*budget.Budget
 	// speakerless maps the addresses of nodes that have no Speaker to their names.
 	speakerless map[netip.Addr]string
 	// speakersMissing is true while some node has no running speaker.
@@ -68,14 +73,16 @@ type Machine struct {
 
 // New returns a Machine that knows of no node or address yet.
 func New(options Options, now time.Time) *Machine {
-	return &Machine{
+	m := &Machine{
 		options:   options,
-		monitor:   liveness.New(options.Node, options.Options, now),
+		budgets:   map[string]*budget.Budget{},
 		addresses: map[netip.Addr]*address{},
 		conflicts: map[netip.Addr]conflict{},
 		now:       now,
 		started:   now,
 	}
+	m.monitor = liveness.New(options.Node, options.Options, m.budgetOf, now)
+	return m
 }
 
 // advance moves the clock. Every event does so first, so that nothing is decided after a stall on what was true

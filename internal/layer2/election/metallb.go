@@ -8,12 +8,12 @@ const metalLBWait = time.Minute
 
 // recordedByMetalLB reports whether an address is to be left to a node that has a record of it and no Speaker yet. On a
 // busy node MetalLB can miss a whole query, and a claim would draw its connections to a node that resets them.
-func (a *address) recordedByMetalLB() bool {
-	if a.m.now.Sub(a.m.started) >= metalLBWait {
+func (in *situation) recordedByMetalLB() bool {
+	if in.now.Sub(in.started) >= metalLBWait {
 		return false
 	}
-	for _, node := range a.m.speakerless {
-		if a.plan.recorded(node) {
+	for _, node := range in.speakerless {
+		if in.plan.recorded(node) {
 			return true
 		}
 	}

@@ -22,141 +22,138 @@ type ownership struct {
 }
 
 // claim makes this node the owner.
-func (a *address) claim(before sighting, why reason.Why) state {
-	change := Change{Address: a.ip, Link: a.link.Name, Why: why}
+func claim(in *situation, before ownerInfo, why reason.Why) outcome {
+	change := Change{Address: in.ip, Link: in.linkName, Why: why}
 	if last := before.lastOwner(); last != nil && why.Reason != Resumed {
 		change.From = last.Node.Name
 		if since := last.SilentSince(); !since.IsZero() {
-			change.Outage = a.m.now.Sub(since)
+			change.Outage = in.now.Sub(since)
 		}
 	}
-	a.m.actions.Changes = append(a.m.actions.Changes, change)
-	if p := before.owner; p != nil && before.presumed && !p.Failed() {
-		// The last owner may only be cut off, and then its return must be noticed.
-		p.Suspect()
-	}
-	a.endQuery()
-	a.query.recheck, a.backoff.until = false, time.Time{}
 	gaps := takeoverGaps
-	if why.Reason == Vacant && a.plan.Strangers == DeferToStrangers {
+	if why.Reason == Vacant && in.plan.Strangers == DeferToStrangers {
 		gaps = newAddressGaps
 	}
-	a.announcer = announcer{}
-	a.announcer.start(a.m.now, gaps)
-	return owning{}
+	out := enter(owning{}, report{change}, takeOver{gaps}).andReview()
+	if p := before.owner; p != nil && before.presumed && !p.Failed() {
+		// The last owner may only be cut off, and then its return must be noticed.
+		return out.after(check{p})
+	}
+	return out
 }
 
-// release ends this node's ownership, and returns what it knows as a follower.
-func (a *address) release(why reason.Why) following {
-	a.m.actions.Changes = append(a.m.actions.Changes, Change{Address: a.ip, Why: why})
-	a.endQuery()
-	a.announcer.stop()
-	return following{sighting: sighting{heardAt: a.m.now}}
+// release returns the actions that end this node's ownership.
+func release(in *situation, why reason.Why) []action {
+	return []action{report{Change{Address: in.ip, Why: why}}, endQuery{}, stopAnnouncing{}}
 }
 
-func (s owning) next(a *address, e event) (state, event) {
+// yieldToStranger ends this node's ownership in favour of a host that is no speaker.
+func yieldToStranger(in *situation, why reason.Why) outcome {
+	f := follower{ownerInfo: ownerInfo{heardAt: in.now}}
+	f.leaveToStranger(in)
+	return enter(waiting{f}, release(in, why)...).andReview()
+}
+
+func (s owning) next(in *situation, e event) outcome {
 	switch e := e.(type) {
 	case interrupted:
 		// A node that may have been replaced must not draw traffic back, least of all if it can send but not receive.
-		a.announcer.stop()
-		return unverified(s), nil
+		return enter(unverified(s), stopAnnouncing{})
 	case questionHeard:
 		// The answer reaches the asker alone. Whatever made it ask may have left other speakers and hosts in doubt too.
-		a.announcer.hasten(a.m.now)
+		return enter(s, announceSoon{})
 	case queryEnded:
-		if next := a.yieldToStranger(e.findings); next != nil {
-			return next, review{}
+		noted, why, taken := in.takenByStranger(e.findings)
+		if taken {
+			return yieldToStranger(in, why).after(noted...)
 		}
-		if !a.link.CutOff() && (e.recheck || s.contest.rival != nil) {
-			a.announcer.start(a.m.now, takeoverGaps)
-			s.contest = contest{}
+		if !in.link.CutOff() && (e.recheck || s.contest.rival != nil) {
+			s.contest, noted = contest{}, append(noted, announceAgain{})
 		}
-		return s, review{}
-	default:
-		if next := s.defend(a, e); next != nil {
-			return next, review{}
-		}
+		return enter(s, noted...).andReview()
 	}
-	return s, nil
+	return s.defend(in, e, Owning)
 }
 
-func (s unverified) next(a *address, e event) (state, event) {
-	if e, ended := e.(queryEnded); ended {
-		if next := a.yieldToStranger(e.findings); next != nil {
-			return next, review{}
-		}
-		if a.link.CutOff() {
-			return s, review{}
-		}
-		a.announcer.start(a.m.now, takeoverGaps)
-		s.contest, s.verifiedAt = contest{}, a.m.now
-		return owning(s), review{}
+func (s unverified) next(in *situation, e event) outcome {
+	ended, ok := e.(queryEnded)
+	if !ok {
+		return s.defend(in, e, Unverified)
 	}
-	if next := s.defend(a, e); next != nil {
-		return next, review{}
+	noted, why, taken := in.takenByStranger(ended.findings)
+	switch {
+	case taken:
+		return yieldToStranger(in, why).after(noted...)
+	case in.link.CutOff():
+		return enter(s, noted...).andReview()
 	}
-	return s, nil
+	s.contest, s.verifiedAt = contest{}, in.now
+	return enter(owning(s), announceAgain{}).after(noted...).andReview()
 }
 
-func (s leaving) next(a *address, e event) (state, event) {
+func (s leaving) next(in *situation, e event) outcome {
 	switch e := e.(type) {
 	case review:
-		if a.tier != noTier {
+		if in.tier != noTier {
 			// It has announced nothing meanwhile, and a successor may have claimed unheard.
-			return unverified{}, review{}
+			return enter(unverified{}).andReview()
 		}
-		a.monitor(liveness.Interest{Successor: a.firstSuccessor()})
+		return enter(s, watch{liveness.Interest{Successor: in.firstSuccessor()}})
 	case claimHeard:
-		return a.yield(e.peer, false), review{}
+		return yield(in, e.peer, false)
 	case timeUp:
-		delete(a.m.conflicts, a.ip)
-		return a.release(causeNoLongerCandidate).resume(a), review{}
+		return enter(listening{ownerInfo{heardAt: in.now}}, clearConflict{}).
+			after(release(in, causeNoLongerCandidate)...).andReview()
 	}
-	return s, nil
+	return enter(s)
 }
 
-// defend handles the events that Owning and Unverified treat alike. It returns nil if the state stays.
-func (o *ownership) defend(a *address, e event) state {
+// stay returns the state, Owning or Unverified, with this data.
+func (o ownership) stay(current State, actions ...action) outcome {
+	if current == Unverified {
+		return enter(unverified{o}, actions...)
+	}
+	return enter(owning{o}, actions...)
+}
+
+// defend handles the events that Owning and Unverified treat alike.
+func (o ownership) defend(in *situation, e event, current State) outcome {
 	switch e := e.(type) {
 	case review:
-		return o.review(a)
+		watched := watch{liveness.Interest{Owned: true, Successor: in.firstSuccessor()}}
+		return o.review(in, current).after(watched)
 	case claimHeard:
-		if o.losesTo(a, e) {
-			return a.yield(e.peer, false)
-		}
+		return o.hearRival(in, e, current)
 	case strangerHeard:
-		if a.m.now.Sub(o.defendedAt) >= conflictInterval {
-			o.defendedAt = a.m.now
-			a.query.startBy(a.m.now)
-			if !e.answer && a.plan.Strangers != DeferToStrangers {
-				a.announcer.hasten(a.m.now)
-			}
+		if in.now.Sub(o.defendedAt) < conflictInterval {
+			break
 		}
+		if o.defendedAt = in.now; !e.answer && in.plan.Strangers != DeferToStrangers {
+			return o.stay(current, askBy{in.now}, announceSoon{})
+		}
+		return o.stay(current, askBy{in.now})
 	}
-	return nil
+	return o.stay(current)
 }
 
-// review decides whether to go on owning the address, and when to ask next. It returns nil if the state stays.
-func (o *ownership) review(a *address) state {
-	now := a.m.now
-	a.monitor(liveness.Interest{Owned: true, Successor: a.firstSuccessor()})
-	if rival := o.contest.rival; rival != nil && a.ranksBelow(rival) {
-		return a.yield(rival, false)
+// review decides whether to go on owning the address, and when to ask next.
+func (o ownership) review(in *situation, current State) outcome {
+	if rival := o.contest.rival; rival != nil && in.ranksBelow(rival) {
+		return yield(in, rival, false)
 	}
-	if a.tier == noTier {
-		a.query.cancel()
-		a.announcer.stop()
-		return leaving{until: now.Add(overlapTime)}
+	if in.tier == noTier {
+		return enter(leaving{until: in.now.Add(overlapTime)}, cancelQuery{}, stopAnnouncing{}).andReview()
 	}
-	if winner := o.reviewRecords(a); winner != nil {
-		return a.yield(winner, true)
+	actions, winner := o.reviewRecords(in, current)
+	if winner != nil {
+		return yield(in, winner, true).after(actions...)
 	}
-	if _, conflict := a.m.conflicts[a.ip]; conflict {
+	if in.hasConflict {
 		// Only asking shows that the stranger has gone.
-		a.query.startBy(now.Add(conflictInterval))
+		actions = append(actions, askBy{in.now.Add(conflictInterval)})
 	}
-	if (a.query.recheck || a.state.name() == Unverified) && !a.link.CutOff() {
-		a.query.startBy(now)
+	if (in.query.owesRecheck() || current == Unverified) && !in.link.CutOff() {
+		actions = append(actions, askBy{in.now})
 	}
-	return nil
+	return o.stay(current, actions...)
 }

@@ -3,6 +3,8 @@ package election
 import (
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 )
 
@@ -16,38 +18,36 @@ const pacerStep = 5 * time.Millisecond
 // pacer is a token bucket that spreads a link's budget over the second, and the addresses that wait for it.
 // What ends an outage goes first.
 type pacer struct {
-	rate, tokens float64
-	filled       time.Time
+	bucket *rate.Limiter
 
 	claims, questions, repeats []*address
 }
 
-func (p *pacer) refill(now time.Time) {
-	burst := max(p.rate*burstTime.Seconds(), 1)
-	p.tokens = min(burst, p.tokens+p.rate*now.Sub(p.filled).Seconds())
-	p.filled = now
+func newPacer(perSecond int) pacer {
+	return pacer{bucket: rate.NewLimiter(rate.Limit(perSecond), max(perSecond/int(time.Second/burstTime), 1))}
 }
 
 // behind reports whether the bucket lacks two frames for each claim that waits.
-func (p *pacer) behind() bool { return len(p.claims) > 0 && p.tokens < float64(2*len(p.claims)) }
+func (p *pacer) behind(now time.Time) bool {
+	return len(p.claims) > 0 && p.bucket.TokensAt(now) < float64(2*len(p.claims))
+}
 
 // probeReserve is the part of the link's budget that addresses leave to the probes, so that a long queue neither blinds
 // the monitor nor delays a failover.
 func (l *link) probeReserve() int { return min(l.m.options.Rate*3/10, 32) }
 
-func (l *link) hasRoom() bool { return l.Spare() > l.probeReserve() }
+func (l *link) hasRoom() bool { return l.budget.Spare(l.m.now) > l.probeReserve() }
 
 // TakeFrame takes one frame from a link's budget for ARP that is not the election's, and reports whether there was one.
 func (m *Machine) TakeFrame(now time.Time, link string) bool {
 	m.advance(now)
 	l := m.link(link)
-	return l != nil && l.hasRoom() && l.Spend()
+	return l != nil && l.hasRoom() && l.budget.Spend(now)
 }
 
 // drain sends what the bucket and the budget allow.
 func (l *link) drain() {
 	p := &l.pacer
-	p.refill(l.m.now)
 	l.queueSteady()
 	p.claims = l.serve(p.claims, (*address).sendAnnouncement)
 	p.questions = l.serve(p.questions, (*address).sendQuestion)
@@ -58,8 +58,9 @@ func (l *link) drain() {
 func (l *link) nextDrain() time.Time {
 	p, next := &l.pacer, l.steady.due
 	if len(p.claims)+len(p.questions)+len(p.repeats) > 0 {
-		refilled := l.m.now.Add(time.Duration((1 - p.tokens) / p.rate * float64(time.Second)))
-		next = earliest(next, latest(refilled, l.SpareAt(l.probeReserve())))
+		lacking := 1 - p.bucket.TokensAt(l.m.now)
+		refilled := l.m.now.Add(time.Duration(lacking / float64(p.bucket.Limit()) * float64(time.Second)))
+		next = earliest(next, latest(refilled, l.budget.SpareAt(l.m.now, l.probeReserve())))
 	}
 	if next.IsZero() {
 		return next
@@ -69,7 +70,7 @@ func (l *link) nextDrain() time.Time {
 
 // serve gives the addresses in a queue their turn while there is room, and returns those that still wait.
 func (l *link) serve(queue []*address, send func(*address)) []*address {
-	for ; len(queue) > 0 && l.pacer.tokens >= 1 && l.hasRoom(); queue = queue[1:] {
+	for ; len(queue) > 0 && l.pacer.bucket.TokensAt(l.m.now) >= 1 && l.hasRoom(); queue = queue[1:] {
 		if a := queue[0]; a.link == l {
 			send(a)
 			a.schedule()
@@ -80,8 +81,9 @@ func (l *link) serve(queue []*address, send func(*address)) []*address {
 
 // send transmits one of the election's own frames at once, if the budget allows.
 func (l *link) send(f frame.Frame) {
-	if l.Spend() {
-		l.pacer.tokens--
+	if l.budget.Spend(l.m.now) {
+		// A reservation may overdraw the bucket, so the frames of one turn go out together.
+		l.pacer.bucket.ReserveN(l.m.now, 1)
 		l.transmit(f)
 	}
 }

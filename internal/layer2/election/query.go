@@ -14,16 +14,26 @@ const (
 	questionInterval  = 40 * time.Millisecond
 )
 
+// queryPhase is the state of an address's query. A recheck is a query that is owed at once, because frames may have
+// been missed. It stays owed through changes of the address's State, until a query opens or this node claims.
+type queryPhase uint8
+
+const (
+	queryIdle        queryPhase = iota // the next query starts when it is due, if ever
+	queryOpen                          // its questions are going out
+	recheckOwed                        // the next query is to start as soon as the link allows
+	recheckOwedAfter                   // the open query began too early to count as the recheck, which follows it
+)
+
 // query asks everyone who has an address, a few times. An owner's answer ends it early.
 type query struct {
+	phase queryPhase
 	// due is when it starts or, while it is open, takes its next step. It is zero while a question is queued.
 	due time.Time
-	// recheck asks for a new query as soon as possible, since frames may have been missed.
-	recheck bool
 
-	open, queued bool
-	sent         int
-	findings     findings
+	queued   bool
+	sent     int
+	findings findings
 }
 
 // findings is what a query turned up besides an owner.
@@ -43,14 +53,25 @@ type findings struct {
 	echoed bool
 }
 
-// startBy has a query start no later than t, unless one is open.
-func (q *query) startBy(t time.Time) {
-	if !q.open {
-		q.due = earliest(q.due, t)
+func (q *query) open() bool { return q.phase == queryOpen || q.phase == recheckOwedAfter }
+
+func (q *query) owesRecheck() bool { return q.phase == recheckOwed || q.phase == recheckOwedAfter }
+
+func (q *query) oweRecheck() {
+	if q.open() {
+		q.phase = recheckOwedAfter
+	} else {
+		q.phase = recheckOwed
 	}
 }
 
-func (q *query) cancel() { *q = query{recheck: q.recheck} }
+func (q *query) cancel() {
+	if q.owesRecheck() {
+		*q = query{phase: recheckOwed}
+	} else {
+		*q = query{}
+	}
+}
 
 // endQuery closes the query because this node now knows who has the address.
 func (a *address) endQuery() {
@@ -66,8 +87,9 @@ func (a *address) advanceQuery() event {
 		return queryEnded{q.findings}
 	}
 	var e event
-	if !q.open {
-		*q, e = query{open: true, findings: findings{recheck: q.recheck, asked: a.whomToAsk()}}, queryStarted{}
+	if !q.open() {
+		found := findings{recheck: q.owesRecheck(), asked: a.whomToAsk()}
+		*q, e = query{phase: queryOpen, findings: found}, queryStarted{}
 	}
 	q.due, q.queued = time.Time{}, true
 	a.link.pacer.questions = append(a.link.pacer.questions, a)

@@ -43,13 +43,13 @@ func (p *Plan) outranks(x, y placement.Candidate) bool {
 }
 
 // self is this node as a candidate.
-func (a *address) self() placement.Candidate {
-	return placement.Candidate{Node: a.m.options.Node, Tier: a.tier}
+func (in *situation) self() placement.Candidate {
+	return placement.Candidate{Node: in.node.Name, Tier: in.tier}
 }
 
 // availablePeer returns the peer of a candidate that can be expected to claim the address, or nil.
-func (a *address) availablePeer(c placement.Candidate) *liveness.Peer {
-	if p := a.link.PeerNamed(c.Node, c.Link); p != nil && !p.LosesTraffic() && p.Node.Lease == view.LeaseHeld {
+func (in *situation) availablePeer(c placement.Candidate) *liveness.Peer {
+	if p := in.link.PeerNamed(c.Node, c.Link); p != nil && !p.LosesTraffic() && p.Node.Lease == view.LeaseHeld {
 		return p
 	}
 	return nil
@@ -63,17 +63,17 @@ type rank struct {
 	unheardAhead bool
 }
 
-func (a *address) rank() rank {
+func (in *situation) rank() rank {
 	var r rank
-	for _, c := range a.plan.Candidates {
-		p := a.availablePeer(c)
+	for _, c := range in.plan.Candidates {
+		p := in.availablePeer(c)
 		if p == nil {
 			continue
 		}
 		r.others++
-		if a.plan.outranks(c, a.self()) {
+		if in.plan.outranks(c, in.self()) {
 			r.ahead++
-			r.unheardAhead = r.unheardAhead || !p.Heard() || a.plan.KernelsAnswer
+			r.unheardAhead = r.unheardAhead || !p.Heard() || in.plan.KernelsAnswer
 		}
 	}
 	return r
@@ -89,15 +89,15 @@ func stagger(ahead int) time.Duration {
 }
 
 // recordedOwner is the node that Kubernetes says owns the address and may keep it, or nil if that is none or this one.
-func (a *address) recordedOwner() *liveness.Peer {
+func (in *situation) recordedOwner() *liveness.Peer {
 	var owner *liveness.Peer
-	best := a.self()
-	for _, c := range a.plan.Candidates {
-		if !a.plan.recorded(c.Node) {
+	best := in.self()
+	for _, c := range in.plan.Candidates {
+		if !in.plan.recorded(c.Node) {
 			continue
 		}
-		p := a.link.PeerNamed(c.Node, c.Link)
-		if p != nil && !p.LosesTraffic() && !p.LeaseGone() && a.plan.outranks(c, best) {
+		p := in.link.PeerNamed(c.Node, c.Link)
+		if p != nil && !p.LosesTraffic() && !p.LeaseGone() && in.plan.outranks(c, best) {
 			owner, best = p, c
 		}
 	}
@@ -121,10 +121,10 @@ func (x successor) before(y successor, owner *liveness.Node) bool {
 
 // placeInSuccession counts the nodes that succeed an owner before this one. Those that are no candidates come last:
 // they can only stand in.
-func (a *address) placeInSuccession(owner *liveness.Peer) int {
-	place, self := 0, successor{a.m.monitor.Self(), a.tier}
-	for _, c := range a.plan.Candidates {
-		p := a.availablePeer(c)
+func (in *situation) placeInSuccession(owner *liveness.Peer) int {
+	place, self := 0, successor{in.node, in.tier}
+	for _, c := range in.plan.Candidates {
+		p := in.availablePeer(c)
 		if p == nil || p.Node == owner.Node || p.Unreachable() {
 			continue
 		}
@@ -132,35 +132,35 @@ func (a *address) placeInSuccession(owner *liveness.Peer) int {
 			place++
 		}
 	}
-	if a.tier != noTier || place >= watchers {
+	if in.tier != noTier || place >= watchers {
 		return place
 	}
-	for n := range a.m.monitor.Nodes() {
+	for n := range in.nodes.Nodes() {
 		if n != owner.Node && n.Lease == view.LeaseHeld && (successor{n, noTier}).before(self, owner.Node) &&
-			a.plan.tierOf(n.Name) == noTier && a.canStandIn(n, owner) {
+			in.plan.tierOf(n.Name) == noTier && in.canStandIn(n, owner) {
 			place++
 		}
 	}
 	return place
 }
 
-func (a *address) canStandIn(n *liveness.Node, owner *liveness.Peer) bool {
+func (in *situation) canStandIn(n *liveness.Node, owner *liveness.Peer) bool {
 	return slices.ContainsFunc(n.Links, func(v view.Link) bool {
-		p := a.link.KnownPeer(v.MAC)
+		p := in.link.KnownPeer(v.MAC)
 		return !v.NoCarrier && v.SharesSubnet(owner.Link) && (p == nil || !p.Failed())
 	})
 }
 
 // firstSuccessor is the node that would take the address from this one, or nil.
-func (a *address) firstSuccessor() *liveness.Peer {
+func (in *situation) firstSuccessor() *liveness.Peer {
 	var first *liveness.Peer
 	var best successor
-	for _, c := range a.plan.Candidates {
-		p := a.availablePeer(c)
+	for _, c := range in.plan.Candidates {
+		p := in.availablePeer(c)
 		if p == nil || p.Unreachable() {
 			continue
 		}
-		if s := (successor{p.Node, c.Tier}); first == nil || s.before(best, a.m.monitor.Self()) {
+		if s := (successor{p.Node, c.Tier}); first == nil || s.before(best, in.node) {
 			first, best = p, s
 		}
 	}

@@ -74,6 +74,15 @@ func (a *simAPI) editPlan(vip netip.Addr, edit func(*election.Plan)) {
 	a.plans[vip] = &plan
 }
 
+// withdraw has the speakers forget an address, as when its Service is deleted, and returns how to bring it back.
+func (a *simAPI) withdraw(vip netip.Addr) (restore func()) {
+	was := *a.plans[vip]
+	a.editPlan(vip, func(plan *election.Plan) { plan.HashKey, plan.Candidates = netip.Addr{}, nil })
+	return func() {
+		a.editPlan(vip, func(plan *election.Plan) { plan.HashKey, plan.Candidates = was.HashKey, was.Candidates })
+	}
+}
+
 func (a *simAPI) setTiers(vip netip.Addr, tier func(*simNode) int) {
 	a.editPlan(vip, func(plan *election.Plan) {
 		plan.Candidates = nil
@@ -241,8 +250,12 @@ func (a *simAPI) show(n *simNode) {
 		n.machine.SetNodes(s.now, now.nodesFor(n))
 	}
 	for _, vip := range s.vips {
-		if plan := now.plans[vip]; plan != was.plans[vip] {
+		switch plan := now.plans[vip]; {
+		case plan == was.plans[vip]:
+		case plan.HashKey.IsValid():
 			n.machine.SetAddress(s.now, vip, *plan)
+		default:
+			n.machine.RemoveAddress(s.now, vip)
 		}
 	}
 	n.tick()

@@ -56,8 +56,8 @@ type sim struct {
 	strangers map[netip.Addr]view.MAC
 	// cache is the client's, which follows announcements. The client and the gateway are on side 0.
 	cache map[netip.Addr]view.MAC
-	// frames counts what nodes have sent, and the replies to their echoes.
-	frames int
+	// frames counts what nodes have sent, and the replies to their echoes. echoes counts the requests alone.
+	frames, echoes int
 	// moves are all gains and losses, but for a speaker's taking back its own.
 	moves []move
 	// transitions are the changes of state that any address has made.
@@ -179,6 +179,7 @@ func (s *sim) carries(from, to *simNode) bool {
 // transmit puts a node's frame on the LAN.
 func (s *sim) transmit(from *simNode, f frame.Frame) {
 	if s.frames++; f.Kind == frame.Echo {
+		s.echoes++
 		s.echo(from, f)
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // State names what this node does about one address.
@@ -21,21 +22,24 @@ const (
 	Leaving    State = "Leaving"    // it is no candidate any more, and answers only until its successor does
 )
 
+// owns reports whether the node answers with its own MAC.
+func (s State) owns() bool { return s == Owning || s == Unverified || s == Leaving }
+
 // A state is a State with its data. Those of a follower are in following.go, and those of an owner in owning.go.
 type state interface {
 	name() State
-	// next returns the state that an event leads to, and another event to handle there, if any.
-	next(a *address, e event) (state, event)
+	// next says what an event leads to. It changes nothing.
+	next(in *situation, e event) outcome
 }
 
 type (
 	unlinked  struct{}
-	listening struct{ sighting }
-	waiting   struct{ following }
-	asking    struct{ following }
+	listening struct{ ownerInfo }
+	waiting   struct{ follower }
+	asking    struct{ follower }
 	// standingIn has an end, until, once the owner's speaker is back or the address is about to move.
 	standingIn struct {
-		following
+		follower
 		until time.Time
 	}
 	owning     struct{ ownership }
@@ -56,10 +60,12 @@ func (leaving) name() State    { return Leaving }
 type event interface{ isEvent() }
 
 type (
-	// review: the plan, or a verdict on a peer or a link, may have changed.
+	// review: the plan, or the status of a peer or a link, may have changed.
 	review struct{}
 	// withdrawn: the address is no longer to be announced.
 	withdrawn struct{}
+	// linkChanged: the address belongs on another link now, or on none.
+	linkChanged struct{ why reason.Why }
 	// interrupted: other nodes may have given this one up for dead.
 	interrupted struct{}
 	// timeUp: the time in which the state was to end has come.
@@ -80,6 +86,7 @@ type (
 
 func (review) isEvent()        {}
 func (withdrawn) isEvent()     {}
+func (linkChanged) isEvent()   {}
 func (interrupted) isEvent()   {}
 func (timeUp) isEvent()        {}
 func (queryStarted) isEvent()  {}
@@ -88,35 +95,26 @@ func (claimHeard) isEvent()    {}
 func (questionHeard) isEvent() {}
 func (strangerHeard) isEvent() {}
 
-// handle is the one place where an address's state changes. Nothing that it calls calls it: a state that needs more
-// done returns the next event.
-func (a *address) handle(e event) {
-	for e != nil {
-		from := a.state.name()
-		a.state, e = a.next(e)
-		if to := a.state.name(); to != from {
-			a.m.actions.Transitions = append(a.m.actions.Transitions, Transition{Address: a.ip, From: from, To: to})
-		}
+// transition deals with what is the same in every state, the loss or change of the link, and leaves the rest to the
+// state.
+func transition(s state, in *situation, e event) outcome {
+	changed, ok := e.(linkChanged)
+	if !ok {
+		return s.next(in, e)
 	}
-	a.publish()
-	a.schedule()
+	owns, linked := s.name().owns(), in.link != nil
+	if owns && linked && in.tier != noTier {
+		// It takes the address along.
+		return claim(in, ownerInfo{}, changed.why)
+	}
+	out := enter(unlinked{}, cancelQuery{}, setBackoff{}, clearConflict{}).andReview()
+	if linked {
+		out.state = listening{}
+	}
+	if owns {
+		return out.after(release(in, changed.why)...)
+	}
+	return out
 }
 
-// next deals with what is the same in every state, the loss or change of the link, and leaves the rest to the state.
-func (a *address) next(e event) (state, event) {
-	switch e.(type) {
-	case withdrawn:
-		return a.moveTo(nil, causeWithdrawn), review{}
-	case review:
-		if l := a.chooseLink(); l != a.link {
-			return a.moveTo(l, causeLinkChanged(a.link, a.tier != noTier)), review{}
-		}
-	}
-	return a.state.next(a, e)
-}
-
-func (s unlinked) next(a *address, _ event) (state, event) {
-	a.monitor(liveness.Interest{})
-	a.settle()
-	return s, nil
-}
+func (s unlinked) next(*situation, event) outcome { return enter(s, watch{}, endQuery{}) }

@@ -64,7 +64,7 @@ func (a *address) hearStranger(f frame.Frame) {
 		// Linux's proxy ARP replies so to an announcement. A host that has the address answers questions too.
 	case f.Kind == frame.Answer && f.Asker.Is4() && a.link.has(f.Asker):
 		// It answers questions that have a source, too. A host that has the address answers the others as well.
-	case a.query.open:
+	case a.query.open():
 		a.query.findings.stranger = f.MAC
 	default:
 		a.handle(strangerHeard{answer: f.Kind == frame.Answer})
@@ -73,40 +73,27 @@ func (a *address) hearStranger(f frame.Frame) {
 
 // takenByStranger notes the stranger that answered a query, or the lack of one, and reports whether the address must
 // be left alone for now, and why.
-func (a *address) takenByStranger(found findings) (reason.Why, bool) {
-	if node, ok := a.link.speakerless[found.stranger]; ok {
+func (in *situation) takenByStranger(found findings) (noted []action, why reason.Why, taken bool) {
+	if node, ok := in.speakerlessMACs[found.stranger]; ok {
 		// It is most likely MetalLB, which is being replaced and would never yield.
-		return causeSpeakerlessNode(node), true
+		return nil, causeSpeakerlessNode(node), true
 	}
-	conflicts := a.m.conflicts
-	c, known := conflicts[a.ip]
-	_, listed := a.m.monitor.NodeWith(found.stranger)
+	c, known := in.conflict, in.hasConflict
+	_, listed := in.nodes.NodeWith(found.stranger)
 	switch answered := found.stranger != (view.MAC{}) && !listed; {
 	case answered && (!known || c.MAC != found.stranger):
-		c, known = conflict{Conflict: view.Conflict{Address: a.ip, MAC: found.stranger, Link: a.link.Name}}, true
+		c, known = conflict{Conflict: view.Conflict{Address: in.ip, MAC: found.stranger, Link: in.linkName}}, true
 	case answered:
 		c.missed = 0
 	case found.asked != nobody:
 		c.missed++
 	}
-	if !known || c.missed >= queriesToForget || a.plan.Strangers == IgnoreStrangers {
-		delete(conflicts, a.ip)
-		return reason.Why{}, false
+	if !known || c.missed >= queriesToForget || in.plan.Strangers == IgnoreStrangers {
+		return []action{clearConflict{}}, reason.Why{}, false
 	}
 	c.cache.note(found)
-	conflicts[a.ip] = c
-	return causeAddressInUse(c.MAC), a.plan.Strangers == DeferToStrangers && !c.cache.onlyCached()
-}
-
-// yieldToStranger ends this node's ownership if the address is taken by a stranger. If not, it returns nil.
-func (a *address) yieldToStranger(found findings) state {
-	why, taken := a.takenByStranger(found)
-	if !taken {
-		return nil
-	}
-	f := a.release(why)
-	f.leaveToStranger(a)
-	return f.resume(a)
+	taken = in.plan.Strangers == DeferToStrangers && !c.cache.onlyCached()
+	return []action{noteConflict{c}}, causeAddressInUse(c.MAC), taken
 }
 
 // askSpeakerlessNodes asks for the addresses of the nodes that have no Speaker, to learn whether a stranger is one.

@@ -1,10 +1,6 @@
 package election
 
-import (
-	"time"
-
-	"github.com/fairlead-lb/fairlead/internal/reason"
-)
+import "time"
 
 // This file says when a follower asks for an address, and when it claims it.
 
@@ -20,55 +16,53 @@ const (
 )
 
 // wants reports whether this node has cause to claim the address, unless a candidate ahead of it does.
-func (s sighting) wants(a *address) bool {
+func (s ownerInfo) wants(in *situation) bool {
 	p := s.owner
 	switch {
-	case a.tier == noTier:
+	case in.tier == noTier:
 		return false
 	case p == nil || p.LosesTraffic() || p.Unfit():
 		return true
-	case a.tier < a.plan.tierOf(p.Node.Name) && (a.m.monitor.HasAPI() || a.backoff.defeats == 0):
+	case in.tier < in.plan.tierOf(p.Node.Name) && (in.hasAPI || in.backoff.defeats == 0):
 		// A node that has lost both the API server and a contest has cause to doubt its tiers, and its rules.
 		return true
 	case s.presumed:
-		return p.LeaseGone() || !a.plan.recorded(p.Node.Name)
+		return p.LeaseGone() || !in.plan.recorded(p.Node.Name)
 	}
 	// Without the API server, a speaker that is heard on the wire is live whatever its Lease last said.
 	return p.LeaseGone() && (p.SpeakerSilent() || !s.heardAt.After(p.Node.LeaseEndedAt))
 }
 
-// planQuery notes whether this node wants the address, and sets the time of the next query. Its place is that among
-// the owner's successors.
-func (f *following) planQuery(a *address, place int) {
-	now := a.m.now
+// planQuery notes whether this node wants the address, and returns the time of the next query. Its place is that
+// among the owner's successors.
+func (f *follower) planQuery(in *situation, place int) time.Time {
+	now := in.now
 	due := f.heardAt.Add(announcementOverdue + stagger(place))
-	if f.wants(a) {
+	if f.wants(in) {
 		f.wantedSince = earliest(f.wantedSince, now)
 		// Ranking costs a hash for each candidate, so it is left to the few addresses that this node wants.
-		due = latest(f.turn(a, a.rank()), f.notBefore)
+		due = latest(f.turn(in, in.rank()), f.notBefore)
 	} else {
 		f.wantedSince = time.Time{}
 	}
 	switch {
-	case a.query.open:
-		return
-	case a.query.recheck:
+	case in.query.owesRecheck():
 		due = now
-	case f.heardAt.IsZero() && (len(a.plan.Records) > 0 || now.Sub(a.m.started) < startupWait):
+	case f.heardAt.IsZero() && (len(in.plan.Records) > 0 || now.Sub(in.started) < startupWait):
 		// It may have an owner already, whose next announcement is a long way off.
 		due = now
-	case f.heardAt.IsZero() && a.tier == noTier:
-		due = earliest(a.query.due, now.Add(recordWait))
+	case f.heardAt.IsZero() && in.tier == noTier:
+		due = earliest(in.query.due, now.Add(recordWait))
 	}
-	a.query.due = latest(due, now)
+	return latest(due, now)
 }
 
 // turn is when this node may claim an address that it wants.
-func (f *following) turn(a *address, r rank) time.Time {
+func (f *follower) turn(in *situation, r rank) time.Time {
 	last := f.lastOwner()
 	if last != nil && last.Failed() {
 		// The first successor has claimed by now if it can, so the second need only ask.
-		return f.wantedSince.Add(stagger(max(0, a.placeInSuccession(last)-1)))
+		return f.wantedSince.Add(stagger(max(0, in.placeInSuccession(last)-1)))
 	}
 	wait := stagger(r.ahead)
 	if r.unheardAhead {
@@ -77,79 +71,81 @@ func (f *following) turn(a *address, r rank) time.Time {
 	turn := f.wantedSince.Add(wait)
 	switch {
 	case f.owner != nil && !f.owner.LosesTraffic() && (!f.owner.LeaseGone() || f.ownerAnswers()):
-		return latest(turn, a.backoff.until)
-	case last != nil || len(a.plan.Records) > 0:
+		return latest(turn, in.backoff.until)
+	case last != nil || len(in.plan.Records) > 0:
 		return turn
 	case r.ahead > 0:
 		// The candidates ahead may have started later, and be waiting themselves.
-		return latest(turn, a.m.started.Add(2*startupWait+wait))
-	case a.m.speakersMissing:
-		return latest(turn, a.m.started.Add(startupWait))
+		return latest(turn, in.started.Add(2*startupWait+wait))
+	case in.speakersMissing:
+		return latest(turn, in.started.Add(startupWait))
 	}
 	return turn
 }
 
-func (s sighting) ownerAnswers() bool { return !s.presumed && !s.owner.SpeakerSilent() }
+func (s ownerInfo) ownerAnswers() bool { return !s.presumed && !s.owner.SpeakerSilent() }
 
 // turnHasCome reports, at the end of a query, whether this node wants the address and may claim it now.
-func (f *following) turnHasCome(a *address) bool {
-	if !f.wants(a) {
+func (f *follower) turnHasCome(in *situation) bool {
+	if !f.wants(in) {
 		return false
 	}
-	f.wantedSince = earliest(f.wantedSince, a.m.now)
-	if a.recordedByMetalLB() {
-		f.notBefore = a.m.now.Add(retryInterval)
+	f.wantedSince = earliest(f.wantedSince, in.now)
+	if in.recordedByMetalLB() {
+		f.notBefore = in.now.Add(retryInterval)
 		return false
 	}
-	r := a.rank()
-	if (a.link.Isolated() && r.others > 0) || (r.unheardAhead && !a.m.monitor.HasAPI()) {
+	r := in.rank()
+	if (in.link.Isolated() && r.others > 0) || (r.unheardAhead && !in.hasAPI) {
 		// Neither the wire nor the API could tell this node of another's claim.
-		f.notBefore = a.m.now.Add(retryInterval)
+		f.notBefore = in.now.Add(retryInterval)
 		return false
 	}
-	return !a.m.now.Before(f.turn(a, r))
+	return !in.now.Before(f.turn(in, r))
 }
 
-// conclude acts on a query that no owner answered, and says whether to claim the address, and why. If this node
-// stands in, the lack of any answer is no news.
-func (f *following) conclude(a *address, found findings, standsIn bool) (why reason.Why, claims bool) {
-	if _, taken := a.takenByStranger(found); taken {
-		f.leaveToStranger(a)
-		return reason.Why{}, false
+// conclude acts on a query that no owner answered. Unless this node claims the address, the calling state chooses the
+// next with otherwise.
+func (f follower) conclude(in *situation, found findings, silenceExpected bool, otherwise func(follower) state) outcome {
+	actions, _, taken := in.takenByStranger(found)
+	if taken {
+		f.leaveToStranger(in)
+		return enter(otherwise(f), actions...).andReview()
 	}
 	switch p := found.standInFor; {
-	case found.standInForSelf && a.tier != noTier:
-		return causeStoodIn, true
+	case found.standInForSelf && in.tier != noTier:
+		return claim(in, f.ownerInfo, causeStoodIn).after(actions...)
 	case p != nil && !p.LosesTraffic() && !p.LeaseGone():
-		f.follow(a, p, false)
-	case standsIn:
-	case f.presumeRecordedOwner(a):
-		return reason.Why{}, false
+		f.follow(in, p, false)
+		actions = append(actions, clearConflict{})
+	case silenceExpected:
+	case f.presumeRecordedOwner(in):
+		return enter(otherwise(f), clearConflict{}, check{f.owner}).andReview()
 	case found.unfitOwner != nil:
-		f.follow(a, found.unfitOwner, false)
-	case f.owner != nil && !f.presumed && !f.wants(a):
+		f.follow(in, found.unfitOwner, false)
+		actions = append(actions, clearConflict{})
+	case f.owner != nil && !f.presumed && !f.wants(in):
 		f.presumed = true
-		f.owner.Suspect()
+		actions = append(actions, check{f.owner})
 	}
-	if !f.turnHasCome(a) {
-		return reason.Why{}, false
+	if f.turnHasCome(in) {
+		return claim(in, f.ownerInfo, f.causeOfClaim(in)).after(actions...)
 	}
-	return f.causeOfClaim(a), true
+	return enter(otherwise(f), actions...).andReview()
 }
 
 // presumeRecordedOwner leaves a silent address to the node whose record says that it owns it, if there is one. Its
 // speaker may be restarting, or unreachable from here: probes will tell if the node has failed, and else its Lease.
-func (f *following) presumeRecordedOwner(a *address) bool {
-	recorded := a.recordedOwner()
+func (f *follower) presumeRecordedOwner(in *situation) bool {
+	recorded := in.recordedOwner()
 	if recorded == nil || (f.owner != nil && f.owner.Failed() && recorded.Heard()) {
 		return false
 	}
-	f.follow(a, recorded, true)
-	recorded.Suspect()
+	f.follow(in, recorded, true)
 	return true
 }
 
-func (f *following) leaveToStranger(a *address) {
+func (f *follower) leaveToStranger(in *situation) {
 	f.forgetOwner()
-	f.wantedSince, f.notBefore = a.m.now, a.m.now.Add(retryInterval/2)
+	f.wantedSince, f.notBefore = in.now, in.now.Add(retryInterval/2)
 }

@@ -40,7 +40,7 @@ func (p *Peer) checkBroadcasts() {
 	if c.due.IsZero() {
 		c.due = now.Add(l.monitor.broadcastCheckInterval())
 	}
-	if now.Before(c.due) || p.probes.misses > 0 || l.Spare() < 2 {
+	if now.Before(c.due) || p.probes.misses > 0 || l.spare() < 2 {
 		return
 	}
 	asked := c.due.Add(-broadcastCheckRetry)

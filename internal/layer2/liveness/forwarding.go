@@ -161,9 +161,9 @@ func (p *Peer) clearForwardingFailure() {
 	}
 }
 
-// DismissTests takes back the verdict NotForwarding, and draws no other until a test gets through. It is for a peer
-// that finds the same of this node, as when a switch passes ARP between the two but not IP.
-func (p *Peer) DismissTests() {
+// HearWinner takes in that a peer has held out in a contest. If it was NotForwarding, it finds the same of this node, as
+// when a switch passes ARP between the two but not IP. Tests of it then show nothing until one gets through.
+func (l *Link) HearWinner(p *Peer) {
 	if p.forwarding.failed() {
 		p.forwarding.proven = false
 		p.clearForwardingFailure()

@@ -45,6 +45,9 @@ func (l *Link) Remove(i Interest) {
 	}
 }
 
+// Check has a peer probed in every round until it next answers, although no Interest calls for that.
+func (l *Link) Check(p *Peer) { p.awaitsCheck = true }
+
 // rotation is a set whose members take turns, in an order that a seed replays.
 type rotation[T comparable] struct {
 	all   []T

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/budget"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -13,6 +14,7 @@ import (
 type Link struct {
 	view.Link
 	monitor *Monitor
+	budget  *budget.Budget
 
 	// peers are other nodes' links, and the gateways.
 	peers  []*Peer
@@ -30,8 +32,6 @@ type Link struct {
 	isolated bool
 	// interruptedAt is when the link was last known to be out of service.
 	interruptedAt time.Time
-	// sentAt has the times of the frames that count against the budget.
-	sentAt []time.Time
 
 	// owned are this node's addresses that can be tested.
 	owned    rotation[Interest]
@@ -148,7 +148,7 @@ func (l *Link) refreshPeers() {
 // HearEchoReply takes in the reply to an ICMP echo.
 func (l *Link) HearEchoReply(from netip.Addr) {
 	// An echo alone does not show that the peer is on this link.
-	if p := l.byAddr[from]; p != nil && p.kernel != unheard {
+	if p := l.byAddr[from]; p != nil && p.Heard() {
 		p.kernelAnswered()
 		p.probes.echoed, p.echoedAt, p.forwarding.echoesStopped = true, l.monitor.now, false
 	}
@@ -173,6 +173,19 @@ func (l *Link) HearAnswer(f frame.Frame) {
 	case l.monitor.byMAC[f.Src] == p.Node && f.MAC == f.Src:
 		// A switch or router that answers in a node's place has another MAC, and says nothing about the node.
 		p.hostAnswered()
+	}
+}
+
+// HearRecord takes in that a peer has just written to the API. If it had failed, it is alive and only unreachable.
+func (l *Link) HearRecord(p *Peer) { p.foundAlive() }
+
+// spare is the number of ARP or NDP frames that the link may send now.
+func (l *Link) spare() int { return l.budget.Spare(l.monitor.now) }
+
+// send sends a probe if the budget allows. A probe whose silence would count must check spare first.
+func (l *Link) send(f frame.Frame) {
+	if f.Kind == frame.Echo || l.budget.Spend(l.monitor.now) {
+		l.monitor.output.Probes = append(l.monitor.output.Probes, Probe{Link: l, Frame: f})
 	}
 }
 

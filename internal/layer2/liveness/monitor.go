@@ -1,14 +1,16 @@
-// Package liveness judges the other nodes by what this one hears of them on its links: one Verdict for each peer, and
-// for each link whether this node is cut off. It knows nothing of who owns an address; package election acts on its
-// verdicts. docs/internals/election.md has the protocol.
+// Package liveness judges the other nodes by what this one hears of them on its links: one Status for each peer, and
+// for each link whether this node is cut off. It knows nothing of who owns an address; package election acts on what it
+// concludes. docs/internals/election.md has the protocol.
 //
-// It is pure. The caller sets the clock, passes in frames, calls Tick when Wake says so, and collects the Output.
+// It is pure. The caller sets the clock, says which peers matter, passes in what it hears, calls Tick when Wake says so,
+// and collects the Output. Only that evidence changes a Status: a Peer has no exported method that writes.
 package liveness
 
 import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/budget"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -21,8 +23,6 @@ type Options struct {
 	ProbeMisses int
 	// LeaseDuration is how long a speaker's Lease lasts.
 	LeaseDuration time.Duration
-	// Rate bounds the ARP and NDP frames that this node originates on one link in any second.
-	Rate int
 }
 
 // EventKind says what an Event is about.
@@ -30,11 +30,11 @@ type EventKind uint8
 
 // The kinds of Event.
 const (
-	// Changed means that a verdict on some peer or link may be different now.
+	// Changed means that the status of some peer or link may be different now.
 	Changed EventKind = iota
 	// PeerFailed means that the peer has just been found to have stopped answering, or forwarding.
 	PeerFailed
-	// PeerStillUnheard repeats for as long as the peer is greeted in vain, so that the caller can Forget it.
+	// PeerStillUnheard repeats for as long as the peer is asked in vain, so that the caller can Forget it.
 	PeerStillUnheard
 	// LinkInterrupted means that the other nodes may have given this one up for dead on the link.
 	LinkInterrupted
@@ -66,8 +66,10 @@ type Output struct {
 // Monitor holds what one node knows of all others.
 type Monitor struct {
 	options Options
-	self    *Node
-	nodes   map[string]*Node
+	// budgetOf returns the budget of one of this node's links, from which the probes take.
+	budgetOf func(link string) *budget.Budget
+	self     *Node
+	nodes    map[string]*Node
 	// byMAC holds nil for a MAC that several nodes have.
 	byMAC map[view.MAC]*Node
 	links []*Link
@@ -82,9 +84,11 @@ type Monitor struct {
 }
 
 // New returns the Monitor of the named node, which knows of no other yet.
-func New(node string, options Options, now time.Time) *Monitor {
+func New(node string, options Options, budgetOf func(link string) *budget.Budget, now time.Time) *Monitor {
 	self := NewNode(node)
-	return &Monitor{options: options, self: self, nodes: map[string]*Node{node: self}, apiSince: now, now: now}
+	return &Monitor{
+		options: options, budgetOf: budgetOf, self: self, nodes: map[string]*Node{node: self}, apiSince: now, now: now,
+	}
 }
 
 // SetTime sets the clock for the calls that follow.

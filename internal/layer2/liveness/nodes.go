@@ -97,7 +97,7 @@ func (m *Monitor) updateLinks() {
 	for i, v := range m.self.Links {
 		l := m.link(v.Name)
 		if l == nil {
-			l = &Link{Link: v, monitor: m}
+			l = &Link{Link: v, monitor: m, budget: m.budgetOf(v.Name)}
 		}
 		was := l.Link
 		l.Link, links[i] = v, l

@@ -9,25 +9,26 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// Verdict is what this node concludes about a peer.
-type Verdict uint8
+// Status is what this node concludes about a peer.
+type Status uint8
 
-// The verdicts.
+// The statuses.
 const (
-	Unknown       Verdict = iota // it has not been heard, so its silence means nothing
-	Up                           // its kernel answers
-	SpeakerAway                  // its kernel answers, but its speaker was stopped or is silent, and may come back
-	NotForwarding                // probes of its kernel are answered, but connections do not get through it
-	Down                         // its kernel has stopped answering, or its link is gone
+	Unknown       Status = iota // it has not been heard, so its silence means nothing
+	Up                          // its kernel answers
+	SpeakerAway                 // its kernel answers, but its speaker was stopped or is silent, and may come back
+	NotForwarding               // probes of its kernel are answered, but connections do not get through it
+	Down                        // its kernel has stopped answering, or its link is gone
 )
 
 // kernelState is what the probes of a peer's kernel have shown.
 type kernelState uint8
 
 const (
-	unheard   kernelState = iota // no ARP or NDP has come from it
-	answering                    // it has been heard, and has not failed since
-	failed                       // it stopped answering while other hosts went on
+	unheard     kernelState = iota // no ARP or NDP has come from it
+	unreachable                    // it may well be alive, but it has long been asked in vain on this link
+	answering                      // it has been heard, and has not failed since
+	failed                         // it stopped answering while other hosts went on
 )
 
 // Peer is a host as seen from one of this node's links: another node's link or, if Node is nil, a gateway.
@@ -54,16 +55,16 @@ type Peer struct {
 	// watched and succeeds sum up the Interests in which it is the Owner, and the Successor.
 	watched  rotation[netip.AddrPort]
 	succeeds int
-	// suspect is set by Suspect.
-	suspect bool
+	// awaitsCheck is set by Link.Check.
+	awaitsCheck bool
 }
 
-// Verdict sums up what is known of a node's link.
-func (p *Peer) Verdict() Verdict {
+// Status sums up what is known of a node's link.
+func (p *Peer) Status() Status {
 	switch {
 	case p.removed || p.kernel == failed || p.NoCarrier:
 		return Down
-	case p.kernel == unheard:
+	case !p.Heard():
 		return Unknown
 	case p.forwarding.failed():
 		return NotForwarding
@@ -73,17 +74,18 @@ func (p *Peer) Verdict() Verdict {
 	return Up
 }
 
-// LosesTraffic reports whether the verdict is NotForwarding or Down.
-func (p *Peer) LosesTraffic() bool { return p.Verdict() >= NotForwarding }
+// LosesTraffic reports whether the status is NotForwarding or Down.
+func (p *Peer) LosesTraffic() bool { return p.Status() >= NotForwarding }
 
 // Failed reports whether it loses traffic by this node's own probes and tests, and not by Kubernetes's word.
-func (p *Peer) Failed() bool { return p.kernel == failed || p.Verdict() == NotForwarding }
+func (p *Peer) Failed() bool { return p.kernel == failed || p.Status() == NotForwarding }
 
 // Unfit reports whether it should have no address even if answers come in its name: it does not forward, or its Lease
 // has run out while the API server is there for others, so that it is dead or its rules are going stale.
-func (p *Peer) Unfit() bool {
-	return p.Verdict() == NotForwarding || (p.LeaseGone() && p.via.monitor.HasAPI())
-}
+func (p *Peer) Unfit() bool { return p.Status() == NotForwarding || p.Lapsed() }
+
+// Lapsed reports whether its Lease has run out while this node has the API server.
+func (p *Peer) Lapsed() bool { return p.LeaseGone() && p.via.monitor.HasAPI() }
 
 // EchoesJustStopped reports whether it has begun to drop echoes within the last minute, as it also seems to when a
 // firewall on this node drops them.
@@ -100,10 +102,10 @@ func (p *Peer) SilentSince() time.Time {
 }
 
 // Heard reports whether ARP or NDP has come from it.
-func (p *Peer) Heard() bool { return p.kernel != unheard }
+func (p *Peer) Heard() bool { return p.kernel == answering || p.kernel == failed }
 
-// Unreachable reports whether it has been greeted in vain for so long that it is not expected to be heard.
-func (p *Peer) Unreachable() bool { return p.kernel == unheard && p.probes.misses >= greetings }
+// Unreachable reports whether it has been asked in vain for so long that it is not expected to be heard.
+func (p *Peer) Unreachable() bool { return p.kernel == unreachable }
 
 // LeaseGone reports whether its speaker's Lease has run out.
 func (p *Peer) LeaseGone() bool { return p.Node != nil && p.Node.Lease == view.LeaseGone }
@@ -111,13 +113,10 @@ func (p *Peer) LeaseGone() bool { return p.Node != nil && p.Node.Lease == view.L
 // Removed reports whether Kubernetes no longer lists it.
 func (p *Peer) Removed() bool { return p.removed }
 
-// Suspect has the peer probed in every round until it next answers.
-func (p *Peer) Suspect() { p.suspect = true }
-
-// ProvenAlive takes back the verdict on a failed peer that has acted through the API: it is only unreachable.
-func (p *Peer) ProvenAlive() {
+// foundAlive notes that a peer acts through the API. If it had failed, it is only unreachable.
+func (p *Peer) foundAlive() {
 	if p.kernel == failed {
-		p.kernel, p.probes.misses = unheard, greetings
+		p.kernel, p.probes.misses = unreachable, 0
 		p.via.monitor.changed()
 	}
 }

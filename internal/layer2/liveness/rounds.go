@@ -14,10 +14,10 @@ import (
 const (
 	// A peer that has failed, or has never been heard, is tried this often: enough to notice a healed partition in 3 s.
 	slowProbeInterval = 500 * time.Millisecond
-	// This many slow probes in a round greet 200 nodes in under 3 s.
+	// This many slow probes in a round reach 200 nodes in under 3 s.
 	slowProbesPerRound = 4
 	// A peer that misses this many slow probes is unreachable. Three seconds outlast any loss on a usable network.
-	greetings = 6
+	probesToMeet = 6
 	// Switches limit the rate of ARP, so a peer that drops echoes is probed only in every fourth round.
 	roundsPerARPProbe = 4
 	// A peer must answer this many echoes in a row to be probed by echo again. One that limits their rate cannot.
@@ -55,10 +55,10 @@ func (r *probeRecord) echoesSeemFiltered() bool { return r.dropsEchoes || r.cont
 
 // needsFastProbes reports whether the peer is probed in every round, because this node would act on its failure.
 func (p *Peer) needsFastProbes() bool {
-	// An echo is what ends a verdict that their loss led to.
+	// An echo is what ends the status NotForwarding, if the loss of echoes led to it.
 	awaitsEcho := p.forwarding.failed() && p.forwarding.echoesStopped && !p.LeaseGone()
 	return p.kernel == answering && p.target.IsValid() &&
-		(!p.watched.empty() || p.succeeds > 0 || p.suspect || awaitsEcho)
+		(!p.watched.empty() || p.succeeds > 0 || p.awaitsCheck || awaitsEcho)
 }
 
 // runRound judges the last probes on the link, and sends the next.
@@ -122,7 +122,7 @@ func (l *Link) sendProbes(retry bool) {
 		case p.needsFastProbes():
 			missed = missed || p.probes.misses > 0
 			p.sendFastProbe()
-		case p.kernel != answering && slow < slowProbesPerRound && l.Spare() > 0:
+		case p.kernel != answering && slow < slowProbesPerRound && l.spare() > 0:
 			slow++
 			p.probes.begin(l.round, l.slowRounds())
 			p.askKernel()
@@ -150,7 +150,7 @@ func (p *Peer) sendFastProbe() {
 	l, r := p.via, &p.probes
 	rounds, echoes, questions := 1, 1, 0
 	switch {
-	case r.dropsEchoes && l.Spare() < 1:
+	case r.dropsEchoes && l.spare() < 1:
 		return
 	case r.dropsEchoes:
 		rounds, questions = roundsPerARPProbe, 1+min(r.misses, 1)
@@ -236,7 +236,7 @@ func (p *Peer) judgeProbe() {
 		if p.needsFastProbes() {
 			p.judgeEchoes()
 		}
-		p.suspect = false
+		p.awaitsCheck = false
 		return
 	}
 	if r.misses++; r.misses == 1 {
@@ -246,17 +246,18 @@ func (p *Peer) judgeProbe() {
 		r.confirmedMisses++
 	}
 	switch {
-	case p.kernel == unheard && r.misses == greetings:
+	case p.kernel == unheard && r.misses == probesToMeet:
+		p.kernel = unreachable
 		m.changed()
 	case p.kernel == failed && p.outlivesItsLease(p.failedAt):
-		p.ProvenAlive()
+		p.foundAlive()
 	case p.needsFastProbes() && p.missedTooMany(rounds):
-		p.kernel, p.failedAt, p.suspect = failed, m.now, false
+		p.kernel, p.failedAt, p.awaitsCheck = failed, m.now, false
 		// The next second's ARP goes to the takeover.
 		r.nextIn = p.via.round + 2*p.via.slowRounds()
 		m.emit(Event{Kind: PeerFailed, Link: p.via, Peer: p})
 	}
-	if p.Node != nil && p.Unreachable() && r.misses%greetings == 0 {
+	if p.Node != nil && p.Unreachable() && r.misses%probesToMeet == 0 {
 		m.emit(Event{Kind: PeerStillUnheard, Link: p.via, Peer: p})
 	}
 }

@@ -3,6 +3,7 @@ package liveness
 import (
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -35,7 +36,7 @@ func (p *Peer) SpeakerAskedAt() time.Time { return p.speaker.askedAt }
 func (p *Peer) checkSpeaker() {
 	l, check := p.via, &p.speaker
 	now := l.monitor.now
-	if p.watched.empty() || p.kernel != answering || l.isolated || now.Before(check.due) || l.Spare() < 1 {
+	if p.watched.empty() || p.kernel != answering || l.isolated || now.Before(check.due) || l.spare() < 1 {
 		return
 	}
 	if p.probes.misses > 0 && !p.probes.echoesSeemFiltered() {
@@ -65,25 +66,19 @@ func (p *Peer) askSpeaker(to view.MAC) {
 	p.via.send(p.via.ServiceQuestion(p.watched.at(p.speaker.turn).Addr(), to))
 }
 
-// SpeakerAsked notes a question from the peer about a Service address.
-func (p *Peer) SpeakerAsked() { p.speaker.askedAt = p.via.monitor.now }
-
-// SpeakerAnnounced notes the peer's announcement of a Service address.
-func (p *Peer) SpeakerAnnounced() {
-	m := p.via.monitor
+// HearSpeaker takes in a frame about a Service address from a peer's speaker.
+func (l *Link) HearSpeaker(p *Peer, kind frame.Kind) {
+	m := l.monitor
+	if kind == frame.Question {
+		p.speaker.askedAt = m.now
+		return
+	}
 	if p.SpeakerSilent() {
 		m.changed()
 	}
 	p.speaker.misses, p.speaker.due = 0, m.now.Add(speakerCheckInterval)
-	if p.kernel == unheard && !p.target.IsValid() {
-		// A peer with no address to probe is known by its speaker alone.
+	// An answer shows all that a probe of the kernel would. A peer with no address to probe is known by its speaker alone.
+	if kind == frame.Answer || (!p.Heard() && !p.target.IsValid()) {
 		p.kernelAnswered()
 	}
-}
-
-// SpeakerAnswered notes the peer's answer for a Service address. It heard a question and its answer arrived, which is
-// all that a probe of its kernel would show.
-func (p *Peer) SpeakerAnswered() {
-	p.SpeakerAnnounced()
-	p.kernelAnswered()
 }

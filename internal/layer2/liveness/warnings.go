@@ -3,7 +3,6 @@ package liveness
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
@@ -50,13 +49,13 @@ func (l *Link) warnings() []reason.Why {
 	warn(DuplicateMAC, (*Peer).sharesMAC,
 		"on %s, %s has the same MAC as another node, so failover is slower: it waits for a Lease to run out",
 		"give each node's interface a MAC of its own")
-	warn(PeersUnheard, func(p *Peer) bool { return !p.sharesMAC() && !p.NoCarrier && !p.Heard() && !p.beingGreeted() },
+	warn(PeersUnheard, func(p *Peer) bool { return !p.sharesMAC() && !p.NoCarrier && !p.Heard() && !p.awaited() },
 		"%s cannot hear %s, so failover is slower: it waits for a Lease to run out",
 		"let the nodes reach each other by ARP and NDP, or limit the L2Advertisement to nodes on one network")
 	warn(EchoDropped, func(p *Peer) bool { return p.needsFastProbes() && p.probes.dropsEchoes },
 		"on %s, %s does not answer ICMP echoes, so failover is slower: it probes by ARP or NDP instead",
 		"allow ICMP echo between the nodes")
-	if !slices.ContainsFunc(l.peers, (*Peer).beingGreeted) {
+	if !slices.ContainsFunc(l.peers, (*Peer).awaited) {
 		warn(NoWitness, func(p *Peer) bool { return p.needsFastProbes() && !p.hasControl() },
 			"on %s, no gateway or third node can confirm a failure of %s, so failover is slower: it waits 3 s",
 			"give the link a gateway, or add a node")
@@ -66,8 +65,8 @@ func (l *Link) warnings() []reason.Why {
 
 func (p *Peer) sharesMAC() bool { return p.via.monitor.byMAC[p.MAC] == nil }
 
-// beingGreeted reports whether the peer may yet be heard for the first time.
-func (p *Peer) beingGreeted() bool { return !p.Heard() && !p.Unreachable() && p.target.IsValid() }
+// awaited reports whether the peer may yet be heard for the first time.
+func (p *Peer) awaited() bool { return !p.Heard() && !p.Unreachable() && p.target.IsValid() }
 
 // nodesWhere names the live nodes among the peers to which something applies.
 func (l *Link) nodesWhere(applies func(*Peer) bool) string {
@@ -78,10 +77,6 @@ func (l *Link) nodesWhere(applies func(*Peer) bool) string {
 		}
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
 	const shown = 5
-	if len(names) > shown {
-		names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
-	}
-	return strings.Join(names, ", ")
+	return reason.List(slices.Compact(names), shown)
 }
