@@ -15,7 +15,7 @@ const (
 	pageFormat = "Hello from %s to %s\n"
 )
 
-// serve makes the host a backend until the lab ends.
+// serve makes the host a backend until stopServing.
 func (h *Host) serve() {
 	h.lab.t.Helper()
 	var web, tcp *net.TCPListener
@@ -39,10 +39,17 @@ func (h *Host) serve() {
 	go echoUDP(udp)
 }
 
-func echoTCP(listener net.Listener) {
-	var open []net.Conn
+func (h *Host) stopServing() {
+	for _, server := range h.servers {
+		server.Close()
+	}
+	h.servers = nil
+}
+
+func echoTCP(listener *net.TCPListener) {
+	var open []*net.TCPConn
 	for {
-		conn, err := listener.Accept()
+		conn, err := listener.AcceptTCP()
 		if err != nil {
 			break
 		}
@@ -53,12 +60,13 @@ func echoTCP(listener net.Listener) {
 		}()
 	}
 	for _, conn := range open {
+		_ = conn.SetLinger(0) // so that no socket outlives its pod; it fails if the client has closed it
 		conn.Close()
 	}
 }
 
 func echoUDP(conn *net.UDPConn) {
-	buffer := make([]byte, 64)
+	buffer := make([]byte, 1<<16)
 	for {
 		n, from, err := conn.ReadFromUDPAddrPort(buffer)
 		if err != nil {

@@ -177,8 +177,6 @@ func (h *Host) killAll() {
 }
 
 func (h *Host) close() {
-	for _, server := range h.servers {
-		server.Close()
-	}
+	h.stopServing()
 	h.namespace.Close()
 }

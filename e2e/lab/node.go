@@ -1,10 +1,9 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,10 +20,11 @@ type Node struct {
 
 	number    byte
 	kubeProxy *Process
+	proxyMode string
 	pod       *Host // made when first needed
 }
 
-// nodeNames are those of the first nodes, which alone can have pods.
+// nodeNames are those of the first nodes.
 var nodeNames = []string{"birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak"}
 
 const (
@@ -51,6 +51,7 @@ func (l *Lab) AddNode() *Node {
 		l.SecondLAN.Plug(n.Host, n.number)
 	}
 	n.AddRoutes()
+	n.startStack()
 	n.Speaker = l.addSpeaker(n.Host)
 	_, err := l.Kube.CoreV1().Nodes().Create(context.Background(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{corev1.LabelHostname: n.Name}},
@@ -64,22 +65,12 @@ func (l *Lab) AddNode() *Node {
 	}, metav1.CreateOptions{})
 	l.must(err)
 	if !l.options.noKubeProxy {
-		n.kubeProxy = n.Process("kube-proxy", n.KubeProxyCommand("nftables")...)
+		n.proxyMode = cmp.Or(l.options.stack.proxyMode, "nftables")
+		n.kubeProxy = n.Process("kube-proxy", n.KubeProxyCommand(n.proxyMode)...)
 		n.kubeProxy.reportedLines = 0
 		n.kubeProxy.Start()
 	}
 	return n
-}
-
-// KubeProxyCommand returns the command that runs the node's kube-proxy in a mode.
-func (n *Node) KubeProxyCommand(mode string) []string {
-	return []string{
-		"kube-proxy", "--proxy-mode=" + mode, "--hostname-override=" + n.Name, "--kubeconfig=" + n.lab.API.Kubeconfig,
-		"--cluster-cidr=10.244.0.0/16,fd44::/32",
-		// The zeros keep it from settings that belong to the whole machine.
-		"--oom-score-adj=0", "--conntrack-max-per-core=0",
-		"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
-	}
 }
 
 // AddRoutes gives the node its routes, which it loses when an interface is recreated or enslaved: through the gateway
@@ -93,76 +84,31 @@ func (n *Node) AddRoutes() {
 		n.IP("route replace default via %s metric 2000\nroute replace ::/0 via %s metric 2000",
 			router.IPv4, router.IPv6)
 	}
+	if l.options.stack.overlay != nil {
+		return
+	}
 	routes := ""
-	for i := range nodeNames {
-		if other := firstNodeNumber + i; other != int(n.number) {
-			routes += fmt.Sprintf("route replace 10.244.%[1]d.0/24 via 10.77.0.%[1]d\n"+
-				"route replace fd44:%[1]d::/64 via fd77::%[1]d\n", other)
-		}
+	for _, other := range n.peerNumbers() {
+		routes += fmt.Sprintf("route replace 10.244.%[1]d.0/24 via 10.77.0.%[1]d\n"+
+			"route replace fd44:%[1]d::/64 via fd77::%[1]d\n", other)
 	}
 	n.IP("%s", routes)
 }
 
-// podAddresses starts the node's pod, if need be, behind a bridge as most CNI plugins do.
-func (n *Node) podAddresses() (ipv4, ipv6 netip.Addr) {
-	n.lab.t.Helper()
-	if n.pod == nil {
-		n.pod = n.lab.AddHost("pod-on-" + n.Name)
-		n.IP(`link add cni0 up type bridge
-			link add vethpod index %[3]d master cni0 up type veth peer name eth0 netns %[2]s
-			address add 10.244.%[1]d.1/24 dev cni0
-			address add fd44:%[1]d::1/64 dev cni0`, n.number, n.pod.NamespacePath(), firstPortIndex-1)
-		n.pod.IP(`link set eth0 up
-			address add 10.244.%[1]d.2/24 dev eth0
-			address add fd44:%[1]d::2/64 dev eth0
-			route add default via 10.244.%[1]d.1
-			route add ::/0 via fd44:%[1]d::1`, n.number)
-		n.pod.serve()
-	}
-	return netip.AddrFrom4([4]byte{10, 244, n.number, 2}), netip.MustParseAddr(fmt.Sprintf("fd44:%d::2", n.number))
-}
-
-// StopKubeProxy leaves the node's rules as they are.
-func (n *Node) StopKubeProxy() { n.kubeProxy.Kill() }
-
-// StartKubeProxy undoes StopKubeProxy.
-func (n *Node) StartKubeProxy() {
-	n.lab.t.Helper()
-	n.kubeProxy.Start()
-}
-
-// DeleteKubeProxyRules takes away the rules that a stopped kube-proxy has left.
-func (n *Node) DeleteKubeProxyRules() {
-	n.lab.t.Helper()
-	n.Nft("delete table ip kube-proxy\ndelete table ip6 kube-proxy")
-}
-
-var emptyEndpointChain = regexp.MustCompile(`chain (endpoint-\S+) \{\s*\}`)
-
-// DeleteEmptyKubeProxyChains keeps a fault of kube-proxy 1.34 out of a restart. It empties an endpoint's chain some
-// time before it deletes it, and its first sync leaves alone each chain that exists. So an endpoint that goes just
-// before a restart, and is back after it, gets no rules.
-func (n *Node) DeleteEmptyKubeProxyChains() {
-	n.lab.t.Helper()
-	for _, family := range []string{"ip", "ip6"} {
-		table := n.Run("nft", "list", "table", family, "kube-proxy")
-		for _, match := range emptyEndpointChain.FindAllStringSubmatch(table, -1) {
-			n.Nft("delete chain %s kube-proxy %s", family, match[1])
-		}
-	}
-}
-
-// PowerOff cuts the node's cables and then kills its processes, so that none can say goodbye.
+// PowerOff cuts the node's cables and then kills its processes and its pod, so that none can say goodbye.
 func (n *Node) PowerOff() {
 	n.lab.t.Helper()
 	for _, nic := range n.NICs {
 		nic.PullCable()
 	}
 	n.killAll()
+	if n.pod != nil {
+		n.pod.stopServing()
+	}
 }
 
 // Boot brings a node back after PowerOff, with no memory of connections, neighbours or added addresses, and starts its
-// kube-proxy.
+// pod and its kube-proxy.
 func (n *Node) Boot() {
 	n.lab.t.Helper()
 	n.Nft("flush ruleset")
@@ -173,6 +119,10 @@ func (n *Node) Boot() {
 		nic.PlugCable()
 	}
 	n.AddRoutes()
+	if n.pod != nil && n.pod.servers == nil {
+		n.pod.serve()
+	}
+	n.startStack()
 	if n.kubeProxy != nil {
 		n.kubeProxy.Start()
 	}

@@ -5,6 +5,7 @@ type Option func(*options)
 
 type options struct {
 	nodes                                                     int
+	stack                                                     stack
 	build                                                     Build
 	namespace                                                 string
 	speakerFlags                                              []string

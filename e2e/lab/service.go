@@ -73,7 +73,7 @@ func InNamespace(name string) ServiceOption { return func(d *serviceDraft) { d.N
 // Port replaces port 80, so that Services can share an address.
 func Port(port uint16) ServiceOption { return func(d *serviceDraft) { d.port = port } }
 
-// Endpoints replaces the one ready endpoint on the backend host, which outlives every node.
+// Endpoints replaces the default: a pod on each node, or in a lab with no stack, the backend host, which outlives them.
 func Endpoints(endpoints ...Endpoint) ServiceOption {
 	return func(d *serviceDraft) { d.endpoints = endpoints }
 }
@@ -96,7 +96,7 @@ func With(change func(*corev1.Service)) ServiceOption {
 // Service creates a Service, dual-stack by default, and its EndpointSlices. It waits for nothing.
 func (l *Lab) Service(name string, opts ...ServiceOption) *Service {
 	l.t.Helper()
-	d := serviceDraft{port: httpPort, endpoints: []Endpoint{Ready(nil)}}
+	d := serviceDraft{port: httpPort, endpoints: l.defaultEndpoints()}
 	d.Namespace, d.Name = metav1.NamespaceDefault, name
 	d.Spec = corev1.ServiceSpec{
 		Type:                          corev1.ServiceTypeLoadBalancer,

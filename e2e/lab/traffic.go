@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"time"
 
 	"golang.org/x/net/icmp"
@@ -120,13 +119,4 @@ func (h *Host) Knock(network string, server netip.AddrPort) error {
 		}
 	}
 	return err
-}
-
-// UseIPTables starts the node's kube-proxy again in iptables mode.
-func (n *Node) UseIPTables() {
-	n.lab.t.Helper()
-	n.kubeProxy.Kill()
-	n.Nft("add table ip kube-proxy\ndelete table ip kube-proxy\nadd table ip6 kube-proxy\ndelete table ip6 kube-proxy")
-	n.kubeProxy.Command[slices.Index(n.kubeProxy.Command, "--proxy-mode=nftables")] = "--proxy-mode=iptables"
-	n.kubeProxy.Start()
 }

@@ -39,26 +39,6 @@ func (l *Lab) WaitWatched(nic *NIC) {
 	})
 }
 
-// WaitProxied waits until kube-proxy has rules for a Service's addresses on every node that is on.
-func (l *Lab) WaitProxied(s *Service) {
-	l.t.Helper()
-	addresses := s.Addresses()
-	for _, node := range l.Nodes {
-		if node.kubeProxy == nil || !node.kubeProxy.Running() {
-			continue
-		}
-		l.Wait("kube-proxy on "+node.Name, func() error {
-			rules := node.Run("nft", "list", "ruleset")
-			for _, addr := range addresses {
-				if !strings.Contains(rules, fmt.Sprintf("%s . udp . %d : goto", addr, s.Port+1)) {
-					return fmt.Errorf("it has no rule for %s", addr)
-				}
-			}
-			return nil
-		})
-	}
-}
-
 // Claimants returns the nodes that announcements and answers have pointed an address to, in turn. One that points
 // elsewhere gives a nil node.
 func (c *Capture) Claimants(addr netip.Addr) (nodes []*Node) {
