@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // groupsPerSocket fits the 20 KiB of option memory that Linux before 6.8 gives a socket, which is full at 365.
@@ -22,7 +24,7 @@ const joinRetry = time.Second
 // group, so it has a goroutine of its own.
 type groups struct {
 	index int
-	wake  chan struct{}
+	wake  wake.Signal
 	// setOption joins or leaves a group on a socket.
 	setOption func(fd, level, option int, request *unix.IPv6Mreq) error
 
@@ -39,7 +41,7 @@ type groupSocket struct{ fd, groups int }
 
 func newGroups(index int) *groups {
 	return &groups{
-		index: index, wake: make(chan struct{}, 1), setOption: unix.SetsockoptIPv6Mreq,
+		index: index, wake: wake.New(), setOption: unix.SetsockoptIPv6Mreq,
 		pending: map[netip.Addr]int{}, users: map[netip.Addr]int{}, joined: map[netip.Addr]*groupSocket{},
 	}
 }
@@ -47,10 +49,7 @@ func newGroups(index int) *groups {
 // add changes the number of addresses that need a group.
 func (g *groups) add(group netip.Addr, delta int) {
 	g.note(group, delta)
-	select {
-	case g.wake <- struct{}{}:
-	default:
-	}
+	g.wake.Send()
 }
 
 func (g *groups) note(group netip.Addr, delta int) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -36,7 +37,7 @@ type port struct {
 	cancel context.CancelFunc
 }
 
-func (w *Wire) openPort(i Interface) (*port, error) {
+func (w *Wire) openPort(i host.Interface) (*port, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &port{name: i.Name, index: i.Index, mac: i.MAC, groups: newGroups(i.Index), cancel: cancel}
 	var errARP, errNDP, errEcho error
@@ -85,7 +86,7 @@ var neighbourDiscovery = [][]bpf.Instruction{
 	require(bpf.LoadAbsolute{Off: 54, Size: 1}, bpf.JumpLessOrEqual, 136),
 }
 
-func listenFrames(i Interface, etherType int, conditions ...[]bpf.Instruction) (*packet.Conn, error) {
+func listenFrames(i host.Interface, etherType int, conditions ...[]bpf.Instruction) (*packet.Conn, error) {
 	// Frames for another MAC, or for a VLAN that has no device here, arrive marked as another host's. Those for a VLAN
 	// or macvlan that does have one arrive here too, under that device's index.
 	program := require(bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpLessThan, unix.PACKET_OTHERHOST)

@@ -1,3 +1,5 @@
+// Package layer2 is the wire: it answers ARP and NDP on the host's links from a table, and sends and receives the
+// election's frames. It needs Linux and NET_RAW.
 package layer2
 
 import (
@@ -9,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -49,7 +52,7 @@ type Wire struct {
 	ports    map[string]*port
 	tasks    sync.WaitGroup
 	table    sync.Map // netip.Addr to entry
-	speakers atomic.Pointer[linkMACs]
+	speakers atomic.Pointer[view.MACs]
 	frames   chan Heard
 	dropped  atomic.Uint64
 }
@@ -57,7 +60,7 @@ type Wire struct {
 // NewWire returns a Wire with no link open.
 func NewWire(log *slog.Logger) *Wire {
 	w := &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer)}
-	w.SetNodes(nil)
+	w.SetMACs(nil)
 	return w
 }
 
@@ -66,10 +69,10 @@ func (w *Wire) Frames() <-chan Heard { return w.frames }
 
 // SetLinks opens the sockets of these interfaces and closes all others. It returns the links that are open, and the
 // error for each that is not.
-func (w *Wire) SetLinks(usable []Interface) (open []view.Link, failed []error) {
+func (w *Wire) SetLinks(usable []host.Interface) (open []view.Link, failed []error) {
 	for name, p := range w.ports {
 		// A socket stays silent for good once its interface is deleted, even if another takes the name.
-		same := func(i Interface) bool { return i.Name == name && i.Index == p.index && i.MAC == p.mac }
+		same := func(i host.Interface) bool { return i.Name == name && i.Index == p.index && i.MAC == p.mac }
 		if !slices.ContainsFunc(usable, same) {
 			w.closePort(p)
 			delete(w.ports, name)
@@ -138,27 +141,9 @@ func (w *Wire) lookup(addr netip.Addr) (entry, bool) {
 	return line.(entry), true
 }
 
-// linkMACs maps each MAC that a speaker's frames can carry to the MAC of its link.
-type linkMACs map[view.MAC]view.MAC
-
-// SetNodes tells the cluster's speakers from other hosts, whose questions are answered and not passed on. A frame with
+// SetMACs tells the cluster's speakers from other hosts, whose questions are answered and not passed on. A frame with
 // the MAC of a bond's port is passed on with its link's MAC, so that the election knows each link by one.
-func (w *Wire) SetNodes(nodes []*view.Node) {
-	var links []view.Link
-	for _, node := range nodes {
-		if node.Speaker != nil {
-			links = append(links, node.Speaker.Links...)
-		}
-	}
-	macs := linkMACs{}
-	for _, link := range links {
-		macs[link.MAC] = link.MAC
-		for _, port := range link.PortMACs {
-			macs[port] = cmp.Or(macs[port], link.MAC)
-		}
-	}
-	w.speakers.Store(&macs)
-}
+func (w *Wire) SetMACs(macs view.MACs) { w.speakers.Store(&macs) }
 
 // Send transmits a frame. A failure counts as loss on the network, which the election allows for.
 func (w *Wire) Send(link string, f frame.Frame) {
@@ -187,7 +172,7 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 		}
 	}
 	speakers := *w.speakers.Load()
-	f.Src, f.MAC = cmp.Or(speakers[f.Src], f.Src), cmp.Or(speakers[f.MAC], f.MAC)
+	f.Src, f.MAC = cmp.Or(speakers[f.Src].Link, f.Src), cmp.Or(speakers[f.MAC].Link, f.MAC)
 	if f.Kind != frame.Question {
 		// Answers about other addresses are those of probed nodes and gateways.
 		if tracked || f.Kind == frame.Answer {

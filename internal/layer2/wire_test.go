@@ -23,10 +23,10 @@ func exchange(t *testing.T, f frame.Frame) (answer, passedOn frame.Frame) {
 	defer unix.Close(sockets[0])
 	defer unix.Close(sockets[1])
 	w, p := NewWire(slog.New(slog.DiscardHandler)), &port{name: "eth0", mac: ownMAC}
-	w.SetNodes([]*view.Node{
+	w.SetMACs(view.IndexMACs([]*view.Node{
 		{Speaker: &view.Speaker{Links: []view.Link{{MAC: ownMAC}}}},
 		{Speaker: &view.Speaker{Links: []view.Link{{MAC: peerMAC, PortMACs: []view.MAC{peerPortMAC}}}}},
-	})
+	}))
 	w.Set(f.Address, p.name, ownMAC, nil)
 	raw, err := frame.Encode(f)
 	if err != nil {

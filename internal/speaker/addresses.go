@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/announce"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -23,22 +23,11 @@ type service struct {
 type address struct {
 	// holders has the oldest first.
 	holders []*service
-	// link is where this node owns it, or empty.
-	link string
 	// gained says why this node took it. It is nil once an Event has said so.
 	gained *reason.Why
-	// candidateOn is the link on which this node may own it, if it may.
-	candidateOn string
-	// carried is true if the link has the address as its own, so that there is nothing to elect.
-	carried bool
-	// elected is true while the election decides who answers for it.
-	elected bool
-	// peers holds, for each holder that this node advertises by BGP, the peers that are to hear of it.
-	peers map[view.Key][]string
+	// peers are those that are to hear of it from this node by BGP.
+	peers []string
 }
-
-// carriedByNode is the cause for which a node reports an address that its kernel answers for.
-const carriedByNode reason.Reason = "NodeAddress"
 
 func (s *speaker) readService(key view.Key) {
 	s.unchecked[key] = struct{}{}
@@ -49,7 +38,7 @@ func (s *speaker) readService(key view.Key) {
 		for _, addr := range old.Addresses {
 			a := s.addresses[addr]
 			a.holders = slices.DeleteFunc(a.holders, func(h *service) bool { return h == old })
-			s.pending[addr] = struct{}{}
+			s.announcer.Replan(addr)
 		}
 		if now == nil || !slices.Equal(now.Addresses, old.Addresses) {
 			s.changed[key] = struct{}{}
@@ -70,31 +59,39 @@ func (s *speaker) readService(key view.Key) {
 			return cmp.Or(x.Created.Compare(y.Created), x.Key.Compare(y.Key))
 		})
 		a.holders = slices.Insert(a.holders, i, current)
-		s.pending[addr] = struct{}{}
-		if a.link != "" && (old == nil || !slices.Contains(old.Addresses, addr)) {
+		s.announcer.Replan(addr)
+		if s.announcer.Link(addr) != "" && (old == nil || !slices.Contains(old.Addresses, addr)) {
 			s.changed[key] = struct{}{}
 		}
 	}
 }
 
-// planPending brings plans up to date until the deadline.
-func (s *speaker) planPending(deadline time.Time) {
-	for addr := range s.pending {
-		now := time.Now()
-		if now.After(deadline) {
-			return
-		}
-		delete(s.pending, addr)
-		a := s.addresses[addr]
-		holders := s.holdersOf(addr, a)
-		s.planLayer2(now, addr, a, holders)
-		s.planBGP(addr, a, holders)
-		s.answerLikeAHost(addr, a)
-		if len(holders) == 0 {
-			s.handOvers.Forget(addr)
-			delete(s.addresses, addr)
+// Plan runs placement for an address. It is wanted for as long as a Service holds it.
+func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
+	a := s.addresses[addr]
+	if len(a.holders) == 0 {
+		delete(s.addresses, addr)
+		return plan, false
+	}
+	holders := s.holdersOf(addr, a)
+	switch verdict := s.cluster.Layer2(addr, holders); {
+	case verdict.Carrier == s.node:
+		plan.Carried = verdict.Candidates[0].Link
+	case verdict.Advertised && verdict.Carrier == "":
+		plan.Layer2 = s.electionPlan(addr, holders, verdict)
+	}
+	plan.Routes = s.cluster.Routes(s.node, addr, holders)
+	plan.OnInterface = s.cluster.Reserved()[addr].Node != ""
+	// A route leads to the address, and so to every Service that shares it.
+	peers := placement.PeersOf(plan.Routes)
+	for _, h := range a.holders {
+		plan.Ports = append(plan.Ports, h.Ports...)
+		if !slices.Equal(a.peers, peers) || (len(peers) > 0 && !h.advertised) {
+			s.changed[h.Key] = struct{}{}
 		}
 	}
+	a.peers = peers
+	return plan, true
 }
 
 func (s *speaker) holdersOf(addr netip.Addr, a *address) []placement.Holder {
@@ -105,41 +102,16 @@ func (s *speaker) holdersOf(addr netip.Addr, a *address) []placement.Holder {
 	return holders
 }
 
-func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders []placement.Holder) {
-	var verdict placement.Layer2
-	if len(holders) > 0 {
-		verdict = s.cluster.Layer2(addr, holders)
-	}
-	switch carried := verdict.Carrier == s.node; {
-	case carried && !a.carried:
-		s.machine.RemoveAddress(now, addr)
-		s.act(s.machine.Tick(now))
-		why := reason.Why{Reason: carriedByNode, Detail: "it is the node's own, so its kernel answers"}
-		s.noteOwnership(election.Change{Address: addr, Link: verdict.Candidates[0].Link, Why: why})
-	case !carried && a.carried:
-		why := reason.Why{Reason: election.Withdrawn, Detail: "it is no longer both the node's and a Service's"}
-		s.noteOwnership(election.Change{Address: addr, Why: why})
-	}
-	a.carried, a.elected = verdict.Carrier == s.node, verdict.Advertised && verdict.Carrier == ""
-	a.candidateOn = ""
-	for _, c := range verdict.Candidates {
-		if c.Node == s.node {
-			a.candidateOn = c.Link
-		}
-	}
-	if !a.elected {
-		s.machine.RemoveAddress(now, addr)
-		return
-	}
-	plan := election.Plan{
-		HashKey:       a.holders[0].Addresses[0],
-		Candidates:    s.rankings.share(slices.Concat(verdict.Candidates, verdict.Lapsed)),
-		FurtherLinks:  verdict.FurtherLinks,
-		Port:          testPort(holders),
-		KernelsAnswer: s.kernelAnswered[addr],
+func (s *speaker) electionPlan(addr netip.Addr, holders []placement.Holder, verdict placement.Layer2) *election.Plan {
+	oldest := holders[0].Service
+	plan := &election.Plan{
+		HashKey:      oldest.Addresses[0],
+		Candidates:   s.rankings.share(slices.Concat(verdict.Candidates, verdict.Lapsed)),
+		FurtherLinks: verdict.FurtherLinks,
+		Port:         testPort(holders),
 	}
 	// The reports on one holder do for all, and keep the records to one a node.
-	for _, status := range s.statusesOf(a.holders[0].Key, addr) {
+	for _, status := range s.statusesOf(oldest.Key, addr) {
 		plan.Records = append(plan.Records, election.Record{Node: status.Node, ID: status.UID})
 	}
 	switch {
@@ -148,7 +120,19 @@ func (s *speaker) planLayer2(now time.Time, addr netip.Addr, a *address, holders
 	case verdict.CheckConflict:
 		plan.Strangers = election.DeferToStrangers
 	}
-	s.machine.SetAddress(now, addr, plan)
+	return plan
+}
+
+// testPort returns a TCP port by which to test whether a node forwards an address, or 0 if it has none that is served.
+func testPort(holders []placement.Holder) uint16 {
+	for _, h := range holders {
+		for _, port := range h.Service.Ports {
+			if port.Protocol == "TCP" && h.Endpoints.Best != view.NoEndpoint {
+				return uint16(port.Number)
+			}
+		}
+	}
+	return 0
 }
 
 // rankings are the lists of candidates that were last made. Most addresses have the same, and a copy for each would
@@ -177,18 +161,4 @@ func (s *speaker) statusesOf(key view.Key, addr netip.Addr) []view.L2Status {
 		}
 	}
 	return statuses
-}
-
-func (s *speaker) planBGP(addr netip.Addr, a *address, holders []placement.Holder) {
-	was, routes := a.peers, s.cluster.Routes(s.node, addr, holders)
-	s.router.SetRoutes(addr, routes)
-	a.peers = map[view.Key][]string{}
-	for _, h := range a.holders {
-		if len(routes) > 0 {
-			a.peers[h.Key] = placement.PeersOf(routes)
-		}
-		if !slices.Equal(was[h.Key], a.peers[h.Key]) {
-			s.changed[h.Key] = struct{}{}
-		}
-	}
 }

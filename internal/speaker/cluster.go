@@ -2,36 +2,19 @@ package speaker
 
 import (
 	"maps"
-	"net/netip"
-	"reflect"
 	"slices"
-	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/layer2"
-	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
-
-// host is what the speaker knows of its own node's network.
-type host struct {
-	interfaces []layer2.Interface
-	// links are the usable interfaces whose sockets are open; linkErrors say why the others' are not.
-	links      []view.Link
-	linkErrors []error
-	// kernelAnswered are the addresses for which the kernel answers, whoever is elected.
-	kernelAnswered map[netip.Addr]bool
-	// ownAddresses are those of all its interfaces, usable or not.
-	ownAddresses     map[netip.Addr]bool
-	kubeProxyHealthy bool
-}
 
 func (s *speaker) readMirror() {
 	changes := s.mirror.Drain()
 	changes.Config = s.settings.Update(changes.Config)
 	s.state.Update(changes, s.settings.Loaded())
 	if changes.Nodes || changes.Config {
-		s.refreshLinks()
+		s.chooseLinks()
 		s.rebuildCluster()
 	}
 	for _, key := range changes.Services {
@@ -39,9 +22,9 @@ func (s *speaker) readMirror() {
 	}
 }
 
-// refreshLinks picks the usable links afresh, and reports whether they have changed.
-func (s *speaker) refreshLinks() bool {
-	var hints layer2.Hints
+// chooseLinks has the Announcer use the links that lead to the LAN, as far as the Node and the advertisements tell.
+func (s *speaker) chooseLinks() {
+	var hints host.Hints
 	if node := s.mirror.Nodes()[s.node]; node != nil {
 		hints.NodeAddresses = node.Addresses
 	}
@@ -51,18 +34,14 @@ func (s *speaker) refreshLinks() bool {
 			hints.Named = append(hints.Named, ad.Interfaces...)
 		}
 	}
-	usable := layer2.Usable(s.interfaces, hints)
-	answered, own := layer2.KernelAnswered(s.interfaces, usable), layer2.Addresses(s.interfaces)
-	for addr := range s.addresses {
-		if answered[addr] != s.kernelAnswered[addr] || own[addr] != s.ownAddresses[addr] {
-			s.pending[addr] = struct{}{}
-		}
+	s.announcer.ChooseLinks(func(all []host.Interface) []host.Interface { return host.Usable(all, hints) })
+}
+
+// HostChanged follows a change to this node's links, or to its hand-over.
+func (s *speaker) HostChanged() {
+	if s.cluster != nil {
+		s.rebuildCluster()
 	}
-	was := s.links
-	s.kernelAnswered, s.ownAddresses = answered, own
-	s.table.SetSelf(layer2.MainAddresses(s.interfaces))
-	s.links, s.linkErrors = s.wire.SetLinks(usable)
-	return !reflect.DeepEqual(was, s.links)
 }
 
 // rebuildCluster follows a change to the configuration, a node, or this node's links, any of which can bear on every
@@ -70,31 +49,20 @@ func (s *speaker) refreshLinks() bool {
 func (s *speaker) rebuildCluster() {
 	nodes := maps.Clone(s.mirror.Nodes())
 	// Until its links are published the other speakers would take this node for a host outside the cluster.
-	if own := nodes[s.node]; own != nil && (own.Speaker != nil || s.machine != nil) {
+	own := nodes[s.node]
+	if own != nil && (own.Speaker != nil || s.announcer.Started()) {
 		// The API's copy of this speaker's own report and Lease may be behind.
 		current := *own
-		current.Speaker = &view.Speaker{
-			Links: s.links, IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, HandOver: s.handsOver(),
-		}
+		current.Speaker, current.Lease = new(s.announcer.Self()), view.LeaseHeld
+		current.Speaker.IgnoresExcludeLabel = s.options.IgnoreExcludeLabel
 		if own.Speaker != nil {
 			// Faults count from when they are published, so that all nodes rank alike.
 			current.Speaker.Faults = own.Speaker.Faults
 		}
-		current.Lease = view.LeaseHeld
 		nodes[s.node] = &current
-		if s.machine == nil {
-			s.machine = election.New(s.options.Election, time.Now())
-		}
 	}
 	s.cluster = placement.NewCluster(s.settings.Config(), nodes)
-	s.router.SetPeers(s.cluster.Sessions(s.node), nodes[s.node] != nil && nodes[s.node].Cordoned)
-	s.wire.SetNodes(s.cluster.Nodes)
-	s.handOvers.SetNodes(time.Now(), s.cluster.Nodes, s.links)
-	if s.machine != nil {
-		s.machine.SetNodes(time.Now(), s.cluster.Nodes)
-	}
-	for addr := range s.addresses {
-		s.pending[addr] = struct{}{}
-	}
+	s.announcer.SetPeers(s.cluster.Sessions(s.node), own != nil && own.Cordoned)
+	s.announcer.SetNodes(s.cluster.Nodes)
 	s.reportSpeaker()
 }

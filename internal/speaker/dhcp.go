@@ -23,9 +23,7 @@ type leasing struct {
 // refreshLeases moves the DHCP clients on.
 func (s *speaker) refreshLeases() {
 	if s.leasing.agent == nil {
-		s.leasing.agent = dhcp.NewAgent(s.node, func(link string) bool {
-			return s.machine != nil && s.machine.TakeFrame(time.Now(), link)
-		})
+		s.leasing.agent = dhcp.NewAgent(s.node, s.announcer.TakeFrame)
 	}
 	cluster := dhcp.Cluster{
 		Config: s.settings.Config(), Nodes: s.mirror.Nodes(),

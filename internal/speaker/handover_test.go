@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/announce/announcetest"
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -16,22 +18,22 @@ var webAddress = netip.MustParseAddr("10.77.0.200")
 
 // takeFromCedar has the rig's speaker take an address from a node that is no longer Ready.
 func (r *rig) takeFromCedar() {
-	cedar := runningNode("cedar", 12)
+	cedar := announcetest.Node("cedar", 12)
 	cedar.Ready = false
 	r.mirror.nodes["cedar"] = cedar
 	r.service("web", webAddress.String())
 	r.mirror.changed <- struct{}{}
-	r.pass(time.Millisecond)
+	r.Pass(time.Millisecond)
 	mac := cedar.Speaker.Links[0].MAC
 	claim := frame.Frame{Kind: frame.Announcement, Src: mac, MAC: mac, Address: webAddress}
-	r.wire.frames <- layer2.Heard{Link: "eth0", Frame: claim}
-	r.pass(5 * time.Second)
+	r.Frames <- layer2.Heard{Link: "eth0", Frame: claim}
+	r.Pass(5 * time.Second)
 }
 
 func TestHandOverIsInTheKernelBeforeTheFirstAnswerOrAnnouncement(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.takeFromCedar()
-		r.did("pass 10.77.0.200 to 10.77.0.12", "answer 10.77.0.200", "announce 10.77.0.200")
+		r.Did("pass 10.77.0.200 to 10.77.0.12", "answer 10.77.0.200", "announce 10.77.0.200")
 		if d := r.reports.status.HandOver; !d.Enabled || len(d.InProgress) != 1 || d.InProgress[0].From != "cedar" {
 			r.Errorf("the Speaker says %+v", d)
 		}
@@ -40,11 +42,11 @@ func TestHandOverIsInTheKernelBeforeTheFirstAnswerOrAnnouncement(t *testing.T) {
 
 func TestWithoutTheRulesAnAddressStillMovesAndTheSpeakerSaysWhy(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.table.off = &reason.Why{Reason: "NoNetAdmin"}
+		r.TableOff = &reason.Why{Reason: "NoNetAdmin"}
 		r.sync()
 		r.takeFromCedar()
-		r.did("announce 10.77.0.200")
-		r.didNot("pass")
+		r.Did("announce 10.77.0.200")
+		r.DidNot("pass")
 		if d := r.reports.status.HandOver; d.Enabled || d.Off.Reason != "NoNetAdmin" {
 			r.Errorf("the Speaker says %+v", d)
 		}
@@ -57,15 +59,15 @@ func TestSharedAddressKeepsEveryHoldersPortsOpenUntilANodeCarriesIt(t *testing.T
 		r.mirror.services[r.service("dns", webAddress.String())].Ports = ports[:1]
 		r.mirror.services[r.service("web", webAddress.String())].Ports = ports[1:]
 		r.sync()
-		if got := r.table.announced[webAddress]; !slices.Equal(got, ports) {
+		if got := r.Announced[webAddress]; !slices.Equal(got, ports) {
 			r.Fatalf("the open ports are %v; want %v", got, ports)
 		}
-		loopback := layer2.Interface{Index: 1, Up: true}
+		loopback := host.Interface{Index: 1, Up: true}
 		loopback.Addresses = []netip.Prefix{netip.PrefixFrom(webAddress, 32)}
-		r.interfaces <- []layer2.Interface{card(lanLink(11)), loopback}
-		r.pass(time.Second)
-		if len(r.table.announced) > 0 {
-			r.Errorf("the node's own address is not left alone: %v", r.table.announced)
+		r.Interfaces <- []host.Interface{announcetest.Card(announcetest.Link(11)), loopback}
+		r.Pass(time.Second)
+		if len(r.Announced) > 0 {
+			r.Errorf("the node's own address is not left alone: %v", r.Announced)
 		}
 	})
 }

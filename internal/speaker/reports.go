@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-lb/fairlead/internal/announce"
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -15,9 +16,23 @@ import (
 // nodeAssigned is MetalLB's reason. Tools that read these Events look for the node and the protocol in double quotes.
 const nodeAssigned reason.Reason = "nodeAssigned"
 
+// Report hands what has happened to the writers.
+func (s *speaker) Report(outcomes announce.Outcomes) {
+	for _, change := range outcomes.Changes {
+		s.noteOwnership(change)
+	}
+	s.reportChanged()
+	// Deletions follow the reports, so that a Service has its new owner's report before it loses the old one's.
+	for _, d := range outcomes.Displaced {
+		s.displace(d)
+	}
+	if outcomes.Sessions {
+		s.reportSpeaker()
+	}
+}
+
 // noteOwnership logs that this node gained or lost an address, and has its holders reported on.
 func (s *speaker) noteOwnership(change election.Change) {
-	s.failovers.count(change)
 	var names []string
 	if a := s.addresses[change.Address]; a != nil {
 		if change.Why.Reason == election.BetterCandidate {
@@ -26,11 +41,10 @@ func (s *speaker) noteOwnership(change election.Change) {
 				change.Why.Detail += ": " + why
 			}
 		}
-		a.link, a.gained = change.Link, nil
+		a.gained = nil
 		if change.Link != "" && change.Why.Reason != election.Resumed {
 			a.gained = &change.Why
 		}
-		s.answerLikeAHost(change.Address, a)
 		for _, h := range a.holders {
 			names = append(names, h.Key.String())
 			s.changed[h.Key] = struct{}{}
@@ -85,13 +99,13 @@ func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 	var owned []netip.Addr
 	var links, gained []string
 	for _, addr := range svc.Addresses {
-		a := s.addresses[addr]
-		if a.link != "" {
-			owned, links = append(owned, addr), append(links, a.link)
+		a, link := s.addresses[addr], s.announcer.Link(addr)
+		if link != "" {
+			owned, links = append(owned, addr), append(links, link)
 		}
 		if a.gained != nil {
 			withEvent = append(withEvent, a)
-			gained = append(gained, fmt.Sprintf("%s on %s (%s: %s)", addr, a.link, a.gained.Reason, a.gained.Detail))
+			gained = append(gained, fmt.Sprintf("%s on %s (%s: %s)", addr, link, a.gained.Reason, a.gained.Detail))
 		}
 	}
 	if len(gained) > 0 {
@@ -99,7 +113,7 @@ func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 	}
 	// A starting speaker has yet to learn whether the rest of what it last reported is still its own, and so has one
 	// that was cut off.
-	if !s.ready || slices.ContainsFunc(owned, s.machine.Unverified) {
+	if !s.ready || slices.ContainsFunc(owned, s.announcer.Unverified) {
 		s.unchecked[svc.Key] = struct{}{}
 		return withEvent
 	}
@@ -110,7 +124,7 @@ func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 func (s *speaker) reportBGP(svc *service) {
 	var peers []string
 	for _, addr := range svc.Addresses {
-		peers = append(peers, s.addresses[addr].peers[svc.Key]...)
+		peers = append(peers, s.addresses[addr].peers...)
 	}
 	slices.Sort(peers)
 	peers = slices.Compact(peers)

@@ -5,8 +5,10 @@ import (
 	"net/netip"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/announce"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/version"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -26,51 +28,62 @@ type problems struct {
 
 // reportSpeaker logs new problems, and brings the node's Speaker object up to date.
 func (s *speaker) reportSpeaker() {
-	if s.cluster == nil {
-		return
+	state := s.announcer.Status()
+	if s.cluster.Node(s.node) == nil {
+		state.Warnings = slices.Insert(state.Warnings, 0, reason.Why{
+			Reason: unknownNode,
+			Detail: fmt.Sprintf("the cluster has no Node %q, so this speaker announces nothing", s.node),
+			Fix:    "give --node-name a name that kubectl get nodes lists",
+		})
 	}
-	peers := s.router.Peers()
-	now := problems{warnings: s.hostWarnings(peers)}
-	if s.machine != nil {
-		now.warnings, now.conflicts = append(now.warnings, s.machine.Warnings()...), s.machine.Conflicts()
-	}
+	now := problems{warnings: state.Warnings, conflicts: state.Conflicts}
 	s.logProblems(now)
 	s.problems = now
 	if s.cluster.Node(s.node) != nil {
-		s.reports.SetSpeaker(s.status(peers))
+		s.reports.SetSpeaker(s.status(state))
 	}
 }
 
-func (s *speaker) status(peers []v1alpha1.Peer) v1alpha1.SpeakerStatus {
+func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 	status := v1alpha1.SpeakerStatus{
 		Version: version.String(), LoadBalancerClass: s.options.LBClass,
-		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: peers, Sessions: countSessions(peers),
-		DHCPLeases: s.leaseReports(), KubeProxyHealthy: s.kubeProxyHealthy, Faults: s.faults(),
-		HandOver: &v1alpha1.HandOverStatus{Enabled: s.handsOver(), InProgress: s.handOversInProgress()},
+		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: state.Peers, Sessions: countSessions(state.Peers),
+		DHCPLeases: s.leaseReports(), KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state),
 	}
-	if why := s.handOverOff; why != nil {
-		status.HandOver.Off = new(why.Note())
+	for _, owned := range state.Owned {
+		status.AnnouncedCount += int32(len(owned))
 	}
-	owned := map[string][]netip.Addr{}
-	for addr, a := range s.addresses {
-		if a.link != "" {
-			owned[a.link] = append(owned[a.link], addr)
-			status.AnnouncedCount++
-		}
+	for _, f := range state.Faults {
+		status.Faults = append(status.Faults, v1alpha1.Fault{Node: f.Node, Note: f.Why.Note()})
 	}
-	for _, link := range s.links {
+	for _, link := range state.Links {
 		status.Links = append(status.Links, v1alpha1.Link{
 			Name: link.Name, MAC: link.MAC.String(), NoCarrier: link.NoCarrier, Default: link.Default,
-			Addresses: texts(link.Addresses), Gateways: texts(link.Gateways), Announced: lowest(owned[link.Name]),
-			PortMACs: texts(link.PortMACs), DeprecatedAddresses: texts(link.Deprecated),
+			Addresses: texts(link.Addresses), Gateways: texts(link.Gateways),
+			Announced: lowest(state.Owned[link.Name]),
+			PortMACs:  texts(link.PortMACs), DeprecatedAddresses: texts(link.Deprecated),
 		})
 	}
-	for _, c := range s.problems.conflicts {
+	for _, c := range state.Conflicts {
 		conflict := v1alpha1.Conflict{Address: c.Address.String(), MAC: c.MAC.String(), Link: c.Link}
 		status.Conflicts = append(status.Conflicts, conflict)
 	}
-	for _, w := range s.problems.warnings {
+	for _, w := range state.Warnings {
 		status.Warnings = append(status.Warnings, w.Note())
+	}
+	return status
+}
+
+func handOverStatus(state announce.Status) *v1alpha1.HandOverStatus {
+	status := &v1alpha1.HandOverStatus{Enabled: state.HandOverOff == nil}
+	if why := state.HandOverOff; why != nil {
+		status.Off = new(why.Note())
+	}
+	for _, h := range state.HandOvers {
+		status.InProgress = append(status.InProgress, v1alpha1.HandOver{
+			From: h.From, Count: int32(len(h.Addresses)), Addresses: lowest(h.Addresses),
+			Until: metav1.NewTime(h.Until),
+		})
 	}
 	return status
 }
@@ -100,54 +113,6 @@ func texts[T fmt.Stringer](values []T) []string {
 		all = append(all, value.String())
 	}
 	return all
-}
-
-func (s *speaker) hostWarnings(peers []v1alpha1.Peer) []reason.Why {
-	var warnings []reason.Why
-	if s.cluster.Node(s.node) == nil {
-		warnings = append(warnings, reason.Why{
-			Reason: unknownNode,
-			Detail: fmt.Sprintf("the cluster has no Node %q, so this speaker announces nothing", s.node),
-			Fix:    "give --node-name a name that kubectl get nodes lists",
-		})
-	}
-	for _, err := range s.linkErrors {
-		warnings = append(warnings, layer2.UnavailableWarning(err))
-	}
-	for _, i := range s.interfaces {
-		if i.Wireless && s.mayAnswerOn(i.Name, netip.Addr.IsValid) {
-			warnings = append(warnings, layer2.WirelessWarning(i))
-		}
-		why, drops := layer2.ReversePathWarning(i, s.interfaces)
-		if drops && (s.mayAnswerOn(i.Name, netip.Addr.Is4) || routesIPv4Through(i, peers)) {
-			warnings = append(warnings, why)
-		}
-	}
-	for addr := range s.kernelAnswered {
-		if a := s.addresses[addr]; a != nil && a.elected {
-			return append(warnings, layer2.KernelAnswersWarning())
-		}
-	}
-	return warnings
-}
-
-// mayAnswerOn reports whether this node owns an address of some kind on a link, or would take one over there.
-func (s *speaker) mayAnswerOn(link string, kind func(netip.Addr) bool) bool {
-	for addr, a := range s.addresses {
-		if (a.link == link || a.candidateOn == link) && kind(addr) {
-			return true
-		}
-	}
-	return false
-}
-
-// routesIPv4Through reports whether a BGP peer on one of an interface's subnets has IPv4 routes to this node.
-func routesIPv4Through(i layer2.Interface, peers []v1alpha1.Peer) bool {
-	return slices.ContainsFunc(peers, func(peer v1alpha1.Peer) bool {
-		addr, _ := netip.ParseAddr(peer.Address) // no subnet holds the zero address
-		return peer.PrefixesSent > 0 && slices.Contains(peer.Families, v1alpha1.FamilyIPv4) &&
-			slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Contains(addr) })
-	})
 }
 
 // logProblems logs how the problems differ from the last, so that the log says each once.

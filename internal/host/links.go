@@ -1,7 +1,6 @@
-// Package layer2 is the speaker's contact with the host's network: it finds the links that can carry Service
-// addresses, answers ARP and NDP on them from a table, and sends and receives the election's frames. It needs Linux and
-// NET_RAW.
-package layer2
+// Package host reads this machine's links, addresses and sysctls, picks the links that lead to the LAN, and says which
+// of their settings keep traffic out. It needs Linux.
+package host
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package layer2_test
+package host_test
 
 import (
 	"maps"
@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-type trait func(*layer2.Interface)
+type trait func(*host.Interface)
 
-func iface(index int, name, kind string, traits ...trait) layer2.Interface {
-	i := layer2.Interface{Index: index, Type: kind, Up: true, Ethernet: true, AnswersForAll: true}
+func iface(index int, name, kind string, traits ...trait) host.Interface {
+	i := host.Interface{Index: index, Type: kind, Up: true, Ethernet: true, AnswersForAll: true}
 	i.Name = name
 	for _, t := range traits {
 		t(&i)
@@ -23,69 +23,69 @@ func iface(index int, name, kind string, traits ...trait) layer2.Interface {
 }
 
 func at(prefix string) trait {
-	return func(i *layer2.Interface) { i.Addresses = append(i.Addresses, netip.MustParsePrefix(prefix)) }
+	return func(i *host.Interface) { i.Addresses = append(i.Addresses, netip.MustParsePrefix(prefix)) }
 }
 
-func in(master int) trait { return func(i *layer2.Interface) { i.Master = master } }
+func in(master int) trait { return func(i *host.Interface) { i.Master = master } }
 
-func defaultRoute(i *layer2.Interface) { i.Default = true }
+func defaultRoute(i *host.Interface) { i.Default = true }
 
 func TestUsableLinks(t *testing.T) {
-	hints := layer2.Hints{
+	hints := host.Hints{
 		NodeAddresses: []netip.Addr{netip.MustParseAddr("10.77.0.11")},
 		Named:         []string{"zt0", "side", "cali99", "eth7"},
 	}
 	tests := []struct {
 		name string
-		host []layer2.Interface
+		all  []host.Interface
 		want []string
 	}{
-		{"a card, with or without an address, whatever it is called", []layer2.Interface{
+		{"a card, with or without an address, whatever it is called", []host.Interface{
 			iface(1, "eno1", "device", at("10.77.0.11/24")), iface(2, "cali0", "device"),
 		}, []string{"eno1", "cali0"}},
-		{"a card that is down, or does no ARP", []layer2.Interface{
-			iface(1, "eno1", "device", func(i *layer2.Interface) { i.Up = false }),
-			iface(2, "wg0", "wireguard", defaultRoute, func(i *layer2.Interface) { i.Ethernet = false }),
+		{"a card that is down, or does no ARP", []host.Interface{
+			iface(1, "eno1", "device", func(i *host.Interface) { i.Up = false }),
+			iface(2, "wg0", "wireguard", defaultRoute, func(i *host.Interface) { i.Ethernet = false }),
 		}, nil},
-		{"a bond and its VLAN, not its ports, even if named", []layer2.Interface{
+		{"a bond and its VLAN, not its ports, even if named", []host.Interface{
 			iface(1, "eth7", "device", in(3)), iface(2, "eth1", "device", in(3)),
 			iface(3, "bond0", "bond"), iface(4, "bond0.40", "vlan"),
 		}, []string{"bond0", "bond0.40"}},
-		{"a bridge with a card in it, not its ports", []layer2.Interface{
+		{"a bridge with a card in it, not its ports", []host.Interface{
 			iface(1, "eno1", "device", in(2)), iface(2, "vmbr0", "bridge"), iface(3, "tap1", "tuntap", in(2)),
 		}, []string{"vmbr0"}},
-		{"a member of a VRF", []layer2.Interface{
+		{"a member of a VRF", []host.Interface{
 			iface(1, "eno1", "device", in(2)), iface(2, "red", "vrf"),
 		}, []string{"eno1"}},
-		{"a bridge of pods, whatever it is called", []layer2.Interface{
+		{"a bridge of pods, whatever it is called", []host.Interface{
 			iface(1, "lan0", "bridge", at("10.244.1.1/24")), iface(2, "p1", "veth", in(1)),
 			iface(3, "cni0", "bridge", at("10.42.0.1/24")),
 		}, nil},
-		{"pods' veths, whatever they are called, even if named", []layer2.Interface{
+		{"pods' veths, whatever they are called, even if named", []host.Interface{
 			iface(1, "eni4f2a", "veth", at("fe80::1/64")), iface(2, "eth5", "veth", at("10.244.1.1/32")),
 			iface(3, "cali99", "veth"),
 		}, nil},
-		{"overlays and dummies, whatever they are called", []layer2.Interface{
+		{"overlays and dummies, whatever they are called", []host.Interface{
 			iface(1, "eth2", "vxlan", at("10.244.1.0/24")), iface(2, "eth3", "dummy", at("10.77.0.11/24")),
 			iface(3, "gw0", "openvswitch", at("10.244.2.1/24")),
 		}, nil},
-		{"a veth that is a node's card, whatever it is called", []layer2.Interface{
+		{"a veth that is a node's card, whatever it is called", []host.Interface{
 			iface(1, "veth0", "veth", at("10.77.0.11/24")), iface(2, "lxc0", "veth", defaultRoute),
 			iface(3, "eth1", "veth", at("10.78.0.11/24")),
 		}, []string{"veth0", "lxc0", "eth1"}},
-		{"a CNI's device that borrows the node's address", []layer2.Interface{
+		{"a CNI's device that borrows the node's address", []host.Interface{
 			iface(1, "cilium_host", "veth", at("10.77.0.11/32")),
 		}, nil},
-		{"a virtual link that an advertisement names", []layer2.Interface{
+		{"a virtual link that an advertisement names", []host.Interface{
 			iface(1, "zt0", "vxlan"), iface(2, "side", "veth"), iface(3, "zt1", "vxlan"),
 		}, []string{"zt0", "side"}},
-		{"a tap, or a veth with a card's name, that has no address", []layer2.Interface{
+		{"a tap, or a veth with a card's name, that has no address", []host.Interface{
 			iface(1, "tap0", "tuntap"), iface(2, "eth1", "veth", at("fe80::1/64")), iface(3, "other", "veth"),
 		}, []string{"tap0", "eth1"}},
 	}
 	for _, test := range tests {
 		var got []string
-		for _, i := range layer2.Usable(test.host, hints) {
+		for _, i := range host.Usable(test.all, hints) {
 			got = append(got, i.Name)
 		}
 		if !slices.Equal(got, test.want) {
@@ -95,23 +95,23 @@ func TestUsableLinks(t *testing.T) {
 }
 
 func TestIPVSWithoutStrictARPIsNoticed(t *testing.T) {
-	host := []layer2.Interface{
+	all := []host.Interface{
 		iface(1, "eth0", "device", at("10.77.0.11/24")),
 		iface(2, "kube-ipvs0", "dummy", at("10.77.0.240/32"), at("fd77::f0/128")),
 	}
-	if got := layer2.KernelAnswered(host, host[:1]); len(got) != 1 || !got[netip.MustParseAddr("10.77.0.240")] {
+	if got := host.KernelAnswered(all, all[:1]); len(got) != 1 || !got[netip.MustParseAddr("10.77.0.240")] {
 		t.Errorf("got %v, want 10.77.0.240 alone", got)
 	}
-	host[0].AnswersForAll = false
-	if got := layer2.KernelAnswered(host, host[:1]); len(got) != 0 {
+	all[0].AnswersForAll = false
+	if got := host.KernelAnswered(all, all[:1]); len(got) != 0 {
 		t.Errorf("with strictARP: got %v, want none", got)
 	}
 }
 
 func TestLinksOnABondListTheMACsOfItsPorts(t *testing.T) {
-	mac := func(last byte) trait { return func(i *layer2.Interface) { i.MAC = view.MAC{2, 5: last} } }
-	on := func(parent int) trait { return func(i *layer2.Interface) { i.Parent = parent } }
-	host := []layer2.Interface{
+	mac := func(last byte) trait { return func(i *host.Interface) { i.MAC = view.MAC{2, 5: last} } }
+	on := func(parent int) trait { return func(i *host.Interface) { i.Parent = parent } }
+	all := []host.Interface{
 		iface(1, "eth0", "device", in(3), mac(2)), iface(2, "eth1", "device", in(3), mac(1)),
 		iface(3, "bond0", "bond", mac(1)), iface(4, "bond0.40", "vlan", on(3), in(5), mac(1)),
 		iface(5, "vmbr0", "bridge", mac(1)), iface(6, "tap0", "tuntap", in(5), mac(6)),
@@ -119,7 +119,7 @@ func TestLinksOnABondListTheMACsOfItsPorts(t *testing.T) {
 	}
 	want := map[string][]view.MAC{"bond0": {{2, 5: 2}}, "vmbr0": {{2, 5: 2}}, "eth2": nil}
 	got := map[string][]view.MAC{}
-	for _, i := range layer2.Usable(host, layer2.Hints{}) {
+	for _, i := range host.Usable(all, host.Hints{}) {
 		got[i.Name] = i.PortMACs
 	}
 	if !maps.EqualFunc(got, want, slices.Equal) {
@@ -128,11 +128,11 @@ func TestLinksOnABondListTheMACsOfItsPorts(t *testing.T) {
 }
 
 func TestReversePathFilterWarnsWhereItDrops(t *testing.T) {
-	filter := func(value int) trait { return func(i *layer2.Interface) { i.RPFilter = value } }
-	best := func(i *layer2.Interface) { i.BestDefault = true }
+	filter := func(value int) trait { return func(i *host.Interface) { i.RPFilter = value } }
+	best := func(i *host.Interface) { i.BestDefault = true }
 	uplink := iface(1, "eth0", "device", at("10.77.0.11/24"), best, filter(1))
 	for name, test := range map[string]struct {
-		link layer2.Interface
+		link host.Interface
 		fix  string
 	}{
 		"strict, with the default route": {uplink, ""},
@@ -146,7 +146,7 @@ func TestReversePathFilterWarnsWhereItDrops(t *testing.T) {
 			"net.ipv4.conf.all.rp_filter=0 and net.ipv4.conf.eth0/40.rp_filter=0",
 		},
 	} {
-		why, drops := layer2.ReversePathWarning(test.link, []layer2.Interface{uplink, test.link})
+		why, drops := host.ReversePathWarning(test.link, []host.Interface{uplink, test.link})
 		if drops != (test.fix != "") || !strings.Contains(why.Fix, test.fix) {
 			t.Errorf("%s: got %v, %q; want the fix %q", name, drops, why.Message(), test.fix)
 		}

@@ -1,4 +1,4 @@
-package layer2
+package host
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ const (
 	ReversePathFilter reason.Reason = "ReversePathFilter"
 )
 
-// UnavailableWarning explains an error of Wire.SetLinks.
+// UnavailableWarning is for a link whose sockets cannot be opened.
 func UnavailableWarning(err error) reason.Why {
 	return reason.Why{
 		Reason: LinkUnavailable,

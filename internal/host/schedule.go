@@ -1,4 +1,4 @@
-package speaker
+package host
 
 import (
 	"errors"
@@ -13,9 +13,9 @@ import (
 // timeSlice is the shortest that Linux allows.
 const timeSlice = 100 * time.Microsecond
 
-// shortenTimeSlices asks the kernel to run this process in short turns. It then gets a busy core sooner, to answer or
+// ShortenTimeSlices asks the kernel to run this process in short turns. It then gets a busy core sooner, to answer or
 // to probe, and no larger share of it. Threads that start later inherit this. Linux before 6.12 ignores it.
-func shortenTimeSlices() error {
+func ShortenTimeSlices() error {
 	threads, err := os.ReadDir("/proc/self/task")
 	if err != nil {
 		return err

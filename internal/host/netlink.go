@@ -1,4 +1,4 @@
-package layer2
+package host
 
 import (
 	"context"
@@ -30,8 +30,8 @@ const (
 	rescanInterval = 10 * time.Second
 )
 
-// WatchInterfaces sends the host's interfaces, at first and whenever they change, until the context ends.
-func WatchInterfaces(ctx context.Context, log *slog.Logger, updates chan<- []Interface) error {
+// Watch sends the host's interfaces, at first and whenever they change, until the context ends.
+func Watch(ctx context.Context, log *slog.Logger, updates chan<- []Interface) error {
 	// The events are only a cue to scan, so an overflow, which loses some, is as good as any.
 	events, err := socket.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE, "netlink", nil)
 	if err != nil {

@@ -1,0 +1,222 @@
+// Package announce draws addresses to this machine. Its one goroutine drives the layer 2 election, the wire, BGP and
+// nftables: nodes and a plan for each address go in, and outcomes come out. Where the plans come from is the business
+// of a Role, so it needs no API server. The decisions are those of the packages election, handover and bgp.
+package announce
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+)
+
+const (
+	// refreshInterval is the time between calls of Role.Refresh. It bounds the writes that a rival writer can cause.
+	refreshInterval = 500 * time.Millisecond
+	// A pass over all addresses plans for workSlice and then rests, so that probes keep their pace and answers find a
+	// free core.
+	workSlice, workRest = 250 * time.Microsecond, time.Millisecond
+)
+
+// Role supplies an Announcer's plans and takes its outcomes. Its methods run on the Announcer's goroutine, so they may
+// call any of the Announcer's but Do and Run, and must not block.
+type Role interface {
+	// Plan returns what is wanted for an address. If it is not wanted, the Announcer withdraws and forgets it.
+	Plan(netip.Addr) (plan Plan, wanted bool)
+	// Report follows every event, once the election has started.
+	Report(Outcomes)
+	// HostChanged says that Self is different, which calls for SetNodes.
+	HostChanged()
+	// Refresh is called twice a second.
+	Refresh()
+	// Ready is called once, when every address has had a plan and this node has taken back those that are its own.
+	Ready()
+}
+
+// Outcomes are what has happened since the last Report.
+type Outcomes struct {
+	// Changes are the addresses that this node has gained or lost on layer 2, in order.
+	Changes []election.Change
+	// Displaced are other nodes' records of addresses that this node owns. The Role should delete them.
+	Displaced []election.Displacement
+	// Sessions is true if Status has news of a BGP session.
+	Sessions bool
+}
+
+// Announcer is one node's part in announcing addresses. Only Do may be called from another goroutine than Run's.
+type Announcer struct {
+	options election.Options
+	log     *slog.Logger
+	devices Devices
+	role    Role
+	calls   chan func()
+
+	network
+	// machine is nil until the other nodes can know this one's links.
+	machine *election.Machine
+
+	handOvers *handover.Tracker
+	// handOverOff is nil while the nftables rules are in force.
+	handOverOff      *reason.Why
+	kubeProxyHealthy bool
+
+	addresses map[netip.Addr]*address
+	// pending are the addresses whose plans are out of date.
+	pending   map[netip.Addr]struct{}
+	outcomes  Outcomes
+	failovers failovers
+	// routerStarted is true once every address has had its first plan, and ready once the election has settled too.
+	routerStarted, ready bool
+}
+
+// New returns an Announcer that does nothing until it is Run.
+func New(options election.Options, log *slog.Logger, devices Devices) *Announcer {
+	return &Announcer{
+		options: options, log: log, devices: devices, calls: make(chan func()), failovers: newFailovers(),
+		addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
+		handOvers: handover.New(options.Node, devices.Table.Inherited()), handOverOff: devices.Table.Unavailable(),
+	}
+}
+
+// Run serves a Role. It returns when the context ends, or if the host's interfaces cannot be watched. The wire goes on
+// answering until the Devices are closed.
+func (a *Announcer) Run(ctx context.Context, role Role) error {
+	a.role = role
+	group, ctx := errgroup.WithContext(ctx)
+	for _, task := range a.devices.Tasks {
+		group.Go(func() error { return task(ctx) })
+	}
+	group.Go(func() error { a.loop(ctx); return nil })
+	return group.Wait()
+}
+
+// Do hands a function to the Announcer's goroutine, and returns as soon as that has taken it or the context has ended.
+// It is how a Role's own events get there.
+func (a *Announcer) Do(ctx context.Context, call func()) {
+	select {
+	case a.calls <- call:
+	case <-ctx.Done():
+	}
+}
+
+func (a *Announcer) loop(ctx context.Context) {
+	select {
+	case a.interfaces = <-a.devices.Interfaces:
+	case <-ctx.Done():
+		return
+	}
+	refresh, wake := time.NewTicker(refreshInterval), time.NewTimer(0)
+	defer refresh.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case call := <-a.calls:
+			call()
+		case a.interfaces = <-a.devices.Interfaces:
+			if a.refreshLinks() {
+				a.role.HostChanged()
+			}
+		case h := <-a.devices.Wire.Frames():
+			a.hear(h)
+		case result := <-a.devices.Checker.Results():
+			a.machine.SetResult(time.Now(), result)
+		case a.kubeProxyHealthy = <-a.devices.Checker.KubeProxy():
+		case <-a.devices.Router.Changed():
+			a.outcomes.Sessions = true
+		case <-refresh.C:
+			a.refresh()
+		case <-wake.C:
+		}
+		if next := a.step(); next.IsZero() {
+			wake.Stop()
+		} else {
+			wake.Reset(time.Until(next))
+		}
+	}
+}
+
+// step does what the last event calls for, and returns when there is more to do.
+func (a *Announcer) step() time.Time {
+	if a.machine == nil {
+		return time.Time{}
+	}
+	a.planPending(time.Now().Add(workSlice))
+	// Replies that have arrived must count before probes are judged.
+	for _, h := range a.devices.Wire.Echoes() {
+		a.hear(h)
+	}
+	for range len(a.devices.Wire.Frames()) {
+		a.hear(<-a.devices.Wire.Frames())
+	}
+	a.act(a.machine.Tick(time.Now()))
+	outcomes := a.outcomes
+	a.outcomes = Outcomes{}
+	a.role.Report(outcomes)
+	if len(a.pending) > 0 {
+		return time.Now().Add(workRest)
+	}
+	if !a.routerStarted {
+		a.routerStarted = true
+		a.devices.Router.Start()
+	}
+	if !a.ready && a.machine.Settled() {
+		a.ready = true
+		a.devices.Table.Prune()
+		a.role.Ready()
+	}
+	return a.nextWake()
+}
+
+func (a *Announcer) hear(h layer2.Heard) {
+	if a.machine != nil {
+		now := time.Now()
+		a.hearForHandOver(now, h)
+		a.machine.Hear(now, h.Link, h.Frame)
+	}
+}
+
+// act carries out the election's decisions, those for the wire first.
+func (a *Announcer) act(actions election.Actions) {
+	a.handOver(actions)
+	for _, e := range actions.Entries {
+		a.devices.Wire.Set(e.Address, e.Link, e.MAC, e.Further)
+	}
+	for _, t := range actions.Send {
+		a.devices.Wire.Send(t.Link, t.Frame)
+	}
+	for _, test := range actions.Tests {
+		a.devices.Checker.Start(test)
+	}
+	for _, change := range actions.Changes {
+		a.noteOwnership(change)
+	}
+	for _, t := range actions.Transitions {
+		a.log.Debug("changed state", "address", t.Address, "from", t.From, "to", t.To)
+	}
+	a.outcomes.Displaced = append(a.outcomes.Displaced, actions.Displaced...)
+}
+
+// refresh does what no event calls for: it tries failed links again, and looks at whether the rules are in force.
+func (a *Announcer) refresh() {
+	if a.machine != nil {
+		a.machine.SetKubeProxy(time.Now(), a.kubeProxyHealthy)
+	}
+	handedOver := a.handsOver()
+	a.handOverOff = a.devices.Table.Unavailable()
+	if (len(a.linkErrors) > 0 && a.refreshLinks()) || a.handsOver() != handedOver {
+		a.role.HostChanged()
+	}
+	if len(a.pending) == 0 {
+		// A map that once held every address would stay that large, and that slow to walk.
+		a.pending = map[netip.Addr]struct{}{}
+	}
+	a.role.Refresh()
+}

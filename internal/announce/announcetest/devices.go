@@ -1,0 +1,93 @@
+package announcetest
+
+import (
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/announce"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/host"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// A fake that embeds its interface has only the methods that the tests reach.
+
+type wire struct {
+	announce.Wire
+	host *Host
+}
+
+func (w wire) Frames() <-chan layer2.Heard { return w.host.Frames }
+func (wire) Echoes() []layer2.Heard        { return nil }
+func (wire) SetMACs(view.MACs)             {}
+
+func (w wire) SetLinks(usable []host.Interface) (open []view.Link, failed []error) {
+	w.host.Lock()
+	defer w.host.Unlock()
+	if w.host.LinkFailure != nil {
+		return nil, []error{w.host.LinkFailure}
+	}
+	for _, i := range usable {
+		open = append(open, i.Link)
+	}
+	return open, nil
+}
+
+func (w wire) Set(addr netip.Addr, link string, mac view.MAC, _ map[string]view.MAC) {
+	switch {
+	case link == "":
+		w.host.Note("forget %s", addr)
+	case mac != view.MAC{}:
+		w.host.Note("answer %s", addr)
+	}
+}
+
+func (w wire) Send(_ string, f frame.Frame) {
+	if f.Kind == frame.Announcement {
+		w.host.Note("announce %s", f.Address)
+	}
+}
+
+type router struct {
+	announce.Router
+	host *Host
+}
+
+func (router) Changed() <-chan struct{}                         { return nil }
+func (r router) Start()                                         { r.host.Note("start BGP") }
+func (router) SetPeers([]config.Peer, bool)                     {}
+func (router) Peers() []v1alpha1.Peer                           { return nil }
+func (r router) SetRoutes(addr netip.Addr, _ []placement.Route) { r.host.Note("route %s", addr) }
+
+type table struct{ host *Host }
+
+func (t table) Unavailable() *reason.Why {
+	t.host.Lock()
+	defer t.host.Unlock()
+	return t.host.TableOff
+}
+
+func (table) Inherited() []handover.Route                       { return nil }
+func (table) SetSelf([]netip.Addr)                              {}
+func (t table) SetAnnounced(addr netip.Addr, ports []view.Port) { t.host.Announced[addr] = ports }
+func (t table) RemoveAnnounced(addr netip.Addr)                 { delete(t.host.Announced, addr) }
+func (table) Prune()                                            {}
+
+func (t table) HandOver(routes []handover.Route, _ handover.Neighbours) {
+	for _, route := range routes {
+		t.host.Note("pass %s to %s", route.Address, route.First)
+	}
+}
+
+// checker finds nothing out.
+type checker struct{}
+
+func (checker) Start(liveness.Test)             {}
+func (checker) Results() <-chan liveness.Result { return nil }
+func (checker) KubeProxy() <-chan bool          { return nil }

@@ -1,0 +1,95 @@
+package announce
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/bgp"
+	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/host"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/forwarding"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
+	"github.com/fairlead-lb/fairlead/internal/netfilter"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// Devices are all that an Announcer does I/O through. Package announcetest has fakes.
+type Devices struct {
+	// Interfaces delivers the host's interfaces, at first and whenever they change.
+	Interfaces <-chan []host.Interface
+	Wire       Wire
+	Router     Router
+	Checker    Checker
+	Table      Table
+	// Tasks are the devices' goroutines.
+	Tasks []func(context.Context) error
+}
+
+// OpenDevices opens this machine's devices, for the named node and class of load balancer.
+func OpenDevices(node, class string, log *slog.Logger) Devices {
+	if err := host.ShortenTimeSlices(); err != nil {
+		log.Debug("could not shorten the time slices", "error", err)
+	}
+	interfaces := make(chan []host.Interface)
+	router, table, checker := bgp.New(node, log), netfilter.Open(log, class), forwarding.NewChecker(log)
+	return Devices{
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: router, Checker: checker, Table: table,
+		Tasks: []func(context.Context) error{
+			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
+			func(ctx context.Context) error { table.Run(ctx); return nil },
+			func(ctx context.Context) error { checker.Run(ctx); return nil },
+			router.Run,
+		},
+	}
+}
+
+// Close ends the answers to ARP and NDP.
+func (d Devices) Close() { d.Wire.Close() }
+
+// Wire is a layer2.Wire.
+type Wire interface {
+	Frames() <-chan layer2.Heard
+	Echoes() []layer2.Heard
+	SetLinks([]host.Interface) (open []view.Link, failed []error)
+	SetMACs(view.MACs)
+	Set(addr netip.Addr, link string, mac view.MAC, further map[string]view.MAC)
+	Send(link string, f frame.Frame)
+	Measure(*metrics.Page)
+	Close()
+}
+
+// Checker is a forwarding.Checker.
+type Checker interface {
+	Start(liveness.Test)
+	Results() <-chan liveness.Result
+	KubeProxy() <-chan bool
+}
+
+// Router is a bgp.Router.
+type Router interface {
+	Changed() <-chan struct{}
+	Start()
+	SetPeers(peers []config.Peer, cordoned bool)
+	SetRoutes(netip.Addr, []placement.Route)
+	Peers() []v1alpha1.Peer
+	Measure() func(*metrics.Page)
+}
+
+// Table is a netfilter.Table.
+type Table interface {
+	Unavailable() *reason.Why
+	Inherited() []handover.Route
+	SetSelf([]netip.Addr)
+	SetAnnounced(netip.Addr, []view.Port)
+	RemoveAnnounced(netip.Addr)
+	HandOver([]handover.Route, handover.Neighbours)
+	Prune()
+}
