@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 )
 
@@ -55,26 +56,13 @@ func openICMP(link string, family, protocol int, findMessage bpf.Instruction) (i
 	if err != nil {
 		return 0, os.NewSyscallError("socket", err)
 	}
-	hasID := require(bpf.LoadIndirect{Off: 4, Size: 2}, bpf.JumpEqual, echoID)
-	program := append(append([]bpf.Instruction{findMessage}, hasID...), bpf.RetConstant{Val: longestFrame})
-	if err := errors.Join(attachFilter(fd, program), unix.BindToDevice(fd, link)); err != nil {
+	hasID := filter.Require(bpf.JumpEqual, echoID, findMessage, bpf.LoadIndirect{Off: 4, Size: 2})
+	wanted := filter.Filter{Conditions: []filter.Condition{hasID}, Length: longestFrame}
+	if err := errors.Join(wanted.Attach(fd), unix.BindToDevice(fd, link)); err != nil {
 		unix.Close(fd)
 		return 0, err
 	}
 	return fd, nil
-}
-
-func attachFilter(fd int, program []bpf.Instruction) error {
-	assembled, err := bpf.Assemble(program)
-	if err != nil {
-		return err
-	}
-	filter := make([]unix.SockFilter, len(assembled))
-	for i, raw := range assembled {
-		filter[i] = unix.SockFilter{Code: raw.Op, Jt: raw.Jt, Jf: raw.Jf, K: raw.K}
-	}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
-		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }
 
 // sendEcho sends a request, whose sequence number is the frame's Interval in milliseconds.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairlead-lb/fairlead/internal/host"
+	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -74,32 +75,16 @@ func (w *Wire) closePort(p *port) {
 	}
 }
 
-// require is a piece of a filter that drops a frame unless the value just loaded passes a test.
-func require(load bpf.Instruction, test bpf.JumpTest, value uint32) []bpf.Instruction {
-	return []bpf.Instruction{load, bpf.JumpIf{Cond: test, Val: value, SkipTrue: 1}, bpf.RetConstant{}}
-}
-
 // neighbourDiscovery keeps the node's IPv6 traffic out of the socket: only ICMPv6 types 135 and 136 pass.
-var neighbourDiscovery = [][]bpf.Instruction{
-	require(bpf.LoadAbsolute{Off: 20, Size: 1}, bpf.JumpEqual, unix.IPPROTO_ICMPV6),
-	require(bpf.LoadAbsolute{Off: 54, Size: 1}, bpf.JumpGreaterOrEqual, 135),
-	require(bpf.LoadAbsolute{Off: 54, Size: 1}, bpf.JumpLessOrEqual, 136),
+var neighbourDiscovery = []filter.Condition{
+	filter.Equal(20, 1, unix.IPPROTO_ICMPV6),
+	filter.Require(bpf.JumpGreaterOrEqual, 135, bpf.LoadAbsolute{Off: 54, Size: 1}),
+	filter.Require(bpf.JumpLessOrEqual, 136, bpf.LoadAbsolute{Off: 54, Size: 1}),
 }
 
-func listenFrames(i host.Interface, etherType int, conditions ...[]bpf.Instruction) (*packet.Conn, error) {
-	// Frames for another MAC, or for a VLAN that has no device here, arrive marked as another host's. Those for a VLAN
-	// or macvlan that does have one arrive here too, under that device's index.
-	program := require(bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpLessThan, unix.PACKET_OTHERHOST)
-	program = append(program, require(bpf.LoadExtension{Num: bpf.ExtInterfaceIndex}, bpf.JumpEqual, uint32(i.Index))...)
-	for _, condition := range conditions {
-		program = append(program, condition...)
-	}
-	filter, err := bpf.Assemble(append(program, bpf.RetConstant{Val: longestFrame}))
-	if err != nil {
-		return nil, err
-	}
-	device := &net.Interface{Index: i.Index, Name: i.Name}
-	conn, err := packet.Listen(device, packet.Raw, etherType, &packet.Config{Filter: filter})
+func listenFrames(i host.Interface, etherType int, conditions ...filter.Condition) (*packet.Conn, error) {
+	wanted := filter.Filter{Conditions: append(filter.ForLink(i.Index), conditions...), Length: longestFrame}
+	conn, err := wanted.Listen(&net.Interface{Index: i.Index, Name: i.Name}, packet.Raw, etherType)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package socket
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairlead-lb/fairlead/internal/dhcp"
+	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -115,29 +115,24 @@ func write(conn net.PacketConn, data []byte, to net.Addr) error {
 }
 
 // toClients passes UDP to the DHCP client port, counting from the IP header.
-var toClients = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: 9, Size: 1}, bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: unix.IPPROTO_UDP, SkipTrue: 4},
-	bpf.LoadMemShift{Off: 0},
-	bpf.LoadIndirect{Off: 2, Size: 2}, bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: dhcpv4.ClientPort, SkipTrue: 1},
-	bpf.RetConstant{Val: longestPacket}, bpf.RetConstant{},
-}
+var toClients = filter.Filter{Length: longestPacket, Conditions: []filter.Condition{
+	filter.Equal(9, 1, unix.IPPROTO_UDP),
+	filter.Require(bpf.JumpEqual, dhcpv4.ClientPort, bpf.LoadMemShift{}, bpf.LoadIndirect{Off: 2, Size: 2}),
+}}
 
 // toProbes passes ARP whose target address is 0.0.0.0, counting from the Ethernet header.
-var toProbes = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: 38, Size: 4}, bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: 0, SkipTrue: 1},
-	bpf.RetConstant{Val: longestPacket}, bpf.RetConstant{},
-}
+var toProbes = filter.Filter{Length: longestPacket, Conditions: []filter.Condition{filter.Equal(38, 4, 0)}}
 
 func (s *Sockets) openPort(link string) error {
 	device, err := net.InterfaceByName(link)
 	if err != nil {
 		return err
 	}
-	ip, err := listen(device, packet.Datagram, unix.ETH_P_IP, toClients)
+	ip, err := toClients.Listen(device, packet.Datagram, unix.ETH_P_IP)
 	if err != nil {
 		return err
 	}
-	arp, err := listen(device, packet.Raw, unix.ETH_P_ARP, toProbes)
+	arp, err := toProbes.Listen(device, packet.Raw, unix.ETH_P_ARP)
 	if err != nil {
 		return errors.Join(err, ip.Close())
 	}
@@ -156,14 +151,6 @@ func (s *Sockets) openPort(link string) error {
 		})
 	})
 	return nil
-}
-
-func listen(device *net.Interface, kind packet.Type, etherType int, program []bpf.Instruction) (*packet.Conn, error) {
-	filter, err := bpf.Assemble(program)
-	if err != nil {
-		return nil, fmt.Errorf("assembling a filter: %w", err)
-	}
-	return packet.Listen(device, kind, etherType, &packet.Config{Filter: filter})
 }
 
 // read returns when the socket is closed.

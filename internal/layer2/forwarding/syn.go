@@ -11,7 +11,9 @@ import (
 	"github.com/mdlayher/packet"
 	"golang.org/x/sys/unix"
 
+	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -27,7 +29,9 @@ func sendSYN(ctx context.Context, link string, mac view.MAC, target liveness.Tar
 		return liveness.Silence, err
 	}
 	defer port.Close()
-	syn := segment{from: port.Addr().(*net.TCPAddr).AddrPort(), to: target.To, sequence: rand.Uint32(), flags: flagSYN}
+	syn := segment.Segment{
+		From: port.Addr().(*net.TCPAddr).AddrPort(), To: target.To, Sequence: rand.Uint32(), Flags: segment.SYN,
+	}
 	etherType := unix.ETH_P_IP
 	if target.To.Addr().Is6() {
 		etherType = unix.ETH_P_IPV6
@@ -40,19 +44,19 @@ func sendSYN(ctx context.Context, link string, mac view.MAC, target liveness.Tar
 	defer conn.Close()
 
 	to := &packet.Addr{HardwareAddr: mac[:]}
-	if _, err := conn.WriteTo(syn.packet(), to); err != nil {
+	if _, err := conn.WriteTo(syn.Packet(), to); err != nil {
 		return liveness.Silence, errorUnlessDone(ctx, err)
 	}
-	tcp := ipHeaderLength(target.To.Addr())
-	reply := make([]byte, tcp+tcpHeaderLength)
+	tcp := segment.IPHeaderLength(target.To.Addr())
+	reply := make([]byte, tcp+segment.HeaderLength)
 	if _, _, err := conn.ReadFrom(reply); err != nil {
 		return liveness.Silence, errorUnlessDone(ctx, err)
 	}
-	if reply[tcp+flagsOffset]&flagRST != 0 {
+	if reply[tcp+segment.FlagsOffset]&segment.RST != 0 {
 		return liveness.Refused, nil
 	}
-	reset := segment{from: syn.from, to: syn.to, sequence: syn.sequence + 1, flags: flagRST}
-	_, err = conn.WriteTo(reset.packet(), to)
+	reset := segment.Segment{From: syn.From, To: syn.To, Sequence: syn.Sequence + 1, Flags: segment.RST}
+	_, err = conn.WriteTo(reset.Packet(), to)
 	return liveness.Accepted, errorUnlessDone(ctx, err)
 }
 
@@ -69,12 +73,9 @@ func errorUnlessDone(ctx context.Context, err error) error {
 // reservePort returns a listener that drops everything. Without it the kernel would answer the reply with a reset of
 // its own.
 func reservePort(addr netip.Addr) (net.Listener, error) {
-	dropAll := &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
 		var attached error
-		err := conn.Control(func(fd uintptr) {
-			attached = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, dropAll)
-		})
+		err := conn.Control(func(fd uintptr) { attached = filter.Filter{}.Attach(int(fd)) })
 		return errors.Join(err, attached)
 	}}
 	// A multipath socket takes no filter.
