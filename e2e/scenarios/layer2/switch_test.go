@@ -33,11 +33,12 @@ func TestRulesOfTheSwitch(t *testing.T) {
 		})
 	})
 
-	l.Story(t, "a stale entry in the switch's cache does not block a pin", func(*testing.T) {
-		addr, departed := netip.MustParseAddr("10.77.0.207"), lab.MAC{2, 0xde, 0xad, 0, 0, 1}
-		l.LAN.CacheARP(map[netip.Addr]lab.MAC{addr: departed})
+	l.Story(t, "a pin waits while the switch's cache has another host for it", func(*testing.T) {
+		addr, silent := netip.MustParseAddr("10.77.0.207"), lab.MAC{2, 0xde, 0xad, 0, 0, 1}
+		forget := l.LAN.CacheARP(map[netip.Addr]lab.MAC{addr: silent})
 		pinned := l.Service("pinned", lab.IPv4Only(), lab.Pinned(addr.String()))
-		pinned.WaitCondition(departed.String())
+		pinned.WaitCondition(silent.String())
+		forget()
 		pinned.WaitReady()
 		pinned.Delete()
 	})

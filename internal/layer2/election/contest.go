@@ -102,5 +102,6 @@ func yield(in *situation, winner *liveness.Peer, presumed bool) outcome {
 		}
 		actions = append(actions, setBackoff{backoff{defeats: in.backoff.defeats + 1, until: in.now.Add(wait)}})
 	}
-	return enter(listening{ownerInfo{owner: winner, presumed: presumed, heardAt: in.now}}, actions...).andReview()
+	known := ownerInfo{owner: winner, presumed: presumed, heardAt: in.now, yielded: true}
+	return enter(listening{known}, actions...).andReview()
 }

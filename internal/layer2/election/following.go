@@ -24,6 +24,8 @@ type ownerInfo struct {
 	heardAt time.Time
 	// notBefore puts off the next query, after one that found the address taken or could not tell.
 	notBefore time.Time
+	// yielded is true from when this node gave the address up until it hears the winner again.
+	yielded bool
 }
 
 func (s ownerInfo) knownOwner() *liveness.Peer { return s.owner }
@@ -41,12 +43,15 @@ func (s listening) next(in *situation, e event) outcome {
 	case review:
 		return f.review(in, follower.idle)
 	case claimHeard:
-		if e.peer != s.owner || s.presumed {
+		if e.peer != s.owner || s.presumed || s.yielded {
 			return f.hearOwner(in, e.peer)
 		}
 		// Most frames only confirm what is known, and need no review: they put off the next query.
 		s.heardAt = in.now
 		return enter(s, askAt{in.query.due.Add(in.now.Sub(f.heardAt))})
+	case takenForOwner:
+		// One of the two is wrong. The query shows which, and makes any owner announce.
+		return enter(s, recheck{}).andReview()
 	case queryStarted:
 		return enter(asking{f})
 	}
@@ -165,7 +170,12 @@ func (f follower) hearOwner(in *situation, owner *liveness.Peer) outcome {
 		// It is heard, so Kubernetes or the probes are behind, and need time.
 		f.notBefore = in.now.Add(retryInterval)
 	}
-	return enter(f.idle(), endQuery{}, clearConflict{}).andReview()
+	actions := []action{endQuery{}, clearConflict{}}
+	if f.yielded {
+		// The answers may be those of MetalLB on that node, whose speaker cannot hear them and still follows this one.
+		f.yielded, actions = false, append(actions, askNode{owner})
+	}
+	return enter(f.idle(), actions...).andReview()
 }
 
 // hearAnswer is hearOwner during a query, which it ends. This node may then take the address from that owner.

@@ -18,9 +18,6 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 		l.HearProbe(f.Address, f.Interval)
 	case f.Kind == frame.EchoReply:
 		l.HearEchoReply(f.Address)
-		if a != nil {
-			a.query.findings.echoed = true
-		}
 	case a == nil && f.Kind == frame.Answer:
 		l.noteSpeakerlessNode(f)
 		l.HearAnswer(f)
@@ -45,8 +42,12 @@ func (a *address) hearQuestion(f frame.Frame) {
 	if p := a.link.KnownPeer(f.Src); p != nil {
 		a.link.HearSpeaker(p, f.Kind)
 	}
-	if f.Dst == (view.MAC{}) && a.m.nodeWith(f.Src) != nil {
+	switch {
+	case a.m.nodeWith(f.Src) == nil:
+	case f.Dst == view.MAC{}:
 		a.handle(questionHeard{})
+	case !a.owned():
+		a.handle(takenForOwner{})
 	}
 }
 

@@ -1,10 +1,13 @@
 package election_test
 
 import (
+	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 )
 
 func TestAddressIsLeftToMetalLBsRecordWhileSpeakersStart(t *testing.T) {
@@ -26,5 +29,31 @@ func TestAddressIsLeftToMetalLBsRecordWhileSpeakersStart(t *testing.T) {
 			}
 		}
 		s.within(20*time.Second, "the claim", func() bool { return s.disagreement() == nil })
+	})
+}
+
+// A busy MetalLB misses a query, and a speaker elsewhere claims. The speaker beside MetalLB follows that claim, and then
+// the claimant yields to MetalLB's answers. Each of the two now takes the other for the owner.
+func TestNoAddressIsLeftWithoutAnOwnerWhenMetalLBStops(t *testing.T) {
+	eachSeed(t, 100, func(seed uint64) {
+		s := newSim(t, seed, 2+int(seed%3), 6)
+		for _, n := range s.nodes {
+			n.metalLB = map[netip.Addr]bool{}
+			s.after(s.upTo(3*time.Second), n.startSpeaker)
+		}
+		for _, vip := range s.vips {
+			old := s.nodes[s.rng.IntN(len(s.nodes))]
+			s.after(s.upTo(4*time.Second), func() {
+				old.metalLB[vip] = true
+				s.transmit(old, frame.Frame{Kind: frame.Announcement, Src: old.mac, Address: vip, MAC: old.mac})
+			})
+		}
+		s.run(10*time.Second + s.upTo(10*time.Second))
+		for _, n := range s.nodes {
+			n.metalLB = nil
+		}
+		s.within(4*time.Second, "an owner for each address", func() bool {
+			return !slices.ContainsFunc(s.vips, func(vip netip.Addr) bool { return len(s.owners(vip)) != 1 })
+		})
 	})
 }

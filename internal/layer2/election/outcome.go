@@ -46,6 +46,8 @@ type (
 	endQuery    struct{}
 	// recheck has a new query owed at once.
 	recheck struct{}
+	// askNode sends one question to a peer's MAC, outside any query.
+	askNode struct{ peer *liveness.Peer }
 
 	// takeOver ends all asking, and starts a new owner's announcements with these gaps.
 	takeOver struct{ gaps []time.Duration }
@@ -74,6 +76,7 @@ func (askBy) isAction()               {}
 func (cancelQuery) isAction()         {}
 func (endQuery) isAction()            {}
 func (recheck) isAction()             {}
+func (askNode) isAction()             {}
 func (takeOver) isAction()            {}
 func (announceAgain) isAction()       {}
 func (repeatAnnouncements) isAction() {}
@@ -109,6 +112,8 @@ func (a *address) apply(act action) {
 		a.endQuery()
 	case recheck:
 		a.query.oweRecheck()
+	case askNode:
+		a.link.send(a.link.ServiceQuestion(a.ip, act.peer.MAC))
 	case takeOver:
 		a.settle()
 		a.query, a.announcer, a.backoff.until = query{}, announcer{}, time.Time{}

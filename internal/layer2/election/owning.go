@@ -49,7 +49,7 @@ func release(in *situation, why reason.Why) []action {
 
 // yieldToStranger ends this node's ownership in favour of a host that is no speaker.
 func yieldToStranger(in *situation, why reason.Why) outcome {
-	f := follower{ownerInfo: ownerInfo{heardAt: in.now}}
+	f := follower{ownerInfo: ownerInfo{heardAt: in.now, yielded: true}}
 	f.leaveToStranger(in)
 	return enter(waiting{f}, release(in, why)...).andReview()
 }

@@ -3,7 +3,6 @@ package election
 import (
 	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -48,9 +47,6 @@ type findings struct {
 	stranger view.MAC
 	// unfitOwner answered, but should not have the address.
 	unfitOwner *liveness.Peer
-	// asked is the MAC to which the questions went, or zero for everyone. echoed is true if an echo was answered.
-	asked  view.MAC
-	echoed bool
 }
 
 func (q *query) open() bool { return q.phase == queryOpen || q.phase == recheckOwedAfter }
@@ -88,8 +84,7 @@ func (a *address) advanceQuery() event {
 	}
 	var e event
 	if !q.open() {
-		found := findings{recheck: q.owesRecheck(), asked: a.whomToAsk()}
-		*q, e = query{phase: queryOpen, findings: found}, queryStarted{}
+		*q, e = query{phase: queryOpen, findings: findings{recheck: q.owesRecheck()}}, queryStarted{}
 	}
 	q.due, q.queued = time.Time{}, true
 	a.link.pacer.questions = append(a.link.pacer.questions, a)
@@ -104,12 +99,9 @@ func (a *address) sendQuestion() {
 	}
 	if q.sent == 1 {
 		// One of the questions gets past anti-spoofing. hearStranger allows for the proxy ARP that it draws.
-		l.send(l.ServiceQuestion(a.ip, q.findings.asked))
+		l.send(l.ServiceQuestion(a.ip, view.MAC{}))
 	} else {
-		l.send(l.DuplicateProbe(a.ip, q.findings.asked))
-	}
-	if q.findings.asked == nobody {
-		l.transmit(frame.Frame{Kind: frame.Echo, Address: a.ip})
+		l.send(l.DuplicateProbe(a.ip, view.MAC{}))
 	}
 	q.queued, q.sent, q.due = false, q.sent+1, a.m.now.Add(questionInterval)
 }

@@ -30,6 +30,8 @@ type simNode struct {
 	cutFromAPI bool
 	// speakerless keeps it from ever having a Speaker.
 	speakerless bool
+	// metalLB holds the addresses for which MetalLB answers on it. Its own speaker cannot hear that.
+	metalLB map[netip.Addr]bool
 
 	machine *election.Machine
 	stalled bool
@@ -139,6 +141,9 @@ func (n *simNode) showNodes() {
 }
 
 func (n *simNode) receive(f frame.Frame) {
+	if f.Kind == frame.Question && n.metalLB[f.Address] {
+		n.sim.transmit(n, f.Reply(n.mac, n.mac))
+	}
 	if f.Kind == frame.Question && f.Address == n.ip {
 		n.sim.transmit(n, f.Reply(n.mac, n.mac))
 		return

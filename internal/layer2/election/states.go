@@ -80,6 +80,8 @@ type (
 	}
 	// questionHeard: another speaker asked everyone for the address.
 	questionHeard struct{}
+	// takenForOwner: another speaker asked this node by its MAC, and so believes that it owns the address.
+	takenForOwner struct{}
 	// strangerHeard: outside a query, a host that is no node announced the address, or answered for it.
 	strangerHeard struct{ answer bool }
 )
@@ -93,6 +95,7 @@ func (queryStarted) isEvent()  {}
 func (queryEnded) isEvent()    {}
 func (claimHeard) isEvent()    {}
 func (questionHeard) isEvent() {}
+func (takenForOwner) isEvent() {}
 func (strangerHeard) isEvent() {}
 
 // transition deals with what is the same in every state, the loss or change of the link, and leaves the rest to the

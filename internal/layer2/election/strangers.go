@@ -12,7 +12,8 @@ import (
 )
 
 // A stranger is a host that answers for a Service address with a MAC that no Speaker lists. It is outside the cluster,
-// or it is a node without a Speaker, where MetalLB may still run.
+// or it is a node without a Speaker, where MetalLB may still run. An answer from a switch's cache counts too: the host
+// may have gone, but it cannot be told from one that is asleep or drops ping.
 
 const (
 	// A stranger that was heard must miss this many queries in a row to have gone.
@@ -29,16 +30,13 @@ type conflict struct {
 	view.Conflict
 	// missed counts the queries that it has not answered since.
 	missed int
-	cache  cacheCheck
 }
 
 // Conflicts lists the addresses for which a host outside the cluster answers.
 func (m *Machine) Conflicts() []view.Conflict {
 	var conflicts []view.Conflict
 	for _, ip := range slices.SortedFunc(maps.Keys(m.conflicts), netip.Addr.Compare) {
-		if c := m.conflicts[ip]; !c.cache.onlyCached() {
-			conflicts = append(conflicts, c.Conflict)
-		}
+		conflicts = append(conflicts, m.conflicts[ip].Conflict)
 	}
 	return conflicts
 }
@@ -85,15 +83,13 @@ func (in *situation) takenByStranger(found findings) (noted []action, why reason
 		c, known = conflict{Conflict: view.Conflict{Address: in.ip, MAC: found.stranger, Link: in.linkName}}, true
 	case answered:
 		c.missed = 0
-	case found.asked != nobody:
+	default:
 		c.missed++
 	}
 	if !known || c.missed >= queriesToForget || in.plan.Strangers == IgnoreStrangers {
 		return []action{clearConflict{}}, reason.Why{}, false
 	}
-	c.cache.note(found)
-	taken = in.plan.Strangers == DeferToStrangers && !c.cache.onlyCached()
-	return []action{noteConflict{c}}, causeAddressInUse(c.MAC), taken
+	return []action{noteConflict{c}}, causeAddressInUse(c.MAC), in.plan.Strangers == DeferToStrangers
 }
 
 // askSpeakerlessNodes asks for the addresses of the nodes that have no Speaker, to learn whether a stranger is one.

@@ -126,15 +126,31 @@ func TestTwoOwnersDoNotLastWhereARPBetweenNodesIsSuppressed(t *testing.T) {
 	})
 }
 
-func TestCacheEntryBlocksANewAddressOnlyWhileItsHostLives(t *testing.T) {
+// A host that drops ping cannot be told from an entry that has outlived its host, so the address waits for both.
+func TestCacheEntryBlocksANewAddressUntilItGoes(t *testing.T) {
 	eachSeed(t, 6, func(seed uint64) {
 		s := settled(t, seed, 1+int(seed%3), 1)
 		s.withARPCache()
 		vip := s.addAddress(election.DeferToStrangers)
-		s.strangers[vip], s.arpCache[vip] = printerMAC, printerMAC
-		s.run(time.Minute)
-		s.mustNotHaveMoved()
-		delete(s.strangers, vip)
-		s.within(12*time.Second, "the claim", func() bool { return s.disagreement() == nil && !s.reported(vip) })
+		s.arpCache[vip] = printerMAC
+		s.run(5 * time.Minute)
+		if s.mustNotHaveMoved(); !s.reported(vip) {
+			s.failf("nobody says why the address waits")
+		}
+		delete(s.arpCache, vip)
+		s.within(5*time.Second, "the claim", func() bool { return s.disagreement() == nil && !s.reported(vip) })
+	})
+}
+
+func TestCacheEntryWithANodesMACBlocksNothing(t *testing.T) {
+	eachSeed(t, 36, func(seed uint64) {
+		s := settled(t, seed, 1+int(seed%3), 1)
+		s.withARPCache()
+		vip, cached := s.addAddress(election.DeferToStrangers), s.nodes[s.rng.IntN(len(s.nodes))]
+		s.arpCache[vip] = cached.mac
+		if seed%2 == 0 && len(s.nodes) > 1 {
+			s.api.setTiers(vip, func(n *simNode) int { return map[bool]int{true: noCandidate}[n == cached] })
+		}
+		s.within(5*time.Second, "the claim", func() bool { return s.disagreement() == nil && !s.reported(vip) })
 	})
 }
