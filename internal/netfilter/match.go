@@ -1,14 +1,16 @@
 package netfilter
 
 import (
+	"net/netip"
+
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 )
 
-// part is a piece of a rule: one match, or one statement. Values pass between the parts of a rule in registers.
-type part = []expr.Any
+// clause is a piece of a rule: one match, or one statement. Values pass between the clauses of a rule in registers.
+type clause = []expr.Any
 
 const (
 	// register holds the value that a match has just loaded. It is 16 bytes long, and begins with NFT_REG32_00.
@@ -16,6 +18,9 @@ const (
 	// spareRegister is for a statement that must leave that value alone.
 	spareRegister = unix.NFT_REG_2
 )
+
+// Hooks' priorities. Conntrack runs at -200, and kube-proxy's translation at -100.
+const beforeDNAT, atDNAT, afterDNAT = -150, -100, -90
 
 // The TCP flags that the rules look at.
 const tcpFIN, tcpSYN, tcpRST, tcpACK = 0x01, 0x02, 0x04, 0x10
@@ -46,44 +51,46 @@ func lookUp(m *nftables.Set) expr.Any {
 	return &expr.Lookup{SourceRegister: register, DestRegister: register, IsDestRegSet: true, SetName: m.Name}
 }
 
-func protocol(number byte) part {
-	return part{meta(expr.MetaKeyL4PROTO), compare(expr.CmpOpEq, number)}
+func protocol(number byte) clause {
+	return clause{meta(expr.MetaKeyL4PROTO), compare(expr.CmpOpEq, number)}
 }
 
-func state(bits uint32) part {
-	return part{
+func state(bits uint32) clause {
+	return clause{
 		&expr.Ct{Key: expr.CtKeySTATE, Register: register},
 		mask(binaryutil.NativeEndian.PutUint32(bits)...), compare(expr.CmpOpNeq, 0, 0, 0, 0),
 	}
 }
 
 // tcpFlags compares some of a TCP packet's flags with a value.
-func tcpFlags(some byte, op expr.CmpOp, value byte) part {
+func tcpFlags(some byte, op expr.CmpOp, value byte) clause {
 	flags := load(expr.PayloadBaseTransportHeader, 13, 1)
 	return append(protocol(unix.IPPROTO_TCP), flags, mask(some), compare(op, value))
 }
 
-func sourceMAC() part {
-	return part{
+func sourceMAC() clause {
+	return clause{
 		meta(expr.MetaKeyIIFTYPE), compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint16(unix.ARPHRD_ETHER)...),
 		load(expr.PayloadBaseLLHeader, 6, 6),
 	}
 }
 
-func jump(chain string) part { return part{&expr.Verdict{Kind: expr.VerdictJump, Chain: chain}} }
-func goTo(chain string) part { return part{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain}} }
+func jump(chain string) clause { return clause{&expr.Verdict{Kind: expr.VerdictJump, Chain: chain}} }
+func goTo(chain string) clause { return clause{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain}} }
 
 var (
-	accept = part{&expr.Verdict{Kind: expr.VerdictAccept}}
-	drop   = part{&expr.Verdict{Kind: expr.VerdictDrop}}
+	accept = clause{&expr.Verdict{Kind: expr.VerdictAccept}}
+	drop   = clause{&expr.Verdict{Kind: expr.VerdictDrop}}
 	reset  = append(protocol(unix.IPPROTO_TCP), &expr.Reject{Type: unix.NFT_REJECT_TCP_RST})
 	// passOn sends the packet, unchanged but for its TTL, to the neighbour whose address is in the register.
-	passOn = append(part{&expr.Dup{RegAddr: register}}, drop...)
+	passOn = append(clause{&expr.Dup{RegAddr: register}}, drop...)
 )
 
 // header says where one family's packets have what the rules look at.
 type header struct {
-	family      nftables.TableFamily
+	family nftables.TableFamily
+	// version ends the names of the family's sets and chains in an inet table.
+	version     string
 	addressType nftables.SetDatatype
 	// destinationAt, ttlAt and checksumAt are offsets. IPv6 has no checksum.
 	destinationAt, ttlAt, checksumAt uint32
@@ -93,18 +100,21 @@ type header struct {
 
 var (
 	ipv4 = header{
-		family: nftables.TableFamilyIPv4, addressType: nftables.TypeIPAddr,
+		family: nftables.TableFamilyIPv4, version: "4", addressType: nftables.TypeIPAddr,
 		destinationAt: 16, ttlAt: 8, checksumAt: 10, icmp: unix.IPPROTO_ICMP, echoRequest: 8, tooBig: 3,
 	}
 	ipv6 = header{
-		family: nftables.TableFamilyIPv6, addressType: nftables.TypeIP6Addr,
+		family: nftables.TableFamilyIPv6, version: "6", addressType: nftables.TypeIP6Addr,
 		destinationAt: 24, ttlAt: 7, icmp: unix.IPPROTO_ICMPV6, echoRequest: 128, tooBig: 2,
 	}
 )
 
+// has reports whether an address is of the family.
+func (h header) has(addr netip.Addr) bool { return addr.BitLen() == 8*int(h.addressType.Bytes) }
+
 // isFamily matches the family's packets in an inet table.
-func (h header) isFamily() part {
-	return part{meta(expr.MetaKeyNFPROTO), compare(expr.CmpOpEq, byte(h.family))}
+func (h header) isFamily() clause {
+	return clause{meta(expr.MetaKeyNFPROTO), compare(expr.CmpOpEq, byte(h.family))}
 }
 
 func (h header) destination() expr.Any {
@@ -112,22 +122,22 @@ func (h header) destination() expr.Any {
 }
 
 // destinationAndPort loads the concatenation of address, protocol and port, each padded to four bytes.
-func (h header) destinationAndPort() part {
+func (h header) destinationAndPort() clause {
 	afterAddress := unix.NFT_REG32_00 + h.addressType.Bytes/4
-	return part{
+	return clause{
 		h.destination(),
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: afterAddress},
 		&expr.Payload{DestRegister: afterAddress + 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
 	}
 }
 
-func (h header) icmpType(kind byte) part {
+func (h header) icmpType(kind byte) clause {
 	return append(protocol(h.icmp), load(expr.PayloadBaseTransportHeader, 0, 1), compare(expr.CmpOpEq, kind))
 }
 
 func (h header) ttl() expr.Any { return load(expr.PayloadBaseNetworkHeader, h.ttlAt, 1) }
 
-func (h header) setTTL(ttl byte) part {
+func (h header) setTTL(ttl byte) clause {
 	write := &expr.Payload{
 		OperationType: expr.PayloadWrite, SourceRegister: spareRegister,
 		Base: expr.PayloadBaseNetworkHeader, Offset: h.ttlAt, Len: 1,
@@ -135,5 +145,12 @@ func (h header) setTTL(ttl byte) part {
 	if h.checksumAt != 0 {
 		write.CsumType, write.CsumOffset = expr.CsumTypeInet, h.checksumAt
 	}
-	return part{&expr.Immediate{Register: spareRegister, Data: []byte{ttl}}, write}
+	return clause{&expr.Immediate{Register: spareRegister, Data: []byte{ttl}}, write}
+}
+
+func headerOf(addr netip.Addr) header {
+	if addr.Is4() {
+		return ipv4
+	}
+	return ipv6
 }

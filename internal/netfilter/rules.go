@@ -1,174 +1,133 @@
+// Package netfilter keeps Fairlead's nftables rules on a node. It needs Linux and NET_ADMIN.
+//
+// Each job, such as answering ping or handing connections over, has a table of its own, which is written in
+// transactions of its own: a kernel that lacks what one table needs still gets the others.
+//
+// What changes is the elements of sets, and each has a timeout. So a process that restarts finds its state in the
+// kernel, and one that never comes back leaves rules that soon match nothing.
 package netfilter
 
 import (
-	"slices"
-	"strconv"
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
 
-	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
-
-	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
-// A packet's TTL says how far the search for its connection has come. The owner sets it to searchTTL, and each node
-// that passes the packet on lowers it by one: so it is odd on the way to a node that is asked, and even on the way
-// back. It only falls, so no packet can circle. Hosts start at 64, 128 or 255, so other packets are not in the range.
-const searchTTL, lowestSearchTTL = 180, 150
+const (
+	// checkInterval is the time between looks at whether someone has flushed the rules.
+	checkInterval = time.Second
+	// retryInterval is the time between tries of a table that the kernel refuses. Each may run modprobe.
+	retryInterval = 30 * time.Second
+	// renewInterval is the time between looks for elements that have used up a third of their lifetime.
+	renewInterval = time.Minute
+)
 
-// The hand-over rules run after conntrack (-200) and before kube-proxy's DNAT (-100). The rules for closed ports run
-// after that, so that whatever another program translates is not theirs, and before routing, which sends redirects.
-const beforeDNAT, atDNAT, afterDNAT = -150, -100, -90
+// Rules are the tables that one process wants in the kernel. Run writes them in the background.
+type Rules struct {
+	log    *slog.Logger
+	class  string
+	tables []*table
+	wake   wake.Signal
+	// writer belongs to Run. A long transaction there holds up no reader.
+	writer connection
 
-// family is the sets of one address family. The rules never change: all that does is an element of one of these.
-type family struct {
-	header
-	// addresses are those that this node announces, and ports has each with the ports of its Services. self maps the
-	// protocol ICMP to an address of this node.
-	addresses, ports, self *nftables.Set
-	// moved are the addresses that have moved here, and first maps each to the node to ask first. senders maps the MAC
-	// of a node that asks to its address.
-	moved, first, senders *nftables.Set
-	// next has a map for each further step, from the protocol to the node to ask. One map by TTL would do for the
-	// kernel, but nft could not load a saved ruleset that has it.
-	next [handover.MaxNext]*nftables.Set
+	readerMu sync.Mutex
+	reader   connection
+
+	// mu guards complete, and what each table wants.
+	mu sync.Mutex
+	// complete is true once all that this process wants has been put.
+	complete bool
 }
 
-type chain struct {
-	*nftables.Chain
-	rules []part
+// New returns Rules with no table yet. Speakers of different classes can share a node, so a class ends the tables'
+// names.
+func New(log *slog.Logger, class string) *Rules {
+	return &Rules{log: log, class: class, wake: wake.New()}
 }
 
-func (c *chain) add(parts ...part) { c.rules = append(c.rules, slices.Concat(parts...)) }
-
-// ruleset is all that a speaker puts into the kernel, but for the sets' elements. Hand-over has a table of the same
-// name in each family, since an inet table cannot have the dup statement.
-type ruleset struct {
-	tables []*nftables.Table
-	sets   []*nftables.Set
-	chains []*chain
-	// ipv6 is nil on a kernel without IPv6.
-	ipv4, ipv6 *family
-}
-
-func newRuleset(name string, withIPv6 bool) *ruleset {
-	r := &ruleset{}
-	inet := r.table(name, nftables.TableFamilyINet)
-	hooks := inetHooks{
-		pingIn:    r.hook(inet, "ping-prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, atDNAT),
-		pingOut:   r.hook(inet, "ping-output", nftables.ChainTypeNAT, nftables.ChainHookOutput, atDNAT),
-		closedIn:  r.hook(inet, "prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, afterDNAT),
-		closedOut: r.hook(inet, "output", nftables.ChainTypeFilter, nftables.ChainHookOutput, afterDNAT),
+// headers returns the families that the kernel has.
+func headers() []header {
+	if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
+		return []header{ipv4}
 	}
-	addFamily := func(h header, suffix string) *family {
-		f := &family{header: h}
-		r.answerLikeAHost(f, inet, hooks, suffix)
-		r.handOver(f, r.table(name, h.family))
-		return f
+	return []header{ipv4, ipv6}
+}
+
+// Prune deletes what an earlier process left, unless it has been put again since.
+func (r *Rules) Prune() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.complete = true
+	r.wake.Send()
+}
+
+// Run keeps the kernel as it is wanted until the context ends. It leaves all in place, for the next process.
+func (r *Rules) Run(ctx context.Context) {
+	defer r.close()
+	check, renew := time.NewTicker(checkInterval), time.NewTicker(renewInterval)
+	defer check.Stop()
+	defer renew.Stop()
+	var checked generation
+	for {
+		r.sync(ctx)
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.wake:
+		case now := <-renew.C:
+			for _, t := range r.tables {
+				t.renew(now)
+			}
+		case <-check.C:
+			checked = r.check(checked)
+		}
 	}
-	r.ipv4 = addFamily(ipv4, "4")
-	if withIPv6 {
-		r.ipv6 = addFamily(ipv6, "6")
+}
+
+// sync writes all that is pending. The tables take turns, so that none waits long for another.
+func (r *Rules) sync(ctx context.Context) {
+	for busy := true; busy && ctx.Err() == nil; {
+		busy = false
+		for _, t := range r.tables {
+			busy = t.step(&r.writer) || busy
+		}
 	}
-	return r
 }
 
-// inetHooks are the base chains that both families share. Those for output serve the node's own programs.
-type inetHooks struct{ pingIn, pingOut, closedIn, closedOut *chain }
-
-// answerLikeAHost has the kernel answer ping for the announced addresses, and refuse their closed ports.
-func (r *ruleset) answerLikeAHost(f *family, inet *nftables.Table, hooks inetHooks, suffix string) {
-	portKey := nftables.MustConcatSetType(f.addressType, nftables.TypeInetProto, nftables.TypeInetService)
-	f.addresses = r.set(&nftables.Set{Table: inet, Name: "addresses" + suffix, KeyType: f.addressType})
-	f.ports = r.set(&nftables.Set{Table: inet, Name: "ports" + suffix, KeyType: portKey})
-	f.self = r.addressMap(f, inet, "self"+suffix, nftables.TypeInetProto)
-	announced := append(f.isFamily(), f.destination(), in(f.addresses))
-
-	toSelf := part{
-		meta(expr.MetaKeyL4PROTO), lookUp(f.self),
-		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(f.family), RegAddrMin: register},
+// check has the tables that someone has removed or flushed installed again, unless nftables is as at the last check.
+func (r *Rules) check(last generation) generation {
+	now, err := r.writer.generation()
+	if err != nil || now == last {
+		return last
 	}
-	hooks.pingIn.add(f.icmpType(f.echoRequest), announced, toSelf)
-	hooks.pingOut.add(f.icmpType(f.echoRequest), announced, toSelf)
-
-	untranslated := r.chain(inet, "untranslated"+suffix)
-	hooks.closedIn.add(announced, goTo(untranslated.Name))
-	hooks.closedOut.add(state(expr.CtStateBitNEW), announced, goTo(untranslated.Name))
-	// A Service's own port is left to kube-proxy. An answer from here would make a node without its rules look fit.
-	untranslated.add(f.isFamily(), f.destinationAndPort(), part{in(f.ports)}, accept)
-	untranslated.add(reset)
-	unreachable := part{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}}
-	untranslated.add(protocol(unix.IPPROTO_UDP), unreachable)
-	untranslated.add(protocol(unix.IPPROTO_SCTP), unreachable)
-	untranslated.add(drop)
-}
-
-// handOver has the owner of an address offer the packets of connections that it does not know to other nodes in turn,
-// and has every node send back those that it does not know either.
-func (r *ruleset) handOver(f *family, table *nftables.Table) {
-	f.moved = r.set(&nftables.Set{Table: table, Name: "moved", KeyType: f.addressType})
-	f.first = r.addressMap(f, table, "first", f.addressType)
-	f.senders = r.addressMap(f, table, "senders", nftables.TypeEtherAddr)
-	prerouting := r.hook(table, "prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, beforeDNAT)
-	unknown, search := r.chain(table, "unknown"), r.chain(table, "search")
-	offered, returned := r.chain(table, "offered"), r.chain(table, "returned")
-	isNew, isInvalid := state(expr.CtStateBitNEW), state(expr.CtStateBitINVALID)
-	hasMoved := part{f.destination(), in(f.moved)}
-
-	notSYN := tcpFlags(tcpSYN|tcpACK, expr.CmpOpNeq, tcpSYN)
-	prerouting.add(state(expr.CtStateBitNEW|expr.CtStateBitINVALID), notSYN, goTo(unknown.Name))
-	// Path MTU discovery needs the errors about a connection to reach its node too.
-	prerouting.add(isInvalid, f.icmpType(f.tooBig), goTo(unknown.Name))
-
-	inSearch := part{f.ttl(), compare(expr.CmpOpGte, lowestSearchTTL), compare(expr.CmpOpLte, searchTTL)}
-	unknown.add(inSearch, goTo(search.Name))
-	unknown.add(hasMoved, f.setTTL(searchTTL), part{f.destination(), lookUp(f.first)}, passOn)
-
-	search.add(part{f.ttl(), mask(1), compare(expr.CmpOpEq, 1)}, jump(offered.Name))
-	search.add(hasMoved, goTo(returned.Name))
-
-	// Conntrack calls such a packet invalid if it knows the connection, and the packet is outside its window. Sent
-	// back, it would end in a reset of a live connection.
-	offered.add(isInvalid, tcpFlags(tcpFIN|tcpRST, expr.CmpOpEq, 0), drop)
-	offered.add(sourceMAC(), part{lookUp(f.senders)}, passOn)
-
-	for step := range f.next {
-		f.next[step] = r.addressMap(f, table, "next"+strconv.Itoa(step+1), nftables.TypeInetProto)
-		atStep := part{f.ttl(), compare(expr.CmpOpEq, byte(searchTTL-2*(step+1)))}
-		returned.add(atStep, part{meta(expr.MetaKeyL4PROTO), lookUp(f.next[step])}, passOn)
+	for _, t := range r.tables {
+		if t.installed && !t.intact(&r.writer) {
+			r.log.Warn("nftables rules were removed or changed; restoring them", "table", t.Name)
+			t.installed = false
+		}
 	}
-	returned.add(isNew, reset)
-	returned.add(drop)
+	return now
 }
 
-func (r *ruleset) table(name string, family nftables.TableFamily) *nftables.Table {
-	table := &nftables.Table{Name: name, Family: family}
-	r.tables = append(r.tables, table)
-	return table
+// Remove deletes the tables, after Run has returned, for a process that will have no successor.
+func (r *Rules) Remove() error {
+	defer r.close()
+	return r.writer.commit(func(batch *batch) error {
+		for _, t := range r.tables {
+			batch.DelTable(batch.AddTable(t.Table))
+		}
+		return nil
+	})
 }
 
-func (r *ruleset) set(set *nftables.Set) *nftables.Set {
-	// With an ID of its own the library draws none from its global counter.
-	set.HasTimeout, set.ID = true, uint32(len(r.sets)+1)
-	r.sets = append(r.sets, set)
-	return set
-}
-
-func (r *ruleset) addressMap(f *family, table *nftables.Table, name string, key nftables.SetDatatype) *nftables.Set {
-	return r.set(&nftables.Set{Table: table, Name: name, KeyType: key, IsMap: true, DataType: f.addressType})
-}
-
-func (r *ruleset) chain(table *nftables.Table, name string) *chain {
-	c := &chain{Chain: &nftables.Chain{Table: table, Name: name}}
-	r.chains = append(r.chains, c)
-	return c
-}
-
-func (r *ruleset) hook(
-	table *nftables.Table, name string,
-	kind nftables.ChainType, at *nftables.ChainHook, priority nftables.ChainPriority,
-) *chain {
-	c := r.chain(table, name)
-	c.Type, c.Hooknum, c.Priority = kind, at, &priority
-	return c
+func (r *Rules) close() {
+	r.writer.close()
+	r.readerMu.Lock()
+	defer r.readerMu.Unlock()
+	r.reader.close()
 }

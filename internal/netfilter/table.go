@@ -1,105 +1,213 @@
-// Package netfilter keeps the speaker's nftables rules, which do two things. They hand over TCP connections: the new
-// owner of an address passes the packets of older connections to the node that has their NAT state. And they make an
-// announced address answer like a host: to ping, and with a refusal on a closed port. It needs Linux and NET_ADMIN.
-//
-// The rules are fixed. All that changes is the elements of sets, and each has a timeout: so a speaker that restarts
-// finds its state in the kernel, and one that never comes back leaves only empty tables.
 package netfilter
 
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/google/nftables"
+
 	"github.com/fairlead-lb/fairlead/internal/reason"
-	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// The reasons for which a node has no hand-over.
+// The reasons for which a table is not in the kernel.
 const (
 	NoNetAdmin reason.Reason = "NoNetAdmin"
 	NoNftables reason.Reason = "NoNftables"
 )
 
 const (
-	// checkInterval is the time between looks at whether someone has flushed the rules.
-	checkInterval = time.Second
-	// retryInterval is the time between tries on a kernel that refuses the rules. Each may run modprobe.
-	retryInterval = 30 * time.Second
-	// commitLimit bounds the wait for a hand-over's element. It takes about a millisecond, unless kube-proxy holds the
-	// kernel's lock over a large transaction; then ending the outage matters more than the old connections.
+	// shortLifetime is for elements that must soon stop acting once their process has gone: after an uninstall,
+	// another host may be given an address.
+	shortLifetime = 10 * time.Minute
+	// commitLimit bounds await. A transaction takes about a millisecond, unless kube-proxy holds the kernel's lock over
+	// a large one; then ending an outage matters more.
 	commitLimit = 100 * time.Millisecond
 )
 
-// Table is what a speaker wants in the kernel. Run writes it in the background; the other methods are for the
-// speaker's one goroutine.
-type Table struct {
-	log       *slog.Logger
-	kernel    kernel
-	inherited []handover.Route
-	// forbidden is true without the capability, which a process cannot gain later.
-	forbidden bool
-	wake      chan struct{}
-
-	mu     sync.Mutex
-	wanted map[group][]element
-	// urgent and routine are the groups to write. Those of hand-overs are urgent, since announcements wait for them.
-	urgent, routine map[group]struct{}
-	// waiting are closed once the urgent groups are written.
-	waiting []chan struct{}
-	// complete is true once wanted has all that this speaker wants. From then on, prune has all else deleted.
-	complete, prune bool
-	failure         error
+// purpose says what a table is for.
+type purpose struct {
+	// suffix follows "fairlead" in the table's name, and job names it in the log.
+	suffix, job string
+	// loss says what the user lacks without it, and modules what it needs of the kernel.
+	loss, modules string
 }
 
-// Open installs the rules if it can, and says so once if it cannot. Speakers of different classes can share a node, so
-// a class is part of the tables' name.
-func Open(log *slog.Logger, class string) *Table {
-	_, err := os.Stat("/proc/net/if_inet6")
-	t := &Table{
-		log: log, kernel: kernel{ruleset: newRuleset(strings.TrimSuffix("fairlead-"+class, "-"), err == nil)},
-		wake:   make(chan struct{}, 1),
-		wanted: map[group][]element{}, urgent: map[group]struct{}{}, routine: map[group]struct{}{},
+// table is one job's nftables table. Its sets and chains are declared before Run; its other methods are for any
+// goroutine.
+type table struct {
+	*nftables.Table
+	purpose
+	owner  *Rules
+	sets   []*nftables.Set
+	chains []*chain
+
+	// The owner's mutex guards these. queue has the groups to write, oldest first, and queued the same.
+	wanted map[group][]element
+	queue  []group
+	queued map[group]bool
+	// flushes are closed once nothing is pending.
+	flushes []chan struct{}
+	failure error
+
+	kernelState
+}
+
+type chain struct {
+	*nftables.Chain
+	rules []clause
+	// variable is true if putRules gives it its rules. Until then it keeps those of an earlier process.
+	variable bool
+	// given is true once putRules has been called, and pending until those rules are written.
+	given, pending bool
+}
+
+// add appends a rule.
+func (c *chain) add(clauses ...clause) { c.rules = append(c.rules, slices.Concat(clauses...)) }
+
+// element is one element of a set or a map. Its key and its value are raw bytes.
+type element struct {
+	set        *nftables.Set
+	key, value string
+	// lifetime is how long it outlasts its process: at least shortLifetime.
+	lifetime time.Duration
+}
+
+// group names elements that are written together, so that no packet meets half a change. No two groups may have an
+// element in common.
+type group struct {
+	name string
+	// addr is invalid unless there is such a group for each address.
+	addr netip.Addr
+}
+
+func raw(addr netip.Addr) string { return string(addr.AsSlice()) }
+
+func (r *Rules) newTable(family nftables.TableFamily, p purpose) *table {
+	name := strings.TrimSuffix("fairlead"+p.suffix+"-"+r.class, "-")
+	t := &table{
+		Table: &nftables.Table{Name: name, Family: family}, purpose: p, owner: r,
+		wanted: map[group][]element{}, queued: map[group]bool{},
 	}
-	t.setFailure(t.kernel.install())
-	t.forbidden = errors.Is(t.failure, os.ErrPermission)
-	for g, elements := range t.kernel.written {
-		for _, e := range elements {
-			if first, ok := netip.AddrFromSlice([]byte(e.value)); ok && g.kind == handOverGroup {
-				route := handover.Route{Address: g.addr, First: first, Until: e.expires.Add(-expiryMargin)}
-				t.inherited = append(t.inherited, route)
-			}
-		}
-	}
+	r.tables = append(r.tables, t)
 	return t
 }
 
-// Inherited returns the hand-overs that an earlier speaker left in the kernel.
-func (t *Table) Inherited() []handover.Route { return t.inherited }
-
-// Unavailable says why the rules are not in force. It is nil if they are.
-func (t *Table) Unavailable() *reason.Why {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return explain(t.failure)
+// set declares a set or a map. The elements of one that is Dynamic are left to the rules.
+func (t *table) set(set *nftables.Set) *nftables.Set {
+	// With an ID of its own the library draws none from its global counter.
+	set.Table, set.HasTimeout, set.ID = t.Table, true, uint32(len(t.sets)+1)
+	t.sets = append(t.sets, set)
+	return set
 }
 
-func explain(failure error) *reason.Why {
-	const effect = "so a move to this node breaks connections, and its addresses answer no ping"
+func (t *table) chain(name string) *chain {
+	c := &chain{Chain: &nftables.Chain{Table: t.Table, Name: name}}
+	t.chains = append(t.chains, c)
+	return c
+}
+
+func (t *table) variableChain(name string) *chain {
+	c := t.chain(name)
+	c.variable = true
+	return c
+}
+
+func (t *table) hook(
+	name string, kind nftables.ChainType, at *nftables.ChainHook, priority nftables.ChainPriority,
+) *chain {
+	c := t.chain(name)
+	c.Type, c.Hooknum, c.Priority = kind, at, &priority
+	return c
+}
+
+// put gives a group its elements, or with none, deletes it. It reports whether that is a change.
+func (t *table) put(g group, elements []element) (changed bool) {
+	t.owner.mu.Lock()
+	defer t.owner.mu.Unlock()
+	if t.forbidden() || slices.Equal(t.wanted[g], elements) {
+		return false
+	}
+	if t.wanted[g] = elements; len(elements) == 0 {
+		delete(t.wanted, g)
+	}
+	t.enqueue(g)
+	t.owner.wake.Send()
+	return true
+}
+
+func (t *table) enqueue(g group) {
+	if !t.queued[g] {
+		t.queue, t.queued[g] = append(t.queue, g), true
+	}
+}
+
+// putRules replaces the rules of a variable chain.
+func (t *table) putRules(c *chain, rules []clause) {
+	t.owner.mu.Lock()
+	defer t.owner.mu.Unlock()
+	c.rules, c.given, c.pending = rules, true, true
+	t.owner.wake.Send()
+}
+
+// flushed returns a channel that is closed once all that has been put is in the kernel, or has been refused.
+func (t *table) flushed() <-chan struct{} {
+	t.owner.mu.Lock()
+	defer t.owner.mu.Unlock()
+	done := make(chan struct{})
+	t.flushes = append(t.flushes, done)
+	t.owner.wake.Send()
+	return done
+}
+
+// await waits for flushed, though not for long.
+func (t *table) await() {
+	select {
+	case <-t.flushed():
+	case <-time.After(commitLimit):
+		t.owner.log.Debug("nftables is busy, so a change takes effect late", "table", t.Name)
+	}
+}
+
+// read returns the elements that a set has in the kernel now.
+func (t *table) read(set *nftables.Set) (elements []nftables.SetElement, err error) {
+	t.owner.mu.Lock()
+	err = t.failure
+	t.owner.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	t.owner.readerMu.Lock()
+	defer t.owner.readerMu.Unlock()
+	err = t.owner.reader.do(func(nft *nftables.Conn) (err error) {
+		elements, err = nft.GetSetElements(set)
+		return err
+	})
+	return elements, err
+}
+
+// forbidden is true without the capability, which a process cannot gain later.
+func (t *table) forbidden() bool { return errors.Is(t.failure, os.ErrPermission) }
+
+// unavailable says why the kernel has refused the table. It is nil if it has not.
+func (t *table) unavailable() *reason.Why {
+	t.owner.mu.Lock()
+	defer t.owner.mu.Unlock()
+	return t.explain(t.failure)
+}
+
+func (p purpose) explain(failure error) *reason.Why {
 	switch {
 	case failure == nil:
 		return nil
 	case errors.Is(failure, os.ErrPermission):
 		return &reason.Why{
 			Reason: NoNetAdmin,
-			Detail: "the speaker lacks the NET_ADMIN capability, " + effect,
+			Detail: "the speaker lacks the NET_ADMIN capability, so " + p.loss,
 			Fix:    "apply the current manifest, or set the chart's speaker.netAdmin to true",
 		}
 	}
@@ -107,73 +215,7 @@ func explain(failure error) *reason.Why {
 	cause, _, _ := strings.Cut(failure.Error(), "\n")
 	return &reason.Why{
 		Reason: NoNftables,
-		Detail: fmt.Sprintf("the kernel refuses the speaker's nftables rules (%s), %s", cause, effect),
-		Fix: "use Linux 5.9 or later, " +
-			"with the modules nft_ct, nft_nat, nft_reject_inet, nft_dup_ipv4 and nft_dup_ipv6",
-	}
-}
-
-// SetAnnounced has an address answer ping, and refuse every port but these.
-func (t *Table) SetAnnounced(addr netip.Addr, ports []view.Port) {
-	t.set(group{announcedGroup, addr}, t.kernel.announcedElements(addr, ports))
-}
-
-// RemoveAnnounced undoes SetAnnounced.
-func (t *Table) RemoveAnnounced(addr netip.Addr) { t.set(group{announcedGroup, addr}, nil) }
-
-// SetSelf gives the addresses at which this node answers ping, at most one of each family.
-func (t *Table) SetSelf(own []netip.Addr) { t.set(group{kind: selfGroup}, t.kernel.selfElements(own)) }
-
-// HandOver carries out a change to the hand-overs. It waits, though not for long, until that is in the kernel.
-func (t *Table) HandOver(routes []handover.Route, neighbours handover.Neighbours) {
-	changed := t.set(group{kind: neighbourGroup}, t.kernel.neighbourElements(neighbours))
-	for _, route := range routes {
-		changed = t.set(group{handOverGroup, route.Address}, t.kernel.handOverElements(route)) || changed
-	}
-	if !changed || t.Unavailable() != nil {
-		return
-	}
-	written := make(chan struct{})
-	t.mu.Lock()
-	t.waiting = append(t.waiting, written)
-	t.mu.Unlock()
-	t.signal()
-	select {
-	case <-written:
-	case <-time.After(commitLimit):
-		t.log.Debug("nftables is busy, so a hand-over starts late")
-	}
-}
-
-// Prune deletes what an earlier speaker left, unless it has been set again since.
-func (t *Table) Prune() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.complete, t.prune = true, true
-	t.signal()
-}
-
-func (t *Table) set(g group, elements []element) (changed bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.forbidden || slices.Equal(t.wanted[g], elements) {
-		return false
-	}
-	if t.wanted[g] = elements; len(elements) == 0 {
-		delete(t.wanted, g)
-	}
-	if g.kind == handOverGroup || g.kind == neighbourGroup {
-		t.urgent[g] = struct{}{}
-	} else {
-		t.routine[g] = struct{}{}
-	}
-	t.signal()
-	return true
-}
-
-func (t *Table) signal() {
-	select {
-	case t.wake <- struct{}{}:
-	default:
+		Detail: fmt.Sprintf("the kernel refuses the nftables rules for %s (%s), so %s", p.job, cause, p.loss),
+		Fix:    "use Linux 5.9 or later, with the modules nf_tables, " + p.modules,
 	}
 }

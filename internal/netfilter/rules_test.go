@@ -1,0 +1,139 @@
+package netfilter
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/net/bpf"
+)
+
+// The socket's filter stands in for a kernel that gives fewer replies than the library waits for, as one without
+// nf_tables does to a batch.
+func TestAKernelThatDoesNotReplyHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	const messageType, errorMessage = 4, 2
+	for name, program := range map[string][]bpf.Instruction{
+		"to anything": {bpf.RetConstant{}},
+		"to a batch": {
+			bpf.LoadAbsolute{Off: messageType, Size: 1}, bpf.JumpIf{Val: errorMessage, SkipFalse: 1},
+			bpf.RetConstant{}, bpf.RetConstant{Val: 1 << 20},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			filter, err := bpf.Assemble(program)
+			if err != nil {
+				t.Fatal(err)
+			}
+			n := newBed(t, 1).nodes[0]
+			r := n.rules()
+			r.writer.limit = 20 * time.Millisecond
+			r.writer.options = append(r.writer.options,
+				nftables.WithSockOptions(func(socket *netlink.Conn) error { return socket.SetBPF(filter) }))
+			n.start(r)
+			n.announce()
+			if why := n.Unavailable(); why == nil || why.Reason != NoNftables {
+				t.Errorf("hand-over is off for %v", why)
+			}
+			n.stop()
+		})
+	}
+}
+
+func TestATableThatTheKernelRefusesLeavesTheOthers(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, 1)
+	n := b.nodes[0]
+	r := n.rules()
+	// No kernel has dup in an inet table, and Talos's has it in none.
+	refused := r.newTable(nftables.TableFamilyINet, purpose{suffix: "_test", job: "copying"})
+	refused.hook("in", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, 0).
+		add(clause{ipv4.destination(), &expr.Dup{RegAddr: register}})
+	n.start(r)
+	n.announce()
+	b.route(n)
+	b.waitAnswersLikeAHost()
+	<-refused.flushed()
+	if why := refused.unavailable(); why == nil || strings.Count(n.log.String(), "is off") != 1 {
+		t.Errorf("the reason is %v, and the log:\n%s", why, &n.log)
+	}
+}
+
+func TestFlushedTablesComeBack(t *testing.T) {
+	b, n := announcing(t)
+	n.nft("delete table inet fairlead\nflush table inet fairlead_ping")
+	b.waitAnswersLikeAHost()
+}
+
+func TestNftLoadsWhatItLists(t *testing.T) {
+	_, n := announcing(t)
+	newMachine(t, 0).nft("%s", n.nft("list ruleset"))
+}
+
+func TestASuccessorKeepsAllUntilItPrunes(t *testing.T) {
+	b, n := announcing(t)
+	n.stop()
+	n.start(n.rules())
+	b.waitAnswersLikeAHost()
+	kept, dropped := serviceAddresses[0], serviceAddresses[1]
+	n.SetAnnounced(kept, servicePorts)
+	n.Prune()
+	<-n.ping.flushed()
+	b.wait("a reply to ping", func() error { return b.client.answersPing(kept) })
+	if b.client.answersPing(dropped) == nil {
+		t.Errorf("%s still answers", dropped)
+	}
+}
+
+func TestATableOfAnotherVersionIsReplaced(t *testing.T) {
+	t.Parallel()
+	n := newBed(t, 1).nodes[0]
+	n.nft("table inet fairlead { chain former { }; }\ntable inet fairlead_ping { set addresses4 { type mark; }; }")
+	n.start(n.rules())
+	if rules := n.nft("list ruleset"); strings.Contains(rules, "former") || strings.Contains(rules, "type mark") {
+		t.Errorf("the rules are:\n%s", rules)
+	}
+}
+
+func TestElementsAreRenewed(t *testing.T) {
+	t.Parallel()
+	n := newBed(t, 1).nodes[0]
+	r := n.rules()
+	p := newPing(r)
+	defer r.close()
+	left := func() time.Duration {
+		r.sync(t.Context())
+		found, err := p.read(p.addresses[ipv4])
+		if len(found) != 1 {
+			t.Fatal(errors.Join(errors.New("the address is not there"), err))
+		}
+		return found[0].Expires
+	}
+	addr := netip.MustParseAddr("10.77.9.1")
+	p.answer(addr)
+	left()
+	n.nft("delete element inet fairlead_ping addresses4 { %s }\n"+
+		"add element inet fairlead_ping addresses4 { %[1]s timeout 2m }", addr)
+	if p.renew(time.Now()); left() > 2*time.Minute {
+		t.Error("a fresh element was written again")
+	}
+	if p.renew(time.Now().Add(shortLifetime / 2)); left() <= 2*time.Minute {
+		t.Error("an old element was not renewed")
+	}
+}
+
+func TestRemoveLeavesNoTable(t *testing.T) {
+	_, n := announcing(t)
+	n.stop()
+	if err := n.Remove(); err != nil {
+		t.Fatal(err)
+	}
+	if tables := n.nft("list tables"); strings.Contains(tables, "fairlead") {
+		t.Errorf("the tables are:\n%s", tables)
+	}
+}
