@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/migrate"
+	"github.com/fairlead-lb/fairlead/internal/cli/shell"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -103,7 +103,7 @@ func (f *migrateFlags) nextSteps(report procedureReport) string {
 	if len(report.Idle) > 0 {
 		fmt.Fprintf(&text, "\nNot announced, as under MetalLB: %s", strings.Join(report.Idle, ", "))
 	}
-	f.printUpgrades(&text, shellWord(report.Values))
+	f.printUpgrades(&text, shell.Word(report.Values))
 	fmt.Fprintf(&text, "\nThe way back needs the backup, which holds passwords and keys:\n  %s", f.wayBack())
 	return text.String()
 }
@@ -123,26 +123,16 @@ Or hand Fairlead to Helm:
 }
 
 func (f *migrateFlags) wayBack() string {
-	return "fairlead migrate" + f.clusterFlags("--context") + " --undo --apply --backup " + shellWord(f.backup)
+	return "fairlead migrate" + f.clusterFlags("--context") + " --undo --apply --backup " + shell.Word(f.backup)
 }
 
 // clusterFlags repeats the flags that chose the cluster, so that a printed command cannot go to another.
 func (f *migrateFlags) clusterFlags(contextFlag string) (flags string) {
 	if file := f.rules.ExplicitPath; file != "" {
-		flags += " --kubeconfig " + shellWord(file)
+		flags += " --kubeconfig " + shell.Word(file)
 	}
 	if name := f.kubectl.CurrentContext; name != "" {
-		flags += " " + contextFlag + " " + shellWord(name)
+		flags += " " + contextFlag + " " + shell.Word(name)
 	}
 	return flags
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellWord quotes text for a POSIX shell, if it needs that.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -219,7 +219,7 @@ func (l *loader) addConfigMap(cm *object, labelled bool, values []configValue) {
 	}
 	empty := true
 	for _, v := range values {
-		nodes, faults := document.Read([]byte(v.text))
+		nodes, faults := document.Parse(v.text)
 		empty = empty && len(nodes)+len(faults) == 0
 		for _, f := range faults {
 			cm.fault(v.place, f)

@@ -70,7 +70,7 @@ func decode[Spec any](l *loader, o *object) (spec Spec, good bool) {
 
 // warnOfDropped finds misspelt fields that the API server dropped in silence because the client was lenient.
 func warnOfDropped[Spec any](o *object) {
-	applied, _ := document.Read([]byte(o.annotations[document.LastApplied]))
+	applied, _ := document.Parse(o.annotations[document.LastApplied])
 	for _, n := range applied {
 		for _, f := range document.Decode(n, new(document.Object[Spec])) {
 			if f.Why.Reason == document.UnknownField {

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ func checkServices(services []*object, cfg *Config) {
 	}
 	automatic := slices.ContainsFunc(cfg.Pools, func(p *Pool) bool { return p.AutoAssign })
 	type sharing struct{ namespace, key string }
-	firstLocal := map[sharing]*object{}
+	sharers := map[sharing][]localSharer{}
 	for _, o := range services {
 		r := readRequest(o)
 		// If the files have no pool, the pools are elsewhere, and requests cannot be checked against them.
@@ -34,27 +35,38 @@ func checkServices(services []*object, cfg *Config) {
 			continue
 		}
 		key := sharing{o.Namespace, r.SharingKey}
-		if first := firstLocal[key]; first == nil {
-			firstLocal[key] = o
-		} else if !maps.Equal(podSelector(first), podSelector(o)) {
-			o.warn("spec.selector", DoubtfulValue,
+		localSharer{o, r}.warnOfOtherPods(sharers[key])
+		sharers[key] = append(sharers[key], localSharer{o, r})
+	}
+}
+
+// localSharer is a Service with a sharing key and the Local policy.
+type localSharer struct {
+	*object
+	Request
+}
+
+// maxSharers is how many earlier Services with its key each is compared with. It bounds only the warnings.
+const maxSharers = 50
+
+// mayShareWith reports whether the two can come to have one address, which they cannot if they ask for different ones.
+func (s localSharer) mayShareWith(other localSharer) bool {
+	asked := func(addr netip.Addr) bool { return slices.Contains(other.Addresses, addr) }
+	return (len(s.Addresses) == 0 || len(other.Addresses) == 0 || slices.ContainsFunc(s.Addresses, asked)) &&
+		(s.Pool == "" || other.Pool == "" || s.Pool == other.Pool)
+}
+
+func (s localSharer) warnOfOtherPods(earlier []localSharer) {
+	pods := s.node.Get("spec", "selector").Strings()
+	for _, other := range earlier[:min(len(earlier), maxSharers)] {
+		if s.mayShareWith(other) && !maps.Equal(pods, other.node.Get("spec", "selector").Strings()) {
+			s.object.warn("spec.selector", DoubtfulValue,
 				fmt.Sprintf("it may share an address with %s under the Local policy, which only a node with a ready "+
-					"pod of each announces", first.Ref),
+					"pod of each announces", other.Ref),
 				"run their pods on one node, with pod affinity")
+			return
 		}
 	}
-}
-
-func podSelector(service *object) map[string]string {
-	return stringsOf(service.node.Get("spec", "selector"))
-}
-
-func stringsOf(n *document.Node) map[string]string {
-	values := map[string]string{}
-	for _, f := range n.Entries() {
-		values[f.Key] = f.Value.String()
-	}
-	return values
 }
 
 func readRequest(o *object) Request {
@@ -75,7 +87,7 @@ func readRequest(o *object) Request {
 				`did you mean "loadBalancerIP"?`)
 		}
 	}
-	r := ParseRequest(stringsOf(annotations), specified.String())
+	r := ParseRequest(annotations.Strings(), specified.String())
 	record := func(severity Severity, why reason.Why) {
 		line := o.node.LineOf("spec.loadBalancerIP")
 		if value := annotations.Get(r.annotationOf[why]); value != nil {

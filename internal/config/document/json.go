@@ -9,7 +9,7 @@ import (
 )
 
 // jsonReader reads the JSON that the YAML parser refuses or misreads: "\/" and surrogate pairs, which PHP and Python
-// write; objects with no separator, as from jq; and U+0085 in a string, which the API server sends unescaped.
+// write; objects with no separator, as from jq; and U+0085 in a string, which kubectl prints unescaped.
 type jsonReader struct {
 	text    string
 	decoder *json.Decoder
@@ -21,7 +21,7 @@ type jsonReader struct {
 
 // readJSON reports false for a text that is not a series of JSON objects. It may yet be YAML.
 func readJSON(text string) (roots []*Node, faults []Fault, isJSON bool) {
-	if !strings.HasPrefix(strings.TrimLeft(text, " \t\n"), "{") {
+	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") {
 		return nil, nil, false
 	}
 	r := jsonReader{text: text, decoder: json.NewDecoder(strings.NewReader(text)), budget: budgetFor(text), line: 1}

@@ -30,6 +30,9 @@ type Fault struct {
 	Why  reason.Why
 	// Blank is true for an unknown field whose value is false, zero or empty.
 	Blank bool
+	// Placeholder is the opening mark of a template's action or of a variable, if only those keep the text from being
+	// YAML.
+	Placeholder string
 }
 
 func newFault(line int, cause reason.Reason, detail, fix string) Fault {
@@ -100,6 +103,15 @@ func (n *Node) List() []*Node {
 		return nil
 	}
 	return n.Items
+}
+
+// Strings returns the texts of a map's scalars, by key.
+func (n *Node) Strings() map[string]string {
+	texts := map[string]string{}
+	for _, f := range n.Entries() {
+		texts[f.Key] = f.Value.String()
+	}
+	return texts
 }
 
 // With returns a copy of a map in which a key has another value.

@@ -26,8 +26,7 @@ func Text(data []byte) (string, error) {
 	return string(decoded), err
 }
 
-// Read returns the documents of a text, with the items of a List in its place. A document that cannot be read gives
-// a fault, and does not keep the others from being read.
+// Read is Parse for the bytes of a file.
 func Read(data []byte) ([]*Node, []Fault) {
 	if len(data) > MaxBytes {
 		return nil, []Fault{tooManyBytes}
@@ -37,6 +36,12 @@ func Read(data []byte) ([]*Node, []Fault) {
 		line := 1 + strings.Count(text, "\n")
 		return nil, []Fault{newFault(line, Unreadable, "the line has a byte that is not UTF-8", saveAsUTF8)}
 	}
+	return Parse(text)
+}
+
+// Parse returns the documents of a text, with the items of a List in its place. A document that cannot be read gives
+// a fault, and does not keep the others from being read.
+func Parse(text string) ([]*Node, []Fault) {
 	// The YAML parser builds a whole document before anything can be counted, so a flood is turned away first.
 	count := func(mark string) int { return strings.Count(text, mark) }
 	if max(count("\n"), count(","), count("[")+count("{"), count("- ")+count("? ")) > maxValues {

@@ -20,7 +20,6 @@ var likelyCauses = []struct {
 		"the line is a comment in C's style", "start a comment with #, or remove it from JSON"},
 	{regexp.MustCompile(`(?m)^[ -]*[\w./-]+:` + specialSpace),
 		"the colon is followed by a no-break or other special space", "type a plain space in its place"},
-	{regexp.MustCompile(`\{\{|\{%`), "this looks like a template", "render it first"},
 	{regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`), "the line is indented with a tab", "indent with spaces"},
 	{regexp.MustCompile(`(?m)^[ -]*` + specialSpace),
 		"the line is indented with no-break or other special spaces", "type plain spaces in their place"},
@@ -48,6 +47,11 @@ func syntaxFault(err error, p part) Fault {
 		// The anchor's name is left out, since it may be a password that starts with a star.
 		line = lineAt(strings.Index(p.text, "*"+anchor[1]))
 		return invalid(line, "a value starts with * but names no anchor", "put the value in quotes")
+	}
+	if mark, line := findPlaceholder(p.text); mark != "" {
+		fault := invalid(line, "this looks like a template", "render it first")
+		fault.Placeholder = mark
+		return fault
 	}
 	for _, cause := range likelyCauses {
 		if at := cause.pattern.FindStringIndex(p.text); at != nil {

@@ -63,6 +63,7 @@ func readYAML(text string) (roots []*Node, faults []Fault) {
 			}
 			c := converter{budget: &b, before: p.before}
 			if root := c.node(raw.Content[0], 0); c.fault != nil {
+				c.fault.Placeholder = c.placeholder
 				faults = append(faults, *c.fault)
 			} else {
 				roots = append(roots, root)
@@ -80,6 +81,8 @@ type converter struct {
 	budget *budget
 	before int
 	fault  *Fault
+	// placeholder is set if the fault is a template's action that reads as a map within a map.
+	placeholder string
 }
 
 func (c *converter) fail(line int, detail, fix string) {
@@ -142,6 +145,9 @@ func (c *converter) mapping(n *Node, raw *yaml.Node, depth int) {
 		key, value := c.node(raw.Content[i], depth+1), c.node(raw.Content[i+1], depth+1)
 		switch {
 		case key.Type == Map || key.Type == List:
+			if key.Type == Map && c.fault == nil {
+				c.placeholder = TemplateMarks[0]
+			}
 			c.fail(key.Line, "a key is not plain text, as in a template's {{ ... }}",
 				"render the template first, or put the value in quotes")
 		case raw.Content[i].ShortTag() != "!!merge":

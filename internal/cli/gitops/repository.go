@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/cli/convert"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // file is a file that has been parsed.
@@ -18,7 +20,6 @@ type file struct {
 	config.Source
 	InDirectory bool
 	directory   string
-	text        string
 	// hasOurs is true if one of its documents is of MetalLB's kinds.
 	hasOurs bool
 }
@@ -33,13 +34,15 @@ type repository struct {
 
 	// substitutes is true if Flux fills in variables anywhere, and fluxPatches are what it patches.
 	substitutes bool
-	fluxPatches []target
-	// targetNamespaces are those that Flux or Argo CD put objects into.
-	targetNamespaces map[string]bool
+	fluxPatches []patch
+	// deploys is true if Flux or Argo CD applies the files, and so may give their objects a namespace.
+	deploys bool
 	// passwordSecrets are the names of the Secrets that peers refer to.
 	passwordSecrets map[string]bool
 
 	unchecked tally
+	// problems are those that no configuration's check finds.
+	problems []config.Problem
 }
 
 // mentionsUs matches the text of a file that may hold configuration or a LoadBalancer Service, even if it is broken.
@@ -48,7 +51,7 @@ var mentionsUs = regexp.MustCompile(`(?i)metallb\.|fairlead\.io|address-pools|Lo
 func readRepository(files []config.File) *repository {
 	r := &repository{
 		byPath: map[string]*file{}, kustomizations: map[string]*kustomization{},
-		targetNamespaces: map[string]bool{}, passwordSecrets: map[string]bool{}, unchecked: tally{},
+		passwordSecrets: map[string]bool{}, unchecked: tally{},
 	}
 	charts := map[string]bool{}
 	for _, given := range files {
@@ -61,11 +64,11 @@ func readRepository(files []config.File) *repository {
 		if chart := chartOf(given.Name, charts); chart != "" {
 			if mentionsUs.MatchString(text) {
 				r.unchecked.add(HelmChart, chart, 0, chart)
+				r.reportInline(given.Parse())
 			}
 			continue
 		}
-		f := &file{Source: given.Parse(), InDirectory: given.InDirectory, directory: filepath.Dir(given.Name),
-			text: text}
+		f := &file{Source: given.Parse(), InDirectory: given.InDirectory, directory: filepath.Dir(given.Name)}
 		if isKustomization(f) {
 			r.kustomizations[f.directory] = readKustomization(f)
 			continue
@@ -73,6 +76,7 @@ func readRepository(files []config.File) *repository {
 		if f.InDirectory && !mentionsUs.MatchString(text) {
 			f.Faults = nil // The file is some other tool's to judge.
 		}
+		r.reportInline(f.Source)
 		for _, n := range f.Documents {
 			f.hasOurs = f.hasOurs || config.IsOurs(n)
 			r.note(n)
@@ -80,6 +84,21 @@ func readRepository(files []config.File) *repository {
 		r.files, r.byPath[filepath.Clean(f.Name)] = append(r.files, f), f
 	}
 	return r
+}
+
+// reportInline reports the Helm values that hold configuration in the old format.
+func (r *repository) reportInline(f config.Source) {
+	for _, n := range f.Documents {
+		if line := convert.InlineAt(n); line > 0 {
+			r.problems = append(r.problems, config.Problem{
+				Severity: config.Error, Object: config.RefOf(n), File: f.Name, Line: line, Field: "configInline",
+				Why: reason.Why{
+					Reason: config.LegacyFormat, Fix: "run it through fairlead convert",
+					Detail: "it is in the format of MetalLB 0.12 and earlier, which Fairlead does not load",
+				},
+			})
+		}
+	}
 }
 
 // chartOf returns the directory of the outermost chart that a file describes or is a template or the values of, or "".
@@ -102,13 +121,12 @@ func (r *repository) note(n *document.Node) {
 	case group == "kustomize.toolkit.fluxcd.io":
 		// postBuild may also stand in a patch that this Kustomization makes to others.
 		r.substitutes = r.substitutes || bytes.Contains(n.Get("spec").JSON(), []byte("postBuild"))
-		r.targetNamespaces[n.Get("spec", "targetNamespace").String()] = true
-		for _, patch := range n.Get("spec", "patches").List() {
-			r.fluxPatches = append(r.fluxPatches, targetsOf(patch, nil)...)
+		r.deploys = true
+		for _, entry := range n.Get("spec", "patches").List() {
+			r.fluxPatches = append(r.fluxPatches, patchesOf(entry, inlineDocuments(entry))...)
 		}
-	case group == "argoproj.io":
-		r.targetNamespaces[n.Get("spec", "destination", "namespace").String()] = true
-		r.targetNamespaces[n.Get("spec", "template", "spec", "destination", "namespace").String()] = true
+	case group == "argoproj.io" && strings.HasPrefix(string(kind), "Application"):
+		r.deploys = true
 	case kind == config.KindPeer:
 		r.passwordSecrets[n.Get("spec", "passwordSecret", "name").String()] = true
 	}
@@ -127,31 +145,12 @@ func (r *repository) concernsUs(n *document.Node) bool {
 	return config.IsOurs(n) || config.IsLegacyDocument(n) && config.IsLegacyText(string(n.JSON()))
 }
 
-var templateMark = regexp.MustCompile(`\{\{|\{%`)
-
-// whyUnreadable returns the cause if a file is not YAML only because a tool has yet to fill it in, or else "".
-func (r *repository) whyUnreadable(f *file) Cause {
+// whyUnreadable returns the cause if a document is not YAML only because a tool has yet to fill it in, or else "".
+func (r *repository) whyUnreadable(f *file, fault document.Fault) Cause {
 	switch {
-	case len(f.Faults) == 0:
-	case r.substitutes && strings.Contains(f.text, "${"):
+	case r.substitutes && fault.Placeholder == document.VariableMark:
 		return FluxVariable
-	case f.InDirectory && templateMark.MatchString(f.text):
-		return Template
-	}
-	return ""
-}
-
-// whyUnchecked returns the cause if a document is not what the cluster will get, or else "".
-func (r *repository) whyUnchecked(f *file, n *document.Node, applied *overlay) Cause {
-	patches := func(t target) bool { return t.matches(config.RefOf(n)) }
-	switch {
-	case n.Get("sops", "mac") != nil:
-		return Encrypted
-	case slices.ContainsFunc(applied.patches, patches) || slices.ContainsFunc(r.fluxPatches, patches):
-		return Patched
-	case r.substitutes && bytes.Contains(n.JSON(), []byte("${")):
-		return FluxVariable
-	case f.InDirectory && templateMark.Match(n.Get("spec").JSON()):
+	case f.InDirectory && slices.Contains(document.TemplateMarks, fault.Placeholder):
 		return Template
 	}
 	return ""
@@ -162,7 +161,8 @@ func (r *repository) groups() []*group {
 	var groups []*group
 	used := map[*file]bool{}
 	for _, directory := range r.topKustomizations() {
-		g, applied := &group{directory: directory}, r.expand(directory)
+		g, applied := newGroup(directory), r.expand(directory)
+		g.kustomized = applied
 		for _, f := range applied.resources {
 			r.add(g, f, applied)
 		}
@@ -190,7 +190,7 @@ func (r *repository) groups() []*group {
 			directory = f.directory
 		}
 		if byDirectory[directory] == nil {
-			byDirectory[directory] = &group{directory: directory}
+			byDirectory[directory] = newGroup(directory)
 			groups = append(groups, byDirectory[directory])
 		}
 		r.add(byDirectory[directory], f, &overlay{})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 
 // kustomization is what a kustomization.yaml says about which objects are applied, and which of them are changed.
 type kustomization struct {
-	namespace string
+	file, namespace string
 	// resources are the paths of the files and directories that it includes.
 	resources []string
 	// patches are the entries of all its lists of patches, transformers and replacements.
@@ -32,7 +31,7 @@ func isKustomization(f *file) bool {
 
 func readKustomization(f *file) *kustomization {
 	n := f.Documents[0]
-	k := &kustomization{namespace: n.Get("namespace").String()}
+	k := &kustomization{file: f.Name, namespace: n.Get("namespace").String()}
 	for _, key := range []string{"resources", "bases", "components"} {
 		for _, item := range n.Get(key).List() {
 			if !isRemote(item.String()) {
@@ -69,7 +68,8 @@ type overlay struct {
 	resources []*file
 	// namespaces has the namespace that the objects of each resource are put into, if any.
 	namespaces map[*file]string
-	patches    []target
+	patches    []patch
+	fragments  []fragment
 	// used has the resources and the files of the patches, and visited the directories.
 	used    map[*file]bool
 	visited map[string]bool
@@ -82,8 +82,8 @@ func (r *repository) expand(directory string) *overlay {
 		directory: directory, namespaces: map[*file]string{}, used: map[*file]bool{}, visited: map[string]bool{},
 	}
 	r.include(o, directory, "")
-	o.patchesOurs = slices.ContainsFunc(o.patches, func(t target) bool {
-		return slices.Contains(config.Kinds(), config.Kind(t.kind))
+	o.patchesOurs = slices.ContainsFunc(o.patches, func(p patch) bool {
+		return slices.Contains(config.Kinds(), config.Kind(p.target.Get("kind").String()))
 	})
 	return o
 }
@@ -103,47 +103,14 @@ func (r *repository) include(o *overlay, directory, namespace string) {
 			o.incomplete = true
 		}
 	}
-	for _, patch := range k.patches {
-		var documents []*document.Node
-		if f := r.byPath[filepath.Join(directory, cmp.Or(patch.Get("path").String(), patch.String()))]; f != nil {
-			o.used[f], documents = true, f.Documents
+	for _, entry := range k.patches {
+		documents, from := inlineDocuments(entry), fragment{file: k.file, within: inlineText(entry)}
+		if f := r.byPath[filepath.Join(directory, cmp.Or(entry.Get("path").String(), entry.String()))]; f != nil {
+			o.used[f], documents, from = true, f.Documents, fragment{file: f.Name}
 		}
-		o.patches = append(o.patches, targetsOf(patch, documents)...)
+		o.patches = append(o.patches, patchesOf(entry, documents)...)
+		for _, from.Node = range documents {
+			o.fragments = append(o.fragments, from)
+		}
 	}
-}
-
-// target selects the objects that a patch changes. Each field is a regular expression, and an empty one matches all.
-type target struct{ kind, name string }
-
-func (t target) matches(ref config.Ref) bool {
-	whole := func(pattern, text string) bool {
-		matched, err := regexp.MatchString("^(?:"+pattern+")$", text)
-		return pattern == "" || matched || err != nil
-	}
-	return whole(t.kind, string(ref.Kind)) && whole(t.name, ref.Name)
-}
-
-// targetsOf returns what a patch, a transformer or a replacement changes, given the documents of its file, if it has
-// one. Label selectors are not followed, so a target may select more than kustomize would.
-func targetsOf(patch *document.Node, documents []*document.Node) []target {
-	selected := func(n *document.Node) target { return target{n.Get("kind").String(), n.Get("name").String()} }
-	if explicit := patch.Get("target"); explicit != nil {
-		return []target{selected(explicit)}
-	}
-	var targets []target
-	for _, replaced := range patch.Get("targets").List() {
-		targets = append(targets, selected(replaced.Get("select")))
-	}
-	if ref := config.RefOf(patch); ref.Kind != "" {
-		targets = append(targets, target{string(ref.Kind), regexp.QuoteMeta(ref.Name)})
-	}
-	if inline := cmp.Or(patch.Get("patch").String(), patch.String()); strings.Contains(inline, "kind") &&
-		documents == nil {
-		documents, _ = document.Read([]byte(inline)) // kustomize reports a patch that cannot be read.
-		documents = slices.DeleteFunc(documents, func(n *document.Node) bool { return n.Type != document.Map })
-	}
-	for _, n := range slices.Concat(documents, patch.List()) {
-		targets = append(targets, targetsOf(n, nil)...)
-	}
-	return targets
 }

@@ -26,15 +26,20 @@ import (
 func Files(namespace string, files []config.File) ([]byte, []config.Problem) {
 	c := &converter{namespace: namespace, origins: map[config.Ref]origin{}, repeats: map[config.Ref]int{}}
 	for _, file := range files {
-		// In a directory, most files are for other tools.
-		if text, _ := document.Text(file.Data); file.InDirectory && !mayHoldOldFormat(text) {
-			continue
-		}
 		nodes, faults := document.Read(file.Data)
-		c.faults(origin{file: file.Name}, faults)
+		// In a directory, most files are for other tools, which are the ones to judge them.
+		text, _ := document.Text(file.Data)
+		mentionsOld := config.IsLegacyText(text) || oldMarks.MatchString(text)
+		if mentionsOld || !file.InDirectory {
+			c.faults(origin{file: file.Name}, faults)
+		}
 		for _, n := range nodes {
 			ref := config.RefOf(n)
 			from := origin{file: file.Name, object: ref, namespace: ref.Namespace, line: n.Line}
+			// A Secret's values are in base64, so the text does not show what it holds.
+			if file.InDirectory && !mentionsOld && ref.Kind != config.KindSecret {
+				continue
+			}
 			if !c.document(from, n) && !file.InDirectory {
 				c.leaveOut(from, "the document")
 			}
@@ -54,12 +59,8 @@ func Files(namespace string, files []config.File) ([]byte, []config.Problem) {
 	return nil, c.problems
 }
 
-func mayHoldOldFormat(text string) bool {
-	return config.IsLegacyText(text) || oldKinds.MatchString(text)
-}
-
-// oldKinds matches the kinds that can hold the old format without its keys showing: a Secret's values are in base64.
-var oldKinds = regexp.MustCompile(`(?m)kind"?: *"?(AddressPool|Secret)"?,?\s*$`)
+// oldMarks matches the forms of the old format in which its keys have no colon after them.
+var oldMarks = regexp.MustCompile(`(?m)kind"?: *["']?AddressPool\b|` + inlineKey + `\.(address-pools|peers|bgp-|bfd-)`)
 
 type converter struct {
 	namespace string
@@ -126,7 +127,7 @@ func (c *converter) document(from origin, n *document.Node) bool {
 	switch kind := from.object.Kind; {
 	case config.IsLegacyDocument(n):
 		c.configuration(from, n)
-	case c.findInline(from, n):
+	case c.convertInline(from, n):
 	case kind == config.KindConfigMap && config.IsLegacyText(n.Get("data", "config").String()):
 		c.configMap(from, n)
 	case kind == config.KindConfigMap && config.IsLegacyDocument(n.Get("data", "config")):
@@ -153,7 +154,7 @@ func (c *converter) configMap(from origin, n *document.Node) {
 // configurationText converts a string that holds the old format.
 func (c *converter) configurationText(from origin, value *document.Node) {
 	from = from.inside(value)
-	nodes, faults := document.Read([]byte(value.String()))
+	nodes, faults := document.Parse(value.String())
 	c.faults(from, faults)
 	for _, inner := range nodes {
 		c.configuration(from, inner)

@@ -3,12 +3,13 @@ package gitops
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fairlead-lb/fairlead/internal/cli/shell"
 )
 
-// Cause says why something cannot be checked as it is written.
+// Cause says why something cannot be checked whole.
 type Cause string
 
 // The causes.
@@ -77,21 +78,12 @@ func (t tally) add(cause Cause, file string, line int, path string) {
 func (t tally) summary() []Unchecked {
 	var all []Unchecked
 	for _, cause := range slices.Sorted(maps.Keys(t)) {
-		command := fmt.Sprintf(wording[cause].command, shellWord(t[cause].firstPath))
+		path := t[cause].firstPath
+		if strings.HasPrefix(path, "-") {
+			path = "./" + path // It would be taken for an option.
+		}
+		command := fmt.Sprintf(wording[cause].command, shell.Word(path))
 		all = append(all, Unchecked{cause, len(t[cause].places), command})
 	}
 	return all
-}
-
-var safeInShell = regexp.MustCompile(`^[\w./-]+$`)
-
-// shellWord makes a path one argument of a command that the user may paste.
-func shellWord(path string) string {
-	if strings.HasPrefix(path, "-") {
-		path = "./" + path
-	}
-	if safeInShell.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

@@ -1,6 +1,6 @@
-// Package gitops checks a whole repository of manifests. It works out which files are applied together, and sets aside
-// what only Helm, kustomize, Flux or SOPS can complete, so that none of that is reported as a mistake. It renders
-// nothing, and is pure.
+// Package gitops checks a whole repository of manifests. It works out which files are applied together, and checks each
+// object as it is written. The values that Helm, kustomize, Flux or SOPS has yet to write are said to be unchecked, and
+// are not reported as mistakes. It renders nothing, and is pure.
 package gitops
 
 import (
@@ -34,10 +34,24 @@ type Pool struct {
 type group struct {
 	directory string
 	sources   []config.Source
-	// checked are the objects in sources, and unchecked those that were set aside.
+	// kustomized is nil for files that no kustomization includes.
+	kustomized *overlay
+	// documents are those of sources, by file.
+	documents map[string][]*document.Node
+	// checked are the objects that are checked whole, and unchecked the others.
 	checked, unchecked []config.Ref
+	unfinished         map[objectIn]*unfinished
+	// patchedPools are the names of the pools whose addresses a patch writes.
+	patchedPools map[string]bool
 	// incomplete is true if the group includes local files that were not given.
 	incomplete bool
+}
+
+func newGroup(directory string) *group {
+	return &group{
+		directory: directory, documents: map[string][]*document.Node{}, unfinished: map[objectIn]*unfinished{},
+		patchedPools: map[string]bool{},
+	}
 }
 
 // Check checks each of the configurations in some files, with the rules of config.Check.
@@ -45,19 +59,25 @@ func Check(namespace string, files []config.File) Report {
 	repo := readRepository(files)
 	groups := repo.groups()
 
-	var report Report
+	report := Report{Problems: repo.problems, Unchecked: repo.unchecked.summary()}
 	reported := map[config.Problem]bool{}
 	directories := map[string]bool{}
 	for _, g := range groups {
 		checked := config.CheckSources(namespace, g.sources)
 		report.Objects += checked.Objects
 		for _, pool := range checked.Config.Pools {
-			report.Pools, directories[g.directory] = append(report.Pools, Pool{pool, g.directory}), true
+			if !g.patchedPools[pool.Name] {
+				report.Pools, directories[g.directory] = append(report.Pools, Pool{pool, g.directory}), true
+			}
 		}
 		elsewhere := kindsElsewhere(g, groups)
-		for _, p := range checked.Problems {
+		problems := slices.DeleteFunc(checked.Problems, func(p config.Problem) bool {
+			return mayBeMetElsewhere(p, elsewhere) || g.unfinishedAt(p).mayMend(p) ||
+				lacksNamespace(p) && (g.kustomized != nil || repo.deploys)
+		})
+		for _, p := range append(problems, g.mistakesInPatches(namespace)...) {
 			// A base that several overlays include has its problems once.
-			if !reported[p] && !mayBeMetElsewhere(p, elsewhere) && !repo.getsNamespace(p, namespace) {
+			if !reported[p] {
 				report.Problems, reported[p] = append(report.Problems, p), true
 			}
 		}
@@ -68,8 +88,22 @@ func Check(namespace string, files []config.File) Report {
 		}
 	}
 	slices.SortStableFunc(report.Problems, config.ByPlace)
-	report.Unchecked = repo.unchecked.summary()
+	if report.Objects+len(report.Unchecked) == 0 && !config.Failed(report.Problems) {
+		report.Problems = append(report.Problems, config.Problem{Severity: config.Error, Why: reason.Why{
+			Reason: config.NoEffect, Detail: "there is nothing to check",
+			Fix: "give files with pools, advertisements, peers or LoadBalancer Services",
+		}})
+	}
 	return report
+}
+
+func (g *group) mistakesInPatches(namespace string) (problems []config.Problem) {
+	if g.kustomized != nil {
+		for _, f := range g.kustomized.fragments {
+			problems = append(problems, f.mistakes(namespace, g.kustomized.patches)...)
+		}
+	}
+	return problems
 }
 
 // kindsElsewhere returns the kinds of object that a group's cluster may have besides those checked in the group. Two
@@ -120,43 +154,60 @@ func mayBeMetElsewhere(p config.Problem, elsewhere map[config.Kind]bool) bool {
 		slices.ContainsFunc(metBy[lack{p.Object.Kind, p.Why.Reason}], func(k config.Kind) bool { return elsewhere[k] })
 }
 
-// getsNamespace reports whether a problem is only the lack of a namespace that Flux or Argo CD may fill in.
-func (r *repository) getsNamespace(p config.Problem, namespace string) bool {
-	return p.Why.Reason == config.OtherNamespace && p.Object.Namespace == "" && r.targetNamespaces[namespace]
+// lacksNamespace reports whether a problem is only the lack of a namespace, which whatever applies the object can set.
+func lacksNamespace(p config.Problem) bool {
+	return p.Why.Reason == config.OtherNamespace && p.Object.Namespace == ""
 }
 
-// add puts a file's documents into the group, less those that another tool has yet to complete.
+// add puts a file's documents into the group, less those that cannot be read until another tool has completed them.
 func (r *repository) add(g *group, f *file, applied *overlay) {
-	source := config.Source{Name: f.Name, Faults: f.Faults}
-	if cause := r.whyUnreadable(f); cause != "" {
-		r.unchecked.add(cause, f.Name, 0, f.Name)
-		g.incomplete, source.Faults = true, nil
+	source := config.Source{Name: f.Name}
+	for _, fault := range f.Faults {
+		if cause := r.whyUnreadable(f, fault); cause != "" {
+			r.unchecked.add(cause, f.Name, 0, f.Name)
+			g.incomplete = true
+		} else {
+			source.Faults = append(source.Faults, fault)
+		}
 	}
 	for _, n := range f.Documents {
 		n = withNamespace(n, applied.namespaces[f])
-		ref := config.RefOf(n)
-		switch cause := r.whyUnchecked(f, n, applied); {
+		switch ref := config.RefOf(n); {
 		case !r.concernsUs(n):
 			if f.InDirectory && !config.IsObject(n) && !f.hasOurs {
 				continue
 			}
-		case cause == Patched:
-			r.unchecked.add(cause, f.Name, n.Line, cmp.Or(applied.directory, f.directory))
-			g.unchecked = append(g.unchecked, ref)
-			continue
-		case cause != "":
-			r.unchecked.add(cause, f.Name, n.Line, f.Name)
+		case n.Get("sops", "mac") != nil:
+			r.unchecked.add(Encrypted, f.Name, n.Line, f.Name)
 			g.unchecked = append(g.unchecked, ref)
 			continue
 		default:
-			g.checked = append(g.checked, ref)
+			r.addObject(g, f, n, applied)
 		}
 		source.Documents = append(source.Documents, n)
 	}
 	// An empty file that the user named is worth a warning. One that only looks empty now is not.
 	wasEmpty := len(f.Documents)+len(f.Faults) == 0 && !f.InDirectory
 	if len(source.Documents)+len(source.Faults) > 0 || wasEmpty {
-		g.sources = append(g.sources, source)
+		g.sources, g.documents[f.Name] = append(g.sources, source), source.Documents
+	}
+}
+
+// addObject notes whether an object can be checked whole.
+func (r *repository) addObject(g *group, f *file, n *document.Node, applied *overlay) {
+	ref, u := config.RefOf(n), r.whatIsLeft(f, n, applied)
+	if u == nil {
+		g.checked = append(g.checked, ref)
+		return
+	}
+	toRender := f.Name
+	if u.cause == Patched {
+		toRender = cmp.Or(applied.directory, f.directory)
+	}
+	r.unchecked.add(u.cause, f.Name, n.Line, toRender)
+	g.unchecked, g.unfinished[objectIn{f.Name, ref}] = append(g.unchecked, ref), u
+	if ref.Kind == config.KindPool && u.isPatchedIn("addresses") {
+		g.patchedPools[ref.Name] = true
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fairlead-lb/fairlead/internal/cli/gitops"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/config/gitops"
 )
 
 // tree is the files below a directory, by name.
@@ -58,17 +58,16 @@ var (
 
 func TestEveryWayToPatchABase(t *testing.T) {
 	fragment := object("IPAddressPool", "lan", "addresses: [10.0.0.1]")
-	const replacement = "source: {kind: ConfigMap}\ntargets: [{select: {kind: IPAddressPool}}]"
+	const replacement = "source: {}\ntargets: [{select: {kind: IPAddressPool}, fieldPaths: [spec.addresses]}]"
 	for patches, file := range map[string]string{
-		"patches: [{path: p.yaml}]":                          fragment,
-		"patchesStrategicMerge: [p.yaml]":                    fragment,
-		fmt.Sprintf("patchesStrategicMerge: [%q]", fragment): "",
-		fmt.Sprintf("patches: [{patch: %q}]", fragment):      "",
-		"patches: [{path: p.yaml, target: {kind: IPAddressPool}}]": object("IPAddressPool", "any",
-			"autoAssign: no"),
+		"patches: [{path: p.yaml}]":                                    fragment,
+		"patchesStrategicMerge: [p.yaml]":                              fragment,
+		fmt.Sprintf("patchesStrategicMerge: [%q]", fragment):           "",
+		fmt.Sprintf("patches: [{patch: %q}]", fragment):                "",
+		"patches: [{path: p.yaml, target: {kind: IPAddressPool}}]":     pool("any", "10.0.0.1"),
 		"patchesJson6902: [{path: p.yaml, target: {name: 'l[a-z]n'}}]": "- {op: add, path: /spec/addresses}",
 		"replacements: [{path: p.yaml}]":                               replacement,
-		"transformers: [p.yaml]":                                       "kind: PatchTransformer\ntarget: {name: lan}",
+		"transformers: [p.yaml]":                                       "target: {name: lan}\npatch: addresses",
 	} {
 		got := check(tree{
 			"base/kustomization.yaml": "resources: [all.yaml]",
@@ -101,6 +100,48 @@ var repositories = map[string]struct {
 	"two clusters without kustomize": {tree{
 		"east/pool.yaml": lan, "west/pool.yaml": pool("lan", "10.0.1.1"), "common/wire.yaml": wire,
 	}, "pool lan east\npool lan west"},
+	"a patch leaves the rest of its object to be checked": {tree{
+		"base/kustomization.yaml": "resources: [all.yaml]",
+		"base/all.yaml":           pool("lan", "10.0.0.9-1") + wire,
+		"prod/kustomization.yaml": "resources: [../base]\npatches: [{path: p.yaml}]",
+		"prod/p.yaml":             object("IPAddressPool", "lan", "autoAssign: false"),
+	}, "error base/all.yaml InvalidAddress\n" + patchedInProd},
+	"a mistake in a patch": {tree{
+		"prod/kustomization.yaml": fmt.Sprintf("resources: [all.yaml]\npatches: [{path: p.yaml}, {patch: %q}]",
+			object("IPAddressPool", "lan", "autoasign: false")),
+		"prod/all.yaml": lan + wire, "prod/p.yaml": pool("lan", "10.0.0.9-1"),
+	}, "error prod/kustomization.yaml UnknownField\nerror prod/p.yaml InvalidAddress\n" + patchedInProd},
+	"patches that select other objects": {tree{
+		"kustomization.yaml": "resources: [all.yaml]\npatches:\n- {patch: addresses, target: {labelSelector: a=b}}\n" +
+			"- {patch: addresses, target: {annotationSelector: a}}\n- {patch: addresses, target: {group: apps}}",
+		"all.yaml": pool("lan", "10.0.0.9-1"),
+	}, "error all.yaml InvalidAddress"},
+	"a patch that selects by a label of the pool": {tree{
+		"prod/kustomization.yaml": "resources: [all.yaml]\npatches: [{patch: addresses, target: {labelSelector: a=b}}]",
+		"prod/all.yaml":           strings.Replace(pool("lan", "REPLACE_ME"), "{", "{labels: {a: b}, ", 1),
+	}, patchedInProd},
+	"a mistake beside a variable": {tree{
+		"flux.yaml": flux + "postBuild: {}", "a.yaml": pool("lan", "${RANGE}\n  - 10.0.0.9-1") + wire,
+	}, "error a.yaml InvalidAddress\n1 object with a Flux variable; export the variables and render it first: " +
+		"flux envsubst < a.yaml | fairlead validate -"},
+	"a variable in a ConfigMap's documents": {tree{
+		"flux.yaml": flux + "postBuild: {}",
+		"a.yaml": fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\n"+
+			"metadata: {name: a, labels: {fairlead.io/config: 'true'}}\ndata: {a: %q}", pool("lan", "${RANGE}")),
+	}, "1 object with a Flux variable; export the variables and render it first: " +
+		"flux envsubst < a.yaml | fairlead validate -"},
+	"braces that are no template": {tree{
+		"a.yaml": "# {{ a }}\n" + lan + "   x: y: z\n", "b.yaml": wire + "  a: '{{ b }}'\n   x: y: z\n",
+		"c.yaml": "{{ if a }}\nkind: Other\n" + peer + "   x: y: z\n",
+	}, "error a.yaml Unreadable\nerror b.yaml Unreadable\nerror c.yaml Unreadable\n" +
+		"1 template; render it first, with your own tool: RENDER c.yaml | fairlead validate -"},
+	"nothing of ours": {tree{"a.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {name: a}"}, "error  NoEffect"},
+	"the old format in values": {tree{
+		"values.yaml": "configInline: {address-pools: []}", "new.yaml": "configInline: {}",
+		"lb/Chart.yaml": "name: lb", "lb/values.yaml": "metallb: {configInline: {address-pools: []}}",
+	}, "error lb/values.yaml LegacyFormat\nerror values.yaml LegacyFormat\n" +
+		"1 Helm chart; render it first: helm template lb | fairlead validate -"},
+	"nothing gives the namespace": {tree{"a.yaml": bare(lan) + wire}, "pool lan\nwarning a.yaml OtherNamespace"},
 	"a repeat within one directory is a mistake": {tree{
 		"a.yaml": lan + wire, "b.yaml": pool("lan", "10.0.1.1"),
 	}, "pool lan\nerror b.yaml Duplicate"},

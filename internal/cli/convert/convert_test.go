@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fairlead-lb/fairlead/internal/cli/convert"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/config/convert"
 )
 
 func contents(tb testing.TB, path string) string {
@@ -47,7 +47,7 @@ func TestTheOldSamples(t *testing.T) {
 		"legacy-configmap-bgp": "attic [10.77.0.208-10.77.0.223] auto=true l2=0 bgp=1;" +
 			"64601 to 64600 at 10.77.0.1 for 2m0s;",
 	} {
-		out, problems := run("", contents(t, "../testdata/configs/"+name+".yaml"))
+		out, problems := run("", contents(t, "../../config/testdata/configs/"+name+".yaml"))
 		report := load(config.DefaultNamespace, out)
 		got := ""
 		for _, p := range report.Config.Pools {
