@@ -157,10 +157,11 @@ func (s snapshot) checkServices() (err error) {
 			return s.eligibleFor(addr) == nil
 		})
 		served := announced && s.eligible(service) != nil
+		unasked := func(addr netip.Addr) bool { return !slices.Contains(wanted(service), addr) }
 		var wrong string
 		switch {
-		case slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !slices.Contains(wanted(service), addr) }):
-			wrong = "holds what it does not ask for"
+		case slices.ContainsFunc(addrs, unasked) && s.servable(service):
+			wrong = "holds what it does not ask for, and could have what it does"
 		case service.Spec.Type != corev1.ServiceTypeLoadBalancer:
 			if ready != nil {
 				wrong = "is no LoadBalancer, but has our condition"

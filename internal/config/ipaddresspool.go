@@ -125,9 +125,7 @@ func (s *poolSet) warnOfOverlaps() {
 		switch {
 		case !furthest.span.Contains(c.span.From()):
 		case furthest.pool == c.pool:
-			s.byName[c.pool.Name].warn(c.field(), Overlap,
-				fmt.Sprintf("%s overlaps %s in the same pool; each address counts once", spanText(c.span),
-					spanText(furthest.span)), "remove the repeat")
+			s.warnOfOverlap(c, furthest)
 		default:
 			s.warnOfOverlap(c, furthest)
 			s.warnOfOverlap(furthest, c)
@@ -139,6 +137,16 @@ func (s *poolSet) warnOfOverlaps() {
 }
 
 func (s *poolSet) warnOfOverlap(c, other poolEntry) {
+	// Finding the field takes a walk through the pool's entries, so it is done only for a warning that is kept.
+	pool := s.byName[c.pool.Name]
+	if pool.full(Warning) {
+		return
+	}
+	if c.pool == other.pool {
+		pool.warn(c.field(), Overlap, fmt.Sprintf("%s overlaps %s in the same pool; each address counts once",
+			spanText(c.span), spanText(other.span)), "remove the repeat")
+		return
+	}
 	order := RangeSize(c.span).Cmp(RangeSize(other.span))
 	owner, because := other.pool.Name, "whose entry is the narrower"
 	if order < 0 || order == 0 && c.pool.Name < owner {
@@ -147,7 +155,7 @@ func (s *poolSet) warnOfOverlap(c, other poolEntry) {
 	if order == 0 {
 		because = "the first by name"
 	}
-	s.byName[c.pool.Name].warn(c.field(), Overlap,
+	pool.warn(c.field(), Overlap,
 		fmt.Sprintf("%s overlaps %s of pool %q, and what they share belongs to %q, %s", spanText(c.span),
 			spanText(other.span), other.pool.Name, owner, because),
 		"unless you mean that, list each address in one pool")

@@ -99,7 +99,7 @@ func newLoader(namespace string, memory Memory) *loader {
 	return &loader{
 		namespace:  namespace,
 		memory:     memory,
-		next:       Memory{versions: map[objectKey]version{}},
+		next:       Memory{versions: map[objectKey]version{}, carried: memory.carried},
 		chosen:     map[objectKey]*object{},
 		unreadable: map[string]bool{},
 	}

@@ -18,6 +18,17 @@ type Memory struct {
 	pools, retired []*Pool
 	subnets        Subnets
 	leases         []v1alpha1.DHCPLease
+	// carried has the pools' addresses that nodes have or lately had, with the node.
+	carried map[netip.Addr]string
+}
+
+// Carried returns the pools' addresses that nodes have or lately had, with the node. The caller must not change it.
+func (m Memory) Carried() map[netip.Addr]string { return m.carried }
+
+// WithCarried replaces what Carried returns.
+func (m Memory) WithCarried(carried map[netip.Addr]string) Memory {
+	m.carried = carried
+	return m
 }
 
 type objectKey struct {
@@ -49,7 +60,7 @@ func (m Memory) entries() []poolEntry {
 // different parts of the history come to agree.
 func (m Memory) Merge(stored Memory) Memory {
 	merged := Memory{versions: map[objectKey]version{}, retired: retire(nil, append(stored.entries(), m.entries()...))}
-	merged.subnets, merged.leases = stored.subnets, stored.leases
+	merged.subnets, merged.leases, merged.carried = stored.subnets, stored.leases, stored.carried
 	maps.Copy(merged.versions, m.versions)
 	for key, f := range stored.versions {
 		if f.Signed && f.password == nil {

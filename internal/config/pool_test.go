@@ -103,3 +103,22 @@ func TestThousandsOfNestedEntries(t *testing.T) {
 	wantPools(t, after(restarted(t, result.Memory), cluster(t)).Config.Retired[:1],
 		"inner fd77::1387-fd77::1389 bgp:all")
 }
+
+// BenchmarkOverlappingEntries should show the same time for each entry at both sizes.
+func BenchmarkOverlappingEntries(b *testing.B) {
+	for _, count := range []int{6000, 60000} {
+		var entries []string
+		for i := range count {
+			entries = append(entries, fmt.Sprintf("fd77::%x-ffff", i))
+		}
+		document := pool("lan", entries...)
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				if report := check(document); report.Problems[0].Why.Reason != config.Overlap {
+					b.Fatal(report.Problems[0])
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/entry")
+		})
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,11 +46,12 @@ const (
 )
 
 type storedMemory struct {
-	Objects []version            `json:"objects,omitempty"`
-	Pools   []*Pool              `json:"pools,omitempty"`
-	Retired []*Pool              `json:"retired,omitempty"`
-	Subnets Subnets              `json:"subnets,omitempty"`
-	Leases  []v1alpha1.DHCPLease `json:"dhcpLeases,omitempty"`
+	Objects []version             `json:"objects,omitempty"`
+	Pools   []*Pool               `json:"pools,omitempty"`
+	Retired []*Pool               `json:"retired,omitempty"`
+	Subnets Subnets               `json:"subnets,omitempty"`
+	Leases  []v1alpha1.DHCPLease  `json:"dhcpLeases,omitempty"`
+	Carried map[netip.Addr]string `json:"nodeAddresses,omitempty"`
 }
 
 // Encode returns the data of a ConfigMap. Equal memories give equal data.
@@ -57,7 +59,7 @@ func (m Memory) Encode() (map[string]string, error) {
 	versions := slices.SortedFunc(maps.Values(m.versions), func(a, b version) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired, m.subnets, m.leases})
+	plain, err := json.Marshal(storedMemory{versions, m.pools, m.retired, m.subnets, m.leases, m.carried})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the saved copy of the valid configuration: %w", err)
 	}
@@ -94,7 +96,7 @@ func DecodeMemory(data map[string]string) (Memory, error) {
 		return Memory{}, fmt.Errorf("ConfigMap %s is damaged: %w", MemoryName, err)
 	}
 	m := Memory{versions: map[objectKey]version{}, pools: stored.Pools, retired: stored.Retired,
-		subnets: stored.Subnets, leases: stored.Leases}
+		subnets: stored.Subnets, leases: stored.Leases, carried: stored.Carried}
 	for _, f := range stored.Objects {
 		m.versions[objectKey{f.Kind, f.Name}] = f
 	}

@@ -93,7 +93,7 @@ func (c *controller) publishStatus(v config.Verdict, object mirror.ConfigObject)
 
 // storeMemory stores what lets broken and deleted pools outlast a restart, and reports whether that has changed.
 func (c *controller) storeMemory() bool {
-	data, err := c.settings.Remember(c.evaluator.Allocator().Held()).Encode()
+	data, err := c.settings.Remember(c.evaluator.Allocator().Held()).WithCarried(c.evaluator.Carried()).Encode()
 	stored := c.mirror.StoredMemory()
 	changed := !maps.Equal(data, stored)
 	if err == nil && changed && stored != nil {

@@ -251,9 +251,10 @@ func TestAPinIsAskedOfTheServer(t *testing.T) {
 	w.apply("web", config.AddressesAnnotation, "10.0.0.50")
 	w.apply("far", config.AddressesAnnotation, "10.9.9.9")
 	w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.50")
-	mac := macOf("id", Lease{Namespace: "default", Service: "web"}, 0).String()
-	if w.leased[mac].String() != "10.0.0.50" {
-		t.Errorf("web has another MAC now: %v", w.leased)
+	w.serverHas(2) // The other is what it offers to far.
+	w.apply("web", config.AddressesAnnotation, "10.9.9.8")
+	if w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.50!RequestIgnored"); len(w.released) > 1 {
+		t.Errorf("a request that the server refuses cost web its lease: %v", w.released)
 	}
 }
 

@@ -17,8 +17,8 @@ type claimIndex struct {
 	held    addrSet
 	// shared has the addresses held under each sharing key, and under each key with each port.
 	shared map[shareIndex]addrSet
-	// waiters counts the Services that wait for each address.
-	waiters map[netip.Addr]int
+	// waiters are the Services that wait for each address.
+	waiters map[netip.Addr]map[*serviceState]struct{}
 	// external has the Services that list each address in spec.externalIPs, oldest first.
 	external map[netip.Addr][]*serviceState
 	// deleted are the Services that exist only because of their finalizers.
@@ -33,7 +33,8 @@ type shareIndex struct {
 
 func newClaimIndex() claimIndex {
 	return claimIndex{
-		holders: map[netip.Addr][]*serviceState{}, shared: map[shareIndex]addrSet{}, waiters: map[netip.Addr]int{},
+		holders: map[netip.Addr][]*serviceState{}, shared: map[shareIndex]addrSet{},
+		waiters:  map[netip.Addr]map[*serviceState]struct{}{},
 		external: map[netip.Addr][]*serviceState{}, deleted: map[*serviceState]struct{}{},
 	}
 }
@@ -90,12 +91,15 @@ func (x *claimIndex) dropClaims(s *serviceState) {
 // setAwaited records the addresses that a Service waits for, and reports whether it has stopped waiting for any.
 func (x *claimIndex) setAwaited(s *serviceState, addrs []netip.Addr) bool {
 	for _, addr := range s.awaited {
-		if x.waiters[addr]--; x.waiters[addr] == 0 {
+		if delete(x.waiters[addr], s); len(x.waiters[addr]) == 0 {
 			delete(x.waiters, addr)
 		}
 	}
 	for _, addr := range addrs {
-		x.waiters[addr]++
+		if x.waiters[addr] == nil {
+			x.waiters[addr] = map[*serviceState]struct{}{}
+		}
+		x.waiters[addr][s] = struct{}{}
 	}
 	dropped := !subset(s.awaited, addrs)
 	s.awaited = addrs

@@ -22,11 +22,13 @@ type cluster struct {
 	stored  map[string]Service
 	// unwritten are the Services whose Assignment may differ from their status.
 	unwritten map[string]bool
-	clock     int
+	// clock counts writes, and time is what the Allocator is told.
+	clock int
+	time  time.Time
 }
 
 func newCluster(pools ...*config.Pool) *cluster {
-	c := &cluster{Allocator: New(), stored: map[string]Service{}, unwritten: map[string]bool{}}
+	c := &cluster{Allocator: New(), stored: map[string]Service{}, unwritten: map[string]bool{}, time: time.Unix(1e9, 0)}
 	c.setPools(pools...)
 	return c
 }
@@ -44,7 +46,7 @@ func (c *cluster) apply(services ...Service) {
 	for _, s := range services {
 		if old, exists := c.stored[s.Key.Name]; exists {
 			s.Key, s.UID, s.Created = old.Key, old.UID, old.Created
-			s.Addresses, s.Provisional, s.Pool = old.Addresses, old.Provisional, old.Pool
+			s.Addresses, s.Provisional, s.Joined, s.Pool = old.Addresses, old.Provisional, old.Joined, old.Pool
 		} else {
 			s.UID, s.Created = strconv.Itoa(c.clock), time.Unix(int64(c.clock), 0)
 		}
@@ -66,6 +68,7 @@ func (c *cluster) remove(name string) {
 }
 
 func (c *cluster) decide() {
+	c.Advance(c.time)
 	for _, key := range c.Decide() {
 		c.unwritten[key.Name] = true
 	}
@@ -76,14 +79,21 @@ func (c *cluster) write(name string) {
 	s, next := c.stored[name], c.of(name)
 	if !s.Unmanaged &&
 		(!slices.Equal(s.Addresses, next.Addresses) || !slices.Equal(s.Provisional, next.Provisional) ||
-			s.Pool != next.Pool) {
-		s.Addresses, s.Provisional, s.Pool = next.Addresses, next.Provisional, next.Pool
+			!maps.Equal(s.Joined, next.Joined) || s.Pool != next.Pool) {
+		s.Addresses, s.Provisional, s.Joined, s.Pool = next.Addresses, next.Provisional, next.Joined, next.Pool
 		c.store(s)
 	}
 }
 
-// converge decides and writes until nothing changes.
+// converge decides and writes until nothing changes, however long one waits.
 func (c *cluster) converge() {
+	for c.flush(); len(c.clashing) > 0; c.flush() {
+		c.time = c.time.Add(ClashGrace)
+	}
+}
+
+// flush decides and writes until nothing changes, in no time.
+func (c *cluster) flush() {
 	for c.decide(); len(c.unwritten) > 0; c.decide() {
 		for _, name := range slices.Sorted(maps.Keys(c.unwritten)) {
 			c.write(name)

@@ -35,8 +35,11 @@ func (a *Allocator) LeaseRequests() []v1alpha1.DHCPLease {
 			if slices.ContainsFunc(requests, func(l v1alpha1.DHCPLease) bool { return a.willJoin(p, s, l) }) {
 				continue
 			}
-			// A lease whose address is still in the status may have the MAC that this one is to have.
-			if slices.ContainsFunc(s.claims, a.isLeased) || len(p.leases)+added[p] >= p.LeaseLimit() {
+			// A lease whose address is about to leave the status may have the MAC that this one is to have.
+			released := func(addr netip.Addr) bool {
+				return a.isLeased(addr) && !slices.Contains(s.decided.Addresses, addr)
+			}
+			if slices.ContainsFunc(s.claims, released) || len(p.leases)+added[p] >= p.LeaseLimit() {
 				continue
 			}
 			added[p]++
@@ -61,7 +64,7 @@ func (a *Allocator) leasingPool(s *serviceState) *pool {
 		}
 		return nil
 	}
-	for _, p := range a.eligible(s, s.decided.Addresses) {
+	for _, p := range a.eligible(s, s.staying()) {
 		if free := a.find(p, view.IPv4, s); !pin.IsValid() && free.IsValid() && free != a.leaseFor(p, s).Address {
 			return nil
 		}
@@ -72,9 +75,9 @@ func (a *Allocator) leasingPool(s *serviceState) *pool {
 	return nil
 }
 
-// lacksIPv4 does not count what k3s's ServiceLB left, which goes as soon as there is another address.
+// lacksIPv4 does not count an outgoing address, or what k3s's ServiceLB left. Both go as soon as there is another.
 func (a *Allocator) lacksIPv4(s *serviceState) bool {
-	return slices.Contains(s.Spec.Families, view.IPv4) && !slices.ContainsFunc(s.decided.Addresses,
+	return slices.Contains(s.Spec.Families, view.IPv4) && !slices.ContainsFunc(s.staying(),
 		func(addr netip.Addr) bool { return addr.Is4() && !a.isLeftByServiceLB(s, addr) })
 }
 
@@ -106,7 +109,7 @@ func (a *Allocator) hasRoom(p *pool, s *serviceState) bool {
 // has left to the Services with which it shared the address is its own no longer.
 func (a *Allocator) leaseFor(p *pool, s *serviceState) v1alpha1.DHCPLease {
 	for _, lease := range p.leases {
-		if isFor(lease, s) && lease.Pin == pinOf(s) && a.sharingRefusal(s, lease.Address, everyHolder) == nil {
+		if isFor(lease, s) && lease.Pin == pinOf(s) && a.sharingRefusal(s, lease.Address) == nil {
 			return lease
 		}
 	}

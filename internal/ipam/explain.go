@@ -9,8 +9,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// PoolVerdict says what one pool is to a Service.
-type PoolVerdict struct {
+// PoolChoice says what one pool is to a Service.
+type PoolChoice struct {
 	// Pool is empty for a pool whose name cannot be read.
 	Pool string
 	// Used is true if the Service has an address from it.
@@ -21,7 +21,7 @@ type PoolVerdict struct {
 
 // Pools says why a Service has an address from each pool or not, in the order in which pools are tried. Those that are
 // not in force come last.
-func (a *Allocator) Pools(key view.Key) []PoolVerdict {
+func (a *Allocator) Pools(key view.Key) []PoolChoice {
 	s := a.services[key]
 	if s == nil || s.Unmanaged {
 		return nil
@@ -30,24 +30,26 @@ func (a *Allocator) Pools(key view.Key) []PoolVerdict {
 	for _, addr := range s.decided.Addresses {
 		used = append(used, a.poolOf(addr))
 	}
-	var verdicts []PoolVerdict
+	var choices []PoolChoice
 	for _, p := range a.pools {
-		v := PoolVerdict{Pool: p.Name, Used: slices.Contains(used, p)}
+		v := PoolChoice{Pool: p.Name, Used: slices.Contains(used, p)}
 		if v.Used {
 			v.Why.Detail = whyUsed(p, s)
 		} else {
 			v.Why = a.whyNotUsed(p, s)
 		}
-		verdicts = append(verdicts, v)
+		choices = append(choices, v)
 	}
 	for _, missing := range a.setting.Missing {
-		verdicts = append(verdicts, PoolVerdict{Pool: missing.Name, Why: missingPool(missing)})
+		choices = append(choices, PoolChoice{Pool: missing.Name, Why: missingPool(missing)})
 	}
-	return verdicts
+	return choices
 }
 
 func whyUsed(p *pool, s *serviceState) string {
 	switch {
+	case slices.ContainsFunc(s.outgoing, p.lists):
+		return "it holds the address that the Service keeps until its request can be met"
 	case slices.ContainsFunc(s.request.Addresses, p.lists):
 		return "it holds the address that the Service asks for"
 	case s.request.Pool == p.Name:
@@ -60,8 +62,11 @@ func whyUsed(p *pool, s *serviceState) string {
 
 func (a *Allocator) whyNotUsed(p *pool, s *serviceState) reason.Why {
 	for _, addr := range s.request.Addresses {
-		if a.poolOf(addr) == p && s.decided.Refusal != nil {
-			return *s.decided.Refusal
+		if a.poolOf(addr) != p {
+			continue
+		}
+		if _, _, refusal := a.acquire(s); refusal != nil {
+			return *refusal
 		}
 	}
 	switch wanted := s.request.Pool; {

@@ -1,51 +1,88 @@
 package ipam
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// fill completes a Service's Assignment with an address for each family that it lacks.
+// fill completes a Service's Assignment with an address for each family that it lacks, or whose address is outgoing.
 func (a *Allocator) fill(s *serviceState) {
 	a.renumber(s)
 	a.keepFamiliesTogether(s)
 	next := &s.decided
-	complete := len(lackingFamilies(s, next.Addresses)) == 0
 	added, awaited, refusal := a.acquire(s)
 	if a.setAwaited(s, awaited) {
 		a.retry = true
 	}
-
-	a.claim(s, added)
+	a.giveUp(s, added)
 	slices.SortFunc(added, netip.Addr.Compare)
+	for _, addr := range added {
+		a.take(s, addr)
+	}
 	next.Addresses = append(next.Addresses, added...)
-	next.Provisional = append(next.Provisional, added...)
 	if len(added) > 0 && len(next.Released) > 0 {
 		slices.SortFunc(next.Addresses, netip.Addr.Compare)
 	}
 	next.Pool = a.poolName(s)
+	maps.DeleteFunc(next.Joined, func(addr netip.Addr, _ time.Time) bool {
+		return !slices.Contains(next.Addresses, addr)
+	})
+	a.track(s, refusal)
+	if refusal != nil {
+		s.refuse(refusal)
+	}
+	for _, addr := range next.Addresses {
+		if c, clashes := s.clashes[addr]; clashes {
+			next.Warnings = append(next.Warnings, c.warning())
+		}
+	}
+	next.Warnings = append(next.Warnings, a.externalIPWarnings(s)...)
+}
 
+// track files a Service under what it waits for, and forgets what no longer bears on it.
+func (a *Allocator) track(s *serviceState, refusal *reason.Why) {
 	delete(a.waiting, s)
-	if refusal != nil || len(a.leftByServiceLB(s, next.Addresses)) > 0 {
+	if refusal != nil || len(a.leftByServiceLB(s, s.decided.Addresses)) > 0 {
 		a.waiting[s] = struct{}{}
 	}
-	if refusal == nil {
-		return
+	delete(a.blocked, s)
+	// A Service that needs more than what it awaits could come out of a swap with nothing.
+	if len(s.outgoing) > 0 && len(s.awaited) > 0 &&
+		(s.Spec.PreferDualStack || len(lackingFamilies(s, slices.Concat(s.staying(), s.awaited))) == 0) {
+		a.blocked[s] = struct{}{}
 	}
+	s.swapping = s.swapping && len(s.awaited) > 0
+	maps.DeleteFunc(s.replaced, func(successor netip.Addr, _ predecessor) bool {
+		return !slices.Contains(s.claims, successor)
+	})
+	a.forgetClashes(s)
+}
+
+// refuse puts into a Service's Assignment why it has not got all that it should have.
+func (s *serviceState) refuse(refusal *reason.Why) {
+	next := &s.decided
 	missing := reason.Why{Reason: FamilyMissing, Detail: "no second address: " + refusal.Detail, Fix: refusal.Fix}
+	kept := reason.Why{
+		Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix,
+	}
+	if len(s.outgoing) > 0 {
+		kept.Detail = fmt.Sprintf("keeping %s until the request for %s can be met: %s",
+			List(s.outgoing), s.requestText(), refusal.Detail)
+	}
 	switch {
 	case len(next.Addresses) == 0:
 		next.Refusal = refusal
 	case s.Spec.RequireDualStack && len(next.Addresses) == 1:
 		next.Incomplete = &missing
-	case refusal == s.request.Invalid || complete:
-		next.Warnings = append(next.Warnings, reason.Why{
-			Reason: RequestIgnored, Detail: "keeping " + List(next.Addresses) + ": " + refusal.Detail, Fix: refusal.Fix,
-		})
+	case refusal == s.request.Invalid || len(s.outgoing) > 0 || len(lackingFamilies(s, next.Addresses)) == 0:
+		next.Warnings = append(next.Warnings, kept)
 	default:
 		next.Warnings = append(next.Warnings, missing)
 	}
@@ -70,7 +107,7 @@ func (a *Allocator) acquire(s *serviceState) (added, awaited []netip.Addr, refus
 	if refusal != nil {
 		return nil, awaited, refusal
 	}
-	held := slices.Concat(s.decided.Addresses, granted)
+	held := slices.Concat(s.staying(), granted)
 	chosen, refusal := a.choose(s, held, lackingFamilies(s, held))
 	if refusal != nil && !s.Spec.PreferDualStack {
 		return nil, granted, refusal
@@ -84,16 +121,20 @@ func (a *Allocator) grant(s *serviceState) (granted, awaited []netip.Addr, refus
 	if why := familiesDiffer(s); why != nil {
 		return nil, nil, why
 	}
-	lacking := slices.DeleteFunc(slices.Clone(s.request.Addresses), func(addr netip.Addr) bool {
-		return slices.Contains(s.decided.Addresses, addr)
+	// An address that it holds is outgoing only beside a request for another pool, which poolRefusal then words.
+	lacking := slices.DeleteFunc(slices.Concat(s.request.Addresses, a.suspended(s)), func(addr netip.Addr) bool {
+		return slices.Contains(s.staying(), addr)
 	})
 	for _, addr := range lacking {
 		if why := a.poolRefusal(s, addr); why != nil {
 			return nil, nil, why
 		}
+		if a.inConflict(a.poolOf(addr), addr) && !a.inService(addr) && holds(s.outgoing, view.FamilyOf(addr)) {
+			return nil, nil, a.inUseByHost(addr)
+		}
 	}
 	for _, addr := range lacking {
-		if why := a.sharingRefusal(s, addr, everyHolder); why != nil {
+		if why := cmp.Or(a.sharingRefusal(s, addr), a.swapRefusal(s, addr)); why != nil {
 			return nil, lacking, why
 		}
 	}
@@ -123,19 +164,22 @@ func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 			Fix:    "ask for an address that does not end in .0 or .255",
 		}
 	}
-	if use, reserved := a.reservedFor(p, addr); reserved && !a.inService(addr) {
-		return reservedAddress(p, addr, use)
+	// A Service may join an address that is in service although a node has it too.
+	_, isClusterIP := a.pooledClusterIPs[addr]
+	if why := a.withheld(p, addr); why != nil && (isClusterIP || !a.inService(addr)) {
+		return why
 	}
 	return p.admissionRefusal(s)
 }
 
-// choose picks an address of each family that a Service lacks beside those held: one that it can share by its key, or
-// else a free one. It may return a refusal beside an address, if the Service can do with one family.
+// choose picks an address of each family that a Service lacks beside those held: one of its own externalIPs, or one
+// that it can share by its key, or else a free one. It may return a refusal beside an address, if the Service can do
+// with one family.
 func (a *Allocator) choose(s *serviceState, held []netip.Addr, lacking []view.Family) ([]netip.Addr, *reason.Why) {
 	var shared []netip.Addr
 	var rest []view.Family
 	for _, family := range lacking {
-		if addr := a.findShared(s, family); addr.IsValid() {
+		if addr := cmp.Or(a.findExternal(s, family), a.findShared(s, family)); addr.IsValid() {
 			shared = append(shared, addr)
 		} else {
 			rest = append(rest, family)

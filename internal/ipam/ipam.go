@@ -1,6 +1,9 @@
 // Package ipam decides which Service holds which address. It is pure: it is told what the Services' statuses say, and
 // answers with what they should say, and why. Status is the only record, so an Allocator made afresh from the same
 // Services gives each the address that it had.
+//
+// The incumbent wins. A Service gives an address up for a new request only as it gets the successor (exchange.go), and
+// of two that can no longer share one, it is the later that leaves (clash.go).
 package ipam
 
 import (
@@ -10,6 +13,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/placement"
@@ -38,6 +42,8 @@ type Assignment struct {
 	Addresses []netip.Addr
 	// Provisional are those of Addresses that have never been announced.
 	Provisional []netip.Addr
+	// Joined has those of Addresses that another Service held first, with the second in which this one joined it.
+	Joined map[netip.Addr]time.Time
 	// Pool names the pool of the addresses, or two with a comma between them.
 	Pool string
 	// Refusal says why there are no Addresses.
@@ -74,6 +80,8 @@ type Allocator struct {
 	byName  map[string]*pool
 	// conflicts are the addresses for which a host outside the cluster answers, with its MAC.
 	conflicts map[netip.Addr]view.MAC
+	clusterIPs
+	now time.Time
 
 	services map[view.Key]*serviceState
 	claimIndex
@@ -81,6 +89,11 @@ type Allocator struct {
 	// too if retry is set, which means that an address may have become available.
 	due, waiting map[*serviceState]struct{}
 	retry        bool
+	// unchecked are the addresses whose holders the next Decide compares, and clashing the Services that have a clash.
+	unchecked map[netip.Addr]struct{}
+	clashing  map[*serviceState]struct{}
+	// blocked are the Services that would exchange an address for one that others hold.
+	blocked map[*serviceState]struct{}
 }
 
 // serviceState is a Service, with what has been decided for it.
@@ -92,8 +105,9 @@ type serviceState struct {
 	decided        Assignment
 	// claims are the addresses that are or may come to be in its status. Nobody else gets them until they are not.
 	claims []netip.Addr
-	// sharingChecked is true if its present terms have been checked against the other holders of its addresses.
-	sharingChecked bool
+	// clashes has the addresses that it can no longer share with an earlier holder.
+	clashes map[netip.Addr]clash
+	exchange
 	// awaited are the addresses that it asks for, may have and is waiting for.
 	awaited []netip.Addr
 }
@@ -102,7 +116,9 @@ type serviceState struct {
 func New() *Allocator {
 	return &Allocator{
 		conflicts: map[netip.Addr]view.MAC{}, services: map[view.Key]*serviceState{}, claimIndex: newClaimIndex(),
-		due: map[*serviceState]struct{}{}, waiting: map[*serviceState]struct{}{},
+		due: map[*serviceState]struct{}{}, waiting: map[*serviceState]struct{}{}, clusterIPs: newClusterIPs(),
+		unchecked: map[netip.Addr]struct{}{}, clashing: map[*serviceState]struct{}{},
+		blocked: map[*serviceState]struct{}{},
 	}
 }
 
@@ -110,6 +126,7 @@ func New() *Allocator {
 func (a *Allocator) Configure(setting Setting) {
 	if setting.Config != a.setting.Config {
 		a.pools, a.byName = rankPools(setting.Config)
+		a.findPooledClusterIPs(setting.Config)
 	}
 	a.setting = setting
 	for _, s := range a.services {
@@ -142,12 +159,17 @@ func (a *Allocator) Observe(service Service) {
 		a.retry = true
 	}
 	service.Pool = a.recordedPool(s, service, request)
-	s.sharingChecked = s.sharingChecked && sameTerms && subset(service.Addresses, s.decided.Addresses) &&
-		!service.Unmanaged
+	if !sameTerms || !subset(service.Addresses, s.decided.Addresses) || service.Unmanaged != s.Unmanaged {
+		a.recheck(service.Addresses)
+	}
+	a.leave(s, service.Addresses)
+	s.swapping = s.swapping && slices.Equal(request.Addresses, s.asked.Addresses)
 	a.dropClaims(s)
 	a.unindex(s)
 	s.Service, s.asked, s.request, s.terms = service, request, request, terms
-	s.decided = Assignment{Addresses: service.Addresses, Provisional: service.Provisional, Pool: service.Pool}
+	s.decided = Assignment{
+		Addresses: service.Addresses, Provisional: service.Provisional, Joined: service.Joined, Pool: service.Pool,
+	}
 	a.claim(s, service.Addresses)
 	a.index(s)
 	a.due[s] = struct{}{}
@@ -178,23 +200,27 @@ func (a *Allocator) Forget(key view.Key) {
 		return
 	}
 	a.retry = a.retry || len(s.claims)+len(s.awaited)+len(s.Spec.ExternalIPs) > 0
+	a.leave(s, nil)
 	a.dropClaims(s)
 	a.setAwaited(s, nil)
 	a.unindex(s)
 	delete(a.services, key)
 	delete(a.due, s)
 	delete(a.waiting, s)
+	delete(a.clashing, s)
+	delete(a.blocked, s)
 }
 
 // Announced records that one of the addresses in a Service's status is provisional no longer.
 func (a *Allocator) Announced(key view.Key, addr netip.Addr) {
 	if s := a.services[key]; s != nil && slices.Contains(s.Addresses, addr) {
 		s.decided.Provisional = without(s.decided.Provisional, addr)
+		delete(s.replaced, addr)
 	}
 }
 
 // MarkConflict keeps an address for which another host answers from being chosen, and moves the Services that were
-// given it by choice, unless it has been announced.
+// given it by choice or can go back to another, unless it has been announced.
 func (a *Allocator) MarkConflict(addr netip.Addr, host view.MAC) {
 	a.conflicts[addr] = host
 	for _, s := range a.holders[addr] {
@@ -208,12 +234,25 @@ func (a *Allocator) ClearConflict(addr netip.Addr) {
 	a.retry = true
 }
 
+// Advance tells the time, and has the Services whose clashes have stood for long enough looked at again.
+func (a *Allocator) Advance(now time.Time) {
+	a.now = now
+	for s := range a.clashing {
+		for _, c := range s.clashes {
+			if !now.Before(c.until) {
+				a.due[s] = struct{}{}
+			}
+		}
+	}
+}
+
 // Decide assigns addresses to every Service that is due, and returns their keys in the order of deciding: first what is
 // held is kept, then requests for addresses are met, then the rest, each oldest first.
 func (a *Allocator) Decide() []view.Key {
 	var keys []view.Key
 	seen := map[*serviceState]bool{}
-	for len(a.due) > 0 || a.retry {
+	for len(a.due) > 0 || a.retry || len(a.unchecked) > 0 || len(keys) > 0 && a.startSwaps() {
+		a.findClashes()
 		if a.retry {
 			maps.Copy(a.due, a.waiting)
 		}

@@ -374,7 +374,7 @@ func TestEditsToAService(t *testing.T) {
 		want string
 	}{
 		"another address":           {[]option{pinned("10.0.0.3")}, "a=10.0.0.3"},
-		"an address it cannot have": {[]option{pinned("10.0.9.9")}, "a=AddressNotInPool"},
+		"an address it cannot have": {[]option{pinned("10.0.9.9")}, "a=10.0.0.1!RequestIgnored"},
 		"another pool":              {[]option{fromPool("z-both")}, "a=10.0.1.0"},
 		"its own pool":              {[]option{fromPool("lan")}, "a=10.0.0.1"},
 		"a malformed request":       {[]option{pinned("10.0.0.300")}, "a=10.0.0.1!RequestIgnored"},
@@ -412,10 +412,10 @@ func TestSharerThatTakesBackItsLeavingIsCheckedAgain(t *testing.T) {
 	c := newCluster(lan)
 	c.apply(newService("a", sharing("k", "TCP", 1)), newService("b", sharing("k", "TCP", 2)))
 	c.mustBe(t, "a=10.0.0.1 b=10.0.0.1")
-	c.apply(newService("a", pinned("10.0.9.9")))
+	c.apply(newService("b", pinned("10.0.0.3")))
 	c.decide()
-	c.apply(newService("a"))
-	c.mustBe(t, "a=10.0.0.2 b=10.0.0.1")
+	c.apply(newService("b"))
+	c.mustBe(t, "a=10.0.0.1 b=10.0.0.2")
 }
 
 func TestAConflictMovesOnlyWhatWasChosenAndNeverAnnounced(t *testing.T) {

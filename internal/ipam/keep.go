@@ -2,6 +2,7 @@ package ipam
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,22 +14,28 @@ import (
 
 // keep begins a Service's Assignment with those of its addresses that it may go on holding.
 func (a *Allocator) keep(s *serviceState) {
+	s.outgoing = nil
 	if s.Unmanaged {
-		s.decided = Assignment{}
+		s.decided, s.clashes = Assignment{}, nil
 		return
 	}
 	s.request = a.obeyed(s)
+	a.goBack(s)
 	was := s.decided
 	next := Assignment{
-		Pool: was.Pool, Released: slices.Clone(was.Released), Warnings: slices.Clone(s.request.Warnings),
-		Pinned: len(s.request.Addresses) > 0 || s.request.Invalid != nil, Requested: s.request.Addresses,
+		Pool: was.Pool, Joined: maps.Clone(was.Joined), Released: slices.Clone(was.Released),
+		Warnings: slices.Clone(s.request.Warnings),
+		Pinned:   len(s.request.Addresses) > 0 || s.request.Invalid != nil, Requested: s.request.Addresses,
 	}
 	for _, addr := range was.Addresses {
 		why := a.mustRelease(s, addr, next.Addresses)
-		if why == nil && a.follow(s, addr, &next) {
+		switch {
+		case why != nil:
+		case !fitsRequest(s, s.request.Addresses, addr) || a.asksForAnotherPool(s, addr):
+			s.outgoing = append(s.outgoing, addr)
+		case a.follow(s, addr, &next):
 			continue
-		}
-		if why == nil {
+		default:
 			if why = a.stranded(s, addr); why != nil && !a.renumbers(s, addr) {
 				next.Warnings, why = append(next.Warnings, *why), nil
 			}
@@ -44,44 +51,36 @@ func (a *Allocator) keep(s *serviceState) {
 			next.Provisional = append(next.Provisional, addr)
 		}
 	}
-	s.decided, s.sharingChecked = next, true
+	s.decided = next
 }
 
-// mustRelease returns why a Service cannot keep an address, or nil. No edit to a pool is ever the cause, unless the
-// address has never been announced.
+// mustRelease returns why a Service cannot keep an address even for want of another, or nil. No edit to a pool is ever
+// the cause, unless the address has never been announced.
 func (a *Allocator) mustRelease(s *serviceState, addr netip.Addr, kept []netip.Addr) *reason.Why {
 	if why := a.endedLease(addr); why != nil {
 		return why
 	}
-	family := view.FamilyOf(addr)
-	switch {
+	family, requested := view.FamilyOf(addr), slices.Contains(s.request.Addresses, addr)
+	preferred := func(other netip.Addr) bool {
+		return other.Is4() == addr.Is4() && slices.Contains(s.decided.Addresses, other)
+	}
+	switch c, clashes := s.clashes[addr]; {
 	case !slices.Contains(s.Spec.Families, family):
 		return because(WrongFamily, "%s is %s, and the Service has no %s cluster IP", addr, family, family)
-	case holds(kept, family):
+	case holds(kept, family), !requested && slices.ContainsFunc(s.request.Addresses, preferred):
 		return because(WrongFamily, "%s is the Service's second %s address", addr, family)
-	case !fitsRequest(s, s.request.Addresses, addr):
-		return because(NewRequest, "the Service asks for %s, not %s", List(s.request.Addresses), addr)
-	case a.asksForAnotherPool(s, addr):
-		return because(NewRequest, "the Service asks for pool %q, which does not hold %s", s.request.Pool, addr)
-	}
-	// Of two Services that cannot share the address, the one that was edited loses it, or else the younger.
-	if !s.sharingChecked {
-		checked := func(other *serviceState) bool {
-			return other.sharingChecked && slices.Contains(other.decided.Addresses, addr)
-		}
-		if why := a.sharingRefusal(s, addr, checked); why != nil {
-			return why
-		}
+	case clashes && (c.ports || !a.now.Before(c.until)):
+		return &c.why
 	}
 	p := a.poolOf(addr)
 	if p == nil || s.request.Invalid != nil || a.inService(addr) {
 		return nil
 	}
-	if use, reserved := a.reservedFor(p, addr); reserved {
-		return reservedAddress(p, addr, use)
+	if why := a.withheld(p, addr); why != nil {
+		return why
 	}
-	if a.inConflict(p, addr) && !slices.Contains(s.request.Addresses, addr) {
-		return because(AddressConflict, "%s is in use by another host, with MAC %s", addr, a.conflicts[addr])
+	if a.inConflict(p, addr) && !requested {
+		return a.inUseByHost(addr)
 	}
 	return nil
 }
@@ -121,11 +120,14 @@ func (a *Allocator) inService(addr netip.Addr) bool {
 // stranded returns a warning if a Service would not be given its address again, or nil.
 func (a *Allocator) stranded(s *serviceState, addr netip.Addr) *reason.Why {
 	var cause string
+	clusterIPOf, isClusterIP := a.pooledClusterIPs[addr]
 	switch p, wanted := a.poolOf(addr), a.byName[s.request.Pool]; {
 	case a.isLeftByServiceLB(s, addr):
 		cause = "it is " + a.setting.Reserved[addr].What + ", such as k3s's ServiceLB leaves"
 	case p == nil:
 		cause = "it is in no pool"
+	case isClusterIP && clusterIPOf != s.Key:
+		cause = a.withheld(p, addr).Detail
 	case p.avoids(addr):
 		cause = fmt.Sprintf("pool %q has avoidBuggyIPs", p.Name)
 	case p.admissionRefusal(s) != nil:
@@ -158,16 +160,17 @@ func (a *Allocator) renumbers(s *serviceState, addr netip.Addr) bool {
 }
 
 // poolName is the pool to record with a Service's addresses. It is the pool asked for as long as that request has been
-// met, and none for a stranded address, so that asking for any pool then counts as a new request.
+// met, and none for a stranded address, so that asking for any pool then counts as a new request. While a new request
+// waits, the record of the old one stays.
 func (a *Allocator) poolName(s *serviceState) string {
 	addrs, wanted := s.decided.Addresses, s.request.Pool
 	if len(addrs) == 0 {
 		return ""
 	}
-	if s.request.Invalid != nil {
+	if s.request.Invalid != nil || len(s.outgoing) > 0 && s.decided.Pool != "" {
 		return s.decided.Pool
 	}
-	if wanted != "" {
+	if wanted != "" && len(s.outgoing) == 0 {
 		if wanted == s.decided.Pool || a.byName[wanted] != nil {
 			return wanted
 		}

@@ -102,12 +102,6 @@ func (a *Allocator) poolOf(addr netip.Addr) *pool {
 	return nil
 }
 
-// reservedFor returns what else an address of a pool is needed for, if the pool may not give it out.
-func (a *Allocator) reservedFor(p *pool, addr netip.Addr) (string, bool) {
-	use, reserved := a.setting.Reserved[addr]
-	return use.What, reserved && (use.Node != "" || len(p.L2) > 0) && !p.ListsAlone(addr)
-}
-
 func (a *Allocator) inConflict(p *pool, addr netip.Addr) bool {
 	_, marked := a.conflicts[addr]
 	return marked && !p.SkipConflictCheck
@@ -126,9 +120,13 @@ func (a *Allocator) externalUser(p *pool, addr netip.Addr, except *serviceState)
 
 // mayChoose reports whether an address of a pool may go to a Service that does not ask for it, its holders aside.
 func (a *Allocator) mayChoose(p *pool, addr netip.Addr, s *serviceState) bool {
-	_, reserved := a.reservedFor(p, addr)
-	return !reserved && !p.avoids(addr) && !a.inConflict(p, addr) && a.waiters[addr] == 0 &&
+	return a.withheld(p, addr) == nil && !p.avoids(addr) && !a.inConflict(p, addr) && !a.awaitedByOther(addr, s) &&
 		a.externalUser(p, addr, s) == nil
+}
+
+func (a *Allocator) awaitedByOther(addr netip.Addr, s *serviceState) bool {
+	_, own := a.waiters[addr][s]
+	return len(a.waiters[addr]) > 1 || len(a.waiters[addr]) == 1 && !own
 }
 
 // find returns the first free address of a pool that a Service could be given by choice, or the zero Addr.
@@ -171,14 +169,14 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 			}
 		})
 	}
-	for _, addr := range a.Withheld(name) {
-		if view.FamilyOf(addr) == family && a.holders[addr] == nil {
+	for _, w := range a.Withheld(name) {
+		if view.FamilyOf(w.Address) == family && a.holders[w.Address] == nil {
 			withheld++
 		}
 	}
 	for addr := range a.external {
 		if view.FamilyOf(addr) == family && a.poolOf(addr) == p && a.holders[addr] == nil && !p.avoids(addr) {
-			if _, reserved := a.reservedFor(p, addr); !reserved && a.externalUser(p, addr, nil) != nil {
+			if a.withheld(p, addr) == nil && a.externalUser(p, addr, nil) != nil {
 				withheld++
 			}
 		}
@@ -192,18 +190,4 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 	}
 	usage.Available -= usage.Assigned + withheld
 	return usage
-}
-
-// Withheld returns, in order, the addresses of a pool that it does not give out because a node or its link needs them.
-func (a *Allocator) Withheld(name string) []netip.Addr {
-	var addrs []netip.Addr
-	for addr := range a.setting.Reserved {
-		if p := a.poolOf(addr); p != nil && p.Name == name && !p.avoids(addr) {
-			if _, reserved := a.reservedFor(p, addr); reserved {
-				addrs = append(addrs, addr)
-			}
-		}
-	}
-	slices.SortFunc(addrs, netip.Addr.Compare)
-	return addrs
 }

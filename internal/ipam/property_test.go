@@ -81,8 +81,8 @@ func (c *cluster) change(t *rapid.T) string {
 func mayShare(a, b Service) bool {
 	key := a.Spec.Annotations[config.SharingAnnotation]
 	return key != "" && key == b.Spec.Annotations[config.SharingAnnotation] && a.Spec.Ports[0] != b.Spec.Ports[0] &&
-		a.Local == b.Local &&
-		(!a.Local || a.Key.Namespace == b.Key.Namespace || maps.Equal(a.Spec.Selector, b.Spec.Selector))
+		(a.Key.Namespace == b.Key.Namespace ||
+			a.Local == b.Local && (!a.Local || maps.Equal(a.Spec.Selector, b.Spec.Selector)))
 }
 
 func (c *cluster) mustShareRightly(t *rapid.T, name string, addr netip.Addr) {
@@ -108,7 +108,9 @@ func TestNoAddressIsEverHeldTwiceUnlessShareable(t *testing.T) {
 				if before, exists := c.stored[name]; exists {
 					c.write(name)
 					for _, addr := range c.stored[name].Addresses {
-						edited := func(key view.Key) bool { return !slices.Contains(c.of(key.Name).Addresses, addr) }
+						edited := func(key view.Key) bool {
+							return !slices.Contains(c.of(key.Name).Addresses, addr) || len(c.services[key].clashes) > 0
+						}
 						if !slices.Contains(before.Addresses, addr) &&
 							!slices.ContainsFunc(c.storedHolders(addr), edited) {
 							c.mustShareRightly(t, name, addr)
@@ -139,19 +141,96 @@ func (c *cluster) storedHolders(addr netip.Addr) []view.Key {
 	return keys
 }
 
-func TestNothingDoneToOneServiceOrAPoolChangesAnothersAddress(t *testing.T) {
+// holderOrder follows, apart from the code under test, in which order Services came to hold each address.
+type holderOrder map[netip.Addr][]string
+
+func (o holderOrder) update(c *cluster) {
+	for addr, names := range o {
+		o[addr] = slices.DeleteFunc(names, func(name string) bool {
+			return !slices.Contains(c.stored[name].Addresses, addr)
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.stored)) {
+		for _, addr := range c.stored[name].Addresses {
+			if !slices.Contains(o[addr], name) {
+				o[addr] = append(o[addr], name)
+			}
+		}
+	}
+}
+
+// asksForOther reports whether a Service's own request could be what took an address from it.
+func asksForOther(s Service, addr netip.Addr) bool {
+	request := config.ParseRequest(s.Spec.Annotations, "")
+	return request.Pool != "" || len(request.Addresses) > 0 && !slices.Contains(request.Addresses, addr)
+}
+
+func TestTheIncumbentWins(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := newCluster(drawPools(t)...)
-		for range 30 {
+		c, order := newCluster(drawPools(t)...), holderOrder{}
+		for range 40 {
 			before := maps.Clone(c.stored)
 			changed := c.change(t)
+			edited := maps.Clone(c.stored)
+			if rapid.Bool().Draw(t, "restart") {
+				c.restart()
+			}
 			c.converge()
-			for name, was := range before {
-				// Its own request for a pool that did not exist yet is met when the pool appears.
-				asking := was.Spec.Annotations[config.PoolAnnotation] != "" && was.Pool == ""
-				if name != changed && !asking && !subset(was.Addresses, c.stored[name].Addresses) {
-					t.Fatalf("%s had %v, and after a change to %q: %s", name, was.Addresses, changed, c)
+			for name, now := range c.stored {
+				for _, addr := range before[name].Addresses {
+					family := view.FamilyOf(addr)
+					// Services that joined in one step may be in either order.
+					joinedLater := !before[name].Joined[addr].IsZero() &&
+						slices.ContainsFunc(order[addr], func(other string) bool {
+							return other != name && !mayShare(edited[name], edited[other])
+						})
+					exchanged := asksForOther(now, addr) && holds(now.Addresses, family)
+					if !slices.Contains(now.Addresses, addr) && slices.Contains(now.Spec.Families, family) &&
+						!joinedLater && !exchanged {
+						t.Fatalf("%s had %s, and after a change to %q: %s", name, addr, changed, c)
+					}
 				}
+				for _, addr := range now.Addresses {
+					_, marked := now.Joined[addr]
+					stayed := slices.ContainsFunc(order[addr], func(other string) bool {
+						return slices.Contains(c.stored[other].Addresses, addr)
+					})
+					if stayed && !slices.Contains(order[addr], name) && !marked {
+						t.Fatalf("%s joined %s, and its status does not say so: %s", name, addr, c)
+					}
+				}
+			}
+			order.update(c)
+		}
+	})
+}
+
+func TestAnyReshuffleOfPinsEndsAsAsked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := newCluster(wide)
+		pin := func(n int) option { return pinned(fmt.Sprint("10.0.0.", n+1)) }
+		for i, name := range serviceNames {
+			c.apply(newService(name, pin(i)))
+		}
+		// It is older than none of them, but waits for longer.
+		c.apply(newService("waiter", pin(0)))
+		c.announce()
+		targets := rapid.Permutation([]int{0, 1, 2, 3, 4, 5}).Draw(t, "targets")
+		for _, i := range rapid.Permutation([]int{0, 1, 2, 3, 4, 5}).Draw(t, "order") {
+			c.apply(newService(serviceNames[i], pin(targets[i])))
+			c.decide()
+			for _, name := range rapid.SliceOfN(rapid.SampledFrom(serviceNames), 0, 3).Draw(t, "written") {
+				c.write(name)
+				for _, addr := range c.stored[name].Addresses {
+					c.mustShareRightly(t, name, addr)
+				}
+				c.decide()
+			}
+		}
+		c.converge()
+		for i, name := range serviceNames {
+			if got, want := List(c.stored[name].Addresses), fmt.Sprint("10.0.0.", targets[i]+1); got != want {
+				t.Fatalf("%s asks for %s: %s", name, want, c)
 			}
 		}
 	})
@@ -165,7 +244,7 @@ func TestARestartChangesNothing(t *testing.T) {
 		for range 30 {
 			c.change(t)
 			c.converge()
-			restarted := &cluster{setting: c.setting, stored: maps.Clone(c.stored), clock: c.clock}
+			restarted := &cluster{setting: c.setting, stored: maps.Clone(c.stored), clock: c.clock, time: c.time}
 			restarted.restart()
 			if restarted.converge(); restarted.clock != c.clock {
 				t.Fatalf("before: %s\nafter:  %s", c, restarted)

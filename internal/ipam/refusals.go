@@ -11,7 +11,6 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/config/document"
-	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -37,11 +36,12 @@ const (
 
 // The reasons of warnings, and those for which an address is only ever released.
 const (
-	Stranded        reason.Reason = "Stranded"
-	RequestIgnored  reason.Reason = "RequestIgnored"
-	FamilyMissing   reason.Reason = "FamilyMissing"
-	NewRequest      reason.Reason = "NewRequest"
-	AddressConflict reason.Reason = "AddressConflict"
+	Stranded          reason.Reason = "Stranded"
+	RequestIgnored    reason.Reason = "RequestIgnored"
+	FamilyMissing     reason.Reason = "FamilyMissing"
+	NewRequest        reason.Reason = "NewRequest"
+	AddressConflict   reason.Reason = "AddressConflict"
+	ExternalIPNotHeld reason.Reason = "ExternalIPNotHeld"
 )
 
 // maxCauses is how many pools or hosts one message names.
@@ -170,17 +170,17 @@ func (a *Allocator) unusable(p *pool, family view.Family) (text string, conflict
 	for _, span := range p.spans[family] {
 		addr := a.held.nextAbsent(span.From())
 		for ; span.Contains(addr) && len(parts) < maxCauses; addr = a.held.nextAbsent(addr.Next()) {
-			switch use, reserved := a.reservedFor(p, addr); {
+			switch withheld := a.withheld(p, addr); {
 			case p.avoids(addr):
-			case reserved:
-				parts = append(parts, fmt.Sprintf("%s is %s", addr, use))
+			case withheld != nil:
+				parts = append(parts, withheld.Detail)
 			case a.inConflict(p, addr):
 				parts = append(parts, fmt.Sprintf("%s is in use by the host with MAC %s", addr, a.conflicts[addr]))
 				conflicts = true
 			case a.externalUser(p, addr, nil) != nil:
 				user := a.externalUser(p, addr, nil)
 				parts = append(parts, fmt.Sprintf("%s is in the externalIPs of Service %s", addr, user.Key))
-			case a.waiters[addr] > 0:
+			case len(a.waiters[addr]) > 0:
 				parts = append(parts, fmt.Sprintf("%s is kept for a Service that asks for it", addr))
 			}
 		}
@@ -253,14 +253,6 @@ func (a *Allocator) addressInNoPool(addr netip.Addr) *reason.Why {
 		why.Fix += ". Besides, " + missing[0].Message()
 	}
 	return why
-}
-
-func reservedAddress(p *pool, addr netip.Addr, use string) *reason.Why {
-	return &reason.Why{
-		Reason: placement.ReservedAddress,
-		Detail: fmt.Sprintf("%s is %s", addr, use),
-		Fix:    fmt.Sprintf("ask for another address, or list it alone in pool %q if you mean it", p.Name),
-	}
 }
 
 func familiesDiffer(s *serviceState) *reason.Why {

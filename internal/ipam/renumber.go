@@ -29,7 +29,7 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 	var stranded, kept []netip.Addr
 	var families []view.Family
 	for _, addr := range s.decided.Addresses {
-		if slices.Contains(asked, addr) && a.stranded(s, addr) != nil {
+		if slices.Contains(asked, addr) && !slices.Contains(s.outgoing, addr) && a.stranded(s, addr) != nil {
 			stranded, families = append(stranded, addr), append(families, view.FamilyOf(addr))
 		} else {
 			kept = append(kept, addr)
@@ -38,6 +38,9 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 	switch {
 	case len(s.decided.Addresses) == 0:
 		return nil, fmt.Errorf("%s has no address to move from; fairlead explain %[1]s says why", s.Key)
+	case len(stranded) == 0 && len(s.outgoing) > 0:
+		return nil, fmt.Errorf("%s moves by itself once its request for %s can be met; fairlead explain %[1]s says "+
+			"what that takes", s.Key, s.requestText())
 	case len(stranded) == 0:
 		return nil, fmt.Errorf("%s is not stranded: its pool allows %s; to move it all the same, "+
 			"ask for an address with %s", s.Key, List(s.decided.Addresses), config.AddressesAnnotation)
@@ -69,9 +72,9 @@ func (a *Allocator) renumber(s *serviceState) {
 	next := &s.decided
 	for _, move := range moves {
 		warning := *a.stranded(s, move.From)
-		a.claim(s, []netip.Addr{move.To})
+		a.take(s, move.To)
 		next.Addresses[slices.Index(next.Addresses, move.From)] = move.To
-		next.Provisional = append(without(next.Provisional, move.From), move.To)
+		next.Provisional = without(next.Provisional, move.From)
 		next.Warnings = slices.DeleteFunc(next.Warnings, func(why reason.Why) bool { return why == warning })
 		released := reason.Why{Reason: Stranded, Detail: warning.Detail}
 		if slices.Contains(s.Renumber, move.From) {
@@ -87,7 +90,7 @@ func (a *Allocator) keepFamiliesTogether(s *serviceState) {
 	next := &s.decided
 	lostOne := len(next.Addresses) == 1 && len(s.Spec.Families) == 2 &&
 		slices.ContainsFunc(next.Released, func(why reason.Why) bool { return why.Reason == Stranded })
-	if !a.setting.RenumberStranded || !lostOne || next.Pinned {
+	if !a.setting.RenumberStranded || !lostOne || next.Pinned || len(s.outgoing) > 0 {
 		return
 	}
 	kept := next.Addresses[0]
@@ -99,9 +102,11 @@ func (a *Allocator) keepFamiliesTogether(s *serviceState) {
 	if len(both) < 2 || a.poolOf(both[0]) != a.poolOf(both[1]) {
 		return
 	}
-	a.claim(s, both)
 	slices.SortFunc(both, netip.Addr.Compare)
-	next.Addresses, next.Provisional = both, slices.Clone(both)
+	next.Addresses, next.Provisional = both, nil
+	for _, addr := range both {
+		a.take(s, addr)
+	}
 	next.Released = append(next.Released, *because(Stranded,
 		"%s goes too, since pool %q has both families and pool %q has not", kept, a.poolOf(both[0]).Name, home.Name))
 }

@@ -18,7 +18,14 @@ func TestExternalIPs(t *testing.T) {
 		"take nothing away": {
 			pools{lan}, services{user, newService("a", holding("lan", "10.0.0.1"))}, "a=10.0.0.1 user=",
 		},
-		"may go to their own Service": {pools{lan}, services{newService("a", externalIPs("10.0.0.1"))}, "a=10.0.0.1"},
+		"go to their own Service": {
+			pools{lan}, services{newService("b"), newService("a", externalIPs("10.0.9.9", "10.0.0.3"))},
+			"a=10.0.0.3 b=10.0.0.1",
+		},
+		"or else it is warned": {pools{lan}, services{
+			newService("a", externalIPs("10.0.0.3"), holding("lan", "10.0.0.1")),
+			newService("b", externalIPs("10.0.0.1")),
+		}, "a=10.0.0.1!ExternalIPNotHeld b=10.0.0.2!ExternalIPNotHeld"},
 		"reserve nothing in a pool that is closed to them": {pools{closed}, services{
 			newService("user", unmanaged, externalIPs("10.0.0.1"), inNamespace("other")), newService("a"),
 		}, "a=10.0.0.1 user="},

@@ -37,11 +37,10 @@ func termsOf(service Service, request config.Request) terms {
 	return t
 }
 
-// sharingRefusal returns why a Service cannot have an address beside its other holders, or nil. It considers only
-// the holders for which counts is true.
-func (x *claimIndex) sharingRefusal(s *serviceState, addr netip.Addr, counts func(*serviceState) bool) *reason.Why {
+// sharingRefusal returns why a Service cannot have an address beside its other holders, or nil.
+func (x *claimIndex) sharingRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	for _, other := range x.holders[addr] {
-		if other == s || !counts(other) {
+		if other == s {
 			continue
 		}
 		switch why := cannotShare(s, other, addr); {
@@ -54,8 +53,6 @@ func (x *claimIndex) sharingRefusal(s *serviceState, addr netip.Addr, counts fun
 	}
 	return nil
 }
-
-func everyHolder(*serviceState) bool { return true }
 
 // cannotShare returns why two Services cannot share an address, or nil. It never quotes the other Service's sharing
 // key, since knowing the key is enough to join the address.
@@ -128,7 +125,7 @@ func (a *Allocator) findShared(s *serviceState, family view.Family) netip.Addr {
 			for ; addr.IsValid(); addr = a.nextShared(span, addr.Next(), s.terms) {
 				// A key as common as "shared" must not put a Service on another team's hand-picked address.
 				meant := p.AutoAssign || s.request.Pool != "" || slices.ContainsFunc(a.holders[addr], isNeighbour)
-				if meant && a.mayChoose(p, addr, s) && a.sharingRefusal(s, addr, everyHolder) == nil {
+				if meant && a.mayChoose(p, addr, s) && a.sharingRefusal(s, addr) == nil {
 					return addr
 				}
 			}

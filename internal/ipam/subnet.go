@@ -19,11 +19,14 @@ func (a *Allocator) follow(s *serviceState, addr netip.Addr, next *Assignment) b
 	if !to.IsValid() || s.request.Invalid != nil || slices.Contains(s.request.Addresses, addr) {
 		return false
 	}
-	if a.poolRefusal(s, to) != nil || !a.mayChoose(a.poolOf(to), to, s) || a.sharingRefusal(s, to, everyHolder) != nil {
+	if a.poolRefusal(s, to) != nil || !a.mayChoose(a.poolOf(to), to, s) || a.sharingRefusal(s, to) != nil {
 		return false
 	}
 	a.claim(s, []netip.Addr{to})
 	next.Addresses, next.Provisional = append(next.Addresses, to), append(next.Provisional, to)
+	if joined, later := next.Joined[addr]; later {
+		next.join(to, joined)
+	}
 	if slices.Contains(s.Addresses, addr) {
 		next.Released = append(next.Released, reason.Why{
 			Reason: PrefixChanged,

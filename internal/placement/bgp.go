@@ -9,13 +9,15 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// BGP is the verdict on which nodes send routes for an address. There is no election: all that may, do.
+// BGP says which nodes send routes for an address. There is no election: all that may, do.
 type BGP struct {
 	// Advertised is true if a BGPAdvertisement covers the address and one of its holders.
 	Advertised bool
 	// Nodes are ordered by name. If there are none, Refusal says why.
-	Nodes    []Advertiser
-	Refusal  *reason.Why
+	Nodes   []Advertiser
+	Refusal *reason.Why
+	// Unserved are the holders that some of Nodes cannot serve.
+	Unserved Unserved
 	Warnings []reason.Why
 }
 
@@ -44,28 +46,31 @@ func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
 	if len(ads) == 0 {
 		return BGP{Refusal: noBGPAdvertisement(addr, pool)}
 	}
-	verdict := BGP{Advertised: true}
+	result := BGP{Advertised: true}
+	serves, unserved := c.servers(addr, ads, holders, "")
 	var furthest offer
 	for _, node := range c.Nodes {
 		if !node.HasRunningSpeaker() {
 			continue
 		}
-		o := c.offer(node, addr, ads, holders)
+		o := c.offer(node, addr, ads, holders, serves)
 		if len(o.routes) == 0 {
 			if o.unmet > furthest.unmet {
 				furthest = o
 			}
 			continue
 		}
-		verdict.Nodes = append(verdict.Nodes, Advertiser{Node: node.Name, Peers: PeersOf(o.routes)})
-		if o.clash != nil && verdict.Warnings == nil {
-			verdict.Warnings = []reason.Why{*o.clash}
+		result.Nodes = append(result.Nodes, Advertiser{Node: node.Name, Peers: PeersOf(o.routes)})
+		if o.clash != nil && result.Warnings == nil {
+			result.Warnings = []reason.Why{*o.clash}
 		}
 	}
-	if len(verdict.Nodes) == 0 {
-		verdict.Refusal = c.noAdvertiser(furthest, addr, ads, holders)
+	if len(result.Nodes) == 0 {
+		result.Refusal = c.noAdvertiser(furthest, addr, ads, holders)
+	} else {
+		result.Unserved = unserved
 	}
-	return verdict
+	return result
 }
 
 // Routes returns what a node is to send for an address. It does not ask whether the node's speaker is live: the
@@ -75,7 +80,9 @@ func (c *Cluster) Routes(name string, addr netip.Addr, holders []Holder) []Route
 	if node == nil || pool == nil || len(pool.BGP) == 0 {
 		return nil
 	}
-	routes := c.offer(node, addr, bgpAdvertisements(pool, holders), holders).routes
+	ads := bgpAdvertisements(pool, holders)
+	serves, _ := c.servers(addr, ads, holders, name)
+	routes := c.offer(node, addr, ads, holders, serves).routes
 	if slices.ContainsFunc(holders, func(h Holder) bool { return h.Service.Local }) {
 		routes = append(routes, hostRoutes(addr, routes)...)
 	}
@@ -143,7 +150,54 @@ type offer struct {
 	clash *reason.Why
 }
 
-func (c *Cluster) offer(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder) offer {
+// servers returns the test of whether a node has the endpoints to send an address's routes, and the holders that this
+// leaves unserved. self is the node whose speaker asks, if one does.
+//
+// A router spreads every holder's traffic over all nodes that send a route. So a later Local holder narrows them to
+// those with its endpoints too, as long as a sound one is left. Its node may have no session, which other speakers do
+// not know, so one from another namespace narrows nothing.
+func (c *Cluster) servers(
+	addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder, self string,
+) (func(node string) bool, Unserved) {
+	if len(holders) == 1 {
+		return holders[0].servedOn, Unserved{}
+	}
+	var nodes []string
+	for _, node := range c.Nodes {
+		if (node.HasRunningSpeaker() || node.Name == self) && len(c.reach(node, addr, ads).routes) > 0 {
+			nodes = append(nodes, node.Name)
+		}
+	}
+	p := precedenceOf(addr, holders, nodes)
+	servedBy := func(h Holder) []string {
+		return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !h.servedOn(node) })
+	}
+	sound := func(node string) bool { return c.byName[node].Ready && c.faults[node] == nil }
+	nodes = servedBy(p.lead)
+	for _, h := range p.others {
+		both := servedBy(h)
+		if slices.ContainsFunc(both, sound) && h.Service.Key.Namespace == p.lead.Service.Key.Namespace {
+			nodes = both
+		}
+	}
+	return func(node string) bool { return slices.Contains(nodes, node) }, p.unserved(addr, nodes...)
+}
+
+func (c *Cluster) offer(
+	node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder, serves func(string) bool,
+) offer {
+	switch o := c.reach(node, addr, ads); {
+	case len(o.routes) == 0:
+		return o
+	case !serves(node.Name):
+		return offer{unmet: needEndpoint}
+	default:
+		return checkLocalPref(o.routes, holders)
+	}
+}
+
+// reach is a node's offer if it had the endpoints.
+func (c *Cluster) reach(node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement) offer {
 	ads = slices.DeleteFunc(slices.Clone(ads), func(ad *config.BGPAdvertisement) bool {
 		return !ad.NodeSelectors.Matches(node.Labels)
 	})
@@ -159,10 +213,8 @@ func (c *Cluster) offer(node *view.Node, addr netip.Addr, ads []*config.BGPAdver
 		return offer{unmet: needPeer}
 	case len(routes) == 0:
 		return offer{unmet: needFamily}
-	case HealthOn(node.Name, holders) == view.NoEndpoint:
-		return offer{unmet: needEndpoint}
 	}
-	return checkLocalPref(routes, holders)
+	return offer{routes: routes}
 }
 
 // routesToPeers also reports whether the advertisements mean any of the node's peers, of whatever family.

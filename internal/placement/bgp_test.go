@@ -35,6 +35,7 @@ func newBGPWorld() *bgpWorld {
 	for _, name := range []string{"birch", "cedar"} {
 		w.nodes[name] = &view.Node{
 			Name: name, Labels: map[string]string{"name": name}, Speaker: &view.Speaker{}, Lease: view.LeaseHeld,
+			Ready: true,
 		}
 	}
 	return w

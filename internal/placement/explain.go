@@ -6,13 +6,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
-
-// Cordoned is what an Explanation says of a node that is behind for that reason.
-const Cordoned = "the node is cordoned"
 
 // Explanation gives the reasons, node by node, for a result of Layer2 or of BGP.
 type Explanation struct {
@@ -36,42 +32,66 @@ func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
 		explanation.note(ad.Name,
 			slices.ContainsFunc(ads, func(used config.L2Advertisement) bool { return used.Name == ad.Name }))
 	}
-	verdict := c.Layer2(addr, holders)
-	if !verdict.Advertised {
+	result := c.Layer2(addr, holders)
+	if !result.Advertised {
 		return explanation
 	}
 	for _, node := range c.Nodes {
-		switch {
-		case verdict.Carrier == node.Name:
-		case verdict.Carrier != "":
-			explanation.Out[node.Name] = fmt.Sprintf("the address is node %q's own", verdict.Carrier)
-		case !node.HasRunningSpeaker():
-			explanation.Out[node.Name] = whyNoSpeaker(node)
-		case verdict.Refusal != nil && verdict.Refusal.Reason == ReservedAddress:
-			explanation.Out[node.Name] = verdict.Refusal.Detail
-		default:
-			if _, unmet := c.scoreNode(node, addr, ads, holders); unmet != allMet {
-				explanation.Out[node.Name] = outOfLayer2(node, unmet, ads, holders)
-			}
-		}
-	}
-	scores := map[string]scoredNode{}
-	scored, _ := c.score(addr, ads, holders)
-	for _, s := range scored {
-		scores[s.node] = s
-	}
-	for _, candidate := range verdict.Candidates {
-		if best := verdict.Candidates[0]; candidate.Tier > best.Tier {
-			explanation.Behind[candidate.Node] = behind(scores[candidate.Node], scores[best.Node])
+		if why := result.out(node); why != "" {
+			explanation.Out[node.Name] = why
+		} else if why := result.ranking.behind(node.Name); why != "" {
+			explanation.Behind[node.Name] = why
 		}
 	}
 	return explanation
 }
 
-// WhyBehind says why a node is no candidate for an address, or not in the best tier. It is empty if it is.
+// WhyBehind is Layer2.Behind for a caller that has no result at hand.
 func (c *Cluster) WhyBehind(addr netip.Addr, holders []Holder, node string) string {
-	explanation := c.ExplainLayer2(addr, holders)
-	return cmp.Or(explanation.Out[node], explanation.Behind[node])
+	return c.Layer2(addr, holders).Behind(node)
+}
+
+// Behind says why a node is no candidate, or not in the best tier. It is empty if it is, or if no advertisement covers
+// the address.
+func (l Layer2) Behind(name string) string {
+	if l.ranking == nil || l.ranking.cluster.Node(name) == nil {
+		return ""
+	}
+	return cmp.Or(l.out(l.ranking.cluster.Node(name)), l.ranking.behind(name))
+}
+
+// out says why a node is no candidate. It is empty for one that is.
+func (l Layer2) out(node *view.Node) string {
+	r := l.ranking
+	switch {
+	case l.Carrier == node.Name:
+		return ""
+	case l.Carrier != "":
+		return fmt.Sprintf("the address is node %q's own", l.Carrier)
+	case !node.HasRunningSpeaker():
+		return whyNoSpeaker(node)
+	case l.Refusal != nil && l.Refusal.Reason == ReservedAddress:
+		return l.Refusal.Detail
+	}
+	if _, unmet := r.score(node); unmet != allMet {
+		return outOfLayer2(node, unmet, r.ads)
+	}
+	if !r.lead.servedOn(node.Name) {
+		return whyNoEndpoint(r.holders)
+	}
+	return ""
+}
+
+// behind words the criterion by which a candidate loses to the best. It is empty if there is none.
+func (r *ranking) behind(node string) string {
+	i, best := slices.IndexFunc(r.scored, func(s *scoredNode) bool { return s.node == node }), r.best()
+	if i < 0 || best == nil {
+		return ""
+	}
+	if order, by := compareTier(r.scored[i], best); order > 0 {
+		return by.explain(r.scored[i], best)
+	}
+	return ""
 }
 
 // ExplainBGP says what BGP makes of each advertisement and each node.
@@ -88,10 +108,11 @@ func (c *Cluster) ExplainBGP(addr netip.Addr, holders []Holder) Explanation {
 	if len(ads) == 0 {
 		return explanation
 	}
+	serves, _ := c.servers(addr, ads, holders, "")
 	for _, node := range c.Nodes {
 		if !node.HasRunningSpeaker() {
 			explanation.Out[node.Name] = whyNoSpeaker(node)
-		} else if o := c.offer(node, addr, ads, holders); len(o.routes) == 0 {
+		} else if o := c.offer(node, addr, ads, holders, serves); len(o.routes) == 0 {
 			explanation.Out[node.Name] = outOfBGP(node, o, addr, ads, holders)
 		}
 	}
@@ -106,14 +127,12 @@ func (e *Explanation) note(advertisement string, applies bool) {
 	}
 }
 
-func outOfLayer2(node *view.Node, unmet requirement, ads []config.L2Advertisement, holders []Holder) string {
+func outOfLayer2(node *view.Node, unmet requirement, ads []config.L2Advertisement) string {
 	switch unmet {
 	case needSelected:
 		return fmt.Sprintf("the nodeSelectors of %s do not match it", adNames(ads))
 	case needEligible:
 		return whyIneligible(node)
-	case needEndpoint:
-		return whyNoEndpoint(holders)
 	}
 	var has []string
 	for _, link := range node.Speaker.Links {
@@ -164,25 +183,4 @@ func whyNoEndpoint(holders []Holder) string {
 		return "the Service has no ready endpoint of the address's family"
 	}
 	return "the Service has no ready endpoint"
-}
-
-// behind names the first of compareTier's criteria by which a node loses to the best.
-func behind(s, best scoredNode) string {
-	switch {
-	case s.fault != nil && best.fault == nil:
-		return s.fault.Detail
-	case s.ready != best.ready:
-		return "the node is not Ready"
-	case s.health != best.health:
-		return "its endpoints are terminating"
-	case s.onSubnet != best.onSubnet:
-		return "its link is not on the address's subnet"
-	case len(s.further) != len(best.further):
-		return "it reaches fewer of the networks on which the address is answered"
-	case s.weight != best.weight:
-		return fmt.Sprintf("its preferredNodeSelectors weight is %d, against %d", s.weight, best.weight)
-	case s.cordoned != best.cordoned:
-		return Cordoned
-	}
-	return fmt.Sprintf("a move to node %q was asked for, by the annotation %s", best.node, v1alpha1.MoveAnnotation)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ type Candidate struct {
 	Tier int
 }
 
-// Layer2 is the verdict on who may answer ARP or NDP for an address.
+// Layer2 says who may answer ARP or NDP for an address.
 type Layer2 struct {
 	// Advertised is true if an L2Advertisement covers the address and one of its holders.
 	Advertised bool
@@ -40,7 +41,18 @@ type Layer2 struct {
 	CheckConflict bool
 	// IgnoreConflict is true if the pool says that such answers mean nothing.
 	IgnoreConflict bool
-	Warnings       []reason.Why
+	// Unserved are the holders that the best candidate cannot serve.
+	Unserved Unserved
+	Warnings []reason.Why
+
+	// ranking is nil unless Advertised.
+	ranking *ranking
+}
+
+// Equal reports whether two results come to the same, whatever led to them.
+func (l Layer2) Equal(other Layer2) bool {
+	l.ranking, other.ranking = nil, nil
+	return reflect.DeepEqual(l, other)
 }
 
 // Layer2 ranks the nodes for an address that the holders share.
@@ -56,48 +68,55 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	provisional := !slices.ContainsFunc(holders, func(h Holder) bool {
 		return !slices.Contains(h.Service.Provisional, addr)
 	})
-	verdict := Layer2{
+	result := Layer2{
 		Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck, IgnoreConflict: pool.SkipConflictCheck,
+		ranking: &ranking{cluster: c, addr: addr, ads: ads, holders: holders},
 	}
 
 	reservation, reserved := c.reserved[addr]
 	if reserved && provisional && !pool.ListsAlone(addr) {
-		verdict.Refusal = &reason.Why{
+		result.Refusal = &reason.Why{
 			Reason: ReservedAddress,
 			Detail: fmt.Sprintf("%s is %s", addr, reservation.What),
 			Fix:    fmt.Sprintf("use another address, or list it alone in pool %q if you mean it", pool.Name),
 		}
-		return verdict
+		return result
 	}
 	if link, carried := c.carrierLink(reservation.Node, addr); carried {
-		verdict.Carrier, verdict.CheckConflict = reservation.Node, false
-		verdict.Candidates = []Candidate{{Node: reservation.Node, Link: link.Name}}
-		verdict.Refusal = carrierRefusal(c.byName[reservation.Node], link, addr, holders)
-		return verdict
+		result.Carrier, result.CheckConflict = reservation.Node, false
+		result.Candidates = []Candidate{{Node: reservation.Node, Link: link.Name}}
+		result.Refusal = carrierRefusal(c.byName[reservation.Node], link, addr, holders)
+		if result.Refusal == nil {
+			result.Unserved = precedenceOf(addr, holders, []string{result.Carrier}).unserved(addr, result.Carrier)
+		}
+		return result
 	}
 
-	scored, furthest := c.score(addr, ads, holders)
-	verdict.Candidates, verdict.Lapsed = tiers(scored)
-	verdict.FurtherLinks = furtherLinksByNode(scored)
-	if len(verdict.Candidates) == 0 {
-		verdict.Refusal = noCandidate(furthest, addr, ads, holders)
-		return verdict
+	r := result.ranking
+	r.rank()
+	result.Candidates, result.Lapsed = r.tiers()
+	result.FurtherLinks = furtherLinksByNode(r.scored)
+	best := r.best()
+	if best == nil {
+		result.Refusal = noCandidate(r.furthest, addr, ads, holders)
+		return result
 	}
-	if best := scored[slices.IndexFunc(scored, func(s scoredNode) bool { return s.live })]; !best.onSubnet {
+	result.Unserved = r.unserved(addr, best.node)
+	if !best.onSubnet {
 		fix := fmt.Sprintf("give pool %q addresses from the nodes' subnet, or give clients an on-link route to it",
 			pool.Name)
 		if link, _ := chooseLink(c.byName[best.node].Speaker.Links, addr, terms{anyLink: true}); onSubnet(link, addr) {
 			fix = fmt.Sprintf("%s of node %q is on its subnet: add that to the interfaces of %s",
 				link.Name, best.node, adNames(ads))
 		}
-		verdict.Warnings = append(verdict.Warnings, reason.Why{
+		result.Warnings = append(result.Warnings, reason.Why{
 			Reason: OffSubnet,
 			Detail: fmt.Sprintf("%s is outside the subnets of the nodes that may announce it, "+
 				"so only hosts that take it for a neighbour can reach it", addr),
 			Fix: fix,
 		})
 	}
-	return verdict
+	return result
 }
 
 func l2Advertisements(pool *config.Pool, holders []Holder) []config.L2Advertisement {
@@ -122,119 +141,6 @@ func (c *Cluster) carrierLink(name string, addr netip.Addr) (view.Link, bool) {
 		}
 	}
 	return view.Link{}, false
-}
-
-type scoredNode struct {
-	node, link string
-	further    []string
-	live       bool
-	// fault is nil unless the node is known not to serve its addresses.
-	fault    *reason.Why
-	ready    bool
-	health   view.Health
-	onSubnet bool
-	weight   int
-	// cordoned is true if the node is, and every candidate has hand-over, so that leaving it breaks no connection.
-	cordoned bool
-	// requested is true if a command is moving the address to the node.
-	requested bool
-}
-
-// score returns the candidates, best first, and the last requirement that any node failed.
-func (c *Cluster) score(addr netip.Addr, ads []config.L2Advertisement, holders []Holder) ([]scoredNode, requirement) {
-	var scored []scoredNode
-	furthest := needSpeaker
-	for _, node := range c.Nodes {
-		if node.Speaker == nil {
-			continue
-		}
-		if s, unmet := c.scoreNode(node, addr, ads, holders); unmet == allMet {
-			scored = append(scored, s)
-		} else if node.HasRunningSpeaker() {
-			furthest = max(furthest, unmet)
-		}
-	}
-	c.applyRequests(scored, holders)
-	slices.SortStableFunc(scored, compareTier)
-	return scored, furthest
-}
-
-// applyRequests adds the operator's requests to move an address: a cordon, and the commands move and rebalance. They
-// decide only between nodes that are otherwise equal.
-func (c *Cluster) applyRequests(scored []scoredNode, holders []Holder) {
-	harmless := !slices.ContainsFunc(scored, func(s scoredNode) bool {
-		return s.live && !c.byName[s.node].Speaker.HandOver
-	})
-	moveTo := ""
-	for _, h := range holders {
-		moveTo = cmp.Or(moveTo, h.Service.MoveTo)
-	}
-	for i, s := range scored {
-		scored[i].cordoned, scored[i].requested = harmless && c.byName[s.node].Cordoned, s.node == moveTo
-	}
-}
-
-// scoreNode grades a node that has a Speaker object, or returns the first requirement that it fails.
-func (c *Cluster) scoreNode(
-	node *view.Node, addr netip.Addr, ads []config.L2Advertisement, holders []Holder,
-) (scoredNode, requirement) {
-	terms, selected := termsFor(node, ads)
-	link, linked := chooseLink(node.Speaker.Links, addr, terms)
-	health := HealthOn(node.Name, holders)
-	switch {
-	case !selected:
-		return scoredNode{}, needSelected
-	case !c.Eligible(node):
-		return scoredNode{}, needEligible
-	case !linked:
-		return scoredNode{}, needLink
-	case health == view.NoEndpoint:
-		return scoredNode{}, needEndpoint
-	}
-	return scoredNode{
-		node: node.Name, link: link.Name, live: node.HasRunningSpeaker(), ready: node.Ready, health: health,
-		onSubnet: onSubnet(link, addr), weight: terms.weight, fault: c.faults[node.Name],
-		further: c.furtherLinks(node, link, addr, terms),
-	}, allMet
-}
-
-func compareTier(a, b scoredNode) int {
-	return cmp.Or(
-		trueFirst(a.fault == nil, b.fault == nil),
-		trueFirst(a.ready, b.ready),
-		cmp.Compare(b.health, a.health),
-		trueFirst(a.onSubnet, b.onSubnet),
-		cmp.Compare(len(b.further), len(a.further)),
-		cmp.Compare(b.weight, a.weight),
-		trueFirst(!a.cordoned, !b.cordoned),
-		trueFirst(a.requested, b.requested),
-	)
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
-func tiers(scored []scoredNode) (live, lapsed []Candidate) {
-	tier := 0
-	for i, s := range scored {
-		if i > 0 && compareTier(scored[i-1], s) != 0 {
-			tier++
-		}
-		candidate := Candidate{Node: s.node, Link: s.link, Tier: tier}
-		if s.live {
-			live = append(live, candidate)
-		} else {
-			lapsed = append(lapsed, candidate)
-		}
-	}
-	return live, lapsed
 }
 
 // terms is what the advertisements that select a node say of it, taken together.

@@ -111,11 +111,11 @@ func TestLayer2Candidates(t *testing.T) {
 		"local":                     {func(w *lanWorld) { w.local(0, view.NoEndpoint, view.Ready) }, cedarAlone},
 		"ready beats terminating":   {func(w *lanWorld) { w.local(0, view.Terminating, view.Ready) }, cedarFirst},
 		"terminating beats nothing": {func(w *lanWorld) { w.local(0, view.NoEndpoint, view.Terminating) }, cedarAlone},
-		"sharers need a node in common": {func(w *lanWorld) {
-			w.holders = append(w.holders, holderNamed("mail"))
+		"sharers prefer a node in common": {func(w *lanWorld) {
+			w.holders = append(w.holders, holderNamed("yard"))
 			w.local(0, view.Ready, view.Ready)
 			w.local(1, view.NoEndpoint, view.Ready)
-		}, cedarAlone},
+		}, cedarFirst},
 		"a sharer with no pod silences no one": {func(w *lanWorld) {
 			w.holders = append(w.holders, holderNamed("mail"))
 			w.local(1, view.NoEndpoint, view.NoEndpoint)
@@ -181,7 +181,8 @@ func TestLayer2Refusals(t *testing.T) {
 		"NoLocalEndpoint: shop/mail, shop/web share": func(w *lanWorld) {
 			w.holders = append(w.holders, holderNamed("mail"))
 			w.local(0, view.Ready, view.NoEndpoint)
-			w.local(1, view.NoEndpoint, view.Ready)
+			w.local(1, view.Ready, view.NoEndpoint)
+			w.pool.L2[0].NodeSelectors = nameIs("cedar")
 		},
 		"ReservedAddress: 10.77.0.0 is the network address":         func(w *lanWorld) { w.fresh("10.77.0.0") },
 		"ReservedAddress: 10.77.0.255 is the broadcast address":     func(w *lanWorld) { w.fresh("10.77.0.255") },

@@ -45,7 +45,7 @@ func subnetsOf(nodes []*view.Node) []netip.Prefix {
 	return subnets
 }
 
-func furtherLinksByNode(scored []scoredNode) map[string][]string {
+func furtherLinksByNode(scored []*scoredNode) map[string][]string {
 	var byNode map[string][]string
 	for _, s := range scored {
 		if len(s.further) == 0 {

@@ -31,12 +31,6 @@ const (
 	OffSubnet       reason.Reason = "OffSubnet"
 )
 
-// Holder is a Service that holds an address, with its endpoints.
-type Holder struct {
-	Service   *view.Service
-	Endpoints view.Endpoints
-}
-
 // Cluster is all that placement needs besides the Services. It is never changed: make a new one when the
 // configuration or a node changes.
 type Cluster struct {
@@ -87,24 +81,4 @@ func (c *Cluster) PoolFor(addr netip.Addr) (*config.Pool, *reason.Why) {
 		Detail: fmt.Sprintf("%s is in no pool, so nothing announces it", addr),
 		Fix:    "add an IPAddressPool that holds it",
 	}
-}
-
-// HealthOn grades the endpoints that a node can deliver an address's traffic to. Under the Local policy kube-proxy
-// drops what it cannot deliver on the node itself, so the holder with the worst endpoints there sets the grade. A
-// holder with no endpoint anywhere is ignored, or it would withdraw the address from the Services that it shares with.
-func HealthOn(node string, holders []Holder) view.Health {
-	health, served := view.Ready, false
-	for _, h := range holders {
-		if h.Endpoints.Best == view.NoEndpoint {
-			continue
-		}
-		served = true
-		if h.Service.Local {
-			health = min(health, h.Endpoints.ByNode[node])
-		}
-	}
-	if !served {
-		return view.NoEndpoint
-	}
-	return health
 }

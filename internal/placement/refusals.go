@@ -99,7 +99,7 @@ func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 		return &reason.Why{
 			Reason: NoEndpoints,
 			Detail: fmt.Sprintf("%s is not announced while the Service has no ready endpoint", addr),
-			Fix:    "check that its selector matches a pod that is ready",
+			Fix:    EndpointFix(holders[0].Service),
 		}
 	case 1:
 		return &reason.Why{
@@ -114,9 +114,9 @@ func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 	return &reason.Why{
 		Reason: NoLocalEndpoint,
 		Detail: fmt.Sprintf(
-			"%s share %s under the Local policy, and no node that may announce it has a ready endpoint of each",
+			"%s share %s under the Local policy, and no node that may announce it has a ready endpoint of any",
 			strings.Join(local, ", "), addr),
-		Fix: "run their pods on one node, with pod affinity, or give them separate addresses",
+		Fix: "run their pods on such a node, or use the Cluster policy",
 	}
 }
 
@@ -135,7 +135,7 @@ func carrierRefusal(node *view.Node, link view.Link, addr netip.Addr, holders []
 		return &reason.Why{
 			Reason: NoCarrier, Detail: own + ", which has no carrier", Fix: "check its cable and switch port",
 		}
-	case HealthOn(node.Name, holders) == view.NoEndpoint:
+	case !slices.ContainsFunc(holders, func(h Holder) bool { return h.servedOn(node.Name) }):
 		return noEndpointFor(addr, holders)
 	}
 	return nil

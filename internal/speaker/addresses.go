@@ -25,6 +25,8 @@ type address struct {
 	holders []*service
 	// gained says why this node took it. It is nil once an Event has said so.
 	gained *reason.Why
+	// behind says why each node that reports owning it should not, so that the cause of a move can say so.
+	behind map[string]string
 	// peers are those that are to hear of it from this node by BGP.
 	peers []string
 }
@@ -79,6 +81,7 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		plan.Carried = verdict.Candidates[0].Link
 	case verdict.Advertised && verdict.Carrier == "":
 		plan.Layer2 = s.electionPlan(addr, holders, verdict)
+		a.noteBehind(plan.Layer2.Records, verdict)
 	}
 	plan.Routes = s.cluster.Routes(s.node, addr, holders)
 	plan.OnInterface = s.cluster.Reserved()[addr].Node != ""
@@ -92,6 +95,18 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 	}
 	a.peers = peers
 	return plan, true
+}
+
+func (a *address) noteBehind(records []election.Record, ranked placement.Layer2) {
+	a.behind = nil
+	for _, record := range records {
+		if why := ranked.Behind(record.Node); why != "" {
+			if a.behind == nil {
+				a.behind = map[string]string{}
+			}
+			a.behind[record.Node] = why
+		}
+	}
 }
 
 func (s *speaker) holdersOf(addr netip.Addr, a *address) []placement.Holder {

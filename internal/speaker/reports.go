@@ -35,11 +35,9 @@ func (s *speaker) Report(outcomes announce.Outcomes) {
 func (s *speaker) noteOwnership(change election.Change) {
 	var names []string
 	if a := s.addresses[change.Address]; a != nil {
-		if change.Why.Reason == election.BetterCandidate {
-			// The election knows the tiers, and placement what they come from.
-			if why := s.cluster.WhyBehind(change.Address, s.holdersOf(change.Address, a), change.From); why != "" {
-				change.Why.Detail += ": " + why
-			}
+		// The election knows the tiers, and placement what they come from.
+		if why := a.behind[change.From]; why != "" && change.Why.Reason == election.BetterCandidate {
+			change.Why.Detail += ": " + why
 		}
 		a.gained = nil
 		if change.Link != "" && change.Why.Reason != election.Resumed {

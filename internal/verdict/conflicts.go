@@ -43,7 +43,8 @@ func reportedConflicts(cluster *placement.Cluster) map[netip.Addr]conflict {
 	return conflicts
 }
 
-// avoidConflicts moves the Services that were given another host's address by choice, unless it is in service.
+// avoidConflicts moves the Services that were given another host's address by choice, or that can go back to
+// the one that they had, unless it is in service.
 func (e *Evaluator) avoidConflicts(now time.Time) {
 	for addr, c := range e.conflicts {
 		if _, avoided := e.avoidedUntil[addr]; avoided {
@@ -53,7 +54,9 @@ func (e *Evaluator) avoidConflicts(now time.Time) {
 		for _, key := range e.allocator.Holders(addr) {
 			assignment := e.allocator.Assignment(key)
 			inService = inService || !slices.Contains(assignment.Provisional, addr)
-			if !assignment.Pins(addr) {
+			if assignment.Pins(addr) {
+				movable = movable || e.allocator.CanGoBack(key, addr)
+			} else {
 				movable = true
 				proxied = e.services[key].suspectsProxy(c) || proxied
 			}

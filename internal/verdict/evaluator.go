@@ -19,6 +19,8 @@ type Source interface {
 	Nodes() map[string]*view.Node
 	// Record returns nil for a Service that has gone, or is of no concern.
 	Record(view.Key) *view.ServiceRecord
+	// ClusterIPs answers for a Service of any type.
+	ClusterIPs(view.Key) []netip.Addr
 	NamespaceLabels(name string) (labels map[string]string, known bool)
 	Endpoints(view.Key, view.Family) view.Endpoints
 	L2Statuses(view.Key) []view.L2Status
@@ -54,6 +56,8 @@ type Evaluator struct {
 	conflicts map[netip.Addr]conflict
 	// avoidedUntil has the addresses that the allocator passes over because of an earlier conflict.
 	avoidedUntil map[netip.Addr]time.Time
+	// carried has the addresses that nodes have, or have lately had.
+	carried carried
 }
 
 type service struct {
@@ -81,8 +85,9 @@ func (e *Evaluator) Allocator() *ipam.Allocator { return e.allocator }
 // Update takes in the changes. It returns the verdict on each Service that they may bear on, in the order in which
 // their addresses were decided, and the Services that have gone.
 func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, gone []view.Key) {
-	if changes.Cluster {
-		e.configure()
+	e.allocator.Advance(now)
+	if changes.Cluster || e.carried.expired(now) {
+		e.configure(now)
 	}
 	// Whoever shares an address with a changed Service, before or after the change, may be announced differently now.
 	touched := map[netip.Addr]bool{}
@@ -93,6 +98,7 @@ func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, 
 	}
 	for _, key := range slices.Concat(changes.Services, e.servicesIn(changes.Namespaces)) {
 		touch(key)
+		e.allocator.SetClusterIPs(key, e.source.ClusterIPs(key))
 		if record := e.source.Record(key); record != nil {
 			e.observe(record)
 			continue
@@ -112,7 +118,23 @@ func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, 
 	for _, addr := range slices.SortedFunc(maps.Keys(touched), netip.Addr.Compare) {
 		keys = append(keys, e.affectedHolders(addr, placements)...)
 	}
+	for _, key := range keys {
+		e.confirm(key, placements)
+	}
 	return e.evaluateAll(keys, placements), gone
+}
+
+// confirm tells the allocator which of a Service's provisional addresses have been announced.
+func (e *Evaluator) confirm(key view.Key, placements map[netip.Addr]placed) {
+	assignment := e.allocator.Assignment(key)
+	for _, addr := range assignment.Provisional {
+		if e.evaluateAddress(key, addr, e.place(addr, placements), assignment).confirmed {
+			e.allocator.Announced(key, addr)
+		}
+	}
+	if len(assignment.Addresses) > 0 && len(e.allocator.Assignment(key).Provisional) == 0 {
+		e.services[key].tried = nil
+	}
 }
 
 // affectedHolders returns the holders of an address, unless they share it and it is placed as it was. A change to one
@@ -124,18 +146,22 @@ func (e *Evaluator) affectedHolders(addr netip.Addr, placements map[netip.Addr]p
 		return holders
 	}
 	where := e.place(addr, placements)
-	if before, known := e.shared[addr]; known && reflect.DeepEqual(before, where) {
+	if before, known := e.shared[addr]; known && before.l2.Equal(where.l2) &&
+		reflect.DeepEqual(before.bgp, where.bgp) {
 		return nil
 	}
 	e.shared[addr] = where
 	return holders
 }
 
-func (e *Evaluator) configure() {
+func (e *Evaluator) configure(now time.Time) {
 	loaded := e.source.Loaded()
 	e.cluster = placement.NewCluster(loaded.Config, e.source.Nodes())
+	if e.carried.addresses == nil {
+		e.carried = rememberCarried(loaded.Memory.Carried())
+	}
 	e.allocator.Configure(ipam.Setting{
-		Config: loaded.Config, Missing: loaded.MissingPools, Reserved: e.cluster.Reserved(),
+		Config: loaded.Config, Missing: loaded.MissingPools, Reserved: e.carried.update(e.cluster.Reserved(), now),
 		RenumberStranded: e.options.RenumberStranded,
 	})
 	e.conflicts = reportedConflicts(e.cluster)
@@ -184,7 +210,7 @@ func sameService(a, b *view.ServiceRecord) bool {
 	return a.Service != nil && b.Service != nil && a.Service.UID == b.Service.UID
 }
 
-// evaluateAll gives each Service one verdict, however often its key comes.
+// evaluateAll gives each Service one verdict, however often its key comes. It changes nothing.
 func (e *Evaluator) evaluateAll(keys []view.Key, placements map[netip.Addr]placed) []Verdict {
 	var verdicts []Verdict
 	done := map[view.Key]bool{}
@@ -207,6 +233,7 @@ func (e *Evaluator) Holders(addr netip.Addr) []placement.Holder {
 	for _, key := range e.allocator.Holders(addr) {
 		assignment, holder := e.allocator.Assignment(key), *e.services[key].record.Service
 		holder.Addresses, holder.Provisional = assignment.Addresses, assignment.Provisional
+		holder.Joined = assignment.Joined
 		endpoints := e.source.Endpoints(key, view.FamilyOf(addr))
 		holders = append(holders, placement.Holder{Service: &holder, Endpoints: endpoints})
 	}

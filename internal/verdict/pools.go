@@ -1,10 +1,10 @@
 package verdict
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
@@ -12,24 +12,25 @@ import (
 // maxWithheld is how many of a pool's reserved addresses its condition spells out.
 const maxWithheld = 4
 
-// Withheld returns the warning on a pool that holds addresses which the nodes need, or nil.
+// Withheld returns the warning on a pool that holds addresses which the nodes or the cluster need, or nil.
 func (e *Evaluator) Withheld(pool string) *reason.Why {
-	addrs := e.allocator.Withheld(pool)
-	if len(addrs) == 0 {
+	withheld := e.allocator.Withheld(pool)
+	if len(withheld) == 0 {
 		return nil
 	}
 	var uses []string
-	for _, addr := range addrs[:min(len(addrs), maxWithheld)] {
-		uses = append(uses, fmt.Sprintf("%s is %s", addr, e.cluster.Reserved()[addr].What))
+	for _, w := range withheld {
+		uses = append(uses, w.Why.Detail)
 	}
-	if more := len(addrs) - len(uses); more > 0 {
-		uses = append(uses, fmt.Sprintf("and %d more", more))
-	}
-	return &reason.Why{
+	why := &reason.Why{
 		Reason: placement.ReservedAddress,
-		Detail: "some addresses are not given out: " + strings.Join(uses, ", "),
+		Detail: "some addresses are not given out: " + reason.List(uses, maxWithheld),
 		Fix:    "leave them out of the pool, or list one alone if you mean it",
 	}
+	if i := slices.IndexFunc(withheld, func(w ipam.Withheld) bool { return w.ClusterIP }); i >= 0 {
+		why.Fix = withheld[i].Why.Fix + ", from which a new Service may get any address as its cluster IP"
+	}
+	return why
 }
 
 // Pool adds to the configuration's verdict on a pool what only the nodes can tell.

@@ -31,8 +31,8 @@ func (e *Evaluator) place(addr netip.Addr, cache map[netip.Addr]placed) placed {
 	return where
 }
 
-// addressVerdict is the verdict on one address of a Service.
-type addressVerdict struct {
+// addressState is how things stand with one address of a Service.
+type addressState struct {
 	// ready is true if clients can reach the address. why then says how, and otherwise why not.
 	ready bool
 	why   reason.Why
@@ -59,10 +59,7 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 		a := e.evaluateAddress(key, addr, e.place(addr, placements), v.Assignment)
 		// An address can be announced for a Service that shares it, or by another program.
 		if a.ready && e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
-			a.ready, a.why = false, noEndpoint(addr)
-		}
-		if a.confirmed {
-			e.allocator.Announced(key, addr)
+			a.ready, a.why = false, noEndpoint(s.record.Service, addr)
 		}
 		if v.Warnings = append(v.Warnings, a.warnings...); a.ready {
 			ready = append(ready, a.why)
@@ -70,9 +67,8 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 			problems = append(problems, a.why)
 		}
 	}
-	v.Assignment = e.allocator.Assignment(key)
 	if len(problems) == 0 {
-		v.Ready, v.Why, s.tried = true, allReady(ready), nil
+		v.Ready, v.Why = true, allReady(ready)
 		return v
 	}
 	inNoPool := func(why reason.Why) bool { return why.Reason == placement.NotInPool }
@@ -97,17 +93,17 @@ func allReady(addresses []reason.Why) reason.Why {
 	return reason.Why{Reason: addresses[0].Reason, Detail: strings.Join(details, ", and ")}
 }
 
-func noEndpoint(addr netip.Addr) reason.Why {
+func noEndpoint(service *view.Service, addr netip.Addr) reason.Why {
 	return reason.Why{
 		Reason: placement.NoEndpoints,
 		Detail: fmt.Sprintf("%s is allocated, but the Service has no ready %s endpoint", addr, view.FamilyOf(addr)),
-		Fix:    "check that its selector matches a pod that is ready",
+		Fix:    placement.EndpointFix(service),
 	}
 }
 
-// onlyAllocated is the verdict on an address that something else announces.
-func onlyAllocated(addr netip.Addr, pool *config.Pool) addressVerdict {
-	return addressVerdict{ready: true, confirmed: true, why: reason.Why{
+// onlyAllocated is the state of an address that something else announces.
+func onlyAllocated(addr netip.Addr, pool *config.Pool) addressState {
+	return addressState{ready: true, confirmed: true, why: reason.Why{
 		Reason: Allocated,
 		Detail: fmt.Sprintf("%s is allocated, and pool %q leaves announcing it to another program", addr, pool.Name),
 	}}
@@ -117,7 +113,7 @@ func onlyAllocated(addr netip.Addr, pool *config.Pool) addressVerdict {
 // enough. It names no node while all is well, so that a failover rewrites no Service.
 func (e *Evaluator) evaluateAddress(
 	key view.Key, addr netip.Addr, where placed, assignment ipam.Assignment,
-) addressVerdict {
+) addressState {
 	if pool := e.cluster.Config.AnnouncingPool(addr); pool != nil && pool.AllocationOnly {
 		return onlyAllocated(addr, pool)
 	}
@@ -129,11 +125,18 @@ func (e *Evaluator) evaluateAddress(
 		bgpProblem = e.bgpProblem(key, addr, where.bgp)
 	}
 	onL2, byBGP := where.l2.Advertised && l2Problem == nil, where.bgp.Advertised && bgpProblem == nil
-	a := addressVerdict{
+	a := addressState{
 		ready: onL2 || byBGP,
 		// Only layer 2 checks that no other host has the address, so BGP confirms it only where there is no layer 2.
 		confirmed: onL2 || byBGP && !where.l2.Advertised,
 		warnings:  slices.Concat(where.l2.Warnings, where.bgp.Warnings),
+	}
+	// A holder that is not served says so as its problem, and the others as a warning.
+	for _, unserved := range []placement.Unserved{where.l2.Unserved, where.bgp.Unserved} {
+		if len(unserved.Services) > 0 && !slices.Contains(unserved.Services, key) {
+			a.warnings = append(a.warnings, unserved.Why)
+			break
+		}
 	}
 	if a.ready {
 		a.why = announced(addr, onL2, byBGP)
@@ -142,7 +145,7 @@ func (e *Evaluator) evaluateAddress(
 		a.why = *problem
 	}
 	for _, other := range []*reason.Why{l2Problem, bgpProblem} {
-		if other != nil && other != problem && other.Reason != Announcing {
+		if other != nil && (problem == nil || *other != *problem) && other.Reason != Announcing {
 			a.warnings = append(a.warnings, *other)
 		}
 	}
@@ -181,6 +184,9 @@ func (e *Evaluator) whyNotAdvertised(addr netip.Addr, where placed) *reason.Why 
 func (e *Evaluator) layer2Problem(
 	key view.Key, addr netip.Addr, where placement.Layer2, assignment ipam.Assignment,
 ) *reason.Why {
+	if slices.Contains(where.Unserved.Services, key) {
+		return &where.Unserved.Why
+	}
 	if len(where.Candidates) == 0 || where.Carrier != "" {
 		return where.Refusal
 	}
@@ -213,6 +219,9 @@ func (e *Evaluator) hasCarrier(candidate placement.Candidate) bool {
 func (e *Evaluator) bgpProblem(key view.Key, addr netip.Addr, where placement.BGP) *reason.Why {
 	if len(where.Nodes) == 0 {
 		return where.Refusal
+	}
+	if slices.Contains(where.Unserved.Services, key) {
+		return &where.Unserved.Why
 	}
 	sentTo := e.sentTo(key)
 	var failure *reason.Why

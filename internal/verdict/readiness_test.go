@@ -45,7 +45,15 @@ var readinessCases = map[string]struct {
 		w.l2 = []view.L2Status{{Node: "birch"}}
 	}, "Announcing", ""},
 	"no address": {
-		func(w *world) { w.request(netip.MustParseAddr("10.9.9.9")) }, "AddressNotInPool", "10.9.9.9",
+		func(w *world) { w.store(view.ServiceStatus{}); w.request(netip.MustParseAddr("10.9.9.9")) },
+		"AddressNotInPool", "10.9.9.9",
+	},
+	"a request that cannot be met": {
+		func(w *world) { w.request(netip.MustParseAddr("10.9.9.9")) }, "Ready Announced !RequestIgnored", "",
+	},
+	"no selector": {
+		func(w *world) { w.endpoints, w.web.Service.NoSelector = view.Endpoints{}, true },
+		"NoEndpoints", "it has no selector, so its EndpointSlices must come from",
 	},
 	"no advertisement":     {func(w *world) { w.pool.L2 = nil }, "NoAdvertisement", `pool "lan"`},
 	"no endpoint":          {func(w *world) { w.endpoints = view.Endpoints{} }, "NoEndpoints", ""},

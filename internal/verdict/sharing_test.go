@@ -48,8 +48,9 @@ func TestAChangeReachesOtherHoldersOnlyIfItMovesTheirAddress(t *testing.T) {
 	}
 	expect(Changes{Cluster: true, Services: []view.Key{mail, web}}, "mail Announced", "web Announced")
 	expect(Changes{Services: []view.Key{web}}, "web Announced")
+	// mail comes first, by its name, and stays served.
 	s.podOn["web"] = "cedar"
-	expect(Changes{Services: []view.Key{web}}, "mail NoLocalEndpoint", "web NoLocalEndpoint")
+	expect(Changes{Services: []view.Key{web}}, "mail Announced", "web NoLocalEndpoint")
 	s.podOn["web"] = "birch"
 	expect(Changes{Services: []view.Key{web}}, "mail Announced", "web Announced")
 	// The address stays announced for mail, and web's clients get nowhere.

@@ -97,6 +97,7 @@ func (v Verdict) Status() view.ServiceStatus {
 	return view.ServiceStatus{
 		Addresses:   v.Assignment.Addresses,
 		Provisional: strings.Join(provisional, ","),
+		Joined:      v.Assignment.Joined,
 		Pool:        v.Assignment.Pool,
 		Ready:       condition(v.Ready, v.Why, v.Warnings...),
 	}

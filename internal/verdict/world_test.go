@@ -30,6 +30,8 @@ type world struct {
 	endpoints    view.Endpoints
 	l2           []view.L2Status
 	bgp          []view.BGPStatus
+	clusterIPs   []netip.Addr
+	memory       config.Memory
 	version      int
 }
 
@@ -62,7 +64,7 @@ func newWorld() *world {
 }
 
 func (w *world) Loaded() config.Result {
-	return config.Result{Config: &config.Config{Pools: []*config.Pool{w.pool}, Peers: w.peers}}
+	return config.Result{Config: &config.Config{Pools: []*config.Pool{w.pool}, Peers: w.peers}, Memory: w.memory}
 }
 
 func (w *world) Nodes() map[string]*view.Node {
@@ -70,6 +72,7 @@ func (w *world) Nodes() map[string]*view.Node {
 }
 
 func (w *world) Record(view.Key) *view.ServiceRecord              { return w.web }
+func (w *world) ClusterIPs(view.Key) []netip.Addr                 { return w.clusterIPs }
 func (w *world) NamespaceLabels(string) (map[string]string, bool) { return nil, true }
 func (w *world) Endpoints(view.Key, view.Family) view.Endpoints   { return w.endpoints }
 func (w *world) L2Statuses(view.Key) []view.L2Status              { return w.l2 }

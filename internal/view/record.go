@@ -1,6 +1,7 @@
 package view
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ type ServiceStatus struct {
 	Addresses   []netip.Addr
 	Provisional string
 	Pool        string
+	// Joined is as in Service.
+	Joined map[netip.Addr]time.Time
 	// Renumber is a user's request, which the controller only ever removes.
 	Renumber string
 	Ready    Condition
@@ -46,7 +49,8 @@ type ServiceStatus struct {
 // Equal reports whether writing one over the other would change nothing.
 func (s ServiceStatus) Equal(other ServiceStatus) bool {
 	return slices.Equal(s.Addresses, other.Addresses) && s.Provisional == other.Provisional && s.Pool == other.Pool &&
-		s.Renumber == other.Renumber && s.Ready.Equal(other.Ready)
+		s.Renumber == other.Renumber && s.Ready.Equal(other.Ready) &&
+		maps.EqualFunc(s.Joined, other.Joined, time.Time.Equal)
 }
 
 // ToRenumber returns the addresses that the Service has been asked to give up.

@@ -33,6 +33,27 @@ type Service struct {
 	Addresses []netip.Addr
 	// Provisional are those of Addresses that have never been announced.
 	Provisional []netip.Addr
+	// Joined has those of Addresses that another Service held first, with the second in which this one joined it.
+	Joined map[netip.Addr]time.Time
+	// NoSelector is true if Kubernetes does not manage its endpoints.
+	NoSelector bool
+}
+
+// Seniority is a Service's place among the holders of an address.
+type Seniority struct {
+	Joined, Created time.Time
+	Key             Key
+}
+
+// Seniority returns the Service's place among the holders of one of its addresses.
+func (s *Service) Seniority(addr netip.Addr) Seniority {
+	return Seniority{s.Joined[addr], s.Created, s.Key}
+}
+
+// Compare puts the first holder first, and the others in the order in which they joined. Where no status tells that,
+// as after MetalLB, the older Service comes first.
+func (s Seniority) Compare(other Seniority) int {
+	return cmp.Or(s.Joined.Compare(other.Joined), s.Created.Compare(other.Created), s.Key.Compare(other.Key))
 }
 
 // Health says how fit a Service's best endpoint in some place is. Greater is better.

@@ -1,6 +1,10 @@
 package view
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+)
 
 // Spec is what allocation reads of a Service, besides its labels and traffic policy. Only the controller keeps it.
 type Spec struct {
@@ -34,6 +38,9 @@ const (
 	IPv4 Family = "IPv4"
 	IPv6 Family = "IPv6"
 )
+
+// JoinedCondition is the type of the condition which says when a Service joined its address of the family.
+func (f Family) JoinedCondition() string { return v1alpha1.JoinedCondition + string(f) }
 
 // FamilyOf returns an address's family.
 func FamilyOf(addr netip.Addr) Family {

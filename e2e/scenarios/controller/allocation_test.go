@@ -140,11 +140,6 @@ func testSharing(t *testing.T, l *lab.Lab) {
 	waitPending(t, sharer("other-key", lab.Port(53), lab.Annotated(sharingKey, "attic")),
 		"SharingKeyDiffers", "default/first")
 	waitPending(t, sharer("local", lab.Port(53), lab.Local()), "SharingPolicyDiffers", "externalTrafficPolicy")
-
-	// The one that is edited loses, though it is the older.
-	first.Edit(func(s *corev1.Service) { s.Annotations[sharingKey] = "cellar" })
-	waitPending(t, first, "SharingKeyDiffers", "default/second")
-	l.WaitHolds(second, "10.77.0.230")
 }
 
 func testDualStack(t *testing.T, l *lab.Lab) {

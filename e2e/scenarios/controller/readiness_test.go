@@ -118,8 +118,11 @@ var sampleResults = map[string]func(*lab.Lab){
 	},
 	"service-shared-local-different-pods": func(l *lab.Lab) {
 		l.Apply(podOn("shop", "birch") + podOn("post", "cedar"))
-		waitNamed(l, "shop", "10.77.0.203", "NoLocalEndpoint", "default/post")
-		waitNamed(l, "post", "10.77.0.203", "NoLocalEndpoint", "default/shop")
+		waitNamed(l, "shop", "10.77.0.203", "default/post")
+		waitNamed(l, "post", "10.77.0.203", "default/shop")
+		// Whichever got the address first is served.
+		l.WaitPrints("kubectl get services shop post -o jsonpath='{..conditions[0].reason}'", 0,
+			"Announced NoLocalEndpoint|NoLocalEndpoint Announced")
 		l.Apply(podOn("post", "birch"))
 		waitNamed(l, "shop", "10.77.0.203", "Announced")
 		waitNamed(l, "post", "10.77.0.203", "Announced")

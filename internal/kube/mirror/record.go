@@ -2,7 +2,9 @@ package mirror
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -62,15 +64,18 @@ func (m *Mirror) recordService(service *corev1.Service, ours *view.Service) *vie
 	record.Foreign = ours == nil && service.Spec.Type == corev1.ServiceTypeLoadBalancer
 	record.Class = ptr.Deref(service.Spec.LoadBalancerClass, "")
 	record.Served = len(service.Status.LoadBalancer.Ingress) > 0
+	stored := cmp.Or(ours, viewService(service))
 	record.Status = view.ServiceStatus{
-		Addresses:   viewService(service).Addresses,
+		Addresses:   stored.Addresses,
+		Joined:      stored.Joined,
 		Provisional: service.Annotations[v1alpha1.ProvisionalAnnotation],
 		Pool:        service.Annotations[config.AllocatedFromAnnotation],
 		Renumber:    service.Annotations[v1alpha1.RenumberAnnotation],
 		Ready:       ReadCondition(service.Status.Conditions, v1alpha1.ReadyCondition),
 	}
-	record.OtherConditions = slices.ContainsFunc(service.Status.Conditions,
-		func(c metav1.Condition) bool { return c.Type != v1alpha1.ReadyCondition })
+	record.OtherConditions = slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type != v1alpha1.ReadyCondition && !strings.HasPrefix(c.Type, v1alpha1.JoinedCondition)
+	})
 	for _, entry := range service.ManagedFields {
 		if entry.Subresource != "status" || entry.FieldsV1 == nil {
 			continue

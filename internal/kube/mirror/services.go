@@ -36,6 +36,8 @@ type serviceEntry struct {
 	ours *view.Service
 	// record is nil in a speaker's mirror.
 	record *view.ServiceRecord
+	// clusterIPs are kept in the controller's mirror, for a Service of any type.
+	clusterIPs []netip.Addr
 }
 
 // byService indexes the views of objects that belong to Services.
@@ -82,7 +84,7 @@ func (m *Mirror) watchServices() {
 	selector := discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService
 	addStore(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.Builtin.EndpointSlices("")), viewSlice,
 		m.slices.track(func(s *sliceView) view.Key { return s.service }, func(key view.Key) {
-			if m.services[key] != nil {
+			if entry := m.services[key]; entry != nil && entry.ours != nil {
 				m.touchService(key)
 			}
 		}))
@@ -122,6 +124,16 @@ func (m *Mirror) Service(key view.Key) *view.Service {
 	return nil
 }
 
+// ClusterIPs returns those of a Service of any type. Only the controller's mirror has them.
+func (m *Mirror) ClusterIPs(key view.Key) []netip.Addr {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if entry := m.services[key]; entry != nil {
+		return entry.clusterIPs
+	}
+	return nil
+}
+
 // NamespaceLabels returns a Namespace's labels, and whether the controller's mirror has seen it yet.
 func (m *Mirror) NamespaceLabels(name string) (map[string]string, bool) {
 	m.mu.Lock()
@@ -140,8 +152,9 @@ func (m *Mirror) serviceEntry(service *corev1.Service) *serviceEntry {
 	}
 	if m.forController {
 		entry.record = m.recordService(service, entry.ours)
+		entry.clusterIPs = view.ParseAddresses(service.Spec.ClusterIPs)
 	}
-	if entry == (serviceEntry{}) {
+	if entry.ours == nil && entry.record == nil && entry.clusterIPs == nil {
 		return nil
 	}
 	return &entry
@@ -155,6 +168,8 @@ func viewService(service *corev1.Service) *view.Service {
 		Labels:  service.Labels,
 		MoveTo:  service.Annotations[v1alpha1.MoveAnnotation],
 		Local:   service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+
+		NoSelector: len(service.Spec.Selector) == 0,
 	}
 	for _, port := range service.Spec.Ports {
 		v.Ports = append(v.Ports, view.Port{Protocol: string(port.Protocol), Number: port.Port})
@@ -168,6 +183,12 @@ func viewService(service *corev1.Service) *view.Service {
 		v.Addresses = append(v.Addresses, addr)
 		if slices.Contains(provisional, addr) {
 			v.Provisional = append(v.Provisional, addr)
+		}
+		if joined := ReadCondition(service.Status.Conditions, view.FamilyOf(addr).JoinedCondition()); joined.True {
+			if v.Joined == nil {
+				v.Joined = map[netip.Addr]time.Time{}
+			}
+			v.Joined[addr] = joined.Since
 		}
 	}
 	return v

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -33,7 +34,9 @@ type loadBalancerPatch struct {
 	Ingress []corev1.LoadBalancerIngress `json:"ingress"`
 }
 
-// ServiceStatus writes a Service's addresses, annotations and condition in one request. It fails if the Service has
+var conditionTypes = []string{v1alpha1.ReadyCondition, view.IPv4.JoinedCondition(), view.IPv6.JoinedCondition()}
+
+// ServiceStatus writes a Service's addresses, annotations and conditions in one request. It fails if the Service has
 // changed or gone since it was read. Admission control can give the same answers, so only the mirror can tell that
 // there is no need to try again.
 func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord, status view.ServiceStatus) error {
@@ -51,18 +54,24 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord,
 		}
 		patch.Status.LoadBalancer = &loadBalancerPatch{ingress}
 	}
-	kind, condition := types.StrategicMergePatchType, []byte(`{"type":"`+v1alpha1.ReadyCondition+`","$patch":"delete"}`)
-	if status.Ready.Reason != "" {
-		if !old.OtherConditions {
-			kind = types.MergePatchType
-		}
-		var err error
-		ready := mirror.RenderCondition(status.Ready, old.Status.Ready, v1alpha1.ReadyCondition, 0)
-		if condition, err = json.Marshal(ready); err != nil {
+	kind := types.MergePatchType
+	conditions := conditionsOf(old.Status, status)
+	for _, condition := range conditions {
+		raw, err := json.Marshal(condition)
+		if err != nil {
 			return err
 		}
+		patch.Status.Conditions = append(patch.Status.Conditions, raw)
 	}
-	patch.Status.Conditions = []json.RawMessage{condition}
+	if old.OtherConditions || len(conditions) == 0 {
+		kind = types.StrategicMergePatchType
+		for _, ours := range conditionTypes {
+			if meta.FindStatusCondition(conditions, ours) == nil {
+				deletion := []byte(`{"type":"` + ours + `","$patch":"delete"}`)
+				patch.Status.Conditions = append(patch.Status.Conditions, deletion)
+			}
+		}
+	}
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
@@ -70,6 +79,23 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord,
 	options := metav1.PatchOptions{FieldManager: c.StatusManager()}
 	_, err = c.Builtin.Services(old.Key.Namespace).Patch(ctx, old.Key.Name, kind, body, options, "status")
 	return c.Errors.Note("patch", "services/status", err)
+}
+
+// conditionsOf renders the conditions of a status, Ready first.
+func conditionsOf(old, status view.ServiceStatus) []metav1.Condition {
+	if status.Ready.Reason == "" {
+		return nil
+	}
+	conditions := []metav1.Condition{mirror.RenderCondition(status.Ready, old.Ready, v1alpha1.ReadyCondition, 0)}
+	for _, addr := range status.Addresses {
+		if at, joined := status.Joined[addr]; joined {
+			meta.SetStatusCondition(&conditions, metav1.Condition{
+				Type: view.FamilyOf(addr).JoinedCondition(), Status: metav1.ConditionTrue, Reason: "Shared",
+				Message: "another Service held " + addr.String() + " first", LastTransitionTime: metav1.NewTime(at),
+			})
+		}
+	}
+	return conditions
 }
 
 // nilIfEmpty makes a patch remove an annotation that has no value.
