@@ -1,0 +1,47 @@
+package announce
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+
+	"github.com/fairlead-lb/fairlead/internal/bgp"
+	"github.com/fairlead-lb/fairlead/internal/host"
+	"github.com/fairlead-lb/fairlead/internal/layer2"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+// OpenWire opens only the devices that layer 2 needs, for a Role that sets no peers, and that carries and tests its
+// addresses' traffic itself.
+func OpenWire(node string, log *slog.Logger) Devices {
+	if err := host.ShortenTimeSlices(); err != nil {
+		log.Debug("could not shorten the time slices", "error", err)
+	}
+	interfaces := make(chan []host.Interface)
+	return Devices{
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: bgp.New(node, log),
+		Checker: noChecker{}, Table: noTable{},
+		Tasks: []func(context.Context) error{
+			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
+		},
+	}
+}
+
+type noChecker struct{}
+
+func (noChecker) Start(liveness.Test)             {}
+func (noChecker) Results() <-chan liveness.Result { return nil }
+func (noChecker) KubeProxy() <-chan bool          { return nil }
+
+type noTable struct{}
+
+func (noTable) Unavailable() *reason.Why                       { return nil }
+func (noTable) Inherited() []handover.Route                    { return nil }
+func (noTable) SetSelf([]netip.Addr)                           {}
+func (noTable) SetAnnounced(netip.Addr, []view.Port)           {}
+func (noTable) RemoveAnnounced(netip.Addr)                     {}
+func (noTable) HandOver([]handover.Route, handover.Neighbours) {}
+func (noTable) Prune()                                         {}
