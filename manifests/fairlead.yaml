@@ -2582,6 +2582,72 @@ spec:
     storage: true
     subresources: {}
 ---
+# All speakers share one ServiceAccount. This holds each pod's token to the objects of its own node.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "metallb-system.speaker"
+  labels:
+    app.kubernetes.io/name: fairlead
+spec:
+  failurePolicy: Fail
+  # The defaults are spelt out, or each client-side apply would count as a change.
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "metallb-system"
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [coordination.k8s.io, fairlead.io, metallb.io]
+        apiVersions: ["*"]
+        resources: [leases, speakers, configurationstates, servicel2statuses, servicebgpstatuses]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  matchConditions:
+    - name: by-a-speaker
+      expression: >-
+        request.userInfo.username == "system:serviceaccount:metallb-system:speaker"
+  variables:
+    # It is empty for a token that an administrator made, and that belongs to no pod.
+    - name: node
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([""])[0]
+    - name: versions
+      expression: "[object, oldObject].filter(o, o != null)"
+    - name: prefix
+      expression: >-
+        {"leases": "fairlead-speaker-", "configurationstates": "speaker-"}[?request.resource.resource].orValue("")
+    - name: isServiceStatus
+      expression: request.resource.resource.startsWith("service")
+    # A node's name that leaves no room for the prefix is replaced by its digest, which CEL cannot work out.
+    - name: namedForNode
+      expression: >-
+        object.metadata.name == variables.prefix + variables.node ||
+        size(variables.prefix + variables.node) > 253 &&
+        object.metadata.name.matches("^" + variables.prefix + "[0-9a-f]{64}$")
+  validations:
+    - expression: variables.isServiceStatus || object.metadata.name.startsWith(variables.prefix)
+      reason: Forbidden
+      message: a speaker may not write this object
+    - expression: >-
+        variables.node == "" || (variables.isServiceStatus
+        ? variables.versions.all(o, o.?status.?node.orValue(variables.node) == variables.node)
+        : variables.namedForNode &&
+        variables.versions.all(o, o.?spec.?holderIdentity.orValue(variables.node) == variables.node))
+      reason: Forbidden
+      messageExpression: >-
+        "the speaker of " + variables.node + " may write only the objects of that node"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "metallb-system.speaker"
+  labels:
+    app.kubernetes.io/name: fairlead
+spec:
+  policyName: "metallb-system.speaker"
+  validationActions: [Deny]
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -2645,6 +2711,13 @@ rules:
   - apiGroups: [metallb.io]
     resources: [addresspools]
     verbs: [list]
+  # To check the token of whoever asks for metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2684,6 +2757,11 @@ rules:
     resources: [leases]
     resourceNames: [fairlead-controller]
     verbs: [get, update]
+  # To tell, as it stops, whether another pod will follow.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [controller]
+    verbs: [get]
   # Patch, to clear the sessions from the report of a speaker that has gone.
   - apiGroups: [fairlead.io]
     resources: [speakers]
@@ -2739,6 +2817,13 @@ rules:
       - bfdprofiles.metallb.io
       - communities.metallb.io
     verbs: [get]
+  # To check the token of whoever asks for metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2799,6 +2884,17 @@ subjects:
     name: "speaker"
     namespace: "metallb-system"
 ---
+# Bind this to the ServiceAccount that scrapes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: metallb-system:metrics-reader
+  labels:
+    app.kubernetes.io/name: fairlead
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -2822,16 +2918,13 @@ spec:
       component: controller
   template:
     metadata:
-      annotations:
-        prometheus.io/port: "7472"
-        prometheus.io/scrape: "true"
       labels:
         app: metallb
         app.kubernetes.io/name: fairlead
         component: controller
     spec:
       serviceAccountName: "controller"
-      terminationGracePeriodSeconds: 10
+      terminationGracePeriodSeconds: 30
       # The API server is reached by address, so Fairlead works before cluster DNS does.
       dnsPolicy: Default
       enableServiceLinks: false
@@ -2868,6 +2961,7 @@ spec:
             - --log-level=info
             - --port=7472
             - --health-probe-port=17472
+            - --metrics-secure=true
           ports:
             - name: monitoring
               containerPort: 7472
@@ -2917,9 +3011,6 @@ spec:
       component: speaker
   template:
     metadata:
-      annotations:
-        prometheus.io/port: "7472"
-        prometheus.io/scrape: "true"
       labels:
         app: metallb
         app.kubernetes.io/name: fairlead
@@ -2954,6 +3045,7 @@ spec:
             - --log-level=info
             - --port=7472
             - --health-probe-port=17472
+            - --metrics-secure=true
           env:
             - name: NODE_NAME
               valueFrom:

@@ -129,7 +129,7 @@ func (m *machine) start(name string, command []string) {
 
 // copyCredentials puts the kubeconfigs, and the certificate that they name, where the programs expect them.
 func (m *machine) copyCredentials() {
-	m.node.Speaker.Kubeconfig = m.KubeconfigOf("speaker")
+	m.node.Speaker.Kubeconfig = m.node.Speaker.NewKubeconfig()
 	for _, path := range []string{m.node.Speaker.Kubeconfig, m.API.Kubeconfig, filepath.Join(m.Dir, "api.crt")} {
 		text, err := os.ReadFile(path)
 		m.must(err)

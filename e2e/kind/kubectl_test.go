@@ -83,7 +83,8 @@ func (c *cluster) empty() {
 	c.Helper()
 	c.kubectl(inFairlead, "delete", "deployments,daemonsets", "--all")
 	c.kubectl("delete", "services", "--selector=story")
-	c.kubectl("delete", "clusterroles,clusterrolebindings", "--selector="+fairleadLabel)
+	c.kubectl("delete", "--selector="+fairleadLabel,
+		"clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings")
 	c.kubectl("delete", "validatingwebhookconfigurations,customresourcedefinitions", "--all")
 	c.waitForNone(inFairlead, "pods")
 	c.kubectl(inFairlead, "delete", "serviceaccounts,roles,rolebindings,services,configmaps,secrets,leases,events",

@@ -60,6 +60,7 @@ func releaseInstalls(c *cluster) {
 	c.apply(layer2Pool("own", c.range4(210)))
 	c.run("helm", "uninstall", "fairlead", inFairlead)
 	c.waitForNone(inFairlead, "pods")
+	c.waitFor(readyCondition("web"), `"status":"Unknown"`)
 	c.kubectl(inFairlead, "get", "ipaddresspool/own", "l2advertisement/own", "configmap/fairlead-config")
 
 	c.kubectl("apply", "-f", filepath.Join(dist, "fairlead.yaml"))

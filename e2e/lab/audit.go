@@ -25,20 +25,25 @@ type Request struct {
 	Verb            string
 	Group, Resource string // a subresource follows a slash; a request for no resource has its path here
 	Namespace, Name string
-	Code            int // the HTTP status of the answer
-	Denied          bool
+	Code            int  // the HTTP status of the answer
+	Denied          bool // by RBAC, or by the speakers' admission policy
 }
 
 // IsWrite reports whether the request was meant to change something.
-func (r Request) IsWrite() bool { return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) }
+func (r Request) IsWrite() bool {
+	return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && !strings.HasSuffix(r.Resource, "reviews")
+}
 
 type auditEvent struct {
 	RequestReceivedTimestamp time.Time
 	Verb, RequestURI         string
 	User                     struct{ Username string }
 	ObjectRef                *struct{ APIGroup, Resource, Subresource, Namespace, Name string }
-	ResponseStatus           struct{ Code int }
-	Annotations              map[string]string
+	ResponseStatus           struct {
+		Code    int
+		Message string
+	}
+	Annotations map[string]string
 }
 
 func (e auditEvent) request() Request {
@@ -48,7 +53,8 @@ func (e auditEvent) request() Request {
 		Verb:     e.Verb,
 		Resource: e.RequestURI,
 		Code:     e.ResponseStatus.Code,
-		Denied:   e.Annotations["authorization.k8s.io/decision"] == "forbid",
+		Denied: e.Annotations["authorization.k8s.io/decision"] == "forbid" ||
+			strings.Contains(e.ResponseStatus.Message, ".speaker' denied request"),
 	}
 	if o := e.ObjectRef; o != nil {
 		r.Group, r.Namespace, r.Name = o.APIGroup, o.Namespace, o.Name

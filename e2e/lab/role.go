@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -9,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Role is a controller or a speaker, run as its ServiceAccount and with only the capabilities that its pod has.
@@ -102,7 +99,7 @@ func (r *Role) CommandLine() []string {
 	l := r.host.lab
 	l.t.Helper()
 	if r.Kubeconfig == "" {
-		r.Kubeconfig = l.KubeconfigOf(r.account)
+		r.Kubeconfig = r.NewKubeconfig()
 	}
 	capabilities := "-all"
 	for _, name := range l.capabilitiesOf(r.account) {
@@ -142,16 +139,4 @@ func (r *Role) WaitReady() {
 		}
 		return r.Probe("/readyz")
 	})
-}
-
-// KubeconfigOf writes a kubeconfig for a ServiceAccount of Fairlead's namespace, and returns its path.
-func (l *Lab) KubeconfigOf(account string) string {
-	l.t.Helper()
-	request := &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},
-	}
-	token, err := l.Kube.CoreV1().ServiceAccounts(l.Namespace).CreateToken(context.Background(), account, request,
-		metav1.CreateOptions{})
-	l.must(err)
-	return l.API.writeKubeconfig(account, token.Status.Token)
 }

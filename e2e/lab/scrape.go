@@ -23,11 +23,23 @@ type Scrape map[string]float64
 
 // Scrape gets the role's metrics from the default port, with Prometheus's own parser.
 func (r *Role) Scrape() (Scrape, error) {
-	text, err := r.host.Get(netip.AddrPortFrom(r.host.IPv4, MetricsPort), "/metrics")
+	text, err := r.Metrics(MetricsPort)
 	if err != nil {
 		return nil, err
 	}
 	return parseScrape(text)
+}
+
+// Metrics gets the text of the role's metrics from a port, with the administrator's token.
+func (r *Role) Metrics(port uint16) (string, error) {
+	status, text, err := r.getSecurely(port, adminToken, &tls.Config{InsecureSkipVerify: true})
+	if errors.Is(err, http.ErrSchemeMismatch) { // as from an earlier release
+		return r.host.Get(netip.AddrPortFrom(r.host.IPv4, port), "/metrics")
+	}
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("%s: %s", http.StatusText(status), text)
+	}
+	return text, err
 }
 
 // Writes counts the requests to change objects that the API server has had from anyone, among those whose series in its
@@ -82,13 +94,17 @@ func (s Scrape) Matching(parts ...string) (found []string) {
 
 // ScrapeSecurely asks for the role's metrics over HTTPS, and returns the answer whatever its status.
 func (r *Role) ScrapeSecurely(token string, config *tls.Config) (status int, body string, err error) {
+	return r.getSecurely(MetricsPort, token, config)
+}
+
+func (r *Role) getSecurely(port uint16, token string, config *tls.Config) (status int, body string, err error) {
 	request, err := http.NewRequest(http.MethodGet,
-		"https://"+netip.AddrPortFrom(r.host.IPv4, MetricsPort).String()+"/metrics", nil)
+		"https://"+netip.AddrPortFrom(r.host.IPv4, port).String()+"/metrics", nil)
 	if err != nil {
 		return 0, "", err
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	client := http.Client{Timeout: Patience,
+	client := http.Client{Timeout: Patience / 3,
 		Transport: &http.Transport{DialContext: r.host.dial, DisableKeepAlives: true, TLSClientConfig: config}}
 	response, err := client.Do(request)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -73,7 +72,7 @@ func (r *role) level() (l level, err error) {
 			l.sockets++
 		}
 	}
-	page, err := r.host.Get(netip.AddrPortFrom(r.host.IPv4, r.metricsPort), "/metrics")
+	page, err := r.Metrics(r.metricsPort)
 	if err != nil {
 		return l, err
 	}

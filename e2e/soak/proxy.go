@@ -42,8 +42,8 @@ type proxy struct {
 
 var quiet = log.New(io.Discard, "", 0)
 
-func (s *soak) putBehindProxy(r *lab.Role, account string) *proxy {
-	r.Kubeconfig = s.KubeconfigOf(account)
+func (s *soak) putBehindProxy(r *lab.Role) *proxy {
+	r.Kubeconfig = r.NewKubeconfig()
 	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
 	s.must(err)
 	cluster := config.Clusters[config.Contexts[config.CurrentContext].Cluster]

@@ -69,7 +69,6 @@ type soak struct {
 type role struct {
 	*lab.Role
 	name        string
-	host        *lab.Host
 	metricsPort uint16
 	proxy       *proxy
 }
@@ -77,8 +76,8 @@ type role struct {
 // firstMetricsPort is the default. The controllers share a host, so the second takes the next.
 const firstMetricsPort = 7472
 
-func (s *soak) addRole(name string, r *lab.Role, host *lab.Host, account string, metricsPort uint16) *role {
-	return &role{Role: r, name: name, host: host, metricsPort: metricsPort, proxy: s.putBehindProxy(r, account)}
+func (s *soak) addRole(name string, r *lab.Role, metricsPort uint16) *role {
+	return &role{Role: r, name: name, metricsPort: metricsPort, proxy: s.putBehindProxy(r)}
 }
 
 func (r *role) start() { r.Start(fmt.Sprintf("--port=%d", r.metricsPort)) }
@@ -128,11 +127,11 @@ func (s *soak) start() {
 	s.router = s.Gateway.AddRouter(lab.BIRD)
 	s.router.Start(routerConfig(s.Nodes))
 	s.controllers = []*role{
-		s.addRole("controller-a", s.Controller, s.Control, "controller", firstMetricsPort),
-		s.addRole("controller-b", s.AddController("second controller"), s.Control, "controller", firstMetricsPort+1),
+		s.addRole("controller-a", s.Controller, firstMetricsPort),
+		s.addRole("controller-b", s.AddController("second controller"), firstMetricsPort+1),
 	}
 	for _, node := range s.Nodes {
-		s.speakers = append(s.speakers, s.addRole(node.Name, node.Speaker, node.Host, "speaker", firstMetricsPort))
+		s.speakers = append(s.speakers, s.addRole(node.Name, node.Speaker, firstMetricsPort))
 	}
 	s.Apply(standingConfig)
 	s.addAnchors()

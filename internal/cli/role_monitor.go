@@ -33,8 +33,8 @@ func (f *monitorFlags) add(cmd *cobra.Command) {
 	flags.Uint16Var(&f.HealthPort, "health-probe-port", defaultHealthPort,
 		"`port` for /healthz and /readyz; 0 turns them off")
 	flags.Uint16Var(&f.MetricsPort, "port", defaultMetricsPort, "`port` for /metrics; 0 turns it off")
-	flags.BoolVar(&f.secure, "metrics-secure", false,
-		"serve /metrics over HTTPS, to bearer tokens that RBAC allows to get it")
+	flags.BoolVar(&f.secure, "metrics-secure", true,
+		"serve /metrics over HTTPS, to bearer tokens that RBAC allows to get it; false serves HTTP to anyone")
 	flags.StringVar(&f.certDir, "metrics-cert-dir", "",
 		"`folder` with tls.crt and tls.key; implies --metrics-secure (default: self-signed)")
 	flags.StringVar(&f.tlsVersion, "tls-min-version", "VersionTLS13",

@@ -9,7 +9,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
@@ -17,7 +16,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
-	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/settings"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -41,23 +39,6 @@ type Options struct {
 	Log *slog.Logger
 	// Monitor is marked ready once this replica leads and has read the cluster, or has found that another leads.
 	Monitor *monitor.Monitor
-}
-
-// Run is the controller. It returns when the context has ended and its Lease is released.
-func Run(ctx context.Context, client *kube.Client, options Options) {
-	var leading atomic.Bool
-	options.Monitor.Always(func(page *metrics.Page) { page.Add(metrics.Leader, metrics.Bool(leading.Load())) })
-	standBy := func(leader string) {
-		options.Log.Info("standing by", "leader", leader)
-		options.Monitor.MarkReady()
-	}
-	client.Lead(ctx, standBy, func(ctx context.Context, term kube.Term) {
-		options.Log.Info("leading")
-		leading.Store(true)
-		newController(client, term, options).run(ctx)
-		leading.Store(false)
-		options.Log.Info("no longer leading")
-	})
 }
 
 type controller struct {

@@ -32,7 +32,6 @@ type Reading func(*metrics.Page)
 type Monitor struct {
 	registry *prometheus.Registry
 	scrapes  chan chan<- Reading
-	slots    slots
 	ready    atomic.Bool
 	// beat is nil while there is no loop, as in a controller that stands by.
 	beat atomic.Pointer[time.Time]
@@ -99,13 +98,7 @@ func (m *Monitor) probes() http.Handler {
 	return mux
 }
 
-func (m *Monitor) scrape(unbounded http.ResponseWriter, r *http.Request) {
-	w := m.slots.take(unbounded)
-	if w == nil {
-		http.Error(unbounded, "too many scrapes at once", http.StatusTooManyRequests)
-		return
-	}
-	defer m.slots.release(w)
+func (m *Monitor) scrape(w http.ResponseWriter, r *http.Request) {
 	readings, err := m.readings(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -19,7 +19,8 @@ const (
 	maxConnections = 256
 	maxHeaderBytes = 32 << 10
 	readTimeout    = 5 * time.Second
-	writeTimeout   = 30 * time.Second
+	// writeTimeout frees what a slow reader holds. It is longer than the 30 s of a default CPU profile.
+	writeTimeout = 40 * time.Second
 	// idleTimeout lets a scraper keep its connection at the usual intervals.
 	idleTimeout = 90 * time.Second
 )

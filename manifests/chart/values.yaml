@@ -30,6 +30,9 @@ crds:
 rbac:
   # Create the roles and their bindings.
   create: true
+  # Hold each speaker to its own node's objects, with a ValidatingAdmissionPolicy. That needs Kubernetes 1.30: before
+  # it, Helm leaves the policy out by itself, and fairlead manifests needs this to be false.
+  admissionPolicy: true
 
 controller:
   # Run the controller.
@@ -44,8 +47,8 @@ controller:
       maxUnavailable: 0
   # How many old ReplicaSets to keep.
   revisionHistoryLimit: 3
-  # How long a pod may take to stop.
-  terminationGracePeriodSeconds: 10
+  # How long a pod may take to stop. The last one to go writes to every Service that is Ready.
+  terminationGracePeriodSeconds: 30
   podDisruptionBudget:
     # Create a PodDisruptionBudget.
     enabled: false
@@ -218,8 +221,8 @@ speaker:
 metrics:
   # 0 turns metrics off. A speaker's pod is not scheduled on a node where another pod declares this host port.
   port: 7472
-  # Serve HTTPS, and only to bearer tokens that may get /metrics.
-  secure: false
+  # Serve HTTPS, and only to bearer tokens that may get /metrics. With false, any host on the LAN can read them.
+  secure: true
   # With secure: a Secret that has tls.crt and tls.key. Without one the certificate is self-signed.
   certSecret: ""
   tls:
@@ -247,7 +250,7 @@ metrics:
     relabelings: []
     # Rules for the labels of series.
     metricRelabelings: []
-    # With secure: a Secret in this namespace whose key "token" Prometheus sends.
+    # With secure: a Secret in this namespace whose key "token" Prometheus sends. By default the chart makes one.
     tokenSecret: ""
     # With secure: how Prometheus checks the certificate. By default it does not.
     tlsConfig: {}
@@ -264,7 +267,7 @@ metrics:
     relabelings: []
     # Rules for the labels of series.
     metricRelabelings: []
-    # With secure: a Secret in this namespace whose key "token" Prometheus sends.
+    # With secure: a Secret in this namespace whose key "token" Prometheus sends. By default the chart makes one.
     tokenSecret: ""
     # With secure: how Prometheus checks the certificate. By default it does not.
     tlsConfig: {}

@@ -44,7 +44,8 @@ func TestChartOnARealAPIServer(t *testing.T) {
 		const values = "--set pool=10.77.0.240-250,speaker.resources=null,metrics.podMonitor.enabled=true"
 		old := shell(t, `git -C "$CHECKOUT" archive `+lab.FirstRelease+` manifests/chart | tar -x`)
 		helm(old+"/manifests/chart", "--create-namespace "+values)
-		helm(chart, "--reuse-values")
+		// The old defaults are reused too, and under those metrics were open.
+		helm(chart, "--reuse-values --set metrics.secure=true,controller.terminationGracePeriodSeconds=30")
 		reused := specs()
 		get("configmap/fairlead-config", "podmonitor/fairlead", "role/speaker", "serviceaccount/speaker")
 		if helm(chart, values); specs() != reused {

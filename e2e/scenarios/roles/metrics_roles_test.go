@@ -18,7 +18,6 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
-	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 )
 
@@ -132,7 +131,7 @@ func (m *monitoredLab) oldArguments(t *testing.T) {
 	old.Env = []string{"METALLB_NODE_NAME=" + m.owner.Name, "METALLB_NAMESPACE=" + m.Namespace, "METALLB_BGP_TYPE=frr"}
 	old.Start()
 	defer old.Kill()
-	old.WaitLog("ignoring", `"--ml-bindport --ml-wan-config --tls-min-version METALLB_BGP_TYPE"`)
+	old.WaitLog("ignoring", `"--ml-bindport --ml-wan-config METALLB_BGP_TYPE"`)
 	text := m.fetch(m.owner.Host, 6060, "/debug/pprof/goroutine?debug=1")
 	if !strings.Contains(text, "goroutine profile") {
 		t.Errorf("the profile is %q", text)
@@ -151,17 +150,7 @@ func (m *monitoredLab) oldArguments(t *testing.T) {
 
 func TestMetricsOverHTTPS(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy(), lab.NoInstall())
-	in, err := install.New()
-	if err != nil {
-		t.Fatal(err)
-	}
-	in.Values.Metrics.Secure = true
-	manifest, err := in.Render()
-	if err != nil {
-		t.Fatal(err)
-	}
-	l.Kubectl("apply", "-f", l.WriteFile("secure.yaml", string(manifest)))
+	l := lab.New(t, lab.Nodes(1), lab.NoKubeProxy(), lab.NoRoles())
 	node := l.Nodes[0]
 	chain, key, err := cert.GenerateSelfSignedCertKey(node.Name, []net.IP{node.IPv4.AsSlice()}, nil)
 	if err != nil {
@@ -170,7 +159,7 @@ func TestMetricsOverHTTPS(t *testing.T) {
 	l.WriteFile("certificate/tls.key", string(key))
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(chain)
-	l.Controller.Start("--metrics-secure")
+	l.Controller.Start()
 	node.Speaker.Start("--metrics-cert-dir="+filepath.Dir(l.WriteFile("certificate/tls.crt", string(chain))),
 		"--tls-min-version=VersionTLS12")
 
@@ -197,8 +186,13 @@ func TestMetricsOverHTTPS(t *testing.T) {
 				return err
 			})
 		}
-		if _, err := role.Scrape(); err == nil || strings.Contains(role.Log(), tokens["tenant"]) {
-			t.Errorf("it serves plain HTTP, or logs tokens")
+		if strings.Contains(role.Log(), tokens["tenant"]) {
+			t.Error("it logs tokens")
+		}
+	}
+	for _, host := range []*lab.Host{l.Control, node.Host} {
+		if _, err := l.Client.Get(netip.AddrPortFrom(host.IPv4, lab.MetricsPort), "/metrics"); err == nil {
+			t.Errorf("a host on the LAN reads the metrics of %s over plain HTTP", host.Name)
 		}
 	}
 	_, _, err = l.Controller.ScrapeSecurely("", &tls.Config{InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12})

@@ -188,7 +188,7 @@ func (m *monitoredLab) bgp(*testing.T) {
 
 func (m *monitoredLab) standby(t *testing.T) {
 	standby := m.AddController("standby")
-	standby.Start("--port=9120")
+	standby.Start("--port=9120", "--metrics-secure=false")
 	defer standby.Kill()
 	standby.WaitReady()
 	// MetalLB's alert on config_loaded_bool must not fire for it.

@@ -82,8 +82,8 @@ func TestRolesWaitOutWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Nodes(1), lab.NoRoles(), lab.NoKubeProxy(), lab.ExpectDenials())
 	roles := map[string]*lab.Role{"controller": l.Controller, "speaker": l.Nodes[0].Speaker}
-	for account, role := range roles {
-		role.Kubeconfig = l.KubeconfigOf(account)
+	for _, role := range roles {
+		role.Kubeconfig = role.NewKubeconfig()
 	}
 	l.Kubectl("delete", "customresourcedefinitions", "ipaddresspools.metallb.io", "speakers.fairlead.io")
 	for account := range roles {

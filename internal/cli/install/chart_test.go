@@ -58,7 +58,10 @@ func renderBothWays(t *testing.T, values string) rendering {
 	for _, o := range byHelm {
 		annotations := o.GetAnnotations()
 		holdsConfiguration := o.GetKind() == "CustomResourceDefinition" || o.GetName() == "fairlead-config"
-		if kept := annotations["helm.sh/resource-policy"] == "keep"; kept != holdsConfiguration {
+		letsControllerFinish := o.GetName() == "123:controller" ||
+			o.GetKind() == "ServiceAccount" && strings.HasSuffix(o.GetName(), "controller")
+		kept := annotations["helm.sh/resource-policy"] == "keep"
+		if kept != (holdsConfiguration || letsControllerFinish) {
 			t.Errorf("%s/%s: kept by an uninstall: %t", o.GetKind(), o.GetName(), kept)
 		}
 		if delete(annotations, "helm.sh/resource-policy"); len(annotations) == 0 {
@@ -110,10 +113,21 @@ func TestChartDefaults(t *testing.T) {
 	r.expect(
 		[3]string{"ConfigMap/fairlead-config", ".kind", "absent"},
 		[3]string{"PodMonitor/fairlead", ".kind", "absent"},
-		[3]string{speaker, `.spec.template.metadata.annotations.prometheus\.io/port`, "7472"},
+		[3]string{speaker, container + ".args[-1:]", "--metrics-secure=true"},
+		[3]string{"ValidatingAdmissionPolicyBinding/123.speaker", ".spec.policyName", "123.speaker"},
 		[3]string{controller, pod + ".securityContext.runAsUser", "65534"})
-	if r.warnings != "" || bytes.Contains(r.manifest, []byte("tokenreviews")) {
-		t.Errorf("the defaults review tokens, or give the warnings %q", r.warnings)
+	if r.warnings != "" {
+		t.Errorf("the defaults give the warnings %q", r.warnings)
+	}
+}
+
+func TestHelmLeavesThePolicyOutOfOlderClusters(t *testing.T) {
+	t.Parallel()
+	for version, want := range map[string]bool{"v1.29.9+k3s1": false, "v1.30.0-eks-1": true} {
+		manifest := output(t, "helm", "template", "lb", chart, "--kube-version="+version)
+		if bytes.Contains(manifest, []byte("kind: ValidatingAdmissionPolicy")) != want {
+			t.Errorf("%s gets the policy: %t", version, !want)
+		}
 	}
 }
 
@@ -127,7 +141,7 @@ func TestChartForProduction(t *testing.T) {
 		{speaker, ".spec.updateStrategy", `{"type":"OnDelete"}`},
 		{speaker, container + ".env[*].name", "NODE_NAME GOGC"},
 		{speaker, container + ".args[3:]",
-			"--health-probe-port=18000 --metrics-secure --tls-min-version=VersionTLS12 " +
+			"--health-probe-port=18000 --metrics-secure=true --tls-min-version=VersionTLS12 " +
 				"--metrics-cert-dir=/etc/fairlead/metrics"},
 		{speaker, container + "..httpGet.port", "18000 18000"},
 		{speaker, container + ".securityContext['seLinuxOptions','readOnlyRootFilesystem']", `{"type":"spc_t"} true`},
@@ -167,7 +181,7 @@ func TestChartTakesMetalLBsValues(t *testing.T) {
 	r := renderBothWays(t, readTestdata(t, "metallb-values.yaml"))
 	r.expect([][3]string{
 		{controller, container + ".args[1:]",
-			"--log-level=all --port=9120 --health-probe-port=18000 --lb-class=example.com/lan"},
+			"--log-level=all --port=9120 --health-probe-port=18000 --metrics-secure=true --lb-class=example.com/lan"},
 		{controller, container + ".imagePullPolicy", "Always"},
 		{controller, container + ".livenessProbe", ""},
 		{controller, container + ".readinessProbe.initialDelaySeconds", "10"},
@@ -231,9 +245,24 @@ func TestChartOptions(t *testing.T) {
 		"speaker: {fastFailover: true}": {rows: [][3]string{
 			{speaker, container + ".args[-2:]", "--probe-interval=12ms --probe-retry-interval=6ms"},
 		}},
-		"speaker: {resources: {limits: {cpu: 100m}}}": {warning: "throttling"},
-		"tls: {speakerMetricsTLSSecret: speakers}":    {warning: "metrics are plain HTTP"},
-		"configInline: {address-pools: [{name: a}]}":  {warning: "fairlead convert"},
+		"speaker: {resources: {limits: {cpu: 100m}}}":                          {warning: "throttling"},
+		"{metrics: {secure: false}, tls: {speakerMetricsTLSSecret: speakers}}": {warning: "metrics are plain HTTP"},
+		"prometheus: {scrapeAnnotations: true}":                                {warning: "Metrics need a token"},
+		"metrics: {secure: false}": {rows: [][3]string{
+			{speaker, container + ".args[-1:]", "--metrics-secure=false"},
+			{speaker, `.spec.template.metadata.annotations.prometheus\.io/port`, "7472"},
+			{"ClusterRole/123:speaker", `.rules[?(@.resources[0]=="tokenreviews")]`, ""},
+		}},
+		"metrics: {serviceMonitor: {enabled: true}}": {rows: [][3]string{
+			{"ServiceMonitor/fairlead", ".spec.endpoints[0]['scheme','honorLabels']", "https true"},
+			{"ServiceMonitor/fairlead", "..credentials.name", "fairlead-scraper"},
+			{"Secret/fairlead-scraper", ".metadata.annotations.*", "fairlead-scraper"},
+			{"ClusterRoleBinding/123:metrics-reader", ".subjects[*].name", "fairlead-scraper"},
+		}},
+		"rbac: {admissionPolicy: false}": {rows: [][3]string{
+			{"ValidatingAdmissionPolicy/123.speaker", ".kind", "absent"},
+		}},
+		"configInline: {address-pools: [{name: a}]}": {warning: "fairlead convert"},
 	} {
 		t.Run(values, func(t *testing.T) {
 			t.Parallel()
@@ -274,7 +303,6 @@ func TestChartRefusesMistakes(t *testing.T) {
 		"metrics: {port: 17472}":                        "give each its own",
 		"metrics: {port: 0, podMonitor: {enabled: on}}": "needs metrics",
 
-		"metrics: {secure: true, serviceMonitor: {enabled: true}}":                "serviceMonitor.tokenSecret",
 		"metrics: {podMonitor: {enabled: true}, serviceMonitor: {enabled: true}}": "enable only one",
 	} {
 		t.Run(values, func(t *testing.T) {

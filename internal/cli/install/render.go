@@ -18,12 +18,16 @@ import (
 	"github.com/fairlead-lb/fairlead/manifests"
 )
 
+// assumedKubeVersion has all that the chart can use. With no cluster to ask, a value leaves out what an older one lacks.
+const assumedKubeVersion = "v1.30.0"
+
 // scope is the part of what Helm gives a template that the chart uses.
 type scope struct {
-	Values  map[string]any
-	Files   chartFiles
-	Chart   struct{ AppVersion string }
-	Release struct {
+	Values       map[string]any
+	Files        chartFiles
+	Chart        struct{ AppVersion string }
+	Capabilities struct{ KubeVersion struct{ Version string } }
+	Release      struct {
 		Name, Namespace, Service string
 		IsUpgrade                bool
 	}
@@ -52,6 +56,7 @@ func (in *Install) newRenderer() (*renderer, error) {
 	}
 	r := &renderer{}
 	r.scope.Release.Namespace, r.scope.Chart.AppVersion = in.Namespace, version.ImageTag()
+	r.scope.Capabilities.KubeVersion.Version = assumedKubeVersion
 	if err := json.Unmarshal(values, &r.scope.Values); err != nil {
 		return nil, err
 	}
@@ -125,7 +130,7 @@ func (in *Install) Render() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := []string{"namespace.yaml", "crds.yaml", "rbac.yaml", "config.yaml"}
+	names := []string{"namespace.yaml", "crds.yaml", "policy.yaml", "rbac.yaml", "config.yaml"}
 	if in.replacesMetalLB {
 		names = append(names, "replace-metallb.yaml")
 	}
@@ -134,9 +139,9 @@ func (in *Install) Render() ([]byte, error) {
 	return append(join(documents), '\n'), err
 }
 
-// RBAC returns the ServiceAccounts, the roles and their bindings, with no final newline. A role comes before its
-// binding.
-func (in *Install) RBAC() ([]byte, error) { return in.render("rbac.yaml") }
+// RBAC returns the admission policy, the ServiceAccounts, the roles and their bindings, with no final newline. A role
+// comes before its binding.
+func (in *Install) RBAC() ([]byte, error) { return in.render("policy.yaml", "rbac.yaml") }
 
 // Warnings returns what helm install would say about values that have no effect, or a bad one, a line for each.
 func (in *Install) Warnings() ([]byte, error) { return in.render("fairlead.warnings") }

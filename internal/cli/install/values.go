@@ -28,14 +28,21 @@ type Values struct {
 	Image             Image                         `json:"image,omitzero"`
 	ImagePullSecrets  []corev1.LocalObjectReference `json:"imagePullSecrets,omitzero"`
 	LoadBalancerClass string                        `json:"loadBalancerClass,omitzero"`
+	RBAC              RBAC                          `json:"rbac,omitzero"`
 	Metrics           Metrics                       `json:"metrics,omitzero"`
 	Controller        Pod                           `json:"controller,omitzero"`
 	Speaker           Pod                           `json:"speaker,omitzero"`
 }
 
+// RBAC holds values that say what the roles may do.
+type RBAC struct {
+	AdmissionPolicy *bool `json:"admissionPolicy,omitzero"`
+}
+
 // Metrics holds values that say how both roles serve metrics.
 type Metrics struct {
-	Secure bool   `json:"secure,omitzero"`
+	Secure *bool  `json:"secure,omitzero"`
+	Port   int32  `json:"port,omitzero"`
 	Job    string `json:"job,omitzero"`
 }
 

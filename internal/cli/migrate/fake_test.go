@@ -47,7 +47,7 @@ const runningPod = "{phase: Running, containerStatuses: [{ready: true, state: {r
 var touchedKinds = slices.Concat(reportKinds, []kind{
 	configMapKind, podKind, secretKind, serviceKind, accountKind, deploymentKind, daemonSetKind, frrKind,
 	rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
-	webhooksKind, leaseKind, crdKind,
+	webhooksKind, policyKind, policyBindingKind, leaseKind, crdKind,
 })
 
 var errRefused = errors.New("refused by the test")

@@ -97,7 +97,8 @@ func (m *Migration) chooseValues(ctx context.Context, earlier *record, imageGive
 		m.install.Values.Image = image
 	}
 	if m.replacing = earlier != nil || len(m.inventory.workloads()) > 0; m.replacing {
-		return carryOver(&m.install.Values, m.inventory.workloads())
+		return errors.Join(carryOver(&m.install.Values, m.inventory.workloads()),
+			m.cluster.fitPolicy(ctx, &m.install.Values))
 	}
 	if others := m.inventory.elsewhere; len(others) > 0 {
 		return fmt.Errorf("MetalLB is in namespace %[1]s, not %[2]s: add --namespace %[1]s",

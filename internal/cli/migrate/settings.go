@@ -40,6 +40,7 @@ func carryOver(values *install.Values, workloads []*object) error {
 		carryPlacement(pod, &template.Spec)
 		carryMetadata(pod, workload, &template)
 		carryResources(pod, role(workload.GetLabels()), &template.Spec)
+		carryMetrics(&values.Metrics, defaults.Metrics, &template.Spec)
 		for _, secret := range template.Spec.ImagePullSecrets {
 			if !slices.Contains(values.ImagePullSecrets, secret) {
 				values.ImagePullSecrets = append(values.ImagePullSecrets, secret)
@@ -73,6 +74,23 @@ func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
 		if !slices.ContainsFunc(pod.Tolerations, same) {
 			pod.Tolerations = append(pod.Tolerations, toleration)
 		}
+	}
+}
+
+// carryMetrics keeps the port that MetalLB was scraped on, and whether it was open. MetalLB names that port
+// metricshttps if it, or a proxy beside it, asks for a token. The values are left unset where they are the defaults.
+func carryMetrics(metrics *install.Metrics, defaults install.Metrics, spec *corev1.PodSpec) {
+	ports := map[string]int32{}
+	for _, container := range spec.Containers {
+		for _, port := range container.Ports {
+			ports[port.Name] = port.ContainerPort
+		}
+	}
+	if ports["metricshttps"] == 0 && ports["monitoring"] != 0 {
+		metrics.Secure = new(false)
+	}
+	if port := cmp.Or(ports["metricshttps"], ports["monitoring"]); port != defaults.Port {
+		metrics.Port = cmp.Or(port, metrics.Port)
 	}
 }
 

@@ -21,6 +21,9 @@ import (
 // dashboardName is the one object of the chart that may be in another namespace.
 const dashboardName = "fairlead-dashboard"
 
+// scraperName is the one Secret of the chart. Another with Fairlead's label may hold a BGP password.
+const scraperName = "fairlead-scraper"
+
 // removal takes one installation of Fairlead out of a cluster. Its steps look for what to remove when they run, since
 // the roles write until they have stopped.
 type removal struct {
@@ -154,7 +157,7 @@ func (r *removal) removing(find func(context.Context) ([]*object, error)) func(c
 func (r *removal) installed(ctx context.Context) ([]*object, error) {
 	objects, err := r.cluster.listAll(ctx, []kind{
 		accountKind, rbacKind("Role"), rbacKind("RoleBinding"), rbacKind("ClusterRole"), rbacKind("ClusterRoleBinding"),
-		serviceKind, configMapKind, webhooksKind, budgetKind,
+		serviceKind, configMapKind, secretKind, webhooksKind, policyBindingKind, policyKind, budgetKind,
 		monitoringKind("PodMonitor"), monitoringKind("ServiceMonitor"), monitoringKind("PrometheusRule"),
 	}, "", install.Selector)
 	if err != nil {
@@ -162,7 +165,8 @@ func (r *removal) installed(ctx context.Context) ([]*object, error) {
 	}
 	objects = slices.DeleteFunc(objects, func(o *object) bool {
 		_, configuration := o.GetLabels()[v1alpha1.ConfigLabel]
-		return configuration || isLoadBalancer(o) || !r.owns(o) || contains(r.restored, o)
+		usersSecret := o.GroupVersionKind() == secretKind && o.GetName() != scraperName
+		return configuration || usersSecret || isLoadBalancer(o) || !r.owns(o) || contains(r.restored, o)
 	})
 	releases, err := findReleases(ctx, r.cluster, r.namespace, "fairlead")
 	return append(objects, releases...), err
@@ -175,6 +179,8 @@ func (r *removal) owns(o *object) bool {
 		return true
 	case strings.HasPrefix(o.GetKind(), "Cluster"):
 		return strings.HasPrefix(o.GetName(), r.namespace+":")
+	case o.GroupVersionKind() == policyKind, o.GroupVersionKind() == policyBindingKind:
+		return o.GetName() == r.namespace+".speaker"
 	}
 	return r.onlyFairlead() && (o.GroupVersionKind() == webhooksKind || o.GetName() == dashboardName)
 }

@@ -30,8 +30,10 @@ type Mirror struct {
 	mu sync.Mutex
 	// unlisted has the resources whose first list has yet to succeed.
 	unlisted map[string]*syncState
-	dirty    dirty
-	backlog  backlog
+	// stores has all that the mirror runs, by resource.
+	stores  map[string]*syncState
+	dirty   dirty
+	backlog backlog
 	serviceMirror
 	nodeMirror
 	configMirror
@@ -82,7 +84,8 @@ func newMirror(client *kube.Client, lbClass, node string) *Mirror {
 func emptyMirror(client *kube.Client) *Mirror {
 	return &Mirror{
 		client: client, wake: make(chan struct{}, 1), unlisted: map[string]*syncState{},
-		dirty: dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true},
+		stores: map[string]*syncState{},
+		dirty:  dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true},
 	}
 }
 
@@ -102,7 +105,7 @@ func addStore[O metav1.Object, V any](
 	m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V),
 ) *store[O, V] {
 	s := newStore(m, from, toView, changed)
-	m.unlisted[from.resource] = &s.syncState
+	m.unlisted[from.resource], m.stores[from.resource] = &s.syncState, &s.syncState
 	s.synced = func() {
 		delete(m.unlisted, from.resource)
 		m.signal()

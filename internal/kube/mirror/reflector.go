@@ -8,7 +8,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -30,11 +32,16 @@ const (
 	soundWatch = 5 * time.Second
 	// watchOpenTimeout ends client-go's own ten retries, after which it would return an empty watch and no error.
 	watchOpenTimeout = 10 * time.Second
+	// slowOpen is less than an API server needs to restart. A proxy, or client-go's retries, may hide that it did.
+	slowOpen = 2 * time.Second
 	// keepRecheck is how often a store that keeps deleted objects lists again, to see whether it still should.
 	keepRecheck = 10 * time.Second
 )
 
-var errRecheck = errors.New("deleted objects are being kept")
+var (
+	errRecheck       = errors.New("deleted objects are being kept")
+	errMaybeRestored = errors.New("etcd may have been restored from a snapshot")
+)
 
 // backoff gives waits that double up to a limit. Each is cut by up to a half, so that speakers do not retry in step.
 func backoff(limit time.Duration) wait.DelayFunc {
@@ -87,13 +94,14 @@ type pagedListWatch struct{ *cache.ListWatch }
 func (pagedListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (l *reflectorLink[O, V]) listWatch() pagedListWatch {
-	return pagedListWatch{&cache.ListWatch{ListWithContextFunc: l.store.page, WatchFuncWithContext: l.watch}}
+	return pagedListWatch{&cache.ListWatch{ListWithContextFunc: l.store.listAll, WatchFuncWithContext: l.watch}}
 }
 
 // watch opens a watch. A Reflector lists again after most errors, so this returns one only if a list is called for.
 func (l *reflectorLink[O, V]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	var delay time.Duration
-	if !l.watchBegan.IsZero() {
+	resuming := !l.watchBegan.IsZero()
+	if resuming {
 		if time.Since(l.watchBegan) > soundWatch {
 			l.refused = backoff(refusalRetry)
 		}
@@ -103,24 +111,48 @@ func (l *reflectorLink[O, V]) watch(ctx context.Context, opts metav1.ListOptions
 		}
 	}
 	unanswered, giveUp := backoff(outageRetry), time.Now().Add(pollInterval)
-	for kube.Sleep(ctx, delay) {
+	for wasAway := false; kube.Sleep(ctx, delay); {
 		events, err := l.open(ctx, opts)
-		l.store.setStale(err != nil)
-		switch {
-		case l.store.client.Errors.Note("watch", l.store.resource, err) == nil:
+		if l.store.client.Errors.Note("watch", l.store.resource, err) == nil {
+			// After a restore the server takes a watch from any version, and sends nothing of what was undone. The
+			// revision alone does not show a restore, since new writes soon take it past ours.
+			if wasAway || resuming && (time.Since(l.watchBegan) > slowOpen || !l.hasReached(ctx, opts.ResourceVersion)) {
+				events.Stop()
+				return nil, errMaybeRestored
+			}
+			l.store.setStale(false)
 			return events, nil
+		}
+		l.store.setStale(true)
+		switch {
 		case apierrors.IsNotFound(err), apierrors.IsResourceExpired(err), apierrors.IsGone(err):
 			return nil, err
 		case time.Now().After(giveUp):
-			// After a long outage etcd may have been restored, and no longer know our resourceVersion.
 			return nil, fmt.Errorf("no watch for %v", pollInterval)
 		case apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
 			delay = l.refused()
 		default:
-			delay = unanswered()
+			delay, wasAway = unanswered(), wasAway || !apierrors.IsUnauthorized(err)
 		}
 	}
 	return nil, ctx.Err()
+}
+
+// hasReached reports whether the resource is known to be at a version, or past it.
+func (l *reflectorLink[O, V]) hasReached(ctx context.Context, version string) bool {
+	ctx, cancel := context.WithTimeout(ctx, watchOpenTimeout)
+	defer cancel()
+	s := l.store
+	first, err := s.list(ctx, metav1.ListOptions{LabelSelector: s.labels, FieldSelector: s.fields, Limit: 1})
+	if err != nil {
+		return false
+	}
+	list, err := meta.ListAccessor(first)
+	if err != nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(list.GetResourceVersion(), version)
+	return err == nil && order >= 0
 }
 
 func (l *reflectorLink[O, V]) open(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {

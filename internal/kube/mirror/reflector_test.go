@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -25,11 +26,16 @@ import (
 
 // apiStub serves Namespaces to a store, in the fake time of a synctest bubble, and records the requests.
 type apiStub struct {
-	store *store[*corev1.Namespace, string]
+	mirror *Mirror
+	store  *store[*corev1.Namespace, string]
 
 	mu                sync.Mutex
 	names             []string
 	listErr, watchErr error
+	// revision is etcd's, and expiredTokens how many more continue tokens are refused.
+	revision, expiredTokens int
+	// openTime is how long a watch takes to open.
+	openTime time.Duration
 	// cutWatches has each watch end as soon as it is open.
 	cutWatches     bool
 	lists, watches []metav1.ListOptions
@@ -42,6 +48,7 @@ func serveStub(t *testing.T, s *apiStub) *apiStub {
 	m := emptyMirror(&kube.Client{Errors: kube.NewErrorLog(slog.New(slog.DiscardHandler), "")})
 	s.store = addStore(m, source{list: s.list, watch: s.watch},
 		func(ns *corev1.Namespace) *string { return &ns.Name }, func(view.Key, *string, *string) {})
+	s.mirror = m
 	go m.Run(t.Context())
 	synctest.Wait()
 	return s
@@ -50,10 +57,17 @@ func serveStub(t *testing.T, s *apiStub) *apiStub {
 func (s *apiStub) list(_ context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	list := &corev1.NamespaceList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(cmp.Or(s.revision, 7))}}
+	if opts.Limit == 1 {
+		return list, s.listErr // It asks only for the revision.
+	}
 	s.lists = append(s.lists, opts)
-	list := &corev1.NamespaceList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
+	if opts.Continue != "" && s.expiredTokens > 0 {
+		s.expiredTokens--
+		return nil, apierrors.NewResourceExpired("the continue token is too old")
+	}
 	from, _ := strconv.Atoi(opts.Continue)
-	to := min(from+int(opts.Limit), len(s.names))
+	to := min(from+cmp.Or(int(opts.Limit), len(s.names)), len(s.names))
 	if to < len(s.names) {
 		list.Continue = strconv.Itoa(to)
 	}
@@ -64,6 +78,10 @@ func (s *apiStub) list(_ context.Context, opts metav1.ListOptions) (runtime.Obje
 }
 
 func (s *apiStub) watch(_ context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	s.mu.Lock()
+	openTime := s.openTime
+	s.mu.Unlock()
+	time.Sleep(openTime)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.watches = append(s.watches, opts)
@@ -151,17 +169,15 @@ func TestWatchesThatEndAtOnceBackOff(t *testing.T) {
 func TestErrorThatNeedsOnlyANewWatchGetsNoNewList(t *testing.T) {
 	lost := &apierrors.NewInternalError(errors.New("http2: client connection lost")).ErrStatus
 	for name, err := range map[string]error{
-		"refused":      syscall.ECONNREFUSED,
-		"no route":     syscall.EHOSTUNREACH,
 		"unauthorized": apierrors.NewUnauthorized(""),
 		"forbidden":    errForbidden,
 		"throttled":    apierrors.NewTooManyRequests("", 1),
-		"unavailable":  apierrors.NewServiceUnavailable(""),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := serveStub(t, &apiStub{})
 				s.step(time.Minute, func() {
+					s.revision = 8
 					s.watcher.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "new", ResourceVersion: "8"}})
 				})
 				s.step(10*time.Second, func() {
@@ -189,8 +205,87 @@ func TestReturningServerIsNoticedAtOnce(t *testing.T) {
 				s.watcher.Stop()
 			})
 			s.mustHave(t, 1, true)
-			s.step(outageRetry, func() { s.listErr, s.watchErr = nil, nil })
+			s.step(outageRetry+firstRetry, func() { s.listErr, s.watchErr = nil, nil })
 			s.mustHave(t, 1, false)
+		})
+	}
+}
+
+func TestExpiredContinueTokenDeletesNothing(t *testing.T) {
+	for _, expired := range []int{1, 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &apiStub{}
+			for i := range 1200 {
+				s.names = append(s.names, strconv.Itoa(i))
+			}
+			serveStub(t, s)
+			s.step(time.Second, func() {
+				s.expiredTokens = expired
+				s.watcher.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
+			})
+			s.mustHave(t, 1200, false)
+			if items, err := s.store.fetch(t.Context()); len(items) != 1200 {
+				t.Errorf("a single reading has %d objects, and the error %v", len(items), err)
+			}
+		})
+	}
+}
+
+func TestRestoredEtcdIsListedAgain(t *testing.T) {
+	for name, restore := range map[string]struct {
+		meanwhile error
+		openTime  time.Duration
+		revision  int
+	}{
+		"connections were refused, and the revision has caught up": {syscall.ECONNREFUSED, 0, 200},
+		"there was no route":                        {syscall.EHOSTUNREACH, 0, 200},
+		"a proxy answered for the server":           {apierrors.NewServiceUnavailable(""), 0, 200},
+		"a proxy held the request back":             {nil, 5 * time.Second, 200},
+		"no outage was seen, as after a long stall": {nil, 0, 50},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := serveStub(t, &apiStub{names: []string{"kept", "lost"}, revision: 100})
+				time.Sleep(time.Minute)
+				s.step(3*time.Second, func() {
+					s.names, s.revision = s.names[:1], restore.revision
+					s.watchErr, s.openTime = restore.meanwhile, restore.openTime
+					s.watcher.Stop()
+				})
+				s.step(5*time.Second, func() { s.watchErr, s.openTime = nil, 0 })
+				s.mustHave(t, 1, false)
+			})
+		})
+	}
+}
+
+func TestResourceThatCannotBeListedIsUnreadable(t *testing.T) {
+	noCRD := apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, "")
+	for _, tt := range []struct {
+		name              string
+		listErr, watchErr error
+		fromTheStart      bool
+		unreadable        int
+	}{
+		{"forbidden from the start", errForbidden, errForbidden, true, 1},
+		{"forbidden later", errForbidden, errForbidden, false, 1},
+		{"only the watch is forbidden", nil, errForbidden, false, 0},
+		{"no CRD from the start", noCRD, noCRD, true, 1},
+		{"the CRD has gone", noCRD, noCRD, false, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &apiStub{}
+			if tt.fromTheStart {
+				s.listErr = tt.listErr
+			}
+			serveStub(t, s).step(2*pollInterval, func() {
+				if s.listErr, s.watchErr = tt.listErr, tt.watchErr; s.watcher != nil {
+					s.watcher.Stop()
+				}
+			})
+			if got := s.mirror.Unreadable(); len(got) != tt.unreadable {
+				t.Errorf("%s: unreadable are %q", tt.name, got)
+			}
 		})
 	}
 }

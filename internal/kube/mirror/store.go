@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,6 +46,8 @@ type store[O metav1.Object, V any] struct {
 type syncState struct {
 	// listed is true once a list has succeeded, and listFailed while the latest one has not.
 	listed, listFailed bool
+	// crdMissing is true while the reason for that is that the resource does not exist.
+	crdMissing bool
 	// stale is true while a store that was listed may be missing changes.
 	stale bool
 }
@@ -59,15 +62,22 @@ type listItem[V any] struct {
 // DeepCopyObject shares the view, which is never changed.
 func (i *listItem[V]) DeepCopyObject() runtime.Object { return new(*i) }
 
-// page lists one page of listItems. It reads the resource as it is now, never from a cache that may lag.
+// listAll returns listItems for the whole resource, or an error. It reads the resource as it is now, never from a cache
+// that may lag, so it ignores a Reflector's options.
+func (s *store[O, V]) listAll(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	list, _, err := pager.New(s.page).List(ctx, metav1.ListOptions{Limit: pageSize})
+	return list, err
+}
+
+// page lists one page of listItems. When a continue token has expired, the pager asks for one with no limit.
 func (s *store[O, V]) page(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	whole, err := s.list(ctx, metav1.ListOptions{
-		LabelSelector: s.labels, FieldSelector: s.fields, Limit: pageSize, Continue: opts.Continue,
+		LabelSelector: s.labels, FieldSelector: s.fields, Limit: opts.Limit, Continue: opts.Continue,
 	})
 	s.mu.Lock()
-	s.listFailed = err != nil
+	s.listFailed, s.crdMissing = err != nil, apierrors.IsNotFound(err)
 	s.mu.Unlock()
 	if s.client.Errors.Note("list", s.resource, err) != nil {
 		return nil, err
@@ -88,8 +98,12 @@ func (s *store[O, V]) page(ctx context.Context, opts metav1.ListOptions) (runtim
 
 // fetch lists the resource, and leaves the store as it is.
 func (s *store[O, V]) fetch(ctx context.Context) (map[view.Key]*V, error) {
+	list, err := s.listAll(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
 	items := map[view.Key]*V{}
-	return items, pager.New(s.page).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	return items, meta.EachListItem(list, func(object runtime.Object) error {
 		item := object.(*listItem[V])
 		items[item.key] = item.view
 		return nil

@@ -15,6 +15,7 @@ crds:
   enabled: true
 rbac:
   create: true
+  admissionPolicy: true
 controller:
   enabled: true
   replicas: 1
@@ -24,7 +25,7 @@ controller:
       maxSurge: 1
       maxUnavailable: 0
   revisionHistoryLimit: 3
-  terminationGracePeriodSeconds: 10
+  terminationGracePeriodSeconds: 30
   podDisruptionBudget:
     enabled: false
     maxUnavailable: 1
@@ -136,7 +137,7 @@ speaker:
   certSecret: ""
 metrics:
   port: 7472
-  secure: false
+  secure: true
   certSecret: ""
   tls:
     minVersion: ""

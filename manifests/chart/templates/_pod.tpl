@@ -140,8 +140,8 @@ spec:
 - --log-level={{ or $role.logLevel $values.logLevel }}
 - --port={{ $values.metrics.port }}
 - --health-probe-port={{ $role.healthPort }}
+- --metrics-secure={{ $values.metrics.secure }}
 {{- if $values.metrics.secure }}
-- --metrics-secure
   {{- range $key, $value := $values.metrics.tls }}
     {{- with $value }}
 - {{ print "--tls-" (kebabcase $key) "=" . | quote }}

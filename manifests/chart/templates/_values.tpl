@@ -106,5 +106,8 @@ warning: speaker.resources.limits.cpu: throttling can delay answers and failover
   {{- if and (not .secure) (compact $tls) }}
 warning: metrics.secure: it is off, so metrics are plain HTTP and the TLS values have no effect. Set it to true.
   {{- end }}
+  {{- if and .secure ($.Values.prometheus).scrapeAnnotations }}
+warning: prometheus.scrapeAnnotations: no effect. Metrics need a token: turn a monitor on, or metrics.secure off.
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -9,9 +9,6 @@
 {{- if not $metrics.port }}
   {{- fail (printf "metrics.%s.enabled needs metrics: set metrics.port to a port other than 0" $name) }}
 {{- end }}
-{{- if and $metrics.secure (not $monitor.tokenSecret) }}
-  {{- fail (printf "with metrics.secure, Prometheus needs a token: set metrics.%s.tokenSecret" $name) }}
-{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: {{ title $name }}
 metadata:
@@ -24,6 +21,8 @@ spec:
       app.kubernetes.io/name: fairlead
   {{ ternary "podMetricsEndpoints" "endpoints" (eq $name "podMonitor") }}:
     - port: monitoring
+      # The operator's own labels "service" and "namespace" would otherwise displace those of our series.
+      honorLabels: true
       relabelings:
         - action: replace
           targetLabel: job
@@ -36,11 +35,46 @@ spec:
       scheme: https
       authorization:
         credentials:
-          name: {{ quote $monitor.tokenSecret }}
+          name: {{ or $monitor.tokenSecret "fairlead-scraper" | quote }}
           key: token
       tlsConfig:
         {{- or $monitor.tlsConfig (dict "insecureSkipVerify" true) | toYaml | nindent 8 }}
       {{- end }}
+{{- if and $metrics.secure (not $monitor.tokenSecret) }}
+{{- /* By default Prometheus does not check the certificate, so it gets a token that can do nothing else. */}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fairlead-scraper
+  namespace: {{ quote .Release.Namespace }}
+  {{- include "fairlead.metadata" (list $) }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: fairlead-scraper
+  namespace: {{ quote .Release.Namespace }}
+  {{- $account := dict "kubernetes.io/service-account.name" "fairlead-scraper" }}
+  {{- include "fairlead.metadata" (list $ (dict "annotations" $account)) }}
+{{- if .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Release.Namespace }}:metrics-reader
+  {{- include "fairlead.metadata" (list $) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ .Release.Namespace }}:metrics-reader
+subjects:
+  - kind: ServiceAccount
+    name: fairlead-scraper
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
+{{- end }}
 {{- if eq $name "serviceMonitor" }}
 ---
 apiVersion: v1

@@ -1,5 +1,10 @@
 {{- include "fairlead.resolve" . }}
 {{- /* The names are MetalLB's, so that an apply over it takes away the permissions that Fairlead does not need. */}}
+{{- /*
+helm uninstall deletes everything at once. It leaves the controller's account and its cluster-wide permissions, with
+which the stopping controller takes Ready off the Services. A hook would hang where no pod can start.
+*/}}
+{{- $keep := ternary (dict "helm.sh/resource-policy" "keep") dict (eq .Release.Service "Helm") }}
 {{- range $name, $role := pick .Values "controller" "speaker" }}
 {{- if and $role.enabled $role.serviceAccount.create }}
 ---
@@ -8,7 +13,8 @@ kind: ServiceAccount
 metadata:
   name: {{ include "fairlead.account" (list $ $name) }}
   namespace: {{ quote $.Release.Namespace }}
-  {{- include "fairlead.metadata" (list $ $role.serviceAccount) }}
+  {{- $annotations := merge dict $role.serviceAccount.annotations (ternary $keep dict (eq $name "controller")) }}
+  {{- include "fairlead.metadata" (list $ (dict "annotations" $annotations)) }}
 {{- end }}
 {{- end }}
 {{- if and .Values.rbac.create .Values.controller.enabled }}
@@ -17,7 +23,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Namespace }}:controller
-  {{- include "fairlead.metadata" (list $) }}
+  {{- include "fairlead.metadata" (list $ (dict "annotations" $keep)) }}
 rules:
   - apiGroups: [""]
     resources: [services, nodes, namespaces]
@@ -73,7 +79,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ .Release.Namespace }}:controller
-  {{- include "fairlead.metadata" (list $) }}
+  {{- include "fairlead.metadata" (list $ (dict "annotations" $keep)) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -105,6 +111,11 @@ rules:
     resources: [leases]
     resourceNames: [fairlead-controller]
     verbs: [get, update]
+  # To tell, as it stops, whether another pod will follow.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [controller]
+    verbs: [get]
   # Patch, to clear the sessions from the report of a speaker that has gone.
   - apiGroups: [fairlead.io]
     resources: [speakers]

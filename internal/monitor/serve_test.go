@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 )
@@ -56,41 +57,19 @@ func readAnswer(conn net.Conn) (status int, body string, err error) {
 	return response.StatusCode, string(text), err
 }
 
-func TestSlowReadersDoNotLockOutAScraper(t *testing.T) {
+func TestSlowReaderIsCutOffAndKeepsNoScraperOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := New()
 		m.Always(func(page *metrics.Page) { page.Add(metrics.Owned, 7) })
 		listener := serveOnPipes(t, m)
-		var slow []net.Conn
-		for range 5 * maxScrapes {
-			slow = append(slow, listener.request())
-		}
+		slow := listener.request()
 		status, body, err := readAnswer(listener.request())
 		if status != http.StatusOK || err != nil || !strings.HasSuffix(body, metrics.Owned.Name+" 7\n") {
 			t.Errorf("the scraper gets %d, %d bytes and %v", status, len(body), err)
 		}
-		served := 0
-		for _, conn := range slow {
-			if status, _, err := readAnswer(conn); status == http.StatusOK && err == nil {
-				served++
-			}
-		}
-		if served != maxScrapes-1 {
-			t.Errorf("%d slow readers kept their places, want %d", served, maxScrapes-1)
-		}
-	})
-}
-
-func TestScrapesThatWaitForTheLoopAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := New()
-		m.Beat()
-		listener := serveOnPipes(t, m)
-		for range maxScrapes {
-			listener.request()
-		}
-		if status, _, err := readAnswer(listener.request()); status != http.StatusTooManyRequests {
-			t.Errorf("one scrape too many gets %d and %v", status, err)
+		time.Sleep(writeTimeout + time.Second)
+		if _, _, err := readAnswer(slow); err == nil {
+			t.Error("the slow reader is still being served")
 		}
 	})
 }
