@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fairlead-lb/fairlead/internal/version"
 )
 
 // The exit codes.
@@ -67,9 +69,12 @@ func rootCommand(name string) *cobra.Command {
   fairlead explain default/web
   fairlead doctor`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: name},
+		Version:       version.String() + " " + platform,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "print the version")
+	root.SetVersionTemplate(ownName + " {{.Version}}\n")
 	root.AddCommand(Commands()...)
 	// kubectl completes its plugins by itself.
 	root.CompletionOptions.DisableDefaultCmd = name == pluginName

@@ -22,6 +22,7 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		"explain /web":                     "is not of the form",
 		"explain shop/web -n lab":          "leave one of the two out",
 		"renumber a b":                     "and only one",
+		"renumber web --all":               "name no Service",
 		"renumber web --timeout -1s":       "leaves no time",
 		"manifests --crds --pool 10.0.0.1": "crds",
 		"speaker":                          "--node-name is missing",
@@ -37,5 +38,14 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		if code != exitMisuse || !strings.Contains(errs.String(), want) {
 			t.Errorf("fairlead %s: exit code %d and %q, want 2 and %q", line, code, errs.String(), want)
 		}
+	}
+}
+
+func TestVersionIsAFlagToo(t *testing.T) {
+	var flag, command strings.Builder
+	Run(t.Context(), []string{"version"}, nil, &command, &command)
+	code := Run(t.Context(), []string{"--version"}, nil, &flag, &flag)
+	if code != 0 || flag.String() != command.String() {
+		t.Errorf("--version exits with %d and prints %q, and version %q", code, &flag, &command)
 	}
 }

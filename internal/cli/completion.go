@@ -59,6 +59,19 @@ func (c *connection) completeNamespace(cmd *cobra.Command, _ []string, typed str
 	return offer(names, typed)
 }
 
+func (c *connection) completeNode(cmd *cobra.Command, _ []string, typed string) ([]string, directive) {
+	var names []string
+	if c.open() == nil {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		nodes, _ := c.api.Builtin().Nodes().List(ctx, metav1.ListOptions{}) // It is empty after an error.
+		for _, node := range nodes.Items {
+			names = append(names, node.Name)
+		}
+	}
+	return offer(names, typed)
+}
+
 func (f *kubeconfigFlags) completeContext(_ *cobra.Command, _ []string, typed string) ([]string, directive) {
 	var names []string
 	if kubeconfig, err := f.config().RawConfig(); err == nil {

@@ -53,6 +53,23 @@ func (c *connection) open() error {
 	return err
 }
 
+func (c *connection) target() diagnose.Target {
+	target := diagnose.Target{Namespace: c.installNamespace, Hint: c.kubectl.Context.Namespace, Timeout: c.timeout}
+	if c.cmd.Flags().Changed("lb-class") {
+		target.LBClass = &c.lbClass
+	}
+	return target
+}
+
+// servicesNamespace is the one that -n limits a command to, or empty for all. Whoever names Fairlead's own namespace
+// means the install, and must not be told that it has no Service.
+func (c *connection) servicesNamespace(s *diagnose.Snapshot) string {
+	if namespace := c.kubectl.Context.Namespace; namespace != s.Namespace {
+		return namespace
+	}
+	return ""
+}
+
 // look takes a snapshot, and lets use ask the cluster more within the same time limit.
 func (c *connection) look(ctx context.Context, use func(context.Context, *diagnose.Snapshot) error) error {
 	if c.timeout > 0 {
@@ -60,11 +77,7 @@ func (c *connection) look(ctx context.Context, use func(context.Context, *diagno
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
-	target := diagnose.Target{Namespace: c.installNamespace, Hint: c.kubectl.Context.Namespace}
-	if c.cmd.Flags().Changed("lb-class") {
-		target.LBClass = &c.lbClass
-	}
-	snapshot, err := diagnose.Read(ctx, c.api, target)
+	snapshot, err := diagnose.Read(ctx, c.api, c.target())
 	if errors.Is(err, diagnose.ErrSeveralInstalls) {
 		return misuseError{err}
 	}

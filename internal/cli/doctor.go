@@ -11,6 +11,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
+var severityColours = map[config.Severity]colour{config.Error: red, config.Warning: yellow}
+
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -59,9 +61,12 @@ func printDiagnosis(w io.Writer, format outputFormat, report diagnose.Report) er
 	for _, finding := range report.Findings {
 		counts[finding.Severity]++
 	}
-	if len(report.Findings) == 0 {
+	switch {
+	case len(report.Findings) == 0 && len(report.Unchecked) > 0:
+		p.line(span{"No findings in the checks that could be made.", yellow})
+	case len(report.Findings) == 0:
 		p.line(span{"No findings.", green})
-	} else {
+	default:
 		p.printf("%s, %s. Fix the first, since it may cause others.",
 			counted(counts[config.Error], "error"), counted(counts[config.Warning], "warning"))
 	}
@@ -75,9 +80,8 @@ func (p *page) findings(findings []diagnose.Finding) {
 		for n < len(findings) && findings[n].Reason == first.Reason && findings[n].Severity == first.Severity {
 			n++
 		}
-		shade := map[config.Severity]colour{config.Error: red, config.Warning: yellow}[first.Severity]
 		p.line()
-		p.line(span{fmt.Sprintf("%s: %s", first.Severity, first.Reason), shade})
+		p.line(span{fmt.Sprintf("%s: %s", first.Severity, first.Reason), severityColours[first.Severity]})
 		shown := findings[:min(n, maxShown)]
 		for i, finding := range shown {
 			p.printf("  %s: %s", finding.Object, finding.Message)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -134,7 +135,7 @@ func (p *page) announcement(a diagnose.Announcement) {
 		p.printf("  The serviceSelectors of %s %s do not match the Service.", kind, strings.Join(a.PassedOver, ", "))
 	}
 	if len(a.SharedWith) > 0 {
-		p.printf("  The address is shared with %s.", firstFew(a.SharedWith, maxShown))
+		p.printf("  The address is shared with %s.", reason.List(a.SharedWith, maxShown))
 	}
 	var rows [][]span
 	for _, node := range a.Nodes {

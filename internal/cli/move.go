@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/cli/request"
 )
 
 // moveFlags are those of the commands move and rebalance.
@@ -43,6 +44,7 @@ The node must be as well placed as any. The move is no pin: the addresses stay u
 	f := addMoveFlags(cmd, serviceNamespaceUsage)
 	to := cmd.Flags().String("to", "", "`node` to move to (default: the one with the fewest addresses)")
 	cmd.ValidArgsFunction = f.completeService
+	addCompletion(cmd, "to", f.completeNode)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkTimeout(f.limit, "30s"); err != nil {
 			return err
@@ -78,7 +80,7 @@ func (f *moveFlags) run(
 			return fmt.Errorf("this would break connections, since hand-over is off on node %s; "+
 				"fairlead doctor says why, and --force moves all the same", plan.Moves[breaking].To)
 		}
-		done, err := s.Move(cmd.Context(), plan, f.limit)
+		done, err := request.Move(cmd.Context(), f.api, s, plan, f.limit)
 		if err != nil {
 			return err
 		}

@@ -18,8 +18,6 @@ type statusFlags struct {
 	format      *outputFormat
 	watch, wait bool
 	limit       time.Duration
-	// shown is what --watch last printed.
-	shown string
 }
 
 func statusCommand() *cobra.Command {
@@ -39,8 +37,8 @@ an error.`,
 	f := statusFlags{format: addOutputFlag(cmd)}
 	f.connection = addConnectionFlags(cmd, "show only this namespace's Services (default: all)")
 	flags := cmd.Flags()
-	flags.BoolVarP(&f.watch, "watch", "w", false, "show it again whenever it changes")
-	flags.BoolVar(&f.wait, "wait", false, "wait until there is no problem")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "keep it up to date; on a terminal in place, with changes marked")
+	flags.BoolVar(&f.wait, "wait", false, "wait until there is no problem, and any upgrade has been rolled out")
 	flags.DurationVar(&f.limit, "timeout", 0, "when to stop waiting or watching (default: 2m with --wait, else never)")
 	flags.BoolP("all-namespaces", "A", false, "show the Services of every namespace, as it does without -n")
 	cmd.MarkFlagsMutuallyExclusive("all-namespaces", "namespace")
@@ -63,31 +61,20 @@ func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
 	if f.wait || f.watch {
 		return f.follow(ctx, w)
 	}
-	_, status, err := f.read(ctx)
-	if err != nil {
-		return err
-	}
-	return f.conclude(w, status)
-}
-
-func (f *statusFlags) read(ctx context.Context) (snapshot *diagnose.Snapshot, status *diagnose.Status, err error) {
-	err = f.look(ctx, func(_ context.Context, s *diagnose.Snapshot) error {
-		// Whoever names Fairlead's own namespace means the install, and must not be told that no Service has a problem.
-		namespace := f.kubectl.Context.Namespace
-		if namespace == s.Namespace {
-			namespace = ""
+	return f.look(ctx, func(_ context.Context, s *diagnose.Snapshot) error {
+		if err := s.Complete(); err != nil {
+			return err
 		}
-		snapshot, status = s, new(s.Status(namespace))
-		return s.Complete()
+		status := f.statusOf(s)
+		if err := f.print(w, status); err != nil || status.Healthy {
+			return err
+		}
+		return errProblems
 	})
-	return snapshot, status, err
 }
 
-func (f *statusFlags) conclude(w io.Writer, status *diagnose.Status) error {
-	if err := f.print(w, status); err != nil || status.Healthy {
-		return err
-	}
-	return errProblems
+func (f *statusFlags) statusOf(s *diagnose.Snapshot) *diagnose.Status {
+	return new(s.Status(f.servicesNamespace(s)))
 }
 
 func (f *statusFlags) print(w io.Writer, status *diagnose.Status) error {

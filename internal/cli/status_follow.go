@@ -5,127 +5,134 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
-	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
-// However often the cluster changes, reads are a second apart, or on a large cluster twice as long as one takes.
-const (
-	leastPause  = time.Second
-	pauseFactor = 2
-)
+// redrawInterval is how often a screen is drawn with no news, so that marks fade and a resized window is filled.
+const redrawInterval = time.Second
 
-// follow reads the cluster again after each change. It retries after errors, since the cluster or the install may still
-// be coming up.
+// reading is a status, or why there is none.
+type reading struct {
+	status *diagnose.Status
+	err    error
+}
+
+// follow is status with --wait or --watch.
 func (f *statusFlags) follow(ctx context.Context, w io.Writer) error {
 	if f.limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.limit)
 		defer cancel()
 	}
-	watch := newChangeWatch()
-	defer func() { watch.stop() }()
-	var last *diagnose.Status
-	lastErr := errors.New("the cluster could not be read in that time")
-	for ctx.Err() == nil {
-		began := time.Now()
-		snapshot, status, err := f.read(ctx)
-		switch {
-		case errors.As(err, new(misuseError)):
-			return err
-		case err != nil && ctx.Err() != nil:
-		case err != nil:
-			if f.watch && fmt.Sprint(lastErr) != err.Error() {
-				printError(f.cmd.ErrOrStderr(), err)
-			}
-			last, lastErr, f.shown = nil, err, ""
-		default:
-			if err := f.showChange(w, status); err != nil {
-				return err
-			}
-			last, lastErr = status, nil
-		}
-		if f.wait && last != nil && last.Healthy {
-			break
-		}
-		kube.Sleep(ctx, max(leastPause, pauseFactor*time.Since(began)))
-		if last != nil {
-			watch.awaitChange(ctx, snapshot)
-		}
-	}
-	return f.finish(ctx, w, last, lastErr)
-}
-
-// showChange prints a status that is being watched, unless it reads as the last one did.
-func (f *statusFlags) showChange(w io.Writer, status *diagnose.Status) error {
-	if !f.watch {
-		return nil
-	}
-	text, err := f.render(w, status)
-	if err != nil || text == f.shown {
-		return err
-	}
-	f.shown = text
-	if *f.format == formatText && isTerminal(w) {
-		text = clearScreen + text
-	} else if *f.format == formatText {
-		text = "--- " + time.Now().Format(time.DateTime) + "\n" + text
-	}
-	_, err = io.WriteString(w, text)
-	return err
-}
-
-func (f *statusFlags) finish(ctx context.Context, w io.Writer, last *diagnose.Status, lastErr error) error {
+	var last reading
+	var err error
 	switch {
+	case !f.watch:
+		last, err = f.each(ctx, func(reading) error { return nil })
+	case *f.format == formatText && isTerminal(w):
+		last, err = f.watchInPlace(ctx, w)
+	default:
+		last, err = f.watchAsLog(ctx, w)
+	}
+	if err == nil && last.status != nil && (!f.watch || *f.format == formatText && isTerminal(w)) {
+		err = f.print(w, last.status)
+	}
+	switch {
+	case err != nil:
+		return err
 	case !f.wait && errors.Is(ctx.Err(), context.Canceled):
 		return nil
-	case last == nil:
-		return fmt.Errorf("stopped waiting: %w", lastErr)
-	case !f.watch:
-		if err := f.print(w, last); err != nil {
-			return err
+	case last.status == nil:
+		return fmt.Errorf("stopped waiting: %w", last.err)
+	case f.wait && last.status.Pending() != "":
+		return errors.New("stopped waiting: " + last.status.Pending())
+	case !last.status.Healthy:
+		return errProblems
+	}
+	return nil
+}
+
+// each shows every reading until the context ends or the wait is over, and returns the last.
+func (f *statusFlags) each(ctx context.Context, show func(reading) error) (reading, error) {
+	last := reading{err: errors.New("the cluster could not be read in that time")}
+	for s, err := range diagnose.Follow(ctx, f.api, f.target()) {
+		if errors.Is(err, diagnose.ErrSeveralInstalls) {
+			return last, misuseError{err}
+		}
+		if last = (reading{err: err}); err == nil {
+			last.status = f.statusOf(s)
+		}
+		if err := show(last); err != nil || f.wait && last.status != nil && last.status.Pending() == "" {
+			return last, err
 		}
 	}
-	switch {
-	case last.Healthy:
+	return last, nil
+}
+
+// watchAsLog prints each reading that differs from the one before.
+func (f *statusFlags) watchAsLog(ctx context.Context, w io.Writer) (reading, error) {
+	var shown string
+	return f.each(ctx, func(r reading) error {
+		if r.err != nil {
+			if shown != r.err.Error() {
+				printError(f.cmd.ErrOrStderr(), r.err)
+			}
+			shown = r.err.Error()
+			return nil
+		}
+		text, err := f.render(w, r.status)
+		if err != nil || text == shown {
+			return err
+		}
+		if shown = text; *f.format == formatText {
+			text = "--- " + time.Now().Format(time.DateTime) + "\n" + text
+		}
+		_, err = io.WriteString(w, text)
+		return err
+	})
+}
+
+// watchInPlace draws each reading over the one before.
+func (f *statusFlags) watchInPlace(ctx context.Context, w io.Writer) (reading, error) {
+	readings := make(chan reading)
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		fmt.Fprint(w, enterScreen)
+		defer fmt.Fprint(w, leaveScreen)
+		s, redraw := &screen{w: w}, time.NewTicker(redrawInterval)
+		defer redraw.Stop()
+		for r, open := (reading{}), true; open; {
+			// A terminal that has gone ends the command by SIGHUP.
+			_ = s.draw(time.Now(), terminalHeight(w), func(p *page) { p.reading(r) })
+			select {
+			case r, open = <-readings:
+			case <-redraw.C:
+			}
+		}
+	})
+	defer drawing.Wait()
+	defer close(readings)
+	return f.each(ctx, func(r reading) error {
+		readings <- r
 		return nil
-	case f.wait:
-		return fmt.Errorf("stopped waiting: %s", last.Problems[0])
-	}
-	return errProblems
+	})
 }
 
-// changeWatch keeps watches open on the install that was read last.
-type changeWatch struct {
-	namespace string
-	changed   chan struct{}
-	stop      context.CancelFunc
-}
-
-func newChangeWatch() *changeWatch {
-	return &changeWatch{changed: make(chan struct{}, 1), stop: func() {}}
-}
-
-// awaitChange returns when a snapshot may be out of date, or the context has ended.
-func (w *changeWatch) awaitChange(ctx context.Context, s *diagnose.Snapshot) {
-	if w.namespace != s.Namespace {
-		w.stop()
-		var watching context.Context
-		watching, w.stop = context.WithCancel(ctx)
-		w.namespace = s.Namespace
-		go s.Watch(watching, w.signal)
-	}
-	select {
-	case <-ctx.Done():
-	case <-w.changed:
-	}
-}
-
-func (w *changeWatch) signal() {
-	select {
-	case w.changed <- struct{}{}:
+func (p *page) reading(r reading) {
+	switch {
+	case r.status != nil:
+		p.status(r.status)
+	case r.err != nil:
+		// A screen cuts long lines, and the cause is at the end.
+		for part := range strings.SplitAfterSeq(r.err.Error(), ": ") {
+			p.line(span{part, red})
+		}
+		p.printf("Still trying. Ctrl-C ends the watch.")
 	default:
+		p.printf("Reading the cluster.")
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -55,21 +56,15 @@ func (p *page) status(s *diagnose.Status) {
 }
 
 func (p *page) statusVerdict(s *diagnose.Status) {
-	shown, warned := 0, false
-	for _, service := range s.Services {
-		if warned = warned || len(service.Warnings) > 0; !service.Ready && shown < maxShown {
-			p.line(span{service.Key().String(), red}, span{text: ": " + service.Message})
-			shown++
-		}
-	}
-	for _, speaker := range s.Speakers {
-		warned = warned || len(speaker.Warnings) > 0
+	for _, finding := range s.Findings[:min(len(s.Findings), maxShown)] {
+		subject := span{strings.TrimPrefix(finding.Object, "Service/"), severityColours[finding.Severity]}
+		p.line(subject, span{text: ": " + finding.Message})
 	}
 	const seeDoctor = ". fairlead doctor gives each cause and its fix."
 	switch {
 	case !s.Healthy:
 		p.line(span{"Not healthy", red}, span{text: ": " + strings.Join(s.Problems, ", ") + seeDoctor})
-	case warned:
+	case len(s.Findings) > 0:
 		p.line(span{"Healthy, with warnings", yellow}, span{text: seeDoctor})
 	default:
 		p.line(span{"Healthy.", green})
@@ -98,7 +93,7 @@ func poolRows(pools []diagnose.Pool) (rows [][]span) {
 			if !pool.AutoAssign {
 				used.text += ", on request only"
 			}
-			rows = append(rows, []span{{text: name}, {text: firstFew(ranges, 1)}, protocols, used})
+			rows = append(rows, []span{{text: name}, {text: reason.List(ranges, 1)}, protocols, used})
 			name = ""
 		}
 		for _, entry := range slices.Sorted(maps.Keys(pool.Resolved)) {
@@ -162,7 +157,7 @@ func serviceRows(services []diagnose.Service) (rows [][]span) {
 				protocols, nodes = append(protocols, "layer2"), append(nodes, a.Node)
 			}
 			if len(a.BGPNodes) > 0 {
-				protocols, nodes = append(protocols, "bgp"), append(nodes, firstFew(a.BGPNodes, 2))
+				protocols, nodes = append(protocols, "bgp"), append(nodes, reason.List(a.BGPNodes, 2))
 			}
 			rows = append(rows, append(uncoloured(name, a.Address.String(), orDash(a.Pool),
 				orDash(strings.Join(protocols, "+")), orDash(strings.Join(nodes, " + ")), orDash(a.Link)), state))
@@ -181,9 +176,12 @@ func speakerRows(speakers []diagnose.Speaker) (rows [][]span) {
 		if s.Cordoned {
 			state.text += ", cordoned"
 		}
+		if s.Excluded {
+			state.text += ", excluded"
+		}
 		rows = append(rows, []span{
 			{text: s.Node}, state, {text: orDash(s.Version)},
-			{text: orDash(firstFew(s.Links, maxShown))},
+			{text: orDash(reason.List(s.Links, maxShown))},
 			{text: strconv.Itoa(int(s.Announced))}, handOverCell(s.HandOver), {reasons(s.Warnings), yellow},
 		})
 	}
@@ -219,14 +217,6 @@ func reasons(notes []diagnose.Note) string {
 		}
 	}
 	return strings.Join(names, ", ")
-}
-
-func firstFew(things []string, few int) string {
-	text := strings.Join(things[:min(len(things), few)], ",")
-	if more := len(things) - few; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
 }
 
 func orDash(text string) string { return cmp.Or(text, "-") }

@@ -18,14 +18,13 @@ import (
 type colour string
 
 const (
-	normal colour = ""
-	bold   colour = "01"
-	red    colour = "31"
-	green  colour = "32"
-	yellow colour = "33"
+	normal   colour = ""
+	bold     colour = "01"
+	inverted colour = "07"
+	red      colour = "31"
+	green    colour = "32"
+	yellow   colour = "33"
 )
-
-const clearScreen = "\x1b[H\x1b[2J"
 
 // plain spells out whatever a terminal would act on rather than show: controls, line breaks, marks that reorder text,
 // and bytes that are not UTF-8.
@@ -64,6 +63,8 @@ func uncoloured(texts ...string) []span {
 type page struct {
 	text     strings.Builder
 	coloured bool
+	// frame is set if the page is drawn on a screen.
+	frame *frame
 }
 
 func isTerminal(w io.Writer) bool {
@@ -118,8 +119,16 @@ func (p *page) titledTable(columns string, rows [][]span) {
 	for title := range strings.FieldsSeq(columns) {
 		titles = append(titles, span{title, bold})
 	}
+	var note string
+	if p.frame != nil {
+		titles = append([]span{{}}, titles...)
+		rows, note = p.frame.fit(p.frame.mark(columns, rows))
+	}
 	p.line()
 	p.table("", append([][]span{titles}, rows...))
+	if note != "" {
+		p.printf("%s", note)
+	}
 }
 
 func (p *page) writeTo(w io.Writer) error {

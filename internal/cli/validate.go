@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/cli/gitops"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 // maxRangesShown keeps a pool's line readable. The JSON has them all.
@@ -123,7 +124,7 @@ func (p poolJSON) summary() string {
 
 // entryList puts a space after each comma, which no entry has within it.
 func entryList(entries []string) string {
-	return strings.ReplaceAll(firstFew(entries, maxRangesShown), ",", ", ")
+	return reason.List(entries, maxRangesShown)
 }
 
 func printReport(w io.Writer, report gitops.Report) error {

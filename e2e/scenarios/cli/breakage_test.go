@@ -96,7 +96,7 @@ func (c commandLab) overwrittenCRD(*testing.T) {
 		`^error: OutdatedCRD\n.*servicel2statuses.metallb.io: .*status subresource`)
 	fix := c.WaitFindings(`OutdatedCRD .* => .*rollout restart`).Fix
 	c.Shell(fix)
-	c.WaitPrints(statusPath, 1)
+	c.WaitPrints(statusPath, 1, `\A0$`)
 	// No kubelet acts on the rollout here.
 	c.Owner(s).Speaker.Restart()
 	s.WaitReady()
@@ -109,5 +109,6 @@ func (c commandLab) wrongClass(*testing.T) {
 	finding := `Node/` + node.Name +
 		`: its speaker serves Services with class "example.com/lan", and the controller those with no class`
 	c.WaitFindings(`error ClassMismatch ` + finding)
-	c.WaitPrints("fairlead explain web || true", 0, finding)
+	c.WaitPrints("fairlead status", 1, finding, `1 speaker serves another class`)
+	c.WaitPrints("fairlead explain web", 0, finding)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
+	"github.com/fairlead-lb/fairlead/internal/placement"
 )
 
 // commandLab is a healthy cluster, which each story but the last leaves healthy.
@@ -34,6 +35,8 @@ func TestCommandsOnARunningCluster(t *testing.T) {
 	l.Story(t, "it is a kubectl plugin, with completion, and colour only on a terminal", c.fitsIn)
 	l.Story(t, "a node that is not Ready is told of, though its speaker runs", c.notReadyNode)
 	l.Story(t, "status waits and watches", c.follows)
+	l.Story(t, "on a terminal it draws in place, and marks a change", c.drawsInPlace)
+	l.Story(t, "status waits for a rollout, and for a speaker that has never started", c.waitsForPods)
 	l.Story(t, "renumber moves a stranded Service, and refuses the rest", c.renumbers)
 	l.Story(t, "doctor finds conflicts, proxy ARP and nodes that cannot hear each other", c.wireFindings)
 	l.Story(t, "BGP and BFD sessions", c.sessions)
@@ -118,6 +121,7 @@ func (c commandLab) fitsIn(t *testing.T) {
 		`--request-timeout 1m`, 0, `default/web`)
 	c.WaitPrints(`kubectl __complete fairlead explain "" 2>/dev/null`, 0, `\Ashop/cart\nweb\n:4$`)
 	c.WaitPrints(`fairlead __complete renumber -n shop c 2>/dev/null`, 0, `\Acart\n:4$`)
+	c.WaitPrints(`fairlead __complete move web --to c 2>/dev/null`, 0, `\Acedar\n:4$`)
 	c.WaitPrints(`fairlead __complete status -n sh 2>/dev/null`, 0, `\Ashop\n:4$`)
 	for line, coloured := range map[string]bool{
 		`TERM=xterm NO_COLOR= script -qec "fairlead status --wait" /dev/null`:  true,
@@ -141,20 +145,25 @@ func (c commandLab) follows(t *testing.T) {
 
 	watch, wait := c.StartFairlead("status", "--watch"), c.StartFairlead("status", "--wait")
 	watch.WaitLog("default/late", "NoEndpoints")
+	c.Holds(2*time.Second, "the wait to go on", func() error {
+		if !wait.Running() {
+			return fmt.Errorf("it has printed %s", wait.Log())
+		}
+		return nil
+	})
 	// Of all the lab's programs, only the command line lists Deployments.
 	reads := func() string {
 		return c.Shell(`kubectl get --raw /metrics | grep '^apiserver_request_total.*"deployments".*"LIST"'`)
 	}
-	c.Wait("three seconds in which neither reads the cluster", func() error {
-		before := reads()
-		if time.Sleep(3 * time.Second); reads() != before {
+	changes := 0
+	c.Wait("a change to be shown with no list of the cluster", func() error {
+		before, name := reads(), fmt.Sprint("change", changes)
+		changes++
+		c.Apply(lab.AddressPool(name, "addresses: [10.77.0.140/32], autoAssign: false"))
+		watch.WaitLog(name)
+		c.Kubectl("-n", c.Namespace, "delete", "ipaddresspool", name)
+		if reads() != before {
 			return fmt.Errorf("the count has risen from %s", before)
-		}
-		return nil
-	})
-	c.Holds(2*time.Second, "the wait to go on", func() error {
-		if !wait.Running() {
-			return fmt.Errorf("it has printed %s", wait.Log())
 		}
 		return nil
 	})
@@ -168,6 +177,49 @@ func (c commandLab) follows(t *testing.T) {
 		t.Errorf("it printed again though nothing had changed:\n%s", watch.Log())
 	}
 	late.Delete()
+}
+
+func (c commandLab) drawsInPlace(t *testing.T) {
+	terminal := c.Control.Process("terminal", "script", "-qefc",
+		"stty rows 40 cols 120; exec "+c.Build.Binary+" status --watch", "/dev/null")
+	terminal.Env = []string{"KUBECONFIG=" + c.API.Kubeconfig, "TERM=xterm", "NO_COLOR=1"}
+	terminal.Start()
+	terminal.WaitLog("default/web", "Announced")
+	node := c.Nodes[2]
+	c.Kubectl("label", "node", node.Name, placement.ExcludeLabel+"=")
+	terminal.WaitLog("*  "+node.Name, "Running, excluded")
+	c.Kubectl("label", "node", node.Name, placement.ExcludeLabel+"-")
+	if terminal.Stop(); strings.Contains(terminal.Log(), "\x1b[2J") || !strings.Contains(terminal.Log(), "\x1b[H") {
+		t.Errorf("it does not draw over the last frame: %q", terminal.Log())
+	}
+}
+
+// waitsForPods writes what the DaemonSet controller and a new kubelet would.
+func (c commandLab) waitsForPods(t *testing.T) {
+	rolled := func(updated int) {
+		c.Kubectl("-n", c.Namespace, "patch", "daemonset/speaker", "--subresource=status", "--type=merge", "-p",
+			fmt.Sprintf("status: {observedGeneration: 1, desiredNumberScheduled: 3, numberAvailable: 3, "+
+				"updatedNumberScheduled: %d}", updated))
+	}
+	rolled(1)
+	c.WaitPrints("fairlead status", 0, `^DaemonSet/speaker: it is being rolled out: 1 of 3 pods are up to date`)
+	c.WaitPrints("fairlead status --wait --timeout 3s", 1, `stopped waiting: DaemonSet/speaker is being rolled out`)
+	wait := c.StartFairlead("status", "--wait", "--watch")
+	wait.WaitLog("1 of 3 pods")
+	c.Apply(`{apiVersion: v1, kind: Node, metadata: {name: new, labels: {kubernetes.io/os: linux}},
+  status: {conditions: [{type: Ready, status: "True"}]}}`)
+	wait.WaitLog("1 speaker is not running")
+	rolled(3)
+	c.WaitPrints("fairlead status", 1, `^new Absent`, `^Node/new: no speaker is running on it: it has no pod`)
+	if !wait.Running() {
+		t.Errorf("the wait is over:\n%s", wait.Log())
+	}
+	c.Kubectl("delete", "node", "new")
+	if wait.WaitExit() != 0 {
+		t.Errorf("the wait has failed:\n%s", wait.Log())
+	}
+	c.Kubectl("-n", c.Namespace, "patch", "daemonset/speaker", "--subresource=status", "--type=merge", "-p",
+		"status: {observedGeneration: 0}")
 }
 
 func (c commandLab) renumbers(t *testing.T) {
@@ -203,6 +255,18 @@ func (c commandLab) renumbers(t *testing.T) {
 	}
 	c.Owner(old)
 	old.WaitEvent("ClearAssignment", "10.77.0.180", "renumbered")
+
+	other := c.Service("other", lab.IPv4Only(), lab.FromPool("spare"))
+	other.WaitReady()
+	c.ApplyPool("spare", "addresses: [10.77.0.150-159], autoAssign: false")
+	c.WaitFindings(`Stranded Service/default/other`)
+	c.WaitPrints("fairlead renumber --all --dry-run", 1, `^default/old would move from 10.77.0.170 to 10.77.0.150$`,
+		`^default/other would move from 10.77.0.171 to 10.77.0.151$`, `^shop/cart is pinned`)
+	c.Fairlead("renumber", "--all", "-n", "default")
+	c.WaitHolds(old, "10.77.0.150")
+	c.WaitHolds(other, "10.77.0.151")
+	c.WaitPrints("fairlead renumber --all -n default", 0, `^No Service is stranded`)
+	other.Delete()
 	old.Delete()
 	c.ApplyPool("spare", "addresses: [10.77.0.180-189], autoAssign: false")
 	c.WaitNoFinding("")
@@ -255,7 +319,7 @@ func (c commandLab) sessions(t *testing.T) {
 	router.Start(strings.Replace(config, "  bfd;\n", "", 1))
 	c.WaitFindings(`warning BFDDown Node/cedar`)
 	router.Change(config)
-	t.Log("\n" + c.WaitPrints("fairlead status", 0, `^default/api 10.77.8.1 routed bgp birch,cedar - Announced`,
+	t.Log("\n" + c.WaitPrints("fairlead status", 0, `^default/api 10.77.8.1 routed bgp birch, cedar - Announced`,
 		`^cedar router 10.77.0.1 Established \S+ \S+ 1 Up$`,
 		`^birch router .* Up$`))
 	t.Log("\n" +

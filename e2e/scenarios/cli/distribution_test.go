@@ -55,10 +55,7 @@ test -s LICENSE`)
 	// Only a release can tell that it is not the cluster's.
 	l.Nodes[0].Speaker.Stop()
 	l.Kubectl("-n", l.Namespace, "patch", "speaker/birch", "--type=merge", "-p", "status: {version: v1.3.0}")
-	out, _ := l.TryFairlead("", "doctor")
-	if !strings.Contains(out, "the speakers run v1.3.0 and this command is v1.2.3") {
-		t.Errorf("doctor says:\n%s", out)
-	}
+	l.WaitFindings(`VersionSkew .*the speakers run v1.3.0 and this command is v1.2.3`)
 }
 
 func TestSlowInstalledByGoInstall(t *testing.T) {

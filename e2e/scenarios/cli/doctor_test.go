@@ -78,8 +78,8 @@ func (d doctorLab) pods(*testing.T) {
 	d.pod("speaker", fmt.Sprintf(container, "speaker", "state: {waiting: {reason: ImagePullBackOff}}"))
 	d.pod("controller", fmt.Sprintf(container, "controller",
 		"state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2}}"))
-	d.WaitFindings(`SpeakerMissing Node/birch: .*speaker-1 cannot get its image localhost/fairlead`,
-		`NoController .*code 2 => .*logs --previous controller-1`)
+	d.WaitFindings(`SpeakerMissing Node/birch: .*speaker-1 cannot get its image \(localhost/fairlead`,
+		`NoController .*code 2\) => .*logs --previous controller-1`)
 	d.Kubectl("-n", d.Namespace, "delete", "pods", "--all", "--force")
 }
 
@@ -264,6 +264,12 @@ func (d doctorLab) neighbours(*testing.T) {
 		`StatusContested Service/default/web: .*"k3s"`,
 		`error OtherLoadBalancer Deployment/controller: MetalLB runs in namespace "default"`,
 		`error StrictARPOff ConfigMap/kube-proxy`)
+	d.Apply(strings.Replace(systemDaemonSet("api-address", ""), "image: localhost/a",
+		"image: localhost/kube-vip, env: [{name: svc_enable, value: 'true'}]", 1))
+	classy := d.Service("classy", lab.With(func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/a") }))
+	d.OverwriteIngress(classy, `[{"ip":"10.77.0.158"}]`)
+	d.WaitFindings(`warning OtherLoadBalancer DaemonSet/api-address: kube-vip`,
+		`warning OtherClass Service/default/classy: it shows 10.77.0.158 of pool "quiet"`)
 	d.Apply(kubeProxy(true))
 	d.WaitNoFinding(`StrictARPOff`)
 }

@@ -135,8 +135,8 @@ func (c *cluster) withoutNetAdmin(t *testing.T) {
 		c.waitProxied(c.web)
 		c.waitMetric(c.elm, "fairlead_handover_enabled", 0)
 		c.WaitPrints("fairlead status", 0, `^elm Running .* off \(NoNetAdmin\)`, `^Healthy`)
-		c.WaitPrints("fairlead doctor || true", 0,
-			`Node/elm: the speaker lacks the NET_ADMIN`, `fix: .*speaker.netAdmin`)
+		c.WaitPrints("fairlead doctor", 0, `^advice: NoNetAdmin`,
+			`Node/elm: the speaker lacks the NET_ADMIN`, `fix: .*speaker.netAdmin`, `^No findings\.$`)
 		connections := c.Client.Dial(c.web)
 		c.moveTo(c.elm)
 		mustAllBeReset(t, connections)

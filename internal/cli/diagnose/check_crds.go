@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 var crdsResource = schema.GroupVersionResource{
@@ -47,7 +48,7 @@ const applyCRDs = "fairlead manifests --crds | kubectl apply --server-side --for
 
 // unreadFindings says why the snapshot is not complete.
 func (s *Snapshot) unreadFindings() []Finding {
-	if apierrors.IsNotFound(s.Unread[speakersResource.GroupResource().String()]) && len(s.installs) == 0 {
+	if apierrors.IsNotFound(s.Unread[kube.Speakers.GroupResource().String()]) && len(s.installs) == 0 {
 		return []Finding{{config.Error, "Namespace/" + s.Namespace, Note{
 			NotInstalled, "Fairlead is not installed in this cluster",
 			"check kubectl config current-context; then fairlead manifests | kubectl apply -f -, " +

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
@@ -71,13 +70,13 @@ func (s *Snapshot) checkOtherBalancers(ctx context.Context) ([]Finding, error) {
 	}
 	// The first is how MetalLB's manifest and Fairlead label a controller, and the second how MetalLB's chart does.
 	for _, selector := range []string{
-		"app=metallb,component=controller", nameLabel + "=metallb,app.kubernetes.io/component=controller",
+		"app=metallb,component=controller", install.NameLabel + "=metallb,app.kubernetes.io/component=controller",
 	} {
 		controllers, listErr := list[workload](ctx, s.api, deployments, metav1.NamespaceAll, selector)
 		err = errors.Join(err, listErr)
 		for _, d := range controllers {
-			ours := d.Labels[nameLabel] == "fairlead"
-			if ours && d.Namespace == s.Namespace || ptr.Deref(d.Spec.Replicas, 1) == 0 ||
+			ours := d.Labels[install.NameLabel] == "fairlead"
+			if ours && d.Namespace == s.Namespace || d.replicas() == 0 ||
 				classOf(&d.Spec.Template) != s.lbClass {
 				continue
 			}

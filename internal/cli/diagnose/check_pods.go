@@ -9,9 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
+	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -19,28 +20,35 @@ import (
 
 const enforceLabel = "pod-security.kubernetes.io/enforce"
 
-// checkPods says why a role is not running. Its Lease tells whether it runs, since a role may run without a pod.
+// refusals say why the API server would not take each role's pod. Only doctor asks it.
+type refusals struct{ controller, speaker error }
+
+// checkPods asks the API server about the roles' pods, and so can say more than roleFindings alone.
 func (s *Snapshot) checkPods(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
-	pods, err := s.api.Builtin().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: ourLabel})
-	refusal := s.admit(ctx, s.speakerPod())
-	if blocked := s.podSecurity(refusal); blocked != nil {
+	refused := refusals{s.admit(ctx, s.controllerPod()), s.admit(ctx, s.speakerPod())}
+	if blocked := s.podSecurity(refused.speaker); blocked != nil {
 		findings = append(findings, *blocked)
 	}
-	if _, unknown := s.Unread["leases.coordination.k8s.io"]; unknown {
-		return findings, err
+	return append(findings, s.roleFindings(refused)...), errors.Join(s.podsUnread, s.workloadsUnread)
+}
+
+// roleFindings says why a role is not running. Its Lease tells whether it runs, since a role may run without a pod.
+func (s *Snapshot) roleFindings(refused refusals) []Finding {
+	if s.Unread[kube.LeasesResource] != nil {
+		return nil
 	}
+	var findings []Finding
 	if s.Leader == "" {
-		note := s.whyNoController(ctx, pods.Items)
+		note := s.whyNoController(refused.controller)
 		note.Reason = verdict.NoController
 		note.Message = "no controller is running, so no address is given out or changed: " + note.Message
 		findings = append(findings, Finding{config.Error, "Deployment/controller", note})
 	}
-	if s.Unread["nodes"] != nil || s.Unread[speakersResource.GroupResource().String()] != nil {
-		return findings, err
+	if s.Unread["nodes"] != nil || s.Unread[kube.Speakers.GroupResource().String()] != nil {
+		return findings
 	}
-	missing, nodesErr := s.missingSpeakers(ctx, pods.Items, refusal)
-	return append(findings, missing...), errors.Join(err, nodesErr, s.workloadsUnread)
+	return slices.Concat(findings, s.missingSpeakers(refused.speaker), s.rolloutFindings(), s.versionFindings())
 }
 
 // errCannotTry means that the user may not ask whether a pod would be admitted.
@@ -83,7 +91,7 @@ func (s *Snapshot) podSecurity(refusal error) *Finding {
 	}}
 }
 
-func (s *Snapshot) whyNoController(ctx context.Context, pods []corev1.Pod) Note {
+func (s *Snapshot) whyNoController(refusal error) Note {
 	switch {
 	case s.workloadsUnread != nil:
 		return Note{Message: "its Lease is not being renewed", Fix: s.kubectl("describe deployment controller")}
@@ -92,20 +100,32 @@ func (s *Snapshot) whyNoController(ctx context.Context, pods []corev1.Pod) Note 
 			Message: fmt.Sprintf("namespace %q has no Deployment of it", s.Namespace),
 			Fix:     s.manifests() + " | kubectl apply -f -",
 		}
-	case ptr.Deref(s.deployment.Spec.Replicas, 1) == 0:
+	case s.deployment.replicas() == 0:
 		return Note{
 			Message: "its Deployment is scaled to 0",
 			Fix:     s.kubectl("scale deployment %s --replicas=1", s.deployment.Name),
 		}
 	}
-	if i := slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.Labels["component"] == "controller" }); i >= 0 {
-		return s.podProblem(&pods[i])
+	if pod := s.podOf("controller", ""); pod != nil {
+		return s.podProblem(pod)
 	}
-	return s.noPod("deployment "+s.deployment.Name, s.admit(ctx, s.controllerPod()))
+	return s.noPod("deployment "+s.deployment.Name, refusal)
+}
+
+// podOf returns a role's pod on a node or, if that is empty, on any. It returns nil if there is none.
+func (s *Snapshot) podOf(role, node string) *corev1.Pod {
+	for i := range s.pods {
+		if pod := &s.pods[i]; pod.Labels["component"] == role && (node == "" || podstate.Node(pod) == node) {
+			return pod
+		}
+	}
+	return nil
 }
 
 func (s *Snapshot) noPod(workload string, refusal error) Note {
 	switch {
+	case s.podsUnread != nil:
+		return Note{Message: "its Lease is not being renewed", Fix: s.kubectl("describe %s", workload)}
 	case refusal == nil, errors.Is(refusal, errCannotTry):
 		return Note{Message: "it has no pod", Fix: "the Events say why: " + s.kubectl("describe %s", workload)}
 	case strings.Contains(refusal.Error(), "violates PodSecurity"):
@@ -122,103 +142,99 @@ func (s *Snapshot) noPod(workload string, refusal error) Note {
 
 // podProblem says why a pod's role holds no Lease.
 func (s *Snapshot) podProblem(pod *corev1.Pod) Note {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return Note{
-				Message: fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, condition.Message),
-				Fix:     "make room on a node, or change the pod's tolerations, nodeSelector or resources",
-			}
-		}
+	diagnosis := podstate.Diagnose(pod)
+	note := Note{Message: fmt.Sprintf("pod %s %s (%s)", pod.Name, diagnosis.State, diagnosis.Detail)}
+	switch diagnosis.State {
+	case podstate.Unschedulable:
+		note.Fix = "make room on a node, or change the pod's tolerations, nodeSelector or resources"
+	case podstate.NoImage:
+		note.Fix = "load that image on every node, or push it to a registry and install with --image"
+	case podstate.Starting:
+		note.Fix = "the Events say why: " + s.kubectl("describe pod %s", pod.Name)
+	case podstate.OutOfMemory:
+		note.Fix = "raise or remove its memory limit"
+	case podstate.Exited:
+		note.Fix = "its last lines say why: " + s.kubectl("logs --previous %s", pod.Name)
+	case podstate.Running:
+		note.Message = fmt.Sprintf("pod %s runs, but holds no Lease", pod.Name)
+		note.Fix = "its log says what it waits for: " + s.kubectl("logs %s", pod.Name)
 	}
-	for _, container := range pod.Status.ContainerStatuses {
-		waiting, ended := container.State.Waiting, container.LastTerminationState.Terminated
-		switch {
-		case container.State.Running != nil:
-			return Note{
-				Message: fmt.Sprintf("pod %s runs, but holds no Lease", pod.Name),
-				Fix:     "its log says what it waits for: " + s.kubectl("logs %s", pod.Name),
-			}
-		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
-			return Note{
-				Message: fmt.Sprintf("pod %s cannot get its image %s (%s)", pod.Name, container.Image, waiting.Reason),
-				Fix:     "load that image on every node, or push it to a registry and install with --image",
-			}
-		case ended != nil && ended.Reason == "OOMKilled":
-			return Note{
-				Message: fmt.Sprintf("pod %s ran out of memory", pod.Name), Fix: "raise or remove its memory limit",
-			}
-		case ended != nil:
-			return Note{
-				Message: fmt.Sprintf("pod %s keeps exiting, with code %d", pod.Name, ended.ExitCode),
-				Fix:     "its last lines say why: " + s.kubectl("logs --previous %s", pod.Name),
-			}
-		}
-	}
-	return Note{
-		Message: fmt.Sprintf("pod %s has not started", pod.Name),
-		Fix:     "the Events say why: " + s.kubectl("describe pod %s", pod.Name),
-	}
+	return note
 }
 
-func (s *Snapshot) missingSpeakers(ctx context.Context, pods []corev1.Pod, refusal error) ([]Finding, error) {
+// wantsSpeaker tells the nodes that should have a speaker: those that the DaemonSet selects or, if speakers are run by
+// other means, all.
+func (s *Snapshot) wantsSpeaker() func(*view.Node) bool {
+	if s.daemonSet == nil || slices.ContainsFunc(s.cluster.Nodes, func(n *view.Node) bool {
+		return n.Speaker != nil && n.Lease == view.LeaseHeld && !s.selected(n)
+	}) {
+		return func(*view.Node) bool { return true }
+	}
+	return s.selected
+}
+
+func (s *Snapshot) selected(node *view.Node) bool {
+	return s.daemonSet != nil && podstate.Selects(&s.speakerPod().Spec, node.Name, node.Labels)
+}
+
+// repellingTaint returns the taint for which the DaemonSet gives a node no pod, if there is one.
+func (s *Snapshot) repellingTaint(node string) (corev1.Taint, bool) {
+	if s.daemonSet == nil || s.podOf("speaker", node) != nil {
+		return corev1.Taint{}, false
+	}
+	return podstate.Untolerated(&s.speakerPod().Spec, s.taints[node])
+}
+
+func (s *Snapshot) missingSpeakers(refusal error) []Finding {
 	nodes, wanted := s.cluster.Nodes, s.wantsSpeaker()
 	severity := config.Warning
 	if !slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
 		severity = config.Error
 		switch {
 		case !s.needsSpeakers():
-			return nil, nil
+			return nil
 		case s.daemonSet == nil && s.workloadsUnread == nil:
 			return []Finding{{severity, "DaemonSet/speaker", Note{
 				placement.NoSpeaker,
 				fmt.Sprintf("no speaker is running, and namespace %q has no DaemonSet of them", s.Namespace),
 				s.manifests() + " | kubectl apply -f -",
-			}}}, nil
+			}}}
 		case !slices.ContainsFunc(nodes, wanted):
 			return []Finding{{severity, "DaemonSet/speaker", Note{
 				placement.NoSpeaker, "no speaker is running: the DaemonSet's nodeSelector and affinity match no node",
 				"label a node to match, or " + s.kubectl("edit daemonset speaker"),
-			}}}, nil
+			}}}
 		}
 	}
-	missing := slices.DeleteFunc(slices.Clone(nodes), func(n *view.Node) bool {
-		return n.Speaker != nil && n.Lease == view.LeaseHeld || !wanted(n)
-	})
-	if len(missing) == 0 {
-		return nil, nil
-	}
-	whole, err := s.api.Builtin().Nodes().List(ctx, metav1.ListOptions{})
-	taints := map[string][]corev1.Taint{}
-	for _, node := range whole.Items {
-		taints[node.Name] = node.Spec.Taints
-	}
 	var findings []Finding
-	for _, node := range missing {
-		note := s.whyNoSpeaker(node, taints[node.Name], pods, refusal)
+	for _, node := range nodes {
+		if node.Speaker != nil && node.Lease == view.LeaseHeld || !wanted(node) {
+			continue
+		}
+		note := s.whyNoSpeaker(node, refusal)
 		note.Reason, note.Message = SpeakerMissing, "no speaker is running on it: "+note.Message
 		findings = append(findings, Finding{severity, nodeObject(node.Name), note})
 	}
-	return findings, err
+	return findings
 }
 
-func (s *Snapshot) whyNoSpeaker(node *view.Node, taints []corev1.Taint, pods []corev1.Pod, refusal error) Note {
+func (s *Snapshot) whyNoSpeaker(node *view.Node, refusal error) Note {
 	if !node.Ready {
 		return Note{
 			Message: "the node is not Ready",
 			Fix:     "bring it back, or if it is gone for good: kubectl delete node " + node.Name,
 		}
 	}
-	isItsSpeaker := func(p corev1.Pod) bool { return p.Labels["component"] == "speaker" && meantFor(&p, node.Name) }
-	if i := slices.IndexFunc(pods, isItsSpeaker); i >= 0 {
-		return s.podProblem(&pods[i])
+	if pod := s.podOf("speaker", node.Name); pod != nil {
+		return s.podProblem(pod)
 	}
-	if s.daemonSet == nil || !selects(s.speakerPod(), node) {
+	if !s.selected(node) {
 		return Note{
 			Message: "its Lease is not being renewed",
 			Fix:     "start fairlead speaker --node-name " + node.Name + " there, or read that process's log",
 		}
 	}
-	if taint := untolerated(s.speakerPod(), taints); taint != nil {
+	if taint, repelled := s.repellingTaint(node.Name); repelled {
 		return Note{
 			Message: "the DaemonSet does not tolerate its taint " + taint.ToString(),
 			Fix: "add a toleration, or leave the node out with a nodeSelector: " +

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,16 +10,12 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/version"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // release matches the version of a release, and not that of a build from a checkout.
 var release = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
-
-// NodeNotReady is the reason of a node whose speaker runs, but that Kubernetes does not count as Ready.
-const NodeNotReady reason.Reason = "NodeNotReady"
 
 // speaksButNotReady leaves out a node whose speaker is down as well, since that is reported instead.
 func speaksButNotReady(node *view.Node) bool {
@@ -70,11 +65,13 @@ func (s *Snapshot) speakerFindings() []Finding {
 				continue
 			case peer.Message != "":
 				add(config.Warning,
-					about(Note{Reason: SessionDegraded, Message: peer.Message}, "the BGP session with peer %q", peer.Name))
+					about(Note{Reason: SessionDegraded, Message: peer.Message},
+						"the BGP session with peer %q", peer.Name))
 			}
 			if peer.BFD != "" && peer.BFD != "Up" {
 				add(config.Warning,
-					about(Note{Reason: BFDDown, Message: peer.BFDMessage}, "BFD with peer %q is %s", peer.Name, peer.BFD))
+					about(Note{Reason: BFDDown, Message: peer.BFDMessage},
+						"BFD with peer %q is %s", peer.Name, peer.BFD))
 			}
 		}
 	}
@@ -82,8 +79,8 @@ func (s *Snapshot) speakerFindings() []Finding {
 	return findings
 }
 
-// checkVersions finds parts of one install that may decide differently.
-func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
+// versionFindings finds parts of one install that may decide differently.
+func (s *Snapshot) versionFindings() []Finding {
 	var findings []Finding
 	nodesAt := map[string][]string{}
 	for _, node := range s.cluster.Nodes {
@@ -100,7 +97,7 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 		}
 		findings = append(findings, Finding{config.Warning, "DaemonSet/speaker", Note{
 			VersionSkew, "the speakers run different versions: " + strings.Join(parts, "; "),
-			"let the upgrade finish; " + s.kubectl("rollout status daemonset/speaker") + " says what it waits for",
+			"let the upgrade finish: fairlead status --wait",
 		}})
 	}
 	if own := version.String(); len(versions) == 1 && versions[0] != own && release.MatchString(own) &&
@@ -113,7 +110,7 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 	}
 	controller, speaker := s.controllerPod(), s.speakerPod()
 	if controller == nil || speaker == nil {
-		return findings, s.workloadsUnread
+		return findings
 	}
 	if a, b := roleContainer(controller, "controller"), roleContainer(speaker, "speaker"); a.Image != b.Image {
 		findings = append(findings, Finding{config.Warning, "Deployment/" + s.deployment.Name, Note{
@@ -122,5 +119,5 @@ func (s *Snapshot) checkVersions(context.Context) ([]Finding, error) {
 				s.kubectl("set image deployment/%s %s=%s", s.deployment.Name, a.Name, b.Image),
 		}})
 	}
-	return findings, nil
+	return findings
 }

@@ -24,6 +24,8 @@ const (
 	MissingPermission reason.Reason = "MissingPermission" // a role may not do all that it needs to
 	PodSecurity       reason.Reason = "PodSecurity"       // Pod Security refuses the speakers' pods
 	SpeakerMissing    reason.Reason = "SpeakerMissing"    // a node that should have a speaker has none running
+	NodeNotReady      reason.Reason = "NodeNotReady"      // a node is not Ready, though its speaker runs
+	RollingOut        reason.Reason = "RollingOut"        // Kubernetes is still replacing a role's pods
 	VersionSkew       reason.Reason = "VersionSkew"       // parts of the install run different versions
 	ClassMismatch     reason.Reason = "ClassMismatch"     // the controller and a speaker serve different classes
 	LeftoverWebhook   reason.Reason = "LeftoverWebhook"   // a webhook of MetalLB's is still called
@@ -82,7 +84,7 @@ func (s *Snapshot) Examine(ctx context.Context) Report {
 	if err != nil {
 		report.Unchecked = append(report.Unchecked, "the Services' ports: "+err.Error())
 	}
-	services := append(s.serviceFindings(report.Findings), ports...)
+	services := append(s.serviceFindings("", report.Findings), ports...)
 	slices.SortStableFunc(services, bySeverityAndReason)
 	report.Findings = append(report.Findings, services...)
 	return report
@@ -96,9 +98,9 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 		{"the CRDs", s.checkCRDs},
 		{"the roles' permissions", s.checkPermissions},
 		{"the roles' pods", s.checkPods},
-		{"versions", s.checkVersions},
 		{"MetalLB's webhooks", s.checkWebhooks},
 		{"other load balancers", s.checkOtherBalancers},
+		{"kube-vip", s.checkKubeVIP},
 		{"kube-proxy's mode", s.checkKubeProxy},
 		{"ConfigMaps that are not read", s.checkConfigMaps},
 		{"whether Services' statuses can be written", s.checkWrites},
@@ -123,8 +125,13 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 			"the configuration, the nodes and the Services: not all that they depend on could be read")
 		return report
 	}
-	report.Findings = slices.Concat(report.Findings, s.configFindings(), s.poolFindings(), s.speakerFindings())
+	report.Findings = append(report.Findings, s.stateFindings()...)
 	return report
+}
+
+// stateFindings are those on the configuration and the nodes. They follow from the snapshot alone.
+func (s *Snapshot) stateFindings() []Finding {
+	return slices.Concat(s.configFindings(), s.poolFindings(), s.speakerFindings())
 }
 
 func (s *Snapshot) peerAdvice() []Finding {
@@ -138,8 +145,9 @@ func (s *Snapshot) peerAdvice() []Finding {
 	return advice
 }
 
-// serviceFindings leaves out warnings that a finding on the pool has given already.
-func (s *Snapshot) serviceFindings(earlier []Finding) []Finding {
+// serviceFindings are those of a namespace or, if that is empty, of all. They leave out warnings that a finding on the
+// pool has given already.
+func (s *Snapshot) serviceFindings(namespace string, earlier []Finding) []Finding {
 	offSubnet := map[string]bool{}
 	for _, finding := range earlier {
 		if finding.Reason == placement.OffSubnet {
@@ -150,9 +158,13 @@ func (s *Snapshot) serviceFindings(earlier []Finding) []Finding {
 	for _, v := range s.verdicts {
 		key := v.Record.Key
 		object := serviceObject(key)
+		if namespace != "" && key.Namespace != namespace {
+			continue
+		}
 		if v.Record.Foreign {
-			if !v.Record.Served && v.Record.Status.Ready.Reason == "" {
-				findings = append(findings, Finding{config.Warning, object, s.otherClass(key, v.Record.Class)})
+			// One that has a condition is another install's.
+			if _, ours := s.ownAddressIn(v.Record); (ours || !v.Record.Served) && v.Record.Status.Ready.Reason == "" {
+				findings = append(findings, Finding{config.Warning, object, s.otherClass(v.Record)})
 			}
 			continue
 		}
@@ -184,10 +196,4 @@ func nodeObject(name string) string { return "Node/" + name }
 func poolObject(name string) string { return config.Ref{Kind: config.KindPool, Name: name}.String() }
 
 // some lists the first few of many things.
-func some(things []string) string {
-	text := strings.Join(things[:min(len(things), maxNamed)], ", ")
-	if more := len(things) - maxNamed; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
-}
+func some(things []string) string { return reason.List(things, maxNamed) }

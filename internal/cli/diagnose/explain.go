@@ -164,7 +164,7 @@ func (s *Snapshot) explainService(ctx context.Context, key view.Key) (ServiceExp
 	case !known:
 		return explained, fmt.Errorf("%s changed while the cluster was being read; try again", key)
 	case v.Record.Foreign:
-		explained.Note = s.otherClass(key, v.Record.Class)
+		explained.Note = s.otherClass(v.Record)
 		return explained, nil
 	}
 	explained.Service = s.service(v)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
 // AddressHandOver says what becomes of the connections that an address had before it moved to its node.
@@ -47,7 +46,7 @@ func (s *Snapshot) addressHandOver(owner string, addr netip.Addr) *AddressHandOv
 func (s *Snapshot) handOverAdvice() (advice []Finding) {
 	for _, node := range s.cluster.Nodes {
 		if h := s.speakerHandOver(node.Name); h != nil && h.Off != nil {
-			advice = append(advice, Finding{config.Warning, nodeObject(node.Name), reported(*h.Off)})
+			advice = append(advice, Finding{adviceSeverity, nodeObject(node.Name), reported(*h.Off)})
 		}
 	}
 	slices.SortStableFunc(advice, bySeverityAndReason)

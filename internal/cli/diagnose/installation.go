@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
@@ -21,8 +22,8 @@ import (
 )
 
 const (
-	nameLabel = install.NameLabel
-	ourLabel  = install.Selector
+	controllerLabels = install.Selector + ",component=controller"
+	speakerLabels    = install.Selector + ",component=speaker"
 	// firstAnswer is how long a server gets to show that it is there at all.
 	firstAnswer = 10 * time.Second
 )
@@ -37,10 +38,26 @@ var (
 type workload struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas *int32                 `json:"replicas"`
-		Template corev1.PodTemplateSpec `json:"template"`
+		Replicas       *int32                 `json:"replicas"`
+		Template       corev1.PodTemplateSpec `json:"template"`
+		Paused         bool                   `json:"paused"`
+		UpdateStrategy struct {
+			Type string `json:"type"`
+		} `json:"updateStrategy"`
 	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64 `json:"observedGeneration"`
+		// These two are a Deployment's, and the rest a DaemonSet's.
+		Replicas               int32 `json:"replicas"`
+		UpdatedReplicas        int32 `json:"updatedReplicas"`
+		DesiredNumberScheduled int32 `json:"desiredNumberScheduled"`
+		UpdatedNumberScheduled int32 `json:"updatedNumberScheduled"`
+		NumberAvailable        int32 `json:"numberAvailable"`
+	} `json:"status"`
 }
+
+// replicas is how many pods a Deployment asks for.
+func (w *workload) replicas() int32 { return ptr.Deref(w.Spec.Replicas, 1) }
 
 // ErrSeveralInstalls means that the user must say which install is meant.
 var ErrSeveralInstalls = errors.New("there is more than one install")
@@ -52,6 +69,8 @@ type installation struct {
 	daemonSet  *workload
 	// installs are the namespaces of all installs.
 	installs []string
+	// leaders are the namespaces with a controller's Lease. They are looked for only if there is no workload.
+	leaders []string
 	// workloadsUnread says why the workloads are not known.
 	workloadsUnread error
 }
@@ -60,23 +79,15 @@ func findInstall(ctx context.Context, api *kube.Inspector, target Target) (insta
 	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
 	found := installation{Namespace: target.Namespace}
-	controllers, err := list[workload](ctx, api, deployments, metav1.NamespaceAll, ourLabel+",component=controller")
+	controllers, err := list[workload](ctx, api, deployments, metav1.NamespaceAll, controllerLabels)
 	if err := unreachable(err); err != nil {
 		return found, err
 	}
-	speakers, speakersErr := list[workload](ctx, api, daemonSets, metav1.NamespaceAll, ourLabel+",component=speaker")
-	found.workloadsUnread = errors.Join(err, speakersErr)
-	for _, d := range controllers {
-		found.installs = append(found.installs, d.Namespace)
+	speakers, speakersErr := list[workload](ctx, api, daemonSets, metav1.NamespaceAll, speakerLabels)
+	if len(controllers)+len(speakers) == 0 {
+		found.leaders = leaderNamespaces(ctx, api)
 	}
-	for _, d := range speakers {
-		found.installs = append(found.installs, d.Namespace)
-	}
-	if len(found.installs) == 0 {
-		found.installs = leaderNamespaces(ctx, api)
-	}
-	slices.Sort(found.installs)
-	found.installs = slices.Compact(found.installs)
+	found.installs = found.namespacesOf(slices.Concat(controllers, speakers))
 	switch {
 	case found.Namespace != "":
 	case slices.Contains(found.installs, target.Hint):
@@ -89,13 +100,29 @@ func findInstall(ctx context.Context, api *kube.Inspector, target Target) (insta
 	default:
 		found.Namespace = config.DefaultNamespace
 	}
-	if i := slices.IndexFunc(controllers, func(d workload) bool { return d.Namespace == found.Namespace }); i >= 0 {
-		found.deployment = &controllers[i]
-	}
-	if i := slices.IndexFunc(speakers, func(d workload) bool { return d.Namespace == found.Namespace }); i >= 0 {
-		found.daemonSet = &speakers[i]
-	}
+	found.setWorkloads(controllers, speakers, errors.Join(err, speakersErr))
 	return found, nil
+}
+
+func (in *installation) namespacesOf(workloads []workload) []string {
+	namespaces := slices.Clone(in.leaders)
+	for _, w := range workloads {
+		namespaces = append(namespaces, w.Namespace)
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}
+
+// setWorkloads picks this install's own from the workloads of all.
+func (in *installation) setWorkloads(controllers, speakers []workload, unread error) {
+	own := func(all []workload) *workload {
+		if i := slices.IndexFunc(all, func(w workload) bool { return w.Namespace == in.Namespace }); i >= 0 {
+			return &all[i]
+		}
+		return nil
+	}
+	in.deployment, in.daemonSet, in.workloadsUnread = own(controllers), own(speakers), unread
+	in.installs = in.namespacesOf(slices.Concat(controllers, speakers))
 }
 
 // leaderNamespaces finds controllers that have no Deployment. A user who may not look gets the default namespace.
@@ -124,14 +151,14 @@ func refusedByAdmission(err error) bool {
 
 var deniedByAuthorizer = regexp.MustCompile(`cannot \w+ resource`)
 
-func (in installation) controllerPod() *corev1.PodTemplateSpec {
+func (in *installation) controllerPod() *corev1.PodTemplateSpec {
 	if in.deployment == nil {
 		return nil
 	}
 	return &in.deployment.Spec.Template
 }
 
-func (in installation) speakerPod() *corev1.PodTemplateSpec {
+func (in *installation) speakerPod() *corev1.PodTemplateSpec {
 	if in.daemonSet == nil {
 		return nil
 	}
@@ -140,13 +167,19 @@ func (in installation) speakerPod() *corev1.PodTemplateSpec {
 
 func classOf(pod *corev1.PodTemplateSpec) string { return install.CommandLineOf(pod).Value("lb-class") }
 
+// roleContainer finds a role's container among any sidecars, or else returns the first.
+func roleContainer(pod *corev1.PodTemplateSpec, role string) corev1.Container {
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == role })
+	return pod.Spec.Containers[max(0, i)]
+}
+
 // kubectl is a command about an object of the install.
-func (in installation) kubectl(format string, args ...any) string {
+func (in *installation) kubectl(format string, args ...any) string {
 	return "kubectl -n " + in.Namespace + " " + fmt.Sprintf(format, args...)
 }
 
 // manifests is the command that prints this install's manifest.
-func (in installation) manifests() string {
+func (in *installation) manifests() string {
 	if in.Namespace == config.DefaultNamespace {
 		return "fairlead manifests"
 	}

@@ -29,8 +29,8 @@ type Move struct {
 	BreaksConnections bool `json:"breaksConnections"`
 	// Done is true if To was seen to answer for all the addresses.
 	Done bool `json:"done"`
-
-	keys []view.Key
+	// Keys are the Services.
+	Keys []view.Key `json:"-"`
 }
 
 // group is a placement.Group with its members.
@@ -67,13 +67,8 @@ func (s *Snapshot) groupOf(first view.Key, seen map[view.Key]bool) group {
 			if g.Size > 0 {
 				best = slices.DeleteFunc(best, func(node string) bool { return !slices.Contains(g.Nodes, node) })
 			}
-			g.Owner, g.Nodes, g.Size, g.addresses = cmp.Or(
-				g.Owner,
-				owner.Node,
-			), best, g.Size+1, append(
-				g.addresses,
-				addr,
-			)
+			g.Owner, g.Nodes, g.Size = cmp.Or(g.Owner, owner.Node), best, g.Size+1
+			g.addresses = append(g.addresses, addr)
 			for _, key := range s.allocator.Holders(addr) {
 				if !seen[key] {
 					seen[key], g.keys = true, append(g.keys, key)
@@ -112,7 +107,7 @@ func (s *Snapshot) bestNodes(addr netip.Addr) []string {
 
 func (s *Snapshot) moveOf(g group, to string) Move {
 	m := Move{
-		Addresses: g.addresses, From: g.Owner, To: to, keys: g.keys,
+		Addresses: g.addresses, From: g.Owner, To: to, Keys: g.keys,
 		BreaksConnections: to != g.Owner && !s.cluster.Node(to).Speaker.HandOver,
 	}
 	for _, key := range g.keys {
@@ -121,7 +116,7 @@ func (s *Snapshot) moveOf(g group, to string) Move {
 	return m
 }
 
-// PlanRebalance says which moves would even out the addresses. It changes nothing.
+// PlanRebalance says which moves would even out the addresses.
 func (s *Snapshot) PlanRebalance() Moves {
 	plan := Moves{DryRun: true, Moves: []Move{}}
 	groups, plain := s.groups()
@@ -133,7 +128,6 @@ func (s *Snapshot) PlanRebalance() Moves {
 }
 
 // PlanMove says what would move with a Service, to a node or, if that is empty, to the one with the fewest addresses.
-// It changes nothing.
 func (s *Snapshot) PlanMove(ctx context.Context, key view.Key, to string) (Moves, error) {
 	groups, plain := s.groups()
 	i := slices.IndexFunc(groups, func(g group) bool { return slices.Contains(g.keys, key) })
@@ -166,6 +160,9 @@ func (s *Snapshot) PlanMove(ctx context.Context, key view.Key, to string) (Moves
 
 func (s *Snapshot) whyNotOn(g group, node string) string {
 	for _, addr := range g.addresses {
+		if refusal := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Refusal; refusal != nil {
+			return refusal.Detail
+		}
 		if why := s.cluster.WhyBehind(addr, s.holdersAtRest(addr), node); why != "" {
 			return why
 		}
@@ -174,6 +171,20 @@ func (s *Snapshot) whyNotOn(g group, node string) string {
 		return "its speaker has stopped"
 	}
 	return "its link has no carrier"
+}
+
+// Arrived reports whether a move's node answers for all its addresses.
+func (s *Snapshot) Arrived(m Move) bool {
+	elsewhere := func(addr netip.Addr) bool {
+		return slices.ContainsFunc(s.allocator.Holders(addr), func(key view.Key) bool {
+			owner, _ := s.evaluator.Owner(key, addr)
+			// Until the old owner's report has gone, it may still be contesting the move.
+			return owner.Node != m.To || slices.ContainsFunc(s.Mirror.L2Statuses(key), func(r view.L2Status) bool {
+				return r.Node != m.To && slices.Contains(r.Addresses, addr)
+			})
+		})
+	}
+	return len(s.allocator.Holders(m.Addresses[0])) > 0 && !slices.ContainsFunc(m.Addresses, elsewhere)
 }
 
 // rebalanceHint is the advice for a cluster in which one node has all the addresses, and need not. Else it is empty.

@@ -85,8 +85,20 @@ func (s *Snapshot) address(key view.Key, addr netip.Addr) Address {
 	return out
 }
 
+// ownAddressIn finds an address of Fairlead's pools in a Service's status. A node's own does not count, since other
+// load balancers show those.
+func (s *Snapshot) ownAddressIn(record *view.ServiceRecord) (netip.Addr, bool) {
+	for _, addr := range record.Status.Addresses {
+		if _, reserved := s.cluster.Reserved()[addr]; !reserved && s.cluster.Config.PoolOf(addr) != nil {
+			return addr, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
 // otherClass says why Fairlead leaves a LoadBalancer alone.
-func (s *Snapshot) otherClass(key view.Key, class string) Note {
+func (s *Snapshot) otherClass(record *view.ServiceRecord) Note {
+	key, class := record.Key, record.Class
 	has, fix := "no loadBalancerClass", fmt.Sprintf("create %s again with spec.loadBalancerClass: %s", key, s.lbClass)
 	if class != "" {
 		has = fmt.Sprintf("loadBalancerClass %q", class)
@@ -94,10 +106,17 @@ func (s *Snapshot) otherClass(key view.Key, class string) Note {
 	if s.lbClass == "" {
 		fix = fmt.Sprintf("create %s again without spec.loadBalancerClass", key)
 	}
-	return Note{
+	note := Note{
 		OtherClass, fmt.Sprintf("it has %s, and Fairlead serves only Services with %s", has, className(s.lbClass)),
 		"unless it is meant for another load balancer, " + fix + ", since that field cannot be changed",
 	}
+	if addr, ours := s.ownAddressIn(record); ours {
+		note.Message = fmt.Sprintf("it shows %s of pool %q, which Fairlead does not announce: %s",
+			addr, s.cluster.Config.PoolOf(addr).Name, note.Message)
+		note.Fix = fix + ", since that field cannot be changed; or, if another load balancer announces it, " +
+			"take the address out of the pool"
+	}
+	return note
 }
 
 func className(class string) string {

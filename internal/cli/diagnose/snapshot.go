@@ -1,18 +1,18 @@
-// Package diagnose works out what the commands status, explain, doctor, move, rebalance and renumber report. It reads
-// the cluster once and takes every verdict from package verdict, so it needs none of Fairlead's pods and cannot
-// disagree with them.
+// Package diagnose reads a cluster, and works out what the commands report and plan. It changes nothing. Every verdict
+// is package verdict's, so it needs none of Fairlead's pods and cannot disagree with them.
 package diagnose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -28,7 +28,10 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-var speakersResource = v1alpha1.GroupVersion.WithResource("speakers")
+var (
+	podsResource  = corev1.SchemeGroupVersion.WithResource("pods")
+	nodesResource = corev1.SchemeGroupVersion.WithResource("nodes")
+)
 
 // Target says which install to look at. The zero value finds the only one.
 type Target struct {
@@ -38,18 +41,58 @@ type Target struct {
 	Hint string
 	// LBClass is nil unless the user has said which class the controller serves.
 	LBClass *string
+	// Timeout bounds each list of the cluster, unless it is 0.
+	Timeout time.Duration
+}
+
+// reader holds what has been listed of a cluster. Each snapshot is made from it, and its watches keep it up to date.
+type reader struct {
+	api     *kube.Inspector
+	target  Target
+	lbClass string
+	found   installation
+	reading *mirror.Reading
+	unread  map[string]error
+	// services has every key that the mirror has told of, and still has a record for.
+	services map[view.Key]bool
+
+	tracked struct {
+		deployments, daemonSets mirror.Tracked[workload]
+		pods                    mirror.Tracked[corev1.Pod]
+		nodes                   mirror.Tracked[taintedNode]
+		speakers                mirror.Tracked[v1alpha1.Speaker]
+	}
+}
+
+// taintedNode is what the roles' views of a Node leave out.
+type taintedNode struct {
+	Metadata struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
+	Spec struct {
+		Taints []corev1.Taint `json:"taints"`
+	} `json:"spec"`
 }
 
 // Snapshot is one look at a cluster.
 type Snapshot struct {
+	*reader
 	installation
-	mirror.Reading
-	api            *kube.Inspector
-	lbClass        string
+	Mirror *mirror.Mirror
+	// Unread has the error of each resource that the verdicts depend on, and that could not be listed.
+	Unread map[string]error
+	// Leader is the controller whose Lease is in date, or empty.
+	Leader string
+
+	speakers map[string]v1alpha1.SpeakerStatus
+	taints   map[string][]corev1.Taint
+	pods     []corev1.Pod
+	// podsUnread says why the pods are not known.
+	podsUnread     error
 	allocationOnly bool
-	speakers       map[string]v1alpha1.SpeakerStatus
 
 	// These are what a controller that started now would decide.
+	inForce   *settings.Settings
 	loaded    config.Result
 	evaluator *verdict.Evaluator
 	cluster   *placement.Cluster
@@ -66,46 +109,81 @@ type source struct {
 
 // Read looks at a cluster. It fails only if that cannot be reached: see Snapshot.Complete for the rest.
 func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, error) {
+	if target.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
+		defer cancel()
+	}
 	found, err := findInstall(ctx, api, target)
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{installation: found, api: api}
-	s.lbClass = ptr.Deref(target.LBClass, classOf(found.controllerPod()))
-	s.decide(ctx)
-	if target.LBClass == nil {
-		if class, differs := s.classServed(); differs {
-			s.lbClass = class
-			s.decide(ctx)
-		}
+	r := &reader{api: api, target: target, found: found}
+	s := r.read(ctx, ptr.Deref(target.LBClass, classOf(found.controllerPod())))
+	if class, differs := s.classServed(); differs && target.LBClass == nil {
+		s = r.read(ctx, class)
 	}
-	speakers, err := list[v1alpha1.Speaker](ctx, api, speakersResource, s.Namespace, "")
-	if err != nil {
-		s.Unread[speakersResource.GroupResource().String()] = err
-	}
-	s.speakers = map[string]v1alpha1.SpeakerStatus{}
-	for _, speaker := range speakers {
-		s.speakers[speaker.Name] = speaker.Status
-	}
-	for _, resource := range slices.Sorted(maps.Keys(s.Unread)) {
-		if err := unreachable(s.Unread[resource]); err != nil {
+	for _, resource := range slices.Sorted(maps.Keys(r.unread)) {
+		if err := unreachable(r.unread[resource]); err != nil {
 			return nil, err
 		}
 	}
-	s.ignoreOptionalReads()
 	return s, nil
 }
 
-func (s *Snapshot) decide(ctx context.Context) {
-	s.Reading = mirror.Read(ctx, s.api, s.Namespace, s.lbClass)
+func (r *reader) read(ctx context.Context, lbClass string) *Snapshot {
+	namespace := r.found.Namespace
+	r.lbClass, r.services, r.reading = lbClass, map[view.Key]bool{}, mirror.NewReading(r.api, namespace, lbClass)
+	r.tracked.deployments = mirror.Track[workload](r.reading, deployments, metav1.NamespaceAll, controllerLabels)
+	r.tracked.daemonSets = mirror.Track[workload](r.reading, daemonSets, metav1.NamespaceAll, speakerLabels)
+	r.tracked.pods = mirror.Track[corev1.Pod](r.reading, podsResource, namespace, install.Selector)
+	r.tracked.nodes = mirror.Track[taintedNode](r.reading, nodesResource, "", "")
+	r.tracked.speakers = mirror.Track[v1alpha1.Speaker](r.reading, kube.Speakers, namespace, "")
+	r.unread = r.reading.List(ctx)
+	return r.snapshot()
+}
+
+// snapshot asks the API server nothing.
+func (r *reader) snapshot() *Snapshot {
+	s := &Snapshot{
+		reader: r, installation: r.found, Mirror: r.reading.Mirror, Unread: maps.Clone(r.unread),
+		speakers: map[string]v1alpha1.SpeakerStatus{}, taints: map[string][]corev1.Taint{},
+	}
+	for _, key := range s.Mirror.Drain().Services {
+		r.services[key] = true
+	}
+	maps.DeleteFunc(r.services, func(key view.Key, _ bool) bool { return s.Mirror.Record(key) == nil })
+	s.Leader = r.reading.Leader()
+	controllers, controllersErr := r.tracked.deployments.Get()
+	sets, setsErr := r.tracked.daemonSets.Get()
+	s.setWorkloads(controllers, sets, errors.Join(controllersErr, setsErr))
+	s.pods, s.podsUnread = r.tracked.pods.Get()
+	nodes, _ := r.tracked.nodes.Get() // The mirror lists them too, and has the same error.
+	for _, node := range nodes {
+		s.taints[node.Metadata.Name] = node.Spec.Taints
+	}
+	speakers, err := r.tracked.speakers.Get()
+	if err != nil {
+		s.Unread[kube.Speakers.GroupResource().String()] = err
+	}
+	for _, speaker := range speakers {
+		s.speakers[speaker.Name] = speaker.Status
+	}
+
+	s.allocationOnly = install.CommandLineOf(s.controllerPod()).Enabled("allocation-only")
+	s.inForce = settings.ForController(s.Mirror, s.Mirror.Client().Log, s.allocationOnly)
+	s.inForce.Update(true)
+	s.loaded = s.inForce.Loaded()
+	s.decide(source{s.Mirror, s.inForce})
+	s.ignoreOptionalReads()
+	return s
+}
+
+func (s *Snapshot) decide(from verdict.Source) {
 	flags := install.CommandLineOf(s.controllerPod())
-	s.allocationOnly = flags.Enabled("allocation-only")
-	changes, inForce := s.Mirror.Drain(), settings.ForController(s.Mirror, s.Mirror.Client().Log, s.allocationOnly)
-	inForce.Update(true)
-	s.loaded = inForce.Loaded()
-	s.evaluator = verdict.NewEvaluator(source{s.Mirror, inForce},
-		verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
-	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: changes.Services}, time.Now())
+	s.evaluator = verdict.NewEvaluator(from, verdict.Options{RenumberStranded: flags.Enabled("renumber-stranded")})
+	keys := slices.SortedFunc(maps.Keys(s.services), view.Key.Compare)
+	s.verdicts, _ = s.evaluator.Update(verdict.Changes{Cluster: true, Services: keys}, time.Now())
 	s.cluster, s.allocator = s.evaluator.Cluster(), s.evaluator.Allocator()
 	s.verdicts = slices.DeleteFunc(s.verdicts, func(v verdict.Verdict) bool {
 		return v.Record.Service == nil && !v.Record.Foreign
@@ -181,16 +259,5 @@ func (s *Snapshot) verdictOn(key view.Key) (verdict.Verdict, bool) {
 func list[O any](
 	ctx context.Context, api *kube.Inspector, resource schema.GroupVersionResource, namespace, selector string,
 ) ([]O, error) {
-	raw, err := api.Dynamic().Resource(resource).Namespace(namespace).List(ctx,
-		metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
-		return nil, err
-	}
-	objects := make([]O, len(raw.Items))
-	for i, item := range raw.Items {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &objects[i]); err != nil {
-			return nil, fmt.Errorf("reading %s %s: %w", item.GetKind(), item.GetName(), err)
-		}
-	}
-	return objects, nil
+	return kube.List[O](ctx, api.Dynamic().Resource(resource).Namespace(namespace), selector)
 }

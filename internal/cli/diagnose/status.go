@@ -1,13 +1,14 @@
 package diagnose
 
 import (
-	"fmt"
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -25,8 +26,10 @@ type Status struct {
 	// Controller is the leader's identity, or empty if none runs.
 	Controller string `json:"controller"`
 	// Healthy is true if there are no Problems.
-	Healthy  bool      `json:"healthy"`
-	Problems []string  `json:"problems"`
+	Healthy  bool     `json:"healthy"`
+	Problems []string `json:"problems"`
+	// Findings are those of doctor's that need no further request. Those that Problems counts come first.
+	Findings []Finding `json:"findings"`
 	Pools    []Pool    `json:"pools"`
 	Services []Service `json:"services"`
 	Speakers []Speaker `json:"speakers"`
@@ -59,9 +62,11 @@ type Usage struct {
 
 // Speaker is a node, and what its speaker last reported.
 type Speaker struct {
-	Node      string   `json:"node"`
-	State     string   `json:"state"`
-	Cordoned  bool     `json:"cordoned,omitempty"`
+	Node     string `json:"node"`
+	State    string `json:"state"`
+	Cordoned bool   `json:"cordoned,omitempty"`
+	// Excluded is true if a label keeps the node from announcing.
+	Excluded  bool     `json:"excluded,omitempty"`
 	Version   string   `json:"version"`
 	Links     []string `json:"links"`
 	Announced int32    `json:"announced"`
@@ -95,40 +100,21 @@ func (s *Snapshot) Status(namespace string) Status {
 			}
 		}
 	}
-	out.Problems, out.Hint = s.problems(out), s.rebalanceHint(out.Services)
-	out.Healthy = len(out.Problems) == 0
+	findings := append(s.roleFindings(refusals{}), s.stateFindings()...)
+	out.Problems, out.Findings = s.sumUp(append(findings, s.serviceFindings(namespace, findings)...))
+	out.Healthy, out.Hint = len(out.Problems) == 0, s.rebalanceHint(out.Services)
 	return out
 }
 
-func (s *Snapshot) problems(status Status) []string {
-	problems := []string{}
-	tally := func(n int, one, many string) {
-		if n == 1 {
-			problems = append(problems, "1 "+one)
-		} else if n > 1 {
-			problems = append(problems, fmt.Sprintf("%d %s", n, many))
+// Pending says what keeps the install from being healthy and rolled out, or returns "".
+func (s Status) Pending() string {
+	pending := slices.Clone(s.Problems)
+	for _, finding := range s.Findings {
+		if finding.Reason == RollingOut {
+			pending = append(pending, finding.Object+" is being rolled out")
 		}
 	}
-	if s.Leader == "" {
-		problems = append(problems, "no controller is running")
-	}
-	nodes, wanted := s.cluster.Nodes, s.wantsSpeaker()
-	if slices.ContainsFunc(nodes, (*view.Node).HasRunningSpeaker) {
-		down := func(n *view.Node) bool { return n.Speaker != nil && n.Lease != view.LeaseHeld && wanted(n) }
-		tally(count(nodes, down), "speaker is not running", "speakers are not running")
-		tally(count(nodes, speaksButNotReady), "node is not Ready", "nodes are not Ready")
-	} else if s.needsSpeakers() {
-		problems = append(problems, "no speaker is running")
-	}
-	tally(count(s.loaded.Problems, func(p config.Problem) bool {
-		return p.Severity == config.Error && !s.ofAnotherInstall(p.Object.Namespace)
-	}),
-		"error in the configuration", "errors in the configuration")
-	tally(count(status.Services, func(s Service) bool { return !s.Ready }), "Service is not ready",
-		"Services are not ready")
-	tally(count(status.Sessions, func(s Session) bool { return s.State != v1alpha1.PeerEstablished }),
-		"BGP session is down", "BGP sessions are down")
-	return problems
+	return strings.Join(pending, ", ")
 }
 
 func count[T any](items []T, counts func(T) bool) (n int) {
@@ -202,6 +188,9 @@ func (s *Snapshot) speaker(node *view.Node) Speaker {
 	out := Speaker{
 		Node: node.Name, State: SpeakerRunning, Version: report.Version, Links: []string{}, Warnings: []Note{},
 		Cordoned: node.Cordoned,
+	}
+	if _, labelled := node.Labels[placement.ExcludeLabel]; labelled {
+		out.Excluded = !s.cluster.Eligible(node)
 	}
 	switch {
 	case node.Speaker == nil:

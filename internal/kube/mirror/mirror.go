@@ -24,7 +24,7 @@ type Mirror struct {
 	// node is the speaker's, in a speaker's mirror.
 	node    string
 	tasks   []func(context.Context)
-	readers []reader
+	readers []*reader
 	wake    chan struct{}
 
 	mu sync.Mutex
@@ -89,14 +89,14 @@ func emptyMirror(client *kube.Client) *Mirror {
 	}
 }
 
-// newStore makes a store that shares the mirror's lock, and that Read lists.
+// newStore makes a store that shares the mirror's lock, and that a Reading lists.
 func newStore[O metav1.Object, V any](
 	m *Mirror, from source, toView func(O) *V, changed func(key view.Key, old, now *V),
 ) *store[O, V] {
 	s := &store[O, V]{
 		source: from, client: m.client, view: toView, mu: &m.mu, changed: changed, items: map[view.Key]*V{},
 	}
-	m.readers = append(m.readers, reader{from.resource, s.refresh})
+	m.readers = append(m.readers, s.reader())
 	return s
 }
 
