@@ -63,10 +63,11 @@ func (a *Announcer) SetNodes(nodes []*view.Node) {
 	if a.machine == nil && slices.ContainsFunc(nodes, isSelf) {
 		a.machine = election.New(a.options, now)
 	}
-	a.devices.Wire.SetMACs(view.IndexMACs(nodes))
+	macs := view.IndexMACs(nodes)
+	a.devices.Wire.SetMACs(macs)
 	a.handOvers.SetNodes(now, nodes, a.links)
 	if a.machine != nil {
-		a.machine.SetNodes(now, nodes)
+		a.machine.SetNodes(now, nodes, macs)
 	}
 	a.replanAll()
 }

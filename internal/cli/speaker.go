@@ -40,7 +40,7 @@ func speakerCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.Changed("probe-interval") || flags.Changed("probe-misses") {
 			// Those who set these two count on their product as the silence that is ridden out.
-			options.RetryInterval = options.ProbeInterval
+			options.RetryInterval, options.SilenceWithoutHandOver = options.ProbeInterval, 0
 		}
 		options.RetryInterval = cmp.Or(*retry, options.RetryInterval)
 		if err := checkElection(options); err != nil {

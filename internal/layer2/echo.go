@@ -14,12 +14,15 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
 	// echoID tells a speaker's probes, and the replies to them, from anyone else's ping. Being constant, it also keeps
 	// each stream to one conntrack entry.
 	echoID = 0xfa1e
+	// echoText is for whoever finds the echoes in a capture.
+	echoText = "fairlead"
 	// echoesPerRead is about what a socket can hold. It bounds the time that a flood can take from the caller.
 	echoesPerRead = 256
 )
@@ -65,7 +68,8 @@ func openICMP(link string, family, protocol int, findMessage bpf.Instruction) (i
 	return fd, nil
 }
 
-// sendEcho sends a request, whose sequence number is the frame's Interval in milliseconds.
+// sendEcho sends a request, whose sequence number is the frame's Interval in milliseconds. A relay's step and
+// MAC follow the text.
 func (p *port) sendEcho(f frame.Frame) error {
 	socket := p.echo6
 	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: f.Address.As16(), ZoneId: uint32(p.index)}
@@ -75,7 +79,10 @@ func (p *port) sendEcho(f frame.Frame) error {
 	if socket == nil {
 		return unix.EAFNOSUPPORT
 	}
-	body := &icmp.Echo{ID: echoID, Seq: int(f.Interval.Milliseconds()), Data: []byte("fairlead")}
+	body := &icmp.Echo{ID: echoID, Seq: int(f.Interval.Milliseconds()), Data: []byte(echoText)}
+	if f.Relay != 0 {
+		body.Data = append(append(body.Data, byte(f.Relay)), f.MAC[:]...)
+	}
 	raw, err := (&icmp.Message{Type: socket.request, Body: body}).Marshal(nil)
 	if err != nil {
 		return err
@@ -128,6 +135,9 @@ func (s *echoSocket) decode(packet []byte, from unix.Sockaddr) (f frame.Frame, o
 	}
 	if f.Kind = frame.EchoReply; message.Type == s.request {
 		f.Kind, f.Interval = frame.Echo, time.Duration(echo.Seq)*time.Millisecond
+		if len(echo.Data) == len(echoText)+1+len(f.MAC) {
+			f.Relay, f.MAC = frame.Relay(echo.Data[len(echoText)]), view.MAC(echo.Data[len(echoText)+1:])
+		}
 	}
 	return f, true
 }

@@ -185,7 +185,8 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 		claim := frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}
 		w.deliver(Heard{p.name, claim})
 	}
-	if _, fromSpeaker := speakers[f.Src]; tracked && fromSpeaker {
+	if _, fromSpeaker := speakers[f.Src]; fromSpeaker {
+		// Those about a node's own address count too, since its kernel's answers use up ARP.
 		w.deliver(Heard{p.name, f})
 	}
 }

@@ -3,9 +3,12 @@ package layer2_test
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
-	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
@@ -54,33 +57,6 @@ func TestRulesOfTheSwitch(t *testing.T) {
 		waitSteadyOwner(l, web)
 	})
 
-	l.Story(t, "the lowest rate bounds all ARP that a speaker originates", func(t *testing.T) {
-		for _, node := range l.Nodes {
-			node.Speaker.Restart(fmt.Sprint("--announce-rate=", lowestRate))
-		}
-		wire := l.LAN.Capture()
-		var services []*lab.Service
-		for i := range 6 {
-			services = append(services, l.Service(fmt.Sprint("more", i), lab.IPv4Only()))
-		}
-		for _, s := range services {
-			s.WaitReady()
-		}
-		for _, node := range l.Nodes {
-			frames := wire.Frames(func(f lab.Frame) bool {
-				return f.From == node.MAC && f.Address.Is4() && (f.Kind == lab.Question || f.Kind == lab.Announcement)
-			})
-			if len(frames) == 0 {
-				t.Fatalf("the capture has no frame from %s", node)
-			}
-			// The capture's clock is too loose to judge one second. The kernel adds a few requests of its own.
-			seconds := int(frames[len(frames)-1].Time.Sub(frames[0].Time)/time.Second) + 2
-			if len(frames) > lowestRate*seconds {
-				t.Errorf("%s sent %d frames in under %d s", node, len(frames), seconds)
-			}
-		}
-	})
-
 	// This is last, because the lab's Node keeps the old address.
 	l.Story(t, "the owner alone answers when it gets a new address", func(*testing.T) {
 		owner := l.Owner(web)
@@ -91,4 +67,50 @@ func TestRulesOfTheSwitch(t *testing.T) {
 		l.Keeps(2*lab.Settling, web, owner)
 		wire.MustNotHaveMoved(web, owner)
 	})
+}
+
+// inspectionLimit is the number of ARP frames in a second at which switches shut a port by default.
+const inspectionLimit = 15
+
+func TestAStartAtTheLowestRatePassesARPInspection(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.NoKubeProxy(), lab.LongLeases(), lab.SpeakerFlags(fmt.Sprint("--announce-rate=", lowestRate)))
+	l.Apply(lab.DefaultPool)
+	for _, node := range l.Nodes {
+		node.Speaker.Kill()
+	}
+	var services []*lab.Service
+	for i := range 30 {
+		services = append(services, l.Service(fmt.Sprint("web", i), lab.IPv4Only()))
+	}
+	// The kernel does the counting, as a switch would, so that a busy machine cannot bunch the frames up in a capture.
+	for _, node := range l.Nodes {
+		node.Nft(`table netdev inspection {
+			set lately { typeof numgen inc mod 4096; flags dynamic, timeout; timeout 1s; }
+			chain out {
+				type filter hook egress device eth0 priority 0
+				ether type arp add @lately { numgen inc mod 4096 }
+			}
+		}`)
+		node.Speaker.Start()
+	}
+	most := 0
+	l.Wait("every Service to be Ready", func() error {
+		for _, node := range l.Nodes {
+			frames := strings.Count(node.Run("nft", "list", "set", "netdev", "inspection", "lately"), "expires")
+			if most = max(most, frames); frames >= inspectionLimit {
+				t.Fatalf("%s sent %d ARP frames in a second", node, frames)
+			}
+		}
+		for len(services) > 0 {
+			if !meta.IsStatusConditionTrue(services[0].Get().Status.Conditions, v1alpha1.ReadyCondition) {
+				return fmt.Errorf("%s is not", services[0].Name)
+			}
+			services = services[1:]
+		}
+		return nil
+	})
+	if t.Logf("the most ARP frames from a node in a second: %d", most); most < lowestRate/2 {
+		t.Errorf("only %d frames were counted", most)
+	}
 }

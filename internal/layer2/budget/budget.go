@@ -40,3 +40,12 @@ func (b *Budget) Spend(now time.Time) bool {
 	b.sentAt = append(b.sentAt, now)
 	return true
 }
+
+// Charge counts a frame that has been sent whatever the budget, such as an answer. Only the latest frames bear on what
+// is spare, so a flood uses up no memory.
+func (b *Budget) Charge(now time.Time) {
+	if b.Spare(now) <= 0 && len(b.sentAt) > 0 {
+		b.sentAt = b.sentAt[1:]
+	}
+	b.sentAt = append(b.sentAt, now)
+}

@@ -158,7 +158,8 @@ func (s *sim) mustStayQuiet(d time.Duration) {
 		sent += n.sent
 	}
 	// Each address has at most two watchers and its owner probing, at 20 echoes and at most two questions a second.
-	streams := min(3*len(s.vips), len(s.nodes)*(len(s.nodes)-1))
+	// Each node's sweeps are one more such stream.
+	streams := min(3*len(s.vips)+len(s.nodes), len(s.nodes)*(len(s.nodes)-1))
 	if limit := (22*streams + 2*len(s.nodes) + len(s.vips)) * int(d.Seconds()); sent > limit {
 		s.failf("a quiet cluster sent %d frames in %v, and may send %d", sent, d, limit)
 	}

@@ -15,7 +15,7 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 	switch {
 	case l == nil:
 	case f.Kind == frame.Echo:
-		l.HearProbe(f.Address, f.Interval)
+		l.HearProbe(f)
 	case f.Kind == frame.EchoReply:
 		l.HearEchoReply(f.Address)
 	case a == nil && f.Kind == frame.Answer:
@@ -23,6 +23,9 @@ func (m *Machine) Hear(now time.Time, linkName string, f frame.Frame) {
 		l.HearAnswer(f)
 	case m.nodeWith(f.Src) == m.monitor.Self():
 		l.hearOwnFrame(f)
+	case f.Kind == frame.Question && l.has(f.Address):
+		// The kernel has answered.
+		l.budget.Charge(now)
 	case a == nil || a.link != l:
 	case f.Kind == frame.Question:
 		a.hearQuestion(f)
@@ -42,6 +45,12 @@ func (a *address) hearQuestion(f frame.Frame) {
 	if p := a.link.KnownPeer(f.Src); p != nil {
 		a.link.HearSpeaker(p, f.Kind)
 	}
+	if a.published.MAC != (view.MAC{}) {
+		a.link.budget.Charge(a.m.now)
+	}
+	if f.Dst == (view.MAC{}) && (a.owned() || (a.owner() != nil && !a.owner().LosesTraffic())) {
+		a.link.answers.Charge(a.m.now)
+	}
 	switch {
 	case a.m.nodeWith(f.Src) == nil:
 	case f.Dst == view.MAC{}:
@@ -60,6 +69,9 @@ func (a *address) contestedBy(p *liveness.Peer) bool {
 func (a *address) hearClaim(f frame.Frame) {
 	m := a.m
 	named, listed := m.monitor.NodeWith(f.MAC)
+	if f.Kind == frame.Answer && listed && a.query.open() {
+		a.link.answers.Charge(m.now)
+	}
 	switch sender := m.nodeWith(f.Src); {
 	case !listed:
 		a.hearStranger(f)

@@ -11,11 +11,12 @@ import (
 
 func TestForgedAnswersUseUpNoMemory(t *testing.T) {
 	now, addr := time.Now(), netip.MustParseAddr("10.77.0.12")
-	m := New(Options{Node: "birch"}, now)
-	m.SetNodes(now, []*view.Node{
+	m := New(Options{Node: "birch", Rate: 10}, now)
+	nodes := []*view.Node{
 		{Name: "birch", Speaker: &view.Speaker{Links: []view.Link{{Name: "eth0", MAC: view.MAC{2}}}}},
 		{Name: "cedar", Addresses: []netip.Addr{addr}},
-	})
+	}
+	m.SetNodes(now, nodes, view.IndexMACs(nodes))
 	for i := range 1000 {
 		mac := view.MAC{6, 4: byte(i >> 8), byte(i)}
 		m.Hear(now, "eth0", frame.Frame{Kind: frame.Answer, Address: addr, Src: mac, MAC: mac})

@@ -16,8 +16,10 @@ type link struct {
 	*liveness.Link
 	m      *Machine
 	budget *budget.Budget
-	pacer  pacer
-	steady steadyQueue
+	// answers bounds those that all speakers' queries together draw from the owners on this link.
+	answers *budget.Budget
+	pacer   pacer
+	steady  steadyQueue
 	// hears are the MACs of this node's other links that are on the same network.
 	hears []view.MAC
 	// speakerless holds the names of the nodes that have no Speaker, by the MACs that they were heard to have.
@@ -33,7 +35,7 @@ func (m *Machine) updateLinks() {
 		if l == nil {
 			l = &link{
 				Link: monitored, m: m, budget: m.budgetOf(monitored.Name), pacer: newPacer(m.options.Rate),
-				speakerless: map[view.MAC]string{},
+				answers: budget.New(m.options.Rate - unsharedFrames), speakerless: map[view.MAC]string{},
 			}
 		}
 		if l.NoCarrier {

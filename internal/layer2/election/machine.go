@@ -36,6 +36,8 @@ func DefaultOptions() Options {
 			ProbeInterval: 60 * time.Millisecond,
 			RetryInterval: 30 * time.Millisecond,
 			ProbeMisses:   4,
+			// This rides out a pause of 2 s, and leaves a dead node within 3 s.
+			SilenceWithoutHandOver: 2500 * time.Millisecond,
 			// This outlasts a crashed speaker's first restart, which the kubelet delays by 10 s.
 			LeaseDuration: 15 * time.Second,
 		},
@@ -60,8 +62,9 @@ type Machine struct {
 	// speakersMissing is true while some node has no running speaker.
 	speakersMissing bool
 
-	addresses map[netip.Addr]*address
-	conflicts map[netip.Addr]conflict
+	addresses  map[netip.Addr]*address
+	conflicts  map[netip.Addr]conflict
+	incumbents incumbents
 	// unsettled counts the addresses that have not yet been asked about.
 	unsettled int
 	backlog   backlog
@@ -74,12 +77,13 @@ type Machine struct {
 // New returns a Machine that knows of no node or address yet.
 func New(options Options, now time.Time) *Machine {
 	m := &Machine{
-		options:   options,
-		budgets:   map[string]*budget.Budget{},
-		addresses: map[netip.Addr]*address{},
-		conflicts: map[netip.Addr]conflict{},
-		now:       now,
-		started:   now,
+		options:    options,
+		budgets:    map[string]*budget.Budget{},
+		addresses:  map[netip.Addr]*address{},
+		conflicts:  map[netip.Addr]conflict{},
+		incumbents: incumbents{byKey: map[netip.Addr]incumbent{}},
+		now:        now,
+		started:    now,
 	}
 	m.monitor = liveness.New(options.Node, options.Options, m.budgetOf, now)
 	return m
@@ -118,9 +122,9 @@ func (m *Machine) SetResult(now time.Time, result liveness.Result) {
 }
 
 // SetNodes says what Kubernetes knows of all nodes. For this node, pass its links as they are now.
-func (m *Machine) SetNodes(now time.Time, nodes []*view.Node) {
+func (m *Machine) SetNodes(now time.Time, nodes []*view.Node, macs view.MACs) {
 	m.advance(now)
-	m.monitor.SetNodes(nodes)
+	m.monitor.SetNodes(nodes, macs)
 	m.speakerless, m.speakersMissing = map[netip.Addr]string{}, false
 	for _, n := range nodes {
 		m.speakersMissing = m.speakersMissing || !n.HasRunningSpeaker()
@@ -135,6 +139,15 @@ func (m *Machine) SetNodes(now time.Time, nodes []*view.Node) {
 	m.readMonitor()
 }
 
+// WatchAll says whether to look out for the death of every node, and not only of those that the election depends on.
+func (m *Machine) WatchAll(now time.Time, all bool) {
+	m.advance(now)
+	m.monitor.WatchAll(all)
+}
+
+// Deaths lists the nodes whose kernels have stopped answering.
+func (m *Machine) Deaths() []liveness.Death { return m.monitor.Deaths() }
+
 // SetAddress adds an address, or changes its plan.
 func (m *Machine) SetAddress(now time.Time, ip netip.Addr, plan Plan) {
 	m.advance(now)
@@ -147,7 +160,10 @@ func (m *Machine) SetAddress(now time.Time, ip netip.Addr, plan Plan) {
 	if !slices.Equal(a.plan.Candidates, plan.Candidates) {
 		a.backoff = backoff{}
 	}
-	a.plan = plan
+	if len(plan.Candidates) == 0 && len(a.plan.Candidates) > 0 {
+		a.noteWithdrawal()
+	}
+	a.plan, a.plan.incumbent = plan, m.incumbents.of(plan.HashKey, now)
 	a.handle(review{})
 }
 
@@ -155,6 +171,7 @@ func (m *Machine) SetAddress(now time.Time, ip netip.Addr, plan Plan) {
 func (m *Machine) RemoveAddress(now time.Time, ip netip.Addr) {
 	m.advance(now)
 	if a := m.addresses[ip]; a != nil {
+		a.noteWithdrawal()
 		a.plan = Plan{}
 		a.handle(withdrawn{})
 		delete(m.addresses, ip)

@@ -15,12 +15,18 @@ const burstTime = 100 * time.Millisecond
 // Waiting for a few tokens at once spares the speaker a wake-up for each frame.
 const pacerStep = 5 * time.Millisecond
 
+// An answer cannot wait for room in its sender's budget, so the askers hold back instead: all their queries together
+// draw at most the rate, less this many frames. At the lowest rate that is 3 a second, which with an owner's own 10
+// stays under the 15 of ARP inspection. At the default it makes no difference.
+const unsharedFrames = 7
+
 // pacer is a token bucket that spreads a link's budget over the second, and the addresses that wait for it.
 // What ends an outage goes first.
 type pacer struct {
 	bucket *rate.Limiter
 
-	claims, questions, repeats []*address
+	// followUps are the later questions of queries, which end sooner if they need not queue behind first ones.
+	claims, followUps, questions, repeats []*address
 }
 
 func newPacer(perSecond int) pacer {
@@ -33,8 +39,14 @@ func (p *pacer) behind(now time.Time) bool {
 }
 
 // probeReserve is the part of the link's budget that addresses leave to the probes, so that a long queue neither blinds
-// the monitor nor delays a failover.
-func (l *link) probeReserve() int { return min(l.m.options.Rate*3/10, 32) }
+// the monitor nor delays a failover. Claims end an outage, so they leave only a third as much.
+func (l *link) probeReserve() int {
+	reserve := min(l.m.options.Rate*3/10, 32)
+	if len(l.pacer.claims) > 0 {
+		return reserve / 3
+	}
+	return reserve
+}
 
 func (l *link) hasRoom() bool { return l.budget.Spare(l.m.now) > l.probeReserve() }
 
@@ -49,18 +61,23 @@ func (m *Machine) TakeFrame(now time.Time, link string) bool {
 func (l *link) drain() {
 	p := &l.pacer
 	l.queueSteady()
-	p.claims = l.serve(p.claims, (*address).sendAnnouncement)
-	p.questions = l.serve(p.questions, (*address).sendQuestion)
-	p.repeats = l.serve(p.repeats, (*address).sendAnnouncement)
+	p.claims = l.serve(p.claims, len(p.claims), (*address).sendAnnouncement)
+	p.followUps = l.serve(p.followUps, l.answers.Spare(l.m.now), (*address).sendQuestion)
+	p.questions = l.serve(p.questions, l.answers.Spare(l.m.now), (*address).sendQuestion)
+	p.repeats = l.serve(p.repeats, len(p.repeats), (*address).sendAnnouncement)
 }
 
 // nextDrain says when there is more to send.
 func (l *link) nextDrain() time.Time {
 	p, next := &l.pacer, l.steady.due
-	if len(p.claims)+len(p.questions)+len(p.repeats) > 0 {
+	if len(p.claims)+len(p.followUps)+len(p.questions)+len(p.repeats) > 0 {
 		lacking := 1 - p.bucket.TokensAt(l.m.now)
 		refilled := l.m.now.Add(time.Duration(lacking / float64(p.bucket.Limit()) * float64(time.Second)))
-		next = earliest(next, latest(refilled, l.budget.SpareAt(l.m.now, l.probeReserve())))
+		room := latest(refilled, l.budget.SpareAt(l.m.now, l.probeReserve()))
+		if len(p.claims)+len(p.repeats) == 0 {
+			room = latest(room, l.answers.SpareAt(l.m.now, 0))
+		}
+		next = earliest(next, room)
 	}
 	if next.IsZero() {
 		return next
@@ -68,10 +85,12 @@ func (l *link) nextDrain() time.Time {
 	return latest(next, l.m.now.Add(pacerStep))
 }
 
-// serve gives the addresses in a queue their turn while there is room, and returns those that still wait.
-func (l *link) serve(queue []*address, send func(*address)) []*address {
-	for ; len(queue) > 0 && l.pacer.bucket.TokensAt(l.m.now) >= 1 && l.hasRoom(); queue = queue[1:] {
+// serve gives at most some of the addresses in a queue their turn while there is room, and returns those that still
+// wait.
+func (l *link) serve(queue []*address, most int, send func(*address)) []*address {
+	for ; len(queue) > 0 && most > 0 && l.pacer.bucket.TokensAt(l.m.now) >= 1 && l.hasRoom(); queue = queue[1:] {
 		if a := queue[0]; a.link == l {
+			most--
 			send(a)
 			a.schedule()
 		}

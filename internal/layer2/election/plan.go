@@ -21,6 +21,9 @@ type Plan struct {
 	Port uint16
 	// KernelsAnswer is true if every node's kernel answers for the address, so that answers name no owner.
 	KernelsAnswer bool
+
+	// incumbent is the node that had the address before a recent withdrawal, if any.
+	incumbent string
 }
 
 // Record is a node's report, in a ServiceL2Status, that it owns an address.

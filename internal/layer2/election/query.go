@@ -87,7 +87,11 @@ func (a *address) advanceQuery() event {
 		*q, e = query{phase: queryOpen, findings: findings{recheck: q.owesRecheck()}}, queryStarted{}
 	}
 	q.due, q.queued = time.Time{}, true
-	a.link.pacer.questions = append(a.link.pacer.questions, a)
+	if p := &a.link.pacer; q.sent == 0 {
+		p.questions = append(p.questions, a)
+	} else {
+		p.followUps = append(p.followUps, a)
+	}
 	return e
 }
 

@@ -174,7 +174,7 @@ func (a *simAPI) write(i int, n *simNode) {
 		v.Speaker.Links[0].Addresses[0].Addr() != n.ip {
 		a.editNode(
 			i,
-			func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, &view.Speaker{Links: []view.Link{n.link()}} },
+			func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, n.speaker() },
 		)
 	}
 	for _, d := range n.displaced {
@@ -244,10 +244,11 @@ func (a *simAPI) show(n *simNode) {
 		options := s.options
 		options.Node = n.name
 		n.machine, was = election.New(options, s.now), &snapshot{}
+		n.machine.WatchAll(s.now, true)
 	}
 	n.seen = now
 	if !slices.Equal(was.nodes, now.nodes) {
-		n.machine.SetNodes(s.now, now.nodesFor(n))
+		n.setNodes()
 	}
 	for _, vip := range s.vips {
 		switch plan := now.plans[vip]; {
@@ -267,7 +268,7 @@ func (snap *snapshot) nodesFor(n *simNode) []*view.Node {
 	nodes[slices.Index(n.sim.nodes, n)] = &view.Node{
 		Name:    n.name,
 		Lease:   view.LeaseHeld,
-		Speaker: &view.Speaker{Links: []view.Link{n.link()}},
+		Speaker: n.speaker(),
 	}
 	return nodes
 }

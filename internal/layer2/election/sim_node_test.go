@@ -25,6 +25,7 @@ type simNode struct {
 	dropsIP, missesBroadcasts bool
 	// noKubeProxy fails the health check, and noRules keeps it from forwarding.
 	noKubeProxy, noRules bool
+	noHandOver           bool
 	// lag is how far behind its view of the API is; cutFromAPI freezes the view.
 	lag        time.Duration
 	cutFromAPI bool
@@ -133,9 +134,18 @@ func (n *simNode) thaw() {
 	n.showNodes()
 }
 
+func (n *simNode) setNodes() {
+	nodes := n.seen.nodesFor(n)
+	n.machine.SetNodes(n.sim.now, nodes, view.IndexMACs(nodes))
+}
+
+func (n *simNode) speaker() *view.Speaker {
+	return &view.Speaker{Links: []view.Link{n.link()}, HandOver: !n.noHandOver}
+}
+
 func (n *simNode) showNodes() {
 	if n.machine != nil && !n.stalled {
-		n.machine.SetNodes(n.sim.now, n.seen.nodesFor(n))
+		n.setNodes()
 		n.tick()
 	}
 }
@@ -146,6 +156,7 @@ func (n *simNode) receive(f frame.Frame) {
 	}
 	if f.Kind == frame.Question && f.Address == n.ip {
 		n.sim.transmit(n, f.Reply(n.mac, n.mac))
+		n.hear(f)
 		return
 	}
 	if mac := n.table[f.Address]; f.Kind == frame.Question && mac != (view.MAC{}) && !n.stalled {

@@ -44,6 +44,8 @@ type sim struct {
 	loss                float64
 	// portsIsolated keeps nodes from hearing each other, but not from hearing the gateway and the client.
 	portsIsolated bool
+	// apart are two nodes that cannot hear each other.
+	apart [2]*simNode
 	// arpCache, if not nil, is the switch's. It learns from all ARP and NDP, answers the questions that it can in their
 	// receivers' place, and keeps announcements from the nodes if hidesAnnouncements is set.
 	arpCache           map[netip.Addr]view.MAC
@@ -173,7 +175,9 @@ func (s *sim) carries(from, to *simNode) bool {
 	}
 	sends := from == nil || (from.plugged() && !from.cannotSend)
 	receives := to == nil || (to.plugged() && !to.cannotReceive)
-	return sends && receives && side(from) == side(to) && (!s.portsIsolated || from == nil || to == nil) && !s.lost()
+	parted := from != nil && to != nil &&
+		(s.portsIsolated || s.apart == [2]*simNode{from, to} || s.apart == [2]*simNode{to, from})
+	return sends && receives && side(from) == side(to) && !parted && !s.lost()
 }
 
 // transmit puts a node's frame on the LAN.
@@ -216,7 +220,9 @@ func (s *sim) echo(from *simNode, f frame.Frame) {
 	}
 	s.frames++
 	if to != nil {
-		s.after(latency, func() { to.hearEcho(frame.Frame{Kind: frame.Echo, Address: from.ip, Interval: f.Interval}) })
+		request := f
+		request.Address = from.ip
+		s.after(latency, func() { to.hearEcho(request) })
 	}
 	if !from.dropsIP && s.carries(to, from) {
 		s.after(2*latency, func() { from.hearEcho(frame.Frame{Kind: frame.EchoReply, Address: f.Address}) })

@@ -154,3 +154,27 @@ func TestCacheEntryWithANodesMACBlocksNothing(t *testing.T) {
 		s.within(5*time.Second, "the claim", func() bool { return s.disagreement() == nil && !s.reported(vip) })
 	})
 }
+
+func TestAtTheLowestRateAStartPassesInspection(t *testing.T) {
+	eachSeed(t, 8, func(seed uint64) {
+		s := newIPv4Sim(t, seed, 2+int(seed%4), 30)
+		s.options.Rate = 10
+		for _, n := range s.nodes {
+			s.after(s.upTo(500*time.Millisecond), n.startSpeaker)
+		}
+		s.mustPassInspection(func() { s.run(2 * time.Minute) }, "at the start")
+		s.mustAgree()
+		s.mustPassInspection(func() {
+			for _, n := range s.nodes {
+				upgrade.inflict(n)()
+				s.run(20 * time.Second)
+			}
+		}, "in an upgrade")
+		s.mustPassInspection(func() {
+			s.after(10*time.Second, powerCut.inflict(s.owner(s.vips[0])))
+			s.addAddress(election.DeferToStrangers)
+			s.run(2 * time.Minute)
+		}, "in a failover")
+		s.mustAgree()
+	})
+}

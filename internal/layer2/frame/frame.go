@@ -42,7 +42,18 @@ type Frame struct {
 	// Interval, in an echo request, says that the sender got a reply to its last, and sends one this often. It is zero
 	// in any other.
 	Interval time.Duration
+	// Relay, in an echo request, makes it a message about the node whose link has MAC.
+	Relay Relay
 }
+
+// Relay is a step by which one node has another probe a third.
+type Relay uint8
+
+// The steps.
+const (
+	RelayRequest      Relay = iota + 1 // probe that node for me
+	RelayConfirmation                  // it has answered
+)
 
 // Reply is the answer to a question, sent from src, saying that its address is at mac.
 func (f Frame) Reply(src, mac view.MAC) Frame {

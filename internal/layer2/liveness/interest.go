@@ -19,6 +19,9 @@ type Interest struct {
 
 // Add registers an interest.
 func (l *Link) Add(i Interest) {
+	if i.Owner != nil || i.Successor != nil {
+		l.wakeUp()
+	}
 	if i.Owner != nil {
 		i.Owner.watched.add(i.Target)
 	}
@@ -46,7 +49,10 @@ func (l *Link) Remove(i Interest) {
 }
 
 // Check has a peer probed in every round until it next answers, although no Interest calls for that.
-func (l *Link) Check(p *Peer) { p.awaitsCheck = true }
+func (l *Link) Check(p *Peer) {
+	p.awaitsCheck = true
+	l.wakeUp()
+}
 
 // rotation is a set whose members take turns, in an order that a seed replays.
 type rotation[T comparable] struct {

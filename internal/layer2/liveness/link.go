@@ -24,6 +24,11 @@ type Link struct {
 	// roundAt is when the next round of probes is due, and round is the number of the last.
 	roundAt time.Time
 	round   int
+	// sweepIn is the round of the next sweep, and swept says where among the peers the last one ended. resting is true
+	// while the rounds before the next are left out.
+	sweepIn, swept int
+	resting        bool
+	relays         []relay
 	// answeredIn is the last round in which anyone answered a probe.
 	answeredIn int
 	// firstControl is where among the peers to start looking for controls.
@@ -87,7 +92,7 @@ func (l *Link) Peer(n *Node, mac view.MAC) *Peer {
 	p := &Peer{Node: n, Link: view.Link{MAC: mac}, via: l}
 	p.refresh()
 	l.add(p)
-	if l.roundAt.IsZero() {
+	if l.wakeUp(); l.roundAt.IsZero() {
 		l.roundAt = l.monitor.now.Add(time.Millisecond)
 	}
 	return p
@@ -156,9 +161,13 @@ func (l *Link) HearEchoReply(from netip.Addr) {
 
 // HearProbe takes in a peer's own echo request. One with an interval shows that frames pass both ways, as a reply
 // would, so for as long as they come in every round this node need send none.
-func (l *Link) HearProbe(from netip.Addr, interval time.Duration) {
-	if p := l.byAddr[from]; p != nil && interval > 0 && interval <= l.monitor.options.ProbeInterval {
-		l.HearEchoReply(from)
+func (l *Link) HearProbe(f frame.Frame) {
+	switch p := l.byAddr[f.Address]; {
+	case p == nil:
+	case f.Relay != 0:
+		l.hearRelay(p, f)
+	case f.Interval > 0 && f.Interval <= l.monitor.options.ProbeInterval:
+		l.HearEchoReply(f.Address)
 		p.probes.heardItsProbe = true
 	}
 }
@@ -170,7 +179,7 @@ func (l *Link) HearAnswer(f frame.Frame) {
 	case p.Node == nil:
 		p.MAC = f.MAC
 		p.hostAnswered()
-	case l.monitor.byMAC[f.Src] == p.Node && f.MAC == f.Src:
+	case l.monitor.macs[f.Src].Node == p.Node.Name && f.MAC == f.Src:
 		// A switch or router that answers in a node's place has another MAC, and says nothing about the node.
 		p.hostAnswered()
 	}

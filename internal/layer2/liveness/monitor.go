@@ -21,6 +21,8 @@ type Options struct {
 	ProbeInterval, RetryInterval time.Duration
 	// ProbeMisses is the number of unanswered rounds in a row after which a peer has failed. It is at least 3.
 	ProbeMisses int
+	// SilenceWithoutHandOver is how long a peer must be silent too, if a move to or from it would break connections.
+	SilenceWithoutHandOver time.Duration
 	// LeaseDuration is how long a speaker's Lease lasts.
 	LeaseDuration time.Duration
 }
@@ -70,9 +72,9 @@ type Monitor struct {
 	budgetOf func(link string) *budget.Budget
 	self     *Node
 	nodes    map[string]*Node
-	// byMAC holds nil for a MAC that several nodes have.
-	byMAC map[view.MAC]*Node
-	links []*Link
+	macs     view.MACs
+	links    []*Link
+	watchAll bool
 	// apiSince is when the API server became reachable. It is zero while it is not.
 	apiSince  time.Time
 	kubeProxy kubeProxy
@@ -131,6 +133,7 @@ func (m *Monitor) Tick() {
 		if !l.roundAt.IsZero() && !l.roundAt.After(m.now) {
 			l.runRound()
 		}
+		l.runRelays()
 		l.checkOwnForwarding()
 	}
 }
@@ -145,6 +148,9 @@ func (m *Monitor) Wake() time.Time {
 	}
 	for _, l := range m.links {
 		wakeBy(l.roundAt)
+		for _, r := range l.relays {
+			wakeBy(l.relayDue(r))
+		}
 		if l.testsItself() && l.ownTests.startedAt.IsZero() && l.ownTests.due.After(m.now) {
 			wakeBy(l.ownTests.due)
 		}

@@ -23,6 +23,7 @@ type Node struct {
 	Links        []view.Link
 	// KubeProxyHealthy is its speaker's report.
 	KubeProxyHealthy bool
+	handsOver        bool
 }
 
 // NewNode returns a node with a Lease and no links.
@@ -50,14 +51,14 @@ func (m *Monitor) Nodes() iter.Seq[*Node] { return maps.Values(m.nodes) }
 
 // NodeWith reports whether some Speaker lists a MAC, and returns its node if no other lists it too.
 func (m *Monitor) NodeWith(mac view.MAC) (node *Node, listed bool) {
-	node, listed = m.byMAC[mac]
-	return node, listed
+	owner, listed := m.macs[mac]
+	return m.nodes[owner.Node], listed
 }
 
 // SetNodes says what Kubernetes knows of all nodes. For this node, pass its links as they are now.
-func (m *Monitor) SetNodes(nodes []*view.Node) {
+func (m *Monitor) SetNodes(nodes []*view.Node, macs view.MACs) {
 	known := m.nodes
-	m.nodes, m.byMAC = map[string]*Node{m.self.Name: m.self}, map[view.MAC]*Node{}
+	m.nodes, m.macs = map[string]*Node{m.self.Name: m.self}, macs
 	m.othersHaveKubeProxy = false
 	for _, v := range nodes {
 		if v.Speaker == nil {
@@ -70,25 +71,18 @@ func (m *Monitor) SetNodes(nodes []*view.Node) {
 		m.updateNode(n, v)
 	}
 	m.updateLinks()
+	m.meetAll()
 	m.changed()
 }
 
 func (m *Monitor) updateNode(n *Node, v *view.Node) {
-	m.nodes[n.Name], n.Links = n, v.Speaker.Links
+	m.nodes[n.Name], n.Links, n.handsOver = n, v.Speaker.Links, v.Speaker.HandOver
 	if n != m.self {
 		if v.Lease == view.LeaseGone && n.Lease != view.LeaseGone {
 			n.LeaseEndedAt = m.now
 		}
 		n.Lease, n.KubeProxyHealthy = v.Lease, v.Speaker.KubeProxyHealthy && v.HasRunningSpeaker()
 		m.othersHaveKubeProxy = m.othersHaveKubeProxy || n.KubeProxyHealthy
-	}
-	for _, l := range n.Links {
-		// One node's links may share a MAC: VLANs have their parent's.
-		if other, seen := m.byMAC[l.MAC]; seen && other != n {
-			m.byMAC[l.MAC] = nil
-		} else {
-			m.byMAC[l.MAC] = n
-		}
 	}
 }
 

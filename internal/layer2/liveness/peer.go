@@ -132,7 +132,7 @@ func (p *Peer) kernelAnswered() {
 		}
 	}
 	p.kernel = answering
-	p.probes.answered, p.probes.misses, p.probes.confirmedMisses = true, 0, 0
+	p.probes.answered, p.probes.misses, p.probes.confirmedMisses, p.probes.relayedAt = true, 0, 0, time.Time{}
 	p.via.answeredIn = p.via.round
 	p.via.setIsolated(false)
 	if returned {

@@ -41,6 +41,8 @@ type probeRecord struct {
 	misses, confirmedMisses int
 	// missedAt is when the first of the missed probes was sent.
 	missedAt time.Time
+	// relayedAt is when another node last said that the peer answers.
+	relayedAt time.Time
 	// dropsEchoes is true if the peer answers only ARP or NDP. contrary counts the probes in a row that say otherwise.
 	dropsEchoes bool
 	contrary    int
@@ -57,14 +59,19 @@ func (r *probeRecord) echoesSeemFiltered() bool { return r.dropsEchoes || r.cont
 func (p *Peer) needsFastProbes() bool {
 	// An echo is what ends the status NotForwarding, if the loss of echoes led to it.
 	awaitsEcho := p.forwarding.failed() && p.forwarding.echoesStopped && !p.LeaseGone()
-	return p.kernel == answering && p.target.IsValid() &&
-		(!p.watched.empty() || p.succeeds > 0 || p.awaitsCheck || awaitsEcho)
+	return p.kernel == answering && p.target.IsValid() && (p.matters() || p.awaitsCheck || awaitsEcho)
 }
+
+// matters reports whether some Interest names the peer.
+func (p *Peer) matters() bool { return !p.watched.empty() || p.succeeds > 0 }
 
 // runRound judges the last probes on the link, and sends the next.
 func (l *Link) runRound() {
 	due, options := l.roundAt, l.monitor.options
-	l.roundAt = time.Time{}
+	if l.resting {
+		l.round += roundsPerSweep - 1
+	}
+	l.roundAt, l.resting = time.Time{}, false
 	if !slices.ContainsFunc(l.peers, func(p *Peer) bool { return p.Node != nil }) {
 		l.setIsolated(false)
 		return
@@ -83,10 +90,15 @@ func (l *Link) runRound() {
 	}
 	l.setIsolated(controlsSilent && (l.isolated || l.round-l.answeredIn > 2))
 	retry := slices.ContainsFunc(l.peers, (*Peer).hasJustMissed)
+	l.sweep()
 	l.sendProbes(retry)
-	if retry {
+	switch {
+	case retry:
 		l.scheduleRound(due, options.RetryInterval)
-	} else {
+	case l.onlySweeps():
+		l.resting = true
+		l.scheduleRound(due, roundsPerSweep*options.ProbeInterval)
+	default:
 		l.scheduleRound(due, options.ProbeInterval)
 	}
 }
@@ -164,12 +176,15 @@ func (p *Peer) sendFastProbe() {
 		}
 	}
 	echo := frame.Frame{Kind: frame.Echo, Address: p.target}
-	if r.echoed && rounds == 1 && p.leavesProbingToThisNode() {
+	if r.echoed && rounds == 1 && p.matters() && p.leavesProbingToThisNode() {
 		echo.Interval = l.monitor.options.ProbeInterval
 	}
 	r.begin(l.round, rounds)
 	for range echoes {
 		l.send(echo)
+	}
+	if r.misses > 0 {
+		p.askForRelays()
 	}
 	for i := range questions {
 		if r.misses > 0 && (r.misses+i)%2 == 0 && !p.watched.empty() {
@@ -251,7 +266,12 @@ func (p *Peer) judgeProbe() {
 		m.changed()
 	case p.kernel == failed && p.outlivesItsLease(p.failedAt):
 		p.foundAlive()
-	case p.needsFastProbes() && p.missedTooMany(rounds):
+	case !p.needsFastProbes() || !p.missedTooMany(rounds):
+	case m.now.Sub(r.relayedAt) < time.Duration(3*rounds)*m.options.ProbeInterval:
+		// Another node heard it during the last three probes.
+		p.kernel, p.awaitsCheck, r.misses = unreachable, false, 0
+		m.changed()
+	default:
 		p.kernel, p.failedAt, p.awaitsCheck = failed, m.now, false
 		// The next second's ARP goes to the takeover.
 		r.nextIn = p.via.round + 2*p.via.slowRounds()
@@ -265,12 +285,12 @@ func (p *Peer) judgeProbe() {
 // missedTooMany reports whether the peer has failed. Its last probe had the given number of rounds to itself.
 func (p *Peer) missedTooMany(rounds int) bool {
 	options := p.via.monitor.options
-	if p.probes.confirmedMisses >= options.ProbeMisses-1 {
-		return true
-	}
 	fast := min(p.probes.misses, 2*options.ProbeMisses+1)
 	silence := time.Duration(fast+(p.probes.misses-fast)*rounds) * options.ProbeInterval
-	return !p.hasControl() && silence >= waitWithoutControl
+	if silence < options.SilenceWithoutHandOver && (!p.via.monitor.self.handsOver || !p.Node.handsOver) {
+		return false
+	}
+	return p.probes.confirmedMisses >= options.ProbeMisses-1 || (!p.hasControl() && silence >= waitWithoutControl)
 }
 
 // judgeEchoes notices when a peer that answers has begun, or ceased, to drop echoes.

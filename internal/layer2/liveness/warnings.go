@@ -52,18 +52,18 @@ func (l *Link) warnings() []reason.Why {
 	warn(PeersUnheard, func(p *Peer) bool { return !p.sharesMAC() && !p.NoCarrier && !p.Heard() && !p.awaited() },
 		"%s cannot hear %s, so failover is slower: it waits for a Lease to run out",
 		"let the nodes reach each other by ARP and NDP, or limit the L2Advertisement to nodes on one network")
-	warn(EchoDropped, func(p *Peer) bool { return p.needsFastProbes() && p.probes.dropsEchoes },
+	warn(EchoDropped, func(p *Peer) bool { return p.matters() && p.needsFastProbes() && p.probes.dropsEchoes },
 		"on %s, %s does not answer ICMP echoes, so failover is slower: it probes by ARP or NDP instead",
 		"allow ICMP echo between the nodes")
 	if !slices.ContainsFunc(l.peers, (*Peer).awaited) {
-		warn(NoWitness, func(p *Peer) bool { return p.needsFastProbes() && !p.hasControl() },
+		warn(NoWitness, func(p *Peer) bool { return p.matters() && p.needsFastProbes() && !p.hasControl() },
 			"on %s, no gateway or third node can confirm a failure of %s, so failover is slower: it waits 3 s",
 			"give the link a gateway, or add a node")
 	}
 	return warnings
 }
 
-func (p *Peer) sharesMAC() bool { return p.via.monitor.byMAC[p.MAC] == nil }
+func (p *Peer) sharesMAC() bool { return p.via.monitor.macs[p.MAC].Node == "" }
 
 // awaited reports whether the peer may yet be heard for the first time.
 func (p *Peer) awaited() bool { return !p.Heard() && !p.Unreachable() && p.target.IsValid() }
