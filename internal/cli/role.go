@@ -19,6 +19,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/monitor"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/version"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // gcPercent lets the heap grow by half between collections, where Go lets it double.
@@ -28,7 +29,7 @@ const gcPercent = 50
 type roleFlags struct {
 	kubeconfig string
 	namespace  string
-	lbClass    string
+	lbClass    view.Class
 	logLevel   string
 	monitor    monitorFlags
 	obsolete   obsolete
@@ -37,7 +38,7 @@ type roleFlags struct {
 // role is what a controller or a speaker starts with.
 type role struct {
 	client  *kube.Client
-	lbClass string
+	lbClass view.Class
 	log     *slog.Logger
 	monitor *monitor.Monitor
 }
@@ -49,8 +50,9 @@ func addRoleFlags(cmd *cobra.Command, ignored obsolete) *roleFlags {
 		"kubeconfig `file` (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVarP(&f.namespace, "namespace", "n", os.Getenv("METALLB_NAMESPACE"),
 		"namespace that holds the configuration (default: METALLB_NAMESPACE, the pod's own, or metallb-system)")
-	flags.StringVar(&f.lbClass, "lb-class", "",
+	flags.StringVar(&f.lbClass.Name, "lb-class", "",
 		"serve only Services with this loadBalancerClass (default: only those with none)")
+	flags.BoolVar(&f.lbClass.Default, "default-lb", false, "beside --lb-class, serve the Services with no class too")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	f.monitor.add(cmd)
 	ignored.accept(cmd)
@@ -74,7 +76,7 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 		return err
 	}
 	log.Info("starting the "+cmd.Name(),
-		"version", version.String(), "namespace", client.Namespace, "lbClass", f.lbClass)
+		"version", version.String(), "namespace", client.Namespace, "serves", f.lbClass.String())
 	unused := tlsFlags
 	if security := f.monitor.Security; security != nil {
 		security.Review, unused = client.Review, nil
@@ -110,9 +112,9 @@ func (f *roleFlags) check() (slog.Level, error) {
 	if err := install.CheckNamespace(f.namespace); f.namespace != "" && err != nil {
 		return 0, fmt.Errorf("--namespace %w", err)
 	}
-	if f.lbClass != "" && len(validation.IsQualifiedName(f.lbClass)) > 0 {
+	if f.lbClass.Name != "" && len(validation.IsQualifiedName(f.lbClass.Name)) > 0 {
 		return 0, fmt.Errorf("--lb-class %q is not a class that a Service can have: use a name like example.com/lan",
-			f.lbClass)
+			f.lbClass.Name)
 	}
 	// "all" and "none" are MetalLB's.
 	level, known := map[string]slog.Level{

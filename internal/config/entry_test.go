@@ -120,7 +120,7 @@ func TestWhatEntriesStandForInASubnet(t *testing.T) {
 		in := cluster(t, wire, pool("lan", strings.Fields(c.entries)...))
 		result := after(onSubnets(t, strings.Fields(c.subnets)...), in)
 		wantPools(t, result.Config.Pools, strings.Join(strings.Fields("lan "+c.ranges+" l2:wire"), " "))
-		v := verdictOn(t, result, "IPAddressPool/lan")
+		v := statusOf(t, result, "IPAddressPool/lan")
 		if got := fmt.Sprintln(v.Ready, v.Why.Reason, v.Why.Message()); !fits(got, c.verdict) {
 			t.Errorf("%s in %s: %s", c.entries, c.subnets, got)
 		}

@@ -125,13 +125,13 @@ func wantProblems(t *testing.T, problems []config.Problem, patterns ...string) {
 	}
 }
 
-func verdictOn(t *testing.T, result config.Result, object string) config.Verdict {
+func statusOf(t *testing.T, result config.Result, object string) config.Status {
 	t.Helper()
-	i := slices.IndexFunc(result.Verdicts, func(v config.Verdict) bool { return v.Object.String() == object })
+	i := slices.IndexFunc(result.Statuses, func(v config.Status) bool { return v.Object.String() == object })
 	if i < 0 {
-		t.Fatalf("no verdict on %s in %+v", object, result.Verdicts)
+		t.Fatalf("no status of %s in %+v", object, result.Statuses)
 	}
-	return result.Verdicts[i]
+	return result.Statuses[i]
 }
 
 // sketch sums up pools: each one's name, ranges and advertisements.

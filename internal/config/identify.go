@@ -171,10 +171,17 @@ func (l *loader) checkNamespace(o *object) {
 				`only %q`, l.namespace),
 			"add namespace: "+l.namespace)
 	default:
-		o.ignored = true
-		o.warn("metadata.namespace", OtherNamespace,
-			fmt.Sprintf("it is in namespace %s, and Fairlead reads only %q", document.Quote(o.Namespace), l.namespace),
-			"move it there, or run Fairlead with --namespace "+asName(o.Namespace))
+		o.ignored, o.misplaced = true, true
+		o.report(Warning, "metadata.namespace", Misplaced(o.Namespace, l.namespace))
+	}
+}
+
+// Misplaced says why an object in another namespace than the install's is not read.
+func Misplaced(namespace, install string) reason.Why {
+	return reason.Why{
+		Reason: OtherNamespace,
+		Detail: fmt.Sprintf("it is in namespace %s, and Fairlead reads only %q", document.Quote(namespace), install),
+		Fix:    "move it there, or run Fairlead with --namespace " + asName(namespace),
 	}
 }
 

@@ -207,7 +207,7 @@ func TestNoRouteIsSentWithoutItsCommunities(t *testing.T) {
 		return doc("Community", name, "communities: [{name: stay, value: '"+value+"'}]")
 	}
 	early := config.Load(cluster(t, lan, ad))
-	if v := verdictOn(t, early, "BGPAdvertisement/x"); v.Ready || len(early.Config.Pools[0].BGP) > 0 {
+	if v := statusOf(t, early, "BGPAdvertisement/x"); v.Ready || len(early.Config.Pools[0].BGP) > 0 {
 		t.Errorf("in force before its alias: %+v", v)
 	}
 	good := after(early.Memory, cluster(t, lan, ad, alias("m", "1:2")))
@@ -215,7 +215,7 @@ func TestNoRouteIsSentWithoutItsCommunities(t *testing.T) {
 		"disputed": cluster(t, lan, ad, alias("a", "9:9"), alias("m", "1:2"))} {
 		later := after(restarted(t, good.Memory), in)
 		got := later.Config.Pools[0].BGP[0].Communities
-		if !slices.Equal(got, []uint32{1<<16 | 2}) || verdictOn(t, later, "BGPAdvertisement/x").Ready {
+		if !slices.Equal(got, []uint32{1<<16 | 2}) || statusOf(t, later, "BGPAdvertisement/x").Ready {
 			t.Errorf("with the alias %s: %v, %v", story, got, lines(later.Problems))
 		}
 	}

@@ -39,8 +39,8 @@ type ConfigMap struct { //nolint:revive // It is the name of the Kubernetes kind
 type Result struct {
 	Config   *Config
 	Problems []Problem
-	// Verdicts has one for each custom resource, and for each ConfigMap that is labelled or has a problem.
-	Verdicts     []Verdict
+	// Statuses has one for each custom resource, and for each ConfigMap that is labelled or has a problem.
+	Statuses     []Status
 	MissingPools []MissingPool
 	// ErrorNodes has the node selectors of the objects whose errors concern only some nodes.
 	ErrorNodes map[Ref]Selectors
@@ -49,6 +49,18 @@ type Result struct {
 
 	// declared is behind a pointer so that printing a Result cannot show a password.
 	declared *declared
+}
+
+// Errors returns the problems that keep some of the install's own configuration from being in force as written. A
+// misplaced object is no part of that.
+func (r Result) Errors() []Problem {
+	misplaced := map[Ref]bool{}
+	for _, status := range r.Statuses {
+		misplaced[status.Object] = status.Misplaced
+	}
+	return slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool {
+		return p.Severity != Error || p.File == "" && misplaced[p.Object]
+	})
 }
 
 // Load validates each object on its own, and builds the Config from the valid ones. For an object that has been edited
@@ -73,7 +85,7 @@ func Load(in Input) Result {
 	}
 	d := l.load()
 	slices.SortStableFunc(l.objects, func(a, b *object) int { return a.compare(b.Ref) })
-	d.verdicts = l.verdicts()
+	d.statuses = l.statuses()
 	return Result{Problems: l.problems(), MissingPools: l.missingPools(), ErrorNodes: l.errorNodes(d.peers),
 		Memory: l.next, declared: d}.WithMemory(in.Memory)
 }
@@ -140,7 +152,7 @@ func (l *loader) problems() []Problem {
 	return problems
 }
 
-func (l *loader) verdicts() []Verdict {
+func (l *loader) statuses() []Status {
 	held, stale := map[*object][]Problem{}, map[*object]bool{}
 	for _, o := range l.objects {
 		if o.configMap != nil {
@@ -148,13 +160,14 @@ func (l *loader) verdicts() []Verdict {
 			stale[o.configMap] = stale[o.configMap] || o.stale
 		}
 	}
-	var verdicts []Verdict
+	var statuses []Status
 	for _, o := range l.objects {
 		if o.configMap != nil {
 			continue
 		}
 		problems := slices.Concat(o.problems, held[o])
-		v := Verdict{Object: o.Ref, Generation: o.generation, Ready: !o.ignored && !Failed(problems)}
+		v := Status{Object: o.Ref, Generation: o.generation, Misplaced: o.misplaced}
+		v.Ready = !o.ignored && !Failed(problems)
 		v.Warned = v.Ready && len(problems) > 0
 		switch {
 		case len(problems) == 0:
@@ -167,9 +180,9 @@ func (l *loader) verdicts() []Verdict {
 		if o.stale && o.inForce || stale[o] {
 			v.Why.Detail += " | until then, the previous valid version stays in force"
 		}
-		verdicts = append(verdicts, v)
+		statuses = append(statuses, v)
 	}
-	return verdicts
+	return statuses
 }
 
 func (l *loader) missingPools() []MissingPool {

@@ -24,7 +24,7 @@ func TestVerdicts(t *testing.T) {
 		"IPAddressPool/bad":     `false false 0 InvalidAddress ~ [1]: "10.0.0.256" ~ 0 to 255 | spec.addresses[0]`,
 		"IPAddressPool/garbled": "false false 0 WrongType spec.addresses: wants a list",
 	} {
-		v := verdictOn(t, result, object)
+		v := statusOf(t, result, object)
 		if got := fmt.Sprintln(v.Ready, v.Warned, v.Generation, v.Why.Reason, v.Why.Message()); !fits(got, want) {
 			t.Errorf("%s: %s", object, got)
 		}
@@ -40,7 +40,7 @@ func TestAVerdictIsShortWhateverItIsGiven(t *testing.T) {
 	long := strings.Repeat("x", 50_000)
 	result := config.Load(inConfigMap(pool(long, "10.0.0.1"), doc(long, "a", ""),
 		pool("a", slices.Repeat([]string{long[:500]}, 100)...)))
-	got := fmt.Sprint(result.Verdicts)
+	got := fmt.Sprint(result.Statuses)
 	for _, missing := range result.MissingPools {
 		got += missing.Why.Message()
 	}
@@ -66,9 +66,9 @@ func TestWhatIsNotLoadedIsReported(t *testing.T) {
 		"ConfigMap/config ~ kubectl get configmap config -n metallb-system -o yaml | fairlead convert -",
 		"ConfigMap/plain ~ add the label fairlead.io/config",
 		`IPAddressPool/stray ~ namespace "default"`)
-	if len(result.MissingPools) != 5 || len(result.Verdicts) != 5 ||
-		slices.ContainsFunc(result.Verdicts, func(v config.Verdict) bool { return v.Ready }) {
-		t.Errorf("missing pools %v, verdicts %v", result.MissingPools, result.Verdicts)
+	if len(result.MissingPools) != 5 || len(result.Statuses) != 5 ||
+		slices.ContainsFunc(result.Statuses, func(v config.Status) bool { return v.Ready }) {
+		t.Errorf("missing pools %v, statuses %v", result.MissingPools, result.Statuses)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestACustomResourceWinsOverADocument(t *testing.T) {
 	in.Objects = cluster(t, pool("a", "10.0.0.9")).Objects
 	result := config.Load(in)
 	wantPools(t, result.Config.Pools, "a 10.0.0.9-10.0.0.9 l2:wire; b 10.0.0.2-10.0.0.2 l2:wire")
-	v := verdictOn(t, result, "ConfigMap/lan")
+	v := statusOf(t, result, "ConfigMap/lan")
 	if !v.Warned ||
 		!fits(v.Why.Message(), "lan/lan.yaml:3: IPAddressPool/a ~ custom resource ~ not read from a ConfigMap") {
 		t.Errorf("got %+v", v)

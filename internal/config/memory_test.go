@@ -19,7 +19,7 @@ func TestABrokenPoolKeepsItsPreviousValidVersionUntilFixedOrDeleted(t *testing.T
 	good := config.Load(cluster(t, ad, withMetadata(pool("a", "10.0.0.1-9"), "labels: {use: lan}")))
 	broken := after(restarted(t, good.Memory), cluster(t, ad, pool("a", "10.0.0.9-1")))
 	wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.9 l2:wire")
-	v := verdictOn(t, broken, "IPAddressPool/a")
+	v := statusOf(t, broken, "IPAddressPool/a")
 	if v.Ready || !fits(v.Why.Message(), "reversed ~ previous valid version stays") || len(broken.MissingPools) > 0 {
 		t.Errorf("verdict %+v, missing %v", v, broken.MissingPools)
 	}
@@ -40,7 +40,7 @@ func TestADocumentThatCannotBeReadIsNotADeletion(t *testing.T) {
 	} {
 		broken := after(restarted(t, good.Memory), inConfigMap(garbled, wire, pool("b", "10.0.0.2")))
 		wantPools(t, broken.Config.Pools, "a 10.0.0.1-10.0.0.1 l2:wire; b 10.0.0.2-10.0.0.2 l2:wire")
-		v := verdictOn(t, broken, "ConfigMap/lan")
+		v := statusOf(t, broken, "ConfigMap/lan")
 		if v.Ready || !fits(v.Why.Message(), "lan/lan.yaml: ~ previous valid version") {
 			t.Errorf("verdict %+v", v)
 		}

@@ -44,6 +44,8 @@ type object struct {
 	// ignored is true if the object is not to be used, whatever it says: it is in another namespace or in the old
 	// format, or another of its name wins.
 	ignored bool
+	// misplaced is true if it is in another namespace.
+	misplaced bool
 	// inForce is true if some version of the object is used, and stale if that is the previous valid one.
 	inForce, stale bool
 }

@@ -52,7 +52,7 @@ func TestASessionIsNeverUnsignedByMistake(t *testing.T) {
 		got := "no session"
 		if len(result.Config.Peers) > 0 {
 			got = string(result.Config.Peers[0].Password)
-		} else if verdictOn(t, result, "ConfigMap/lan").Ready {
+		} else if statusOf(t, result, "ConfigMap/lan").Ready {
 			t.Errorf("%+v: ready with no session", c)
 		}
 		if got != c.want {

@@ -125,6 +125,13 @@ func (p Problem) Place() string {
 	return printable(p.File) + ":" + strconv.Itoa(p.Line)
 }
 
+// Located is the problem's Why with its place and field, for where the object is named beside it.
+func (p Problem) Located() reason.Why {
+	why := p.Why
+	why.Detail = joinParts(p.Place(), p.Field, why.Detail)
+	return why
+}
+
 // String is the whole problem but its severity, on one line.
 func (p Problem) String() string { return joinParts(p.Place(), p.Object.String(), p.Message()) }
 
@@ -147,10 +154,12 @@ func joinParts(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
-// Verdict sums up the problems of a custom resource or a ConfigMap, for its Ready condition or its Event.
-type Verdict struct {
+// Status sums up the problems of a custom resource or a ConfigMap, for its Ready condition or its Event.
+type Status struct {
 	Object     Ref
 	Generation int64
+	// Misplaced is true if it is in another namespace than the install's.
+	Misplaced bool
 	// Ready is true if the object is in force as written.
 	Ready bool
 	// Warned is true if it is ready, but Why holds warnings.

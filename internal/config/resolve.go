@@ -11,8 +11,8 @@ import (
 type declared struct {
 	pools    []*Pool
 	peers    []Peer
-	verdicts []Verdict
-	// judgedOn names the object that has the verdict on each pool: the pool itself, or its ConfigMap.
+	statuses []Status
+	// judgedOn names the object that has the status of each pool: the pool itself, or its ConfigMap.
 	judgedOn map[string]Ref
 	// allocationOnly is Input's.
 	allocationOnly bool
@@ -27,7 +27,7 @@ func (m Memory) ParsesLike(other Memory) bool {
 // WithMemory returns the Result for the leases and the past pools of another Memory. It parses no object again.
 func (r Result) WithMemory(memory Memory) Result {
 	r.Config = r.declared.config(memory)
-	r.Verdicts = r.declared.resolvedVerdicts(r.Config.Pools)
+	r.Statuses = r.declared.resolvedStatuses(r.Config.Pools)
 	r.Memory.pools, r.Memory.retired, r.Memory.leases = r.Config.Pools, r.Config.Retired, r.Config.Leases
 	return r
 }
@@ -43,8 +43,8 @@ func (d *declared) config(memory Memory) *Config {
 	return cfg
 }
 
-// resolvedVerdicts adds to the verdicts on pools what their auto, subnet and dhcp entries stand for.
-func (d *declared) resolvedVerdicts(pools []*Pool) []Verdict {
+// resolvedStatuses adds to the statuses of pools what their auto, subnet and dhcp entries stand for.
+func (d *declared) resolvedStatuses(pools []*Pool) []Status {
 	texts := map[Ref][]string{}
 	for _, pool := range pools {
 		judged, prefix := d.judgedOn[pool.Name], ""
@@ -57,11 +57,11 @@ func (d *declared) resolvedVerdicts(pools []*Pool) []Verdict {
 			}
 		}
 	}
-	verdicts := slices.Clone(d.verdicts)
-	for i, v := range verdicts {
+	statuses := slices.Clone(d.statuses)
+	for i, v := range statuses {
 		if resolved := texts[v.Object]; resolved != nil {
-			verdicts[i].Why.Detail += " | resolved: " + strings.Join(resolved, ", ")
+			statuses[i].Why.Detail += " | resolved: " + strings.Join(resolved, ", ")
 		}
 	}
-	return verdicts
+	return statuses
 }

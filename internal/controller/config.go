@@ -26,8 +26,8 @@ type configState struct {
 	published  time.Time
 	// lastEvents is the last Event on each object that has no status to remember it in.
 	lastEvents map[corev1.ObjectReference]reason.Why
-	// elsewhereSince has the time at which each object in another namespace was first seen.
-	elsewhereSince map[config.Ref]time.Time
+	// misplacedSince has the time at which each misplaced object was first seen.
+	misplacedSince map[config.Ref]time.Time
 	// memoryError is the last error that kept the memory from being stored.
 	memoryError string
 }
@@ -37,15 +37,15 @@ func (c *controller) publishConfig(now time.Time) {
 	restarted := !c.storeMemory() && c.published.IsZero()
 	c.publishDue, c.published = false, now
 	lastEvents := map[corev1.ObjectReference]reason.Why{}
-	elsewhereSince := map[config.Ref]time.Time{}
-	for _, v := range c.settings.Loaded().Verdicts {
-		if v.Object.Namespace != c.client.Namespace {
-			elsewhereSince[v.Object] = cmp.Or(c.elsewhereSince[v.Object], now)
+	misplacedSince := map[config.Ref]time.Time{}
+	for _, v := range c.settings.Loaded().Statuses {
+		if v.Misplaced {
+			misplacedSince[v.Object] = cmp.Or(c.misplacedSince[v.Object], now)
 		}
 		object, found := c.mirror.ConfigObject(v.Object)
 		switch {
 		case !found:
-		case object.HasStatus && now.Sub(elsewhereSince[v.Object]) < otherInstallGrace:
+		case object.HasStatus && now.Sub(misplacedSince[v.Object]) < otherInstallGrace:
 			c.publishDue = true
 		case object.HasStatus:
 			c.publishStatus(v, object)
@@ -59,14 +59,13 @@ func (c *controller) publishConfig(now time.Time) {
 			lastEvents[object.Ref] = v.Why
 		}
 	}
-	c.lastEvents, c.elsewhereSince = lastEvents, elsewhereSince
+	c.lastEvents, c.misplacedSince = lastEvents, misplacedSince
 }
 
-func (c *controller) publishStatus(v config.Verdict, object mirror.ConfigObject) {
+func (c *controller) publishStatus(v config.Status, object mirror.ConfigObject) {
 	ref := v.Object
-	elsewhere := ref.Namespace != c.client.Namespace
 	status := mirror.ConfigStatus{Generation: v.Generation}
-	if ref.Kind == config.KindPool && !elsewhere {
+	if ref.Kind == config.KindPool && !v.Misplaced {
 		v4, v6 := c.evaluator.Allocator().Usage(ref.Name, view.IPv4), c.evaluator.Allocator().Usage(ref.Name, view.IPv6)
 		status.Counts = mirror.PoolCounts{
 			AssignedIPv4: v4.Assigned, AssignedIPv6: v6.Assigned, AvailableIPv4: v4.Available,
@@ -78,9 +77,9 @@ func (c *controller) publishStatus(v config.Verdict, object mirror.ConfigObject)
 
 	c.inBackground(ref, func(ctx context.Context) error {
 		now, found := c.mirror.ConfigObject(ref)
-		// Another namespace may have a Fairlead of its own, whose status on its objects is left as it is.
+		// Every install finds a misplaced object, and would word that differently. The first to say so is enough.
 		judged := now.Status.Ready.Reason != "" && now.Status.Generation >= status.Generation
-		if !found || now.Ref != object.Ref || now.Status.Equal(status) || elsewhere && judged {
+		if !found || now.Ref != object.Ref || now.Status.Equal(status) || v.Misplaced && judged {
 			return nil
 		}
 		err := publish.ConfigStatus(ctx, c.client, now, status)

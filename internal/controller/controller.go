@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/history"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
@@ -31,8 +32,7 @@ const (
 
 // Options are the controller's settings.
 type Options struct {
-	// LBClass is the loadBalancerClass to serve, or empty for Services that have none.
-	LBClass string
+	LBClass view.Class
 	// AllocationOnly is true in an install without speakers, in which something else announces every pool.
 	AllocationOnly bool
 	verdict.Options
@@ -48,6 +48,9 @@ type controller struct {
 	mirror *mirror.Mirror
 	events *publish.Events
 	state  *publish.State
+	// history stores what this controller has seen, and histories follows what all writers have stored.
+	history   *publish.History
+	histories *mirror.HistoryWatch
 	// assignments are the writes that change a Service's addresses. conditions, the others, give way to them.
 	assignments, conditions *kube.Queue[view.Key]
 	// background has the writes that no traffic waits for.
@@ -57,6 +60,8 @@ type controller struct {
 	evaluator     *verdict.Evaluator
 	planner       *verdict.Planner
 	staleSpeakers verdict.StaleSpeakers
+	seen          history.Log
+	past          past
 	configState
 }
 
@@ -69,8 +74,9 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 	backlogged := func() bool { return assignments.Backlogged() || conditions.Backlogged() }
 	return &controller{
 		Options: options, client: client, term: term,
-		mirror:      m,
-		state:       publish.NewControllerState(m, term),
+		mirror:  m,
+		state:   publish.NewControllerState(m, term),
+		history: publish.NewControllerHistory(client, term), histories: mirror.NewHistoryWatch(client),
 		events:      publish.NewEvents(m, "", backlogged),
 		assignments: assignments, conditions: conditions.Behind(assignments.Backlogged),
 		background: kube.NewQueue[config.Ref](backgroundWorkers),
@@ -85,6 +91,7 @@ func (c *controller) run(ctx context.Context) {
 	defer tasks.Wait()
 	for _, task := range []func(context.Context){
 		c.mirror.Run, c.events.Run, c.assignments.Run, c.conditions.Run, c.background.Run, c.state.Run,
+		c.history.Run, c.histories.Run,
 	} {
 		tasks.Go(func() { task(ctx) })
 	}
@@ -107,7 +114,7 @@ func (c *controller) run(ctx context.Context) {
 				c.planner.ReportsBacklogged(now)
 			}
 			if c.evaluator.Cluster() != nil {
-				c.reconcile(mirror.Changes{Services: c.planner.Due(now)}, now)
+				c.reconcile(mirror.Changes{Services: append(c.planner.Due(now), c.keepHistory(now)...)}, now)
 				c.clearStaleSpeakers(now)
 			}
 		}
@@ -122,9 +129,12 @@ func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
 		verdict.Changes{Cluster: clusterChanged, Services: changes.Services, Namespaces: changes.Namespaces}, now)
 	for _, key := range gone {
 		c.planner.Forget(key)
+		c.seen.EndOutage(key, now)
 	}
 	for _, v := range verdicts {
-		if write := c.planner.Plan(v, now); write != nil {
+		v.LastOutage = c.past.lastOutages[v.Record.Key]
+		write := c.planner.Plan(v, now)
+		if c.noteReadiness(v, now); write != nil {
 			c.writeService(write)
 		}
 	}

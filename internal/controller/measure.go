@@ -1,8 +1,11 @@
 package controller
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/monitor"
@@ -26,12 +29,17 @@ func (c *controller) measure() monitor.Reading {
 	}
 	// This series is always there, so that a cluster without Services shows 0 rather than nothing.
 	byCondition, byPool := map[condition]int{{true, string(verdict.Announced)}: 0}, map[string]int{}
-	for status := range c.planner.Statuses() {
+	ready := map[view.Key]bool{}
+	for key, status := range c.planner.Statuses() {
+		ready[key] = status.Ready.True
 		byCondition[condition{status.Ready.True, status.Ready.Reason}]++
 		for pool := range strings.SplitSeq(status.Pool, ",") {
 			byPool[pool]++
 		}
 	}
+	services := slices.Collect(maps.Keys(ready))
+	c.past.count(services, time.Now(), c.planner.NotReady)
+	darkTimes := c.past.darkTimes
 	var pools []poolUse
 	if cluster, usage := c.evaluator.Cluster(), c.evaluator.Allocator().Usage; cluster != nil {
 		for _, pool := range cluster.Config.Pools {
@@ -46,6 +54,12 @@ func (c *controller) measure() monitor.Reading {
 		page.Add(metrics.QueueDepth, float64(c.events.Depth()), "events")
 		for condition, count := range byCondition {
 			page.Add(metrics.Services, float64(count), strconv.FormatBool(condition.ready), condition.reason)
+		}
+		for _, key := range services {
+			page.Add(metrics.ServiceReady, metrics.Bool(ready[key]), key.String())
+		}
+		for _, key := range services {
+			page.Add(metrics.ServiceDark, darkTimes[key].total, key.String())
 		}
 		add := func(metric *metrics.Metric, value func(poolUse) float64) {
 			for _, pool := range pools {

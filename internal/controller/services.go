@@ -25,6 +25,9 @@ func (c *controller) writeService(write *verdict.Write) {
 		if err := publish.ServiceStatus(ctx, c.client, record, write.Status); err != nil {
 			return err
 		}
+		if write.ChangesAddresses() && record.Service != nil {
+			c.seen.Renumbered(record.Key, record.Status.Addresses, write.Status.Addresses, write.Cause(), time.Now())
+		}
 		for _, event := range write.Done(time.Now()) {
 			c.emit(record, event)
 		}

@@ -49,6 +49,7 @@ const (
 // The custom resources in which the roles report.
 var (
 	Speakers            = v1alpha1.GroupVersion.WithResource("speakers")
+	Histories           = v1alpha1.GroupVersion.WithResource("histories")
 	L2Statuses          = v1beta1.GroupVersion.WithResource("servicel2statuses")
 	BGPStatuses         = v1beta1.GroupVersion.WithResource("servicebgpstatuses")
 	ConfigurationStates = v1beta1.GroupVersion.WithResource("configurationstates")

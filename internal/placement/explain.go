@@ -46,11 +46,6 @@ func (c *Cluster) ExplainLayer2(addr netip.Addr, holders []Holder) Explanation {
 	return explanation
 }
 
-// WhyBehind is Layer2.Behind for a caller that has no result at hand.
-func (c *Cluster) WhyBehind(addr netip.Addr, holders []Holder, node string) string {
-	return c.Layer2(addr, holders).Behind(node)
-}
-
 // Behind says why a node is no candidate, or not in the best tier. It is empty if it is, or if no advertisement covers
 // the address.
 func (l Layer2) Behind(name string) string {

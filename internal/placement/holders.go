@@ -86,8 +86,17 @@ func (p precedence) unserved(addr netip.Addr, announcing ...string) Unserved {
 	return u
 }
 
-// EndpointFix says how a Service that has no ready endpoint gets one.
-func EndpointFix(service *view.Service) string {
+// NoEndpoint says why an address is of no use to a Service that has no endpoint, whoever announces it.
+func NoEndpoint(service *view.Service, addr netip.Addr) reason.Why {
+	return reason.Why{
+		Reason: NoEndpoints,
+		Detail: fmt.Sprintf("%s is allocated, but the Service has no ready %s endpoint", addr, view.FamilyOf(addr)),
+		Fix:    endpointFix(service),
+	}
+}
+
+// endpointFix says how a Service that has no ready endpoint gets one.
+func endpointFix(service *view.Service) string {
 	if service.NoSelector {
 		return "it has no selector, so its EndpointSlices must come from you or from the program that made it"
 	}

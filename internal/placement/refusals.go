@@ -99,7 +99,7 @@ func noEndpointFor(addr netip.Addr, holders []Holder) *reason.Why {
 		return &reason.Why{
 			Reason: NoEndpoints,
 			Detail: fmt.Sprintf("%s is not announced while the Service has no ready endpoint", addr),
-			Fix:    EndpointFix(holders[0].Service),
+			Fix:    endpointFix(holders[0].Service),
 		}
 	case 1:
 		return &reason.Why{

@@ -61,7 +61,7 @@ func TestALeaseParsesNoObjectAgain(t *testing.T) {
 	if lease.Address = c.held; !publish() || speaker.Config().PoolOf(c.held) == nil {
 		t.Error("the speaker does not have the leased address")
 	}
-	if detail := controller.Loaded().Verdicts[0].Why.Detail; !strings.Contains(detail, "1 of 16 leases: 10.0.0.7") {
+	if detail := controller.Loaded().Statuses[0].Why.Detail; !strings.Contains(detail, "1 of 16 leases: 10.0.0.7") {
 		t.Errorf("the verdict says %q", detail)
 	}
 	if lease.Revision++; publish() || speaker.Config().Leases[0] != lease {

@@ -24,6 +24,8 @@ type fakeMirror struct {
 	nodes    map[string]*view.Node
 	services map[view.Key]*view.Service
 	statuses []view.L2Status
+	// noEndpoints takes the endpoints from every Service.
+	noEndpoints bool
 }
 
 func (m *fakeMirror) Changed() <-chan struct{}           { return m.changed }
@@ -34,6 +36,9 @@ func (m *fakeMirror) Update(changed bool) bool           { return changed }
 func (m *fakeMirror) Nodes() map[string]*view.Node       { return m.nodes }
 func (m *fakeMirror) Service(key view.Key) *view.Service { return m.services[key] }
 func (m *fakeMirror) Endpoints(view.Key, view.Family) view.Endpoints {
+	if m.noEndpoints {
+		return view.Endpoints{}
+	}
 	return view.Endpoints{Best: view.Ready}
 }
 func (m *fakeMirror) L2Statuses(view.Key) []view.L2Status   { return m.statuses }

@@ -46,6 +46,7 @@ func (s *speaker) noteOwnership(change election.Change) {
 		for _, h := range a.holders {
 			names = append(names, h.Key.String())
 			s.changed[h.Key] = struct{}{}
+			s.noteMove(h.Key, change)
 		}
 	}
 	log := s.log.With("address", change.Address, "service", strings.Join(names, ","),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/history"
 	"github.com/fairlead-lb/fairlead/internal/kube/mirror"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -20,6 +21,7 @@ type seams struct {
 	reports  reportWriter
 	events   eventWriter
 	state    stateWriter
+	history  history.Store
 	dhcp     dhcpSockets
 }
 

@@ -26,7 +26,7 @@ import (
 // Options are a speaker's settings.
 type Options struct {
 	Election election.Options
-	LBClass  string
+	LBClass  view.Class
 	// IgnoreExcludeLabel lets the node announce although it is labelled as excluded from load balancers.
 	IgnoreExcludeLabel bool
 	// Monitor is marked ready once the speaker has taken back its addresses.
@@ -54,6 +54,7 @@ type speaker struct {
 	changed, unchecked map[view.Key]struct{}
 	problems           problems
 	leasing            leasing
+	witness            witness
 	// ready is true once the speaker has taken back its addresses.
 	ready bool
 }
@@ -70,22 +71,23 @@ func newSpeaker(options Options, log *slog.Logger, seams seams, devices announce
 // Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
-	devices := announce.OpenDevices(node, options.LBClass, log)
+	devices := announce.OpenDevices(node, options.LBClass.Name, log)
 	defer devices.Close()
 	m := mirror.ForSpeaker(client, options.LBClass, node)
 	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
 	events := publish.NewEvents(m, node, reports.Backlogged)
 	lease := publish.NewLease(m, node, options.Election.LeaseDuration)
+	past := publish.NewSpeakerHistory(client, node)
 	sockets := socket.New(log)
 	defer sockets.Close()
 	s := newSpeaker(options, log, seams{
 		mirror: m, settings: settings.ForSpeaker(m, client.Log), reports: reports, events: events, state: state,
-		dhcp: sockets,
+		history: past, dhcp: sockets,
 	}, devices)
 	options.Monitor.Register(s.announcer.Outages())
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run} {
+	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run, past.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
 	group.Go(func() error { return s.run(ctx) })
@@ -134,6 +136,7 @@ func (s *speaker) Refresh() {
 	s.announcer.SetCurrent(s.mirror.Reachable())
 	// Until the speaker is ready, a report from before its restart is the best that is known.
 	if s.ready && !s.announcer.Planning() {
+		s.keepHistory(time.Now())
 		maps.Copy(s.unchecked, s.changed)
 		// A map that once held every Service would stay that large, and that slow to walk.
 		s.changed, s.unchecked = s.unchecked, map[view.Key]struct{}{}

@@ -25,6 +25,7 @@ type rig struct {
 	*announcetest.Host
 	mirror  *fakeMirror
 	reports *fakeReports
+	history *fakeHistory
 }
 
 func withRig(t *testing.T, story func(*rig)) {
@@ -39,12 +40,12 @@ func withRig(t *testing.T, story func(*rig)) {
 			nodes:    map[string]*view.Node{"birch": announcetest.Node("birch", 11)},
 			services: map[view.Key]*view.Service{},
 		}
-		r.reports = &fakeReports{host: r.Host}
+		r.reports, r.history = &fakeReports{host: r.Host}, &fakeHistory{host: r.Host}
 		options := Options{Election: election.DefaultOptions(), Monitor: monitor.New()}
 		options.Election.Node = "birch"
 		s := newSpeaker(options, slog.New(slog.DiscardHandler), seams{
 			mirror: r.mirror, settings: r.mirror, reports: r.reports, events: fakeEvents{host: r.Host},
-			state: fakeState{}, dhcp: noDHCP{},
+			state: fakeState{}, history: r.history, dhcp: noDHCP{},
 		}, r.Devices())
 		go func() { _ = s.run(t.Context()) }() // only a device's task can fail, and the fakes have none
 		r.Boot()

@@ -46,7 +46,8 @@ func (s *speaker) reportSpeaker() {
 
 func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 	status := v1alpha1.SpeakerStatus{
-		Version: version.String(), LoadBalancerClass: s.options.LBClass,
+		Version: version.String(), LoadBalancerClass: s.options.LBClass.Name,
+		DefaultLoadBalancer: s.options.LBClass.Default,
 		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: state.Peers, Sessions: countSessions(state.Peers),
 		DHCPLeases: s.leaseReports(), KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state),
 	}

@@ -99,7 +99,8 @@ func (c conflict) waiting(pinned bool, pool string) *reason.Why {
 		return &reason.Why{
 			Reason: ipam.AddressConflict,
 			Detail: fmt.Sprintf("%s is in use by %s", c.Address, c.host()),
-			Fix:    "it is announced as soon as that host gives it up; or ask for another address",
+			Fix: "it is announced as soon as that host gives it up; if the host has gone, clear the switch's ARP " +
+				"cache; or ask for another address",
 		}
 	}
 	return &reason.Why{

@@ -36,7 +36,9 @@ type Event struct {
 }
 
 // events tells what writing the verdict changes.
-func (v Verdict) events() []Event { return slices.Concat(v.allocationEvents(), v.problemEvents()) }
+func (v Verdict) events() []Event {
+	return slices.Concat(v.allocationEvents(), v.problemEvents(), v.outageEvents())
+}
 
 func (v Verdict) allocationEvents() []Event {
 	var events []Event

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -145,14 +147,34 @@ func (p *Planner) Due(now time.Time) []view.Key {
 }
 
 // Statuses yields the status of each Service that has our condition, as it will be once the planned writes are done.
-func (p *Planner) Statuses() iter.Seq[view.ServiceStatus] {
-	return func(yield func(view.ServiceStatus) bool) {
-		for _, s := range p.services {
-			if s.intent.Ready.Reason != "" && !s.record.Foreign && !yield(s.intent) {
+func (p *Planner) Statuses() iter.Seq2[view.Key, view.ServiceStatus] {
+	return func(yield func(view.Key, view.ServiceStatus) bool) {
+		for key, s := range p.services {
+			if s.intent.Ready.Reason != "" && !s.record.Foreign && !yield(key, s.intent) {
 				return
 			}
 		}
 	}
+}
+
+// Undecided reports whether a Service's last verdict is being held back, since speakers are about to report.
+func (p *Planner) Undecided(key view.Key) bool {
+	_, delayed := p.delayedSince[key]
+	return delayed
+}
+
+// NotReady reports whether Fairlead serves a Service, and its condition is or is about to be other than True.
+func (p *Planner) NotReady(key view.Key) bool {
+	s := p.services[key]
+	return s != nil && s.record.Service != nil && !s.intent.Ready.True
+}
+
+// Cause says why a write changes the addresses.
+func (w *Write) Cause() reason.Why {
+	if released := w.verdict.Assignment.Released; len(released) > 0 {
+		return released[0]
+	}
+	return reason.Why{Reason: ipAllocated, Detail: "assigned " + ipam.List(w.Status.Addresses)}
 }
 
 // ChangesAddresses reports whether traffic waits for the write.

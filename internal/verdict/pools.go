@@ -33,8 +33,8 @@ func (e *Evaluator) Withheld(pool string) *reason.Why {
 	return why
 }
 
-// Pool adds to the configuration's verdict on a pool what only the nodes can tell.
-func (e *Evaluator) Pool(v config.Verdict) config.Verdict {
+// Pool adds to the configuration's status of a pool what only the nodes can tell.
+func (e *Evaluator) Pool(v config.Status) config.Status {
 	warning := e.Withheld(v.Object.Name)
 	if warning == nil || !v.Ready {
 		return v

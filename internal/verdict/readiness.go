@@ -59,7 +59,7 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 		a := e.evaluateAddress(key, addr, e.place(addr, placements), v.Assignment)
 		// An address can be announced for a Service that shares it, or by another program.
 		if a.ready && e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
-			a.ready, a.why = false, noEndpoint(s.record.Service, addr)
+			a.ready, a.why = false, placement.NoEndpoint(s.record.Service, addr)
 		}
 		if v.Warnings = append(v.Warnings, a.warnings...); a.ready {
 			ready = append(ready, a.why)
@@ -91,14 +91,6 @@ func allReady(addresses []reason.Why) reason.Why {
 		details[i] = why.Detail
 	}
 	return reason.Why{Reason: addresses[0].Reason, Detail: strings.Join(details, ", and ")}
-}
-
-func noEndpoint(service *view.Service, addr netip.Addr) reason.Why {
-	return reason.Why{
-		Reason: placement.NoEndpoints,
-		Detail: fmt.Sprintf("%s is allocated, but the Service has no ready %s endpoint", addr, view.FamilyOf(addr)),
-		Fix:    placement.EndpointFix(service),
-	}
 }
 
 // onlyAllocated is the state of an address that something else announces.

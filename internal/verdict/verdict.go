@@ -43,6 +43,8 @@ type Verdict struct {
 	Ready      bool
 	Why        reason.Why
 	Warnings   []reason.Why
+	// LastOutage is the latest that is worth telling of, or zero. The controller sets it, from the history.
+	LastOutage Outage
 }
 
 // Written reports whether the Service's status has the addresses that it should have.
@@ -94,12 +96,19 @@ func (v Verdict) Status() view.ServiceStatus {
 	for i, addr := range v.Assignment.Provisional {
 		provisional[i] = addr.String()
 	}
+	ready := condition(v.Ready, v.Why, v.Warnings...)
+	if outage, found, news := v.outageToTell(); found && ready.Reason != "" {
+		ready.Message += outageMark + outage.text()
+		if news {
+			ready.Since = outage.End
+		}
+	}
 	return view.ServiceStatus{
 		Addresses:   v.Assignment.Addresses,
 		Provisional: strings.Join(provisional, ","),
 		Joined:      v.Assignment.Joined,
 		Pool:        v.Assignment.Pool,
-		Ready:       condition(v.Ready, v.Why, v.Warnings...),
+		Ready:       ready,
 	}
 }
 

@@ -73,7 +73,7 @@ func ParseAddresses(texts []string) []netip.Addr {
 type Condition struct {
 	True            bool
 	Reason, Message string
-	// Since is set in a condition that was read.
+	// Since is set in a condition that was read, and in one to write if the stored one has missed a transition.
 	Since time.Time
 }
 

@@ -4,6 +4,8 @@ pool: []
 config: ""
 # Serve only Services with this spec.loadBalancerClass. Empty serves those that have none.
 loadBalancerClass: ""
+# Beside that class, serve the Services that have none too.
+defaultLoadBalancer: false
 # debug, info, warn or error.
 logLevel: info
 

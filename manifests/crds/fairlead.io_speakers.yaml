@@ -88,6 +88,10 @@ spec:
                   - mac
                   type: object
                 type: array
+              defaultLoadBalancer:
+                description: DefaultLoadBalancer is true if the speaker runs with
+                  --default-lb.
+                type: boolean
               dhcpLeases:
                 description: DHCPLeases are the leases that the speaker gets and renews.
                 items:

@@ -39,6 +39,9 @@ type SpeakerStatus struct {
 	// LoadBalancerClass is the speaker's --lb-class.
 	// +optional
 	LoadBalancerClass string `json:"loadBalancerClass,omitempty"`
+	// DefaultLoadBalancer is true if the speaker runs with --default-lb.
+	// +optional
+	DefaultLoadBalancer bool `json:"defaultLoadBalancer,omitempty"`
 	// IgnoresExcludeLabel is true if the speaker runs with --ignore-exclude-lb.
 	// +optional
 	IgnoresExcludeLabel bool `json:"ignoresExcludeLabel,omitempty"`

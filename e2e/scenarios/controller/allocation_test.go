@@ -186,4 +186,11 @@ func testClasses(t *testing.T, l *lab.Lab) {
 	mustBeUntouched(classless)
 	mustBeUntouched(other)
 	l.WaitHolds(plain, "10.77.0.202")
+
+	l.Controller.Restart("--lb-class=example.com/lan", "--default-lb")
+	l.WaitHolds(classless, "10.77.0.205")
+	l.WaitHolds(l.Service("also", lab.IPv4Only(), class("example.com/lan")), "10.77.0.206")
+	l.WaitHolds(plain, "10.77.0.202")
+	mustBeUntouched(other)
+	l.WaitPrints("fairlead status", 1, `^default/classless .*10.77.0.205`, `^default/also .*10.77.0.206`)
 }

@@ -19,16 +19,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/placement"
 )
 
-func (s *Snapshot) ofAnotherInstall(namespace string) bool {
-	return namespace != s.Namespace && slices.Contains(s.installs, namespace)
-}
-
 func (s *Snapshot) configFindings() []Finding {
 	var findings []Finding
 	for _, p := range s.loaded.Problems {
-		if s.ofAnotherInstall(p.Object.Namespace) {
-			continue
-		}
 		// Only a document in a ConfigMap has a file.
 		holder, _, inConfigMap := strings.Cut(p.File, "/")
 		edit := s.kubectl("edit configmap %s", holder)
@@ -36,12 +29,7 @@ func (s *Snapshot) configFindings() []Finding {
 			edit = fmt.Sprintf("kubectl -n %s edit %s %s", p.Object.Namespace, strings.ToLower(string(p.Object.Kind)),
 				p.Object.Name)
 		}
-		note := noteOf(p.Why)
-		for _, where := range []string{p.Field, p.Place()} {
-			if where != "" {
-				note.Message = where + ": " + note.Message
-			}
-		}
+		note := noteOf(p.Located())
 		note.Fix = cmp.Or(note.Fix, edit)
 		if p.Why.Reason == config.LegacyFormat && p.Object.Kind == config.KindConfigMap {
 			name := p.Object.Name
@@ -103,13 +91,11 @@ func (s *Snapshot) checkConfigMaps(ctx context.Context) ([]Finding, error) {
 	labelled, err := s.api.Builtin().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		LabelSelector: v1alpha1.ConfigLabel,
 	})
+	otherInstalls := s.Mirror.OtherInstalls()
 	for _, cm := range labelled.Items {
-		if cm.Namespace != s.Namespace && !s.ofAnotherInstall(cm.Namespace) {
-			findings = append(findings, Finding{config.Warning, "ConfigMap/" + cm.Name, Note{
-				config.OtherNamespace,
-				fmt.Sprintf("it is in namespace %q, and Fairlead reads only %q", cm.Namespace, s.Namespace),
-				"move it there",
-			}})
+		if cm.Namespace != s.Namespace && !otherInstalls[cm.Namespace] {
+			note := noteOf(config.Misplaced(cm.Namespace, s.Namespace))
+			findings = append(findings, Finding{config.Warning, "ConfigMap/" + cm.Name, note})
 		}
 	}
 	others, othersErr := s.api.Builtin().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // kubeVIPClass is the class that kube-vip serves unless it is given another.
@@ -51,7 +52,7 @@ func (s *Snapshot) checkKubeVIP(ctx context.Context) ([]Finding, error) {
 }
 
 // kubeVIPServes reports whether a pod has a kube-vip that serves the Services of a class, or those with none.
-func kubeVIPServes(pod *corev1.PodSpec, class string) bool {
+func kubeVIPServes(pod *corev1.PodSpec, class view.Class) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		if c.Name != "kube-vip" && !strings.HasPrefix(path.Base(c.Image), "kube-vip") {
 			return false
@@ -65,12 +66,9 @@ func kubeVIPServes(pod *corev1.PodSpec, class string) bool {
 			on, err := strconv.ParseBool(env[variable])
 			return on || err != nil && flags.Enabled(flag)
 		}
-		switch {
-		case !enabled("svc_enable", "services"):
-			return false
-		case class == "":
-			return !enabled("lb_class_only", "lbClassOnly")
-		}
-		return class == cmp.Or(env["lb_class_name"], flags.Value("lbClassName"), kubeVIPClass)
+		return enabled("svc_enable", "services") && class.Overlaps(view.Class{
+			Name:    cmp.Or(env["lb_class_name"], flags.Value("lbClassName"), kubeVIPClass),
+			Default: !enabled("lb_class_only", "lbClassOnly"),
+		})
 	})
 }

@@ -77,7 +77,7 @@ func (s *Snapshot) checkOtherBalancers(ctx context.Context) ([]Finding, error) {
 		for _, d := range controllers {
 			ours := d.Labels[install.NameLabel] == "fairlead"
 			if ours && d.Namespace == s.Namespace || d.replicas() == 0 ||
-				classOf(&d.Spec.Template) != s.lbClass {
+				!classOf(&d.Spec.Template).Overlaps(s.lbClass) {
 				continue
 			}
 			what := "MetalLB"

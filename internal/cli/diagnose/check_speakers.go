@@ -39,12 +39,14 @@ func (s *Snapshot) speakerFindings() []Finding {
 				"its conditions say why: kubectl describe node " + node.Name,
 			})
 		}
-		if class := s.speakers[node.Name].LoadBalancerClass; class != s.lbClass {
+		status := s.speakers[node.Name]
+		class := view.Class{Name: status.LoadBalancerClass, Default: status.DefaultLoadBalancer}
+		if !class.Equal(s.lbClass) {
 			add(config.Error, Note{
 				ClassMismatch,
 				fmt.Sprintf("its speaker serves Services with %s, and the controller those with %s",
-					className(class), className(s.lbClass)),
-				"give both the same --lb-class: " + s.kubectl("edit daemonset speaker"),
+					class, s.lbClass),
+				"give both the same --lb-class and --default-lb: " + s.kubectl("edit daemonset speaker"),
 			})
 		}
 		for _, warning := range s.speaker(node).Warnings {

@@ -22,7 +22,7 @@ func TestClassIsReadOffACommandLine(t *testing.T) {
 		"[-lb-class=a, --lb-class=b]": "b", "[--lb-classy=a, --lb-class]": "",
 	} {
 		if got := classOf(new(decode[corev1.PodTemplateSpec](t,
-			"spec: {containers: [{args: "+args+"}]}"))); got != want {
+			"spec: {containers: [{args: "+args+"}]}"))).Name; got != want {
 			t.Errorf("%s: got %q, want %q", args, got, want)
 		}
 	}

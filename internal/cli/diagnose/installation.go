@@ -19,6 +19,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
@@ -165,7 +166,10 @@ func (in *installation) speakerPod() *corev1.PodTemplateSpec {
 	return &in.daemonSet.Spec.Template
 }
 
-func classOf(pod *corev1.PodTemplateSpec) string { return install.CommandLineOf(pod).Value("lb-class") }
+func classOf(pod *corev1.PodTemplateSpec) view.Class {
+	flags := install.CommandLineOf(pod)
+	return view.Class{Name: flags.Value("lb-class"), Default: flags.Enabled("default-lb")}
+}
 
 // roleContainer finds a role's container among any sidecars, or else returns the first.
 func roleContainer(pod *corev1.PodTemplateSpec, role string) corev1.Container {

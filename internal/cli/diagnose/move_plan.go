@@ -163,7 +163,7 @@ func (s *Snapshot) whyNotOn(g group, node string) string {
 		if refusal := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Refusal; refusal != nil {
 			return refusal.Detail
 		}
-		if why := s.cluster.WhyBehind(addr, s.holdersAtRest(addr), node); why != "" {
+		if why := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Behind(node); why != "" {
 			return why
 		}
 	}

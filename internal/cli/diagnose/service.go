@@ -99,16 +99,20 @@ func (s *Snapshot) ownAddressIn(record *view.ServiceRecord) (netip.Addr, bool) {
 // otherClass says why Fairlead leaves a LoadBalancer alone.
 func (s *Snapshot) otherClass(record *view.ServiceRecord) Note {
 	key, class := record.Key, record.Class
-	has, fix := "no loadBalancerClass", fmt.Sprintf("create %s again with spec.loadBalancerClass: %s", key, s.lbClass)
+	has := "no loadBalancerClass"
+	fix := fmt.Sprintf("create %s again with spec.loadBalancerClass: %s", key, s.lbClass.Name)
 	if class != "" {
 		has = fmt.Sprintf("loadBalancerClass %q", class)
 	}
-	if s.lbClass == "" {
+	if s.lbClass.Name == "" {
 		fix = fmt.Sprintf("create %s again without spec.loadBalancerClass", key)
 	}
 	note := Note{
-		OtherClass, fmt.Sprintf("it has %s, and Fairlead serves only Services with %s", has, className(s.lbClass)),
+		OtherClass, fmt.Sprintf("it has %s, and Fairlead serves only Services with %s", has, s.lbClass),
 		"unless it is meant for another load balancer, " + fix + ", since that field cannot be changed",
+	}
+	if class == "" {
+		note.Fix += "; or run Fairlead with --default-lb"
 	}
 	if addr, ours := s.ownAddressIn(record); ours {
 		note.Message = fmt.Sprintf("it shows %s of pool %q, which Fairlead does not announce: %s",
@@ -117,11 +121,4 @@ func (s *Snapshot) otherClass(record *view.ServiceRecord) Note {
 			"take the address out of the pool"
 	}
 	return note
-}
-
-func className(class string) string {
-	if class == "" {
-		return "no class"
-	}
-	return fmt.Sprintf("class %q", class)
 }

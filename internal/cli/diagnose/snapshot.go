@@ -49,7 +49,7 @@ type Target struct {
 type reader struct {
 	api     *kube.Inspector
 	target  Target
-	lbClass string
+	lbClass view.Class
 	found   installation
 	reading *mirror.Reading
 	unread  map[string]error
@@ -119,7 +119,9 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 		return nil, err
 	}
 	r := &reader{api: api, target: target, found: found}
-	s := r.read(ctx, ptr.Deref(target.LBClass, classOf(found.controllerPod())))
+	class := classOf(found.controllerPod())
+	class.Name = ptr.Deref(target.LBClass, class.Name)
+	s := r.read(ctx, class)
 	if class, differs := s.classServed(); differs && target.LBClass == nil {
 		s = r.read(ctx, class)
 	}
@@ -131,7 +133,7 @@ func Read(ctx context.Context, api *kube.Inspector, target Target) (*Snapshot, e
 	return s, nil
 }
 
-func (r *reader) read(ctx context.Context, lbClass string) *Snapshot {
+func (r *reader) read(ctx context.Context, lbClass view.Class) *Snapshot {
 	namespace := r.found.Namespace
 	r.lbClass, r.services, r.reading = lbClass, map[view.Key]bool{}, mirror.NewReading(r.api, namespace, lbClass)
 	r.tracked.deployments = mirror.Track[workload](r.reading, deployments, metav1.NamespaceAll, controllerLabels)
@@ -171,6 +173,7 @@ func (r *reader) snapshot() *Snapshot {
 	}
 
 	s.allocationOnly = install.CommandLineOf(s.controllerPod()).Enabled("allocation-only")
+	s.Mirror.SetInstalls(s.installs)
 	s.inForce = settings.ForController(s.Mirror, s.Mirror.Client().Log, s.allocationOnly)
 	s.inForce.Update(true)
 	s.loaded = s.inForce.Loaded()
@@ -192,17 +195,22 @@ func (s *Snapshot) decide(from verdict.Source) {
 }
 
 // classServed finds a running controller's class from the Services that it has marked, where no Deployment tells it.
-func (s *Snapshot) classServed() (class string, differs bool) {
+func (s *Snapshot) classServed() (class view.Class, differs bool) {
 	marked := func(foreign bool) int {
 		return slices.IndexFunc(s.verdicts, func(v verdict.Verdict) bool {
 			return v.Record.Marked && v.Record.Foreign == foreign
 		})
 	}
 	i := marked(true)
-	if s.Leader == "" || i < 0 || marked(false) >= 0 {
-		return "", false
+	if s.Leader == "" || i < 0 {
+		return s.lbClass, false
 	}
-	return s.verdicts[i].Record.Class, true
+	class = view.Class{Name: s.verdicts[i].Record.Class}
+	if marked(false) < 0 {
+		return class, true
+	}
+	// It has marked Services of two kinds, which only --default-lb explains.
+	return view.Class{Name: class.Name, Default: true}, s.lbClass.Name == ""
 }
 
 // ignoreOptionalReads lets a user go without reading MetalLB's oldest kind, and Secrets unless a verdict needs one.

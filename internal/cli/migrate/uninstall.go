@@ -249,7 +249,8 @@ func removeMarks(o *object) {
 	conditions, _, _ := unstructured.NestedSlice(o.Object, "status", "conditions")
 	kept := slices.DeleteFunc(slices.Clone(conditions), func(condition any) bool {
 		fields, _ := condition.(map[string]any)
-		return fields["type"] == ready
+		kind, _ := fields["type"].(string)
+		return kind == ready || strings.HasPrefix(kind, v1alpha1.JoinedCondition)
 	})
 	switch len(kept) {
 	case len(conditions):
@@ -289,5 +290,9 @@ func (r *removal) unusedCRDs(ctx context.Context) ([]*object, error) {
 		}
 		unused = append(unused, crd)
 	}
-	return append(unused, speakers), nil
+	histories, err := r.cluster.get(ctx, crdKind, "", kube.Histories.GroupResource().String())
+	if histories != nil {
+		unused = append(unused, histories)
+	}
+	return append(unused, speakers), err
 }

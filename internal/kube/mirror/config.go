@@ -43,6 +43,8 @@ type configMirror struct {
 	objects    map[config.Kind]map[view.Key]*configObject
 	configMaps map[view.Key]*configMap
 	passwords  map[view.Key]*config.Password
+	// installs are those of SetInstalls.
+	installs []string
 }
 
 type configObject struct {

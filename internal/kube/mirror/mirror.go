@@ -18,7 +18,7 @@ import (
 // role's one loop waits on Changed, calls Drain and reads the views. Nothing that it returns may be changed.
 type Mirror struct {
 	client  *kube.Client
-	lbClass string
+	lbClass view.Class
 	// forController is true if the mirror also keeps what only the controller needs.
 	forController bool
 	// node is the speaker's, in a speaker's mirror.
@@ -63,16 +63,16 @@ type Changes struct {
 }
 
 // ForSpeaker makes a mirror for a node's speaker.
-func ForSpeaker(client *kube.Client, lbClass, node string) *Mirror {
+func ForSpeaker(client *kube.Client, lbClass view.Class, node string) *Mirror {
 	return newMirror(client, lbClass, node)
 }
 
 // ForController makes a mirror for the controller.
-func ForController(client *kube.Client, lbClass string) *Mirror {
+func ForController(client *kube.Client, lbClass view.Class) *Mirror {
 	return newMirror(client, lbClass, "")
 }
 
-func newMirror(client *kube.Client, lbClass, node string) *Mirror {
+func newMirror(client *kube.Client, lbClass view.Class, node string) *Mirror {
 	m := emptyMirror(client)
 	m.lbClass, m.forController, m.node = lbClass, node == "", node
 	m.watchServices()

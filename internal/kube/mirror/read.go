@@ -53,7 +53,7 @@ type Reading struct {
 }
 
 // NewReading prepares to read what the controller of an install would.
-func NewReading(api *kube.Inspector, namespace, lbClass string) *Reading {
+func NewReading(api *kube.Inspector, namespace string, lbClass view.Class) *Reading {
 	client := api.In(namespace)
 	r := &Reading{Mirror: ForController(client, lbClass), api: api, lapsed: map[view.Key]bool{}}
 	whole := func(lease *coordinationv1.Lease) *coordinationv1.Lease { return lease }

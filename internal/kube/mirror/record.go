@@ -44,6 +44,8 @@ func RenderCondition(c, old view.Condition, kind string, generation int64) metav
 	}
 	if old.Since.IsZero() || old.True != c.True {
 		out.LastTransitionTime = metav1.Now()
+	} else if c.Since.After(old.Since) {
+		out.LastTransitionTime = metav1.NewTime(c.Since)
 	}
 	return out
 }

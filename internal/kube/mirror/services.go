@@ -147,7 +147,7 @@ func (m *Mirror) NamespaceLabels(name string) (map[string]string, bool) {
 func (m *Mirror) serviceEntry(service *corev1.Service) *serviceEntry {
 	var entry serviceEntry
 	class := ptr.Deref(service.Spec.LoadBalancerClass, "")
-	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && class == m.lbClass {
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && m.lbClass.Serves(class) {
 		entry.ours = viewService(service)
 	}
 	if m.forController {

@@ -28,7 +28,7 @@ func TestEventsAreLimitedForEachObjectAndReason(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		events := NewEvents(mirror.ForController(inspector.In("home"), ""), "", func() bool { return false })
+		events := NewEvents(mirror.ForController(inspector.In("home"), view.Class{}), "", func() bool { return false })
 		ended, end := context.WithCancel(t.Context())
 		end()
 		defer events.Run(ended)
@@ -62,7 +62,7 @@ func TestARushLeavesOutOnlyNormalEvents(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		events := NewEvents(mirror.ForController(inspector.In("home"), ""), "", func() bool { return false })
+		events := NewEvents(mirror.ForController(inspector.In("home"), view.Class{}), "", func() bool { return false })
 		about := func(name string) corev1.ObjectReference {
 			return ServiceRef(&view.Service{Key: view.Key{Namespace: "home", Name: name}})
 		}

@@ -143,12 +143,7 @@ func (s *State) Update(changes mirror.Changes, loaded config.Result) {
 // the speakers of those.
 func (s *State) errors(loaded config.Result) (messages []string, count int) {
 	node := s.mirror.Nodes()[s.node]
-	for _, p := range loaded.Problems {
-		// Another namespace's objects are not this installation's configuration, and may be another's.
-		elsewhere := p.File == "" && p.Object.Namespace != "" && p.Object.Namespace != s.mirror.Client().Namespace
-		if p.Severity != config.Error || elsewhere {
-			continue
-		}
+	for _, p := range loaded.Errors() {
 		count++
 		if nodes, limited := loaded.ErrorNodes[p.Object]; !limited || node != nil && nodes.Matches(node.Labels) {
 			messages = append(messages, "configuration error: "+p.String())

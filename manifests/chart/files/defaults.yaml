@@ -2,6 +2,7 @@
 pool: []
 config: ""
 loadBalancerClass: ""
+defaultLoadBalancer: false
 logLevel: info
 image:
   repository: localhost/fairlead

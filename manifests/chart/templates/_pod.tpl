@@ -157,6 +157,9 @@ spec:
 {{- with $values.loadBalancerClass }}
 - {{ print "--lb-class=" . | quote }}
 {{- end }}
+{{- if $values.defaultLoadBalancer }}
+- --default-lb
+{{- end }}
 {{- if $role.ignoreExcludeLB }}
 - --ignore-exclude-lb
 {{- end }}

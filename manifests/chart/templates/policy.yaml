@@ -20,7 +20,7 @@ spec:
     resourceRules:
       - apiGroups: [coordination.k8s.io, fairlead.io, metallb.io]
         apiVersions: ["*"]
-        resources: [leases, speakers, configurationstates, servicel2statuses, servicebgpstatuses]
+        resources: [leases, speakers, histories, configurationstates, servicel2statuses, servicebgpstatuses]
         operations: [CREATE, UPDATE]
         scope: Namespaced
   matchConditions:
@@ -36,7 +36,8 @@ spec:
       expression: "[object, oldObject].filter(o, o != null)"
     - name: prefix
       expression: >-
-        {"leases": "fairlead-speaker-", "configurationstates": "speaker-"}[?request.resource.resource].orValue("")
+        {"leases": "fairlead-speaker-", "configurationstates": "speaker-", "histories": "speaker-"}
+        [?request.resource.resource].orValue("")
     - name: isServiceStatus
       expression: request.resource.resource.startsWith("service")
     # A node's name that leaves no room for the prefix is replaced by its digest, which CEL cannot work out.
