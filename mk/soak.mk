@@ -11,7 +11,14 @@ QUICK_RACE = -race -gcflags='all=-N -l -dwarf=false'
 SOAK = $(GO_TEST) -count=1 -timeout 0 -run '^TestSlowSoak$$' -v ./e2e/scenarios/soak \
   -soak.seed=$(SEED) -soak.only='$(ONLY)' -soak.logs='$(CURDIR)/bin/soak'
 
-.PHONY: soak race race-unit race-compile fuzz
+.PHONY: test-random soak race race-unit race-compile fuzz
+
+# packages_with lists the packages whose tests have a text in them.
+packages_with = $(sort $(dir $(shell grep -rlF --include='*_test.go' '$(1)' ./internal)))
+
+test-random: ## Run the property tests and the simulator on new cases; SEED= repeats a run
+	$(WITH_TOOLS) $(GO_TEST) $(call packages_with,pgregory.net/rapid) -rapid.seed=$(SEED) -rapid.checks=1000
+	$(GO_TEST) -timeout 0 $(call packages_with,"sim.seed") -sim.seed=$(SEED) -sim.runs=100
 
 soak: ## Run faults and churn in the lab for DURATION (5m); SEED= repeats a run, ONLY=etcd picks faults by name
 	$(SOAK) -soak.duration=$(DURATION)

@@ -22,9 +22,9 @@ const (
 	renewalRetry = 500 * time.Millisecond
 	// The first renewal waits this long for the Node to be listed, so that a new Lease has its owner from the start.
 	nodeWait, nodePoll = 2 * time.Second, 20 * time.Millisecond
-	// listPatience is how long a starting speaker may fail to list a resource, while the API server takes its renewals,
-	// before it gives up its Lease. A server that has just started refuses some lists for a moment.
-	listPatience = 5 * time.Second
+	// listFailureLimit is how long a starting speaker may fail to list a resource, while the API server takes its
+	// renewals, before it gives up its Lease. A server that has just started refuses some lists for a moment.
+	listFailureLimit = 5 * time.Second
 	// releasedDuration is the shortest that a Lease can have.
 	releasedDuration = time.Second
 )
@@ -51,15 +51,15 @@ func (l *Lease) Run(ctx context.Context) {
 		return l.mirror.OwnedBy(l.node) != nil, nil
 	})
 	interval := min(l.duration/3, kube.LongestRenewal)
-	// excusedAt is when the speaker last had no failing list, or could not reach the API server at all.
-	excusedAt := time.Now()
+	// failingSince is when lists began to fail while renewals succeeded.
+	failingSince := time.Now()
 	for delay := time.Duration(0); kube.Sleep(ctx, delay); {
 		failed := l.renew(ctx, kube.LongestRenewal, l.duration, nil) != nil
 		l.mirror.SetRenewalFails(failed)
 		complete, failing := l.mirror.Progress()
 		if failed || len(failing) == 0 {
-			excusedAt = time.Now()
-		} else if time.Since(excusedAt) > listPatience {
+			failingSince = time.Now()
+		} else if time.Since(failingSince) > listFailureLimit {
 			l.release(ctx, failing)
 		}
 		if delay = interval; failed || !complete {
