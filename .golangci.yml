@@ -48,6 +48,7 @@ linters:
             - "**/internal/health/*.go"
             - "**/internal/layer2/budget/*.go"
             - "**/internal/layer2/frame/*.go"
+            - "**/internal/layer2/segment/*.go"
             - "**/internal/layer2/liveness/*.go"
             - "**/internal/layer2/election/*.go"
             - "!$test"
@@ -85,7 +86,7 @@ linters:
       - linters: [forbidigo]
         text: a pure package
         path-except: "internal/(view|reason|config(/document)?|cli/(gitops|convert)|subnet|dhcp|ipam|placement|verdict\
-          |history|health|layer2/(budget|frame|liveness|election))/[^/]+$"
+          |history|health|layer2/(budget|frame|segment|liveness|election))/[^/]+$"
       # controller-gen reads a marker from one line.
       - {linters: [lll], source: '^\s*// ?\+kubebuilder:'}
 formatters:

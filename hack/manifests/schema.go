@@ -41,10 +41,12 @@ func (c *chartValues) schema() ([]byte, error) {
 		place(root, v.path, schema)
 	}
 	for theirs, ours := range c.metalLB.Renamed {
-		if types[ours] == "" {
+		if ours = forRoles(ours)[0]; types[ours] == "" {
 			return nil, fmt.Errorf("metallb.yaml: %s is renamed to %s, which values.yaml lacks", theirs, ours)
 		}
-		place(root, theirs, &jsonschema.Schema{Types: []string{types[ours], "null"}})
+		for _, path := range forRoles(theirs) {
+			place(root, path, &jsonschema.Schema{Types: []string{types[ours], "null"}})
+		}
 	}
 	for theirs := range c.metalLB.Switches {
 		place(root, theirs, &jsonschema.Schema{Types: []string{"boolean", "null"}})
@@ -52,13 +54,23 @@ func (c *chartValues) schema() ([]byte, error) {
 	// A parent chart sets the first two, and the output of helm get values begins with the third.
 	unchecked := []string{"global", "enabled", "USER-SUPPLIED VALUES"}
 	for _, group := range c.metalLB.Ignored {
-		unchecked = append(unchecked, group.Values...)
+		unchecked = append(unchecked, forRoles(group.Values...)...)
 	}
 	for _, path := range unchecked {
 		place(root, path, &jsonschema.Schema{})
 	}
 	text, err := json.MarshalIndent(root, "", "  ")
 	return append(text, '\n'), err
+}
+
+// forRoles returns the paths with each role's name in the place of ROLE. One that has no ROLE is there twice.
+func forRoles(patterns ...string) (paths []string) {
+	for _, pattern := range patterns {
+		for _, role := range []string{"controller", "speaker"} {
+			paths = append(paths, strings.Replace(pattern, "ROLE", role, 1))
+		}
+	}
+	return paths
 }
 
 // newSection returns the schema of a mapping that refuses unknown keys.

@@ -81,8 +81,9 @@ Mappings are merged with their defaults, and ` + "`null`" + ` removes an entry. 
 const readmeMetalLB = `
 ## MetalLB's values
 
-A values file for MetalLB's chart installs this one. Its values that are in the table above mean the same here. These
-give their value to one of ours, unless they are empty or ours has been changed:
+A values file for MetalLB's chart, or for Bitnami's, installs this one. Its values that are in the table above mean the
+same here. These give their value to one of ours, unless they are empty or ours has been changed. ROLE stands for
+controller and for speaker.
 
 | MetalLB's | Ours |
 |---|---|

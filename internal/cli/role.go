@@ -87,7 +87,8 @@ func (f *roleFlags) run(cmd *cobra.Command, main func(context.Context, role) err
 
 	saveMemory(f.monitor.ProfileAddress != "")
 	mon := monitor.New()
-	mon.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String()) })
+	node, _ := cmd.Flags().GetString("node-name") // The controller has no such flag.
+	mon.Always(func(page *metrics.Page) { page.Add(metrics.BuildInfo, 1, cmd.Name(), version.String(), node) })
 	mon.Always(client.Measure)
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var servers sync.WaitGroup

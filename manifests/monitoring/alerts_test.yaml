@@ -15,6 +15,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "warning", job: "fairlead", instance: "a"}
             exp_annotations: {summary: "a is down, stuck, or not reachable on its metrics port."}
+  - name: a scrape of ours fails under another job's name
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods",instance="a:9120"}', values: 1 0x20}
+      - {series: 'fairlead_build_info{job="pods",instance="a:9120"}', values: 1 stale}
+      - {series: 'up{job="pods",instance="b:7472"}', values: 0x20}
+      - {series: 'up{job="pods",instance="c:8080"}', values: 0x20}
+    alert_rule_test:
+      - alertname: FairleadScrapeFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "pods", instance: "a:9120"}
+            exp_annotations: {summary: "a:9120 is down, stuck, or not reachable on its metrics port."}
+          - exp_labels: {severity: "warning", job: "pods", instance: "b:7472"}
+            exp_annotations: {summary: "b:7472 is down, stuck, or not reachable on its metrics port."}
   - name: only a standby is left
     interval: 1m
     input_series:

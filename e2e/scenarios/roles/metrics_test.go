@@ -104,7 +104,8 @@ func (m *monitoredLab) takenPort(t *testing.T) {
 		listener.Close()
 	}
 	speaker.WaitReady()
-	m.expect(speaker, `fairlead_build_info role="speaker" = 1`, "go_goroutines > 0", "process_open_fds > 0")
+	m.expect(speaker, `fairlead_build_info role="speaker" node="birch" = 1`,
+		"go_goroutines > 0", "process_open_fds > 0")
 	for _, what := range []string{"metrics", "health probes"} {
 		if count := strings.Count(speaker.Log(), "cannot serve "+what); count != 1 {
 			t.Errorf("it warned of the port for %s %d times", what, count)

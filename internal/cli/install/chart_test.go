@@ -106,6 +106,11 @@ const (
 	container  = pod + ".containers[0]"
 )
 
+func scrapeFailing(job string) string {
+	return `(up{job="` + job + `"} or up{instance=~".+:7472"} ` +
+		"or up and on (job, instance) max_over_time(fairlead_build_info[1d])) == 0"
+}
+
 func TestChartDefaults(t *testing.T) {
 	t.Parallel()
 	output(t, "helm", "lint", "--strict", chart)
@@ -156,7 +161,7 @@ func TestChartForProduction(t *testing.T) {
 		{"PodMonitor/fairlead", "..relabelings[*].targetLabel", "job node"},
 		{"PodMonitor/fairlead", "..relabelings[0].replacement", "fairlead"},
 		{"PodMonitor/fairlead", "..authorization.credentials.name", "scraper"},
-		{"PrometheusRule/fairlead", ".spec.groups[0].rules[0].expr", `up{job="fairlead"} == 0`},
+		{"PrometheusRule/fairlead", ".spec.groups[0].rules[0].expr", scrapeFailing("fairlead")},
 		{"ClusterRole/123:metrics-reader", ".rules[0].nonResourceURLs", `["/metrics"]`},
 		{"ConfigMap/fairlead-dashboard", ".metadata.namespace", "default"},
 	}...)
@@ -201,7 +206,7 @@ func TestChartTakesMetalLBsValues(t *testing.T) {
 		{"ServiceMonitor/fairlead", ".spec.endpoints[0].relabelings[0].replacement", "metallb"},
 		{"ServiceMonitor/fairlead", ".spec.endpoints[0].metricRelabelings[0].regex", "go_.*"},
 		{"RoleBinding/fairlead-prometheus", ".subjects[0]['namespace','name']", "monitoring prometheus-k8s"},
-		{"PrometheusRule/fairlead", ".spec.groups[0].rules[0].expr", `up{job="metallb"} == 0`},
+		{"PrometheusRule/fairlead", ".spec.groups[0].rules[0].expr", scrapeFailing("metallb")},
 		{"PrometheusRule/fairlead", ".spec.groups[1].rules[*].alert", "PoolGone"},
 	}...)
 	var warned []string
@@ -214,6 +219,34 @@ func TestChartTakesMetalLBsValues(t *testing.T) {
 	}
 	if !slices.Equal(warned, want) || bytes.Contains(r.manifest, []byte("registry.example.com")) {
 		t.Errorf("MetalLB's image is used, or the warnings are:\n%s", r.warnings)
+	}
+}
+
+func TestChartTakesBitnamisValues(t *testing.T) {
+	t.Parallel()
+	r := renderBothWays(t, readTestdata(t, "bitnami-values.yaml"))
+	r.expect([][3]string{
+		{controller, pod + ".securityContext['fsGroup','enabled']", "1001"},
+		{controller, container + ".securityContext['runAsUser','enabled']", "1001"},
+		{speaker, pod + ".nodeSelector.zone", "attic"},
+		{speaker, pod + ".securityContext", `{"runAsUser":0,"seccompProfile":{"type":"RuntimeDefault"}}`},
+		{speaker, container + ".securityContext", `{"capabilities":{"add":["NET_RAW","NET_ADMIN"],"drop":["ALL"]},` +
+			`"privileged":true,"readOnlyRootFilesystem":true}`},
+		{speaker, container + ".env[*].name", "NODE_NAME GOGC"},
+		{speaker, container + ".ports[0].containerPort", "7000"},
+		{"ServiceMonitor/fairlead", ".spec.endpoints[0].interval", "10s"},
+		{"ServiceMonitor/fairlead", ".metadata.labels.release", "prometheus"},
+		{"ServiceMonitor/fairlead", "..replacement", "metallb"},
+		{"PrometheusRule/fairlead", ".kind", "PrometheusRule"},
+	}...)
+	for _, value := range []string{
+		"global.imageRegistry", "controller.image.registry", "controller.image.pullSecrets", "networkPolicy",
+		"controller.resourcesPreset", "speaker.metrics.enabled", "speaker.securityContext.capabilities",
+		"speaker.containerSecurityContext.fsGroup",
+	} {
+		if !strings.Contains(r.warnings, value) {
+			t.Errorf("no warning names %s in:\n%s", value, r.warnings)
+		}
 	}
 }
 

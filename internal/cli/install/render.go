@@ -18,7 +18,7 @@ import (
 	"github.com/fairlead-lb/fairlead/manifests"
 )
 
-// assumedKubeVersion has all that the chart can use. With no cluster to ask, a value leaves out what an older one lacks.
+// assumedKubeVersion has all that the chart can use. There is no cluster to ask, so older ones need a value set.
 const assumedKubeVersion = "v1.30.0"
 
 // scope is the part of what Helm gives a template that the chart uses.

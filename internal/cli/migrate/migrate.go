@@ -123,7 +123,8 @@ func wantedObjects(in *install.Install) ([]*object, error) {
 		return nil, err
 	}
 	objects = slices.DeleteFunc(objects, func(o *object) bool { return o.GroupVersionKind() == namespaceKind })
-	return objects, nil
+	carried, err := carriedValues(in)
+	return append(objects, carried), err
 }
 
 func decodeObjects(documents []byte) ([]*object, error) {

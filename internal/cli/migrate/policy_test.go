@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,15 @@ func TestPolicyComesAndGoesWithTheInstall(t *testing.T) {
 		if left := c.contents(); strings.Contains(left, "ValidatingAdmissionPolicy") {
 			t.Errorf("the policy is left in:\n%s", left)
 		}
+	})
+}
+
+func TestCarriedValuesStayInTheCluster(t *testing.T) {
+	withMetalLB(t, func(t *testing.T, c *fakeCluster) {
+		must(t, c.migrate())
+		stored, err := cluster{client: c}.get(t.Context(), configMapKind, "metallb-system", carriedName)
+		must(t, err)
+		wantAll(t, fmt.Sprint(stored), "values.yaml:", "--ignore-exclude-lb")
 	})
 }
 

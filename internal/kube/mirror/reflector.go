@@ -116,7 +116,8 @@ func (l *reflectorLink[O, V]) watch(ctx context.Context, opts metav1.ListOptions
 		if l.store.client.Errors.Note("watch", l.store.resource, err) == nil {
 			// After a restore the server takes a watch from any version, and sends nothing of what was undone. The
 			// revision alone does not show a restore, since new writes soon take it past ours.
-			if wasAway || resuming && (time.Since(l.watchBegan) > slowOpen || !l.hasReached(ctx, opts.ResourceVersion)) {
+			slow := time.Since(l.watchBegan) > slowOpen
+			if wasAway || resuming && (slow || !l.hasReached(ctx, opts.ResourceVersion)) {
 				events.Stop()
 				return nil, errMaybeRestored
 			}

@@ -21,7 +21,7 @@ func (g *Group) add(name string, kind Type, help string, labels ...string) *Metr
 // The metrics of both roles. Here and below, the names that begin with metallb_ are MetalLB's, with its types.
 var (
 	BuildInfo = both.add("fairlead_build_info", Gauge,
-		"Always 1. The role is controller or speaker.", "role", "version")
+		"Always 1. The role is controller or speaker. A controller has no node.", "role", "version", "node")
 	APIReachable = both.add("fairlead_api_reachable", Gauge,
 		"0 while the API server cannot be reached, or refuses the token.")
 	QueueDepth = both.add("fairlead_queue_depth", Gauge,

@@ -3,8 +3,11 @@
 groups:
   - name: fairlead
     rules:
+      # A target is ours by its job, by its port, or because it has been a role of ours within the day.
       - alert: FairleadScrapeFailing
-        expr: up{job=~"fairlead|metallb"} == 0
+        expr: >-
+          (up{job=~"fairlead|metallb"} or up{instance=~".+:7472"}
+          or up and on (job, instance) max_over_time(fairlead_build_info[1d])) == 0
         for: 5m
         labels: {severity: warning}
         annotations:

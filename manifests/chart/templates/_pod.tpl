@@ -125,8 +125,9 @@ spec:
   {{- end }}
   {{- end }}
   {{- $security := $role.containerSecurityContext }}
-  {{- if $role.netAdmin }}
-    {{- $added := append (or (index (or $security.capabilities dict) "add") list) "NET_ADMIN" | uniq }}
+  {{- if $speaker }}
+    {{- $needed := list "NET_RAW" (and $role.netAdmin "NET_ADMIN") | compact }}
+    {{- $added := concat (or (index (or $security.capabilities dict) "add") list) $needed | uniq }}
     {{- $security = mergeOverwrite (deepCopy $security) (dict "capabilities" (dict "add" $added)) }}
   {{- end }}
   {{- include "fairlead.fields" (list 2 (dict "resources" $role.resources "securityContext" $security)) }}

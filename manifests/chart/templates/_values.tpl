@@ -7,9 +7,14 @@ template calls it first. It prints nothing.
     {{- $defaults := .Files.Get "files/defaults.yaml" | fromYaml }}
     {{- include "fairlead.fillDefaults" (list .Values (deepCopy $defaults)) }}
     {{- range $theirs, $ours := (.Files.Get "files/metallb.yaml" | fromYaml).renamed }}
-      {{- include "fairlead.rename" (dict "values" $.Values "defaults" $defaults "from" $theirs "to" $ours) }}
+      {{- range $role := list "controller" "speaker" }}
+        {{- $from := replace "ROLE" $role $theirs }}
+        {{- $to := replace "ROLE" $role $ours }}
+        {{- include "fairlead.rename" (dict "values" $.Values "defaults" $defaults "from" $from "to" $to) }}
+      {{- end }}
     {{- end }}
     {{- include "fairlead.applySwitches" (dict "values" .Values "defaults" $defaults) }}
+    {{- include "fairlead.fitSecurityContexts" .Values }}
     {{- $_ := set .Values "resolved" true }}
   {{- end }}
 {{- end }}
@@ -72,7 +77,37 @@ fairlead.fillDefaults takes (list VALUES DEFAULTS), and adds the defaults that t
     {{- $_ := set .values.metrics.prometheus "serviceAccount" "" }}
   {{- end }}
   {{- $asMetalLB := or ($theirs.podMonitor).enabled ($theirs.serviceMonitor).enabled }}
+  {{- range pick .values "controller" "speaker" }}
+    {{- $asMetalLB = or $asMetalLB ((.metrics).serviceMonitor).enabled ((.prometheus).serviceMonitor).enabled }}
+  {{- end }}
   {{- $_ := set .values.metrics "job" (or .values.metrics.job (and $asMetalLB "metallb") "fairlead") }}
+{{- end }}
+
+{{- /*
+fairlead.fitSecurityContexts takes the values. It removes from each security context the fields that the API server
+would refuse there, and lists them in the value "misplaced".
+*/}}
+{{- define "fairlead.fitSecurityContexts" }}
+  {{- $both := list "runAsUser" "runAsGroup" "runAsNonRoot" "seLinuxOptions" "seccompProfile" "appArmorProfile" }}
+  {{- $pod := list "fsGroup" "fsGroupChangePolicy" "supplementalGroups" "supplementalGroupsPolicy" "sysctls" }}
+  {{- $pod = concat $both $pod (list "seLinuxChangePolicy") }}
+  {{- $container := list "capabilities" "privileged" "allowPrivilegeEscalation" "readOnlyRootFilesystem" "procMount" }}
+  {{- $misplaced := list }}
+  {{- range $role := list "controller" "speaker" }}
+    {{- range $key, $known := dict "securityContext" $pod "containerSecurityContext" (concat $both $container) }}
+      {{- $context := index $ $role $key }}
+      {{- range keys $context | sortAlpha }}
+        {{- if not (has . $known) }}
+          {{- $misplaced = append $misplaced (print $role "." $key "." .) }}
+          {{- $_ := unset $context . }}
+        {{- end }}
+      {{- end }}
+      {{- if $context.privileged }}
+        {{- $_ := unset $context "allowPrivilegeEscalation" }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- $_ := set . "misplaced" $misplaced }}
 {{- end }}
 
 {{- /* fairlead.warnings prints a line for each value that will not do what its author may expect. */}}
@@ -80,14 +115,19 @@ fairlead.fillDefaults takes (list VALUES DEFAULTS), and adds the defaults that t
 {{- include "fairlead.resolve" . }}
 {{- range (.Files.Get "files/metallb.yaml" | fromYaml).ignored }}
   {{- $given := list }}
-  {{- range .values }}
-    {{- if (include "fairlead.get" (list $.Values .) | fromJson).value }}
-      {{- $given = append $given . }}
+  {{- range $pattern := .values }}
+    {{- range list (replace "ROLE" "controller" $pattern) (replace "ROLE" "speaker" $pattern) | uniq }}
+      {{- if (include "fairlead.get" (list $.Values .) | fromJson).value }}
+        {{- $given = append $given . }}
+      {{- end }}
     {{- end }}
   {{- end }}
   {{- if $given }}
 warning: {{ join ", " $given }}: no effect. {{ .why }}
   {{- end }}
+{{- end }}
+{{- with .Values.misplaced }}
+warning: {{ join ", " . }}: no effect. securityContext takes a pod's fields, and containerSecurityContext a container's.
 {{- end }}
 {{- with .Values.speaker }}
   {{- $onControlPlane := or (not .enabled) (kindIs "bool" .tolerateMaster) }}
