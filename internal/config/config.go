@@ -52,6 +52,7 @@ type Pool struct {
 	Ranges []netipx.IPRange `json:"ranges"`
 	// Unresolved says why an auto or subnet entry has no addresses of a family.
 	Unresolved map[view.Family]reason.Why `json:"-"`
+	Auto       Auto                       `json:"-"`
 	shifts     []shift
 
 	AutoAssign    bool `json:"-"`

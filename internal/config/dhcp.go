@@ -17,7 +17,7 @@ import (
 const (
 	// defaultLeaseLimit leaves most of a home router's 50 to 200 leases to other hosts.
 	defaultLeaseLimit = 16
-	// maxLeaseLimit keeps a pool's leases well within the one annotation in which a speaker reports them.
+	// maxLeaseLimit keeps a pool's leases from making a Speaker large, which every node is sent at each renewal.
 	maxLeaseLimit = 128
 )
 
@@ -51,10 +51,13 @@ func parseDHCPEntry(text string) (Entry, *mistake) {
 
 func isDHCP(e Entry) bool { return e.Kind == DHCPEntry }
 
-// LeaseLimit is how many DHCP leases the pool may have. It is 0 for a pool with no dhcp entry.
+// LeaseLimit is how many DHCP leases the pool may have. It is 0 for a pool that gets none.
 func (p *Pool) LeaseLimit() int {
 	if i := slices.IndexFunc(p.Entries, isDHCP); i >= 0 {
 		return p.Entries[i].leaseLimit
+	}
+	if p.Auto.leases() {
+		return autoSize
 	}
 	return 0
 }
@@ -82,37 +85,47 @@ func warnOfSecondDHCP(pool parsed[*Pool]) {
 	}
 }
 
-// withLeases returns the pool with the addresses of its leases in its dhcp entry. An address that the server has passed
-// from one Service to another is left out until the first has given it up.
+// withLeases returns the pool with the addresses of its leases in its dhcp entry, or else in its auto entry. An address
+// that the server has passed from one Service to another is left out until the first has given it up.
 func (p *Pool) withLeases(leases []v1alpha1.DHCPLease) *Pool {
-	first := slices.IndexFunc(p.Entries, isDHCP)
-	if first < 0 {
+	index := slices.IndexFunc(p.Entries, isDHCP)
+	if index < 0 {
+		index = slices.IndexFunc(p.Entries, func(e Entry) bool { return e.Kind == AutoEntry })
+	}
+	var ranges []netipx.IPRange
+	for _, lease := range leases {
+		if index >= 0 && lease.Pool == p.Name && lease.Address.IsValid() && !hasFormer(leases, lease.Address) {
+			ranges = append(ranges, netipx.IPRangeFrom(lease.Address, lease.Address))
+		}
+	}
+	if len(ranges) == 0 {
 		return p
 	}
 	leased := *p
-	leased.Entries, leased.Ranges = slices.Clone(p.Entries), nil
-	entry := &leased.Entries[first]
-	for _, lease := range leases {
-		if lease.Pool == p.Name && lease.Address.IsValid() && !hasFormer(leases, lease.Address) {
-			entry.Ranges = append(entry.Ranges, netipx.IPRangeFrom(lease.Address, lease.Address))
-		}
-	}
+	leased.Entries, leased.Ranges, leased.BGP = slices.Clone(p.Entries), nil, slices.Clone(p.BGP)
+	leased.Entries[index].Ranges = slices.Concat(p.Entries[index].Ranges, ranges)
+	leased.Entries[index].leased = len(ranges)
 	for _, entry := range leased.Entries {
 		leased.Ranges = append(leased.Ranges, entry.Ranges...)
+	}
+	for i := range leased.BGP {
+		leased.BGP[i].AggregationLength = hostBitsV4 // An aggregate would take in other hosts' addresses.
 	}
 	return &leased
 }
 
-// leasesText is a dhcp entry with its addresses, as in "dhcp (2 of 16 leases: 192.0.2.51, 192.0.2.87)".
-func (e Entry) leasesText() string {
-	if len(e.Ranges) == 0 {
-		return fmt.Sprintf("%s (up to %d leases)", e.Text, e.leaseLimit)
+func (e Entry) unleased() []netipx.IPRange { return e.Ranges[:len(e.Ranges)-e.leased] }
+
+// leasesText lists an entry's leases, as in "2 of 16 leases: 192.0.2.51, 192.0.2.87".
+func (e Entry) leasesText(limit int) string {
+	if e.leased == 0 {
+		return fmt.Sprintf("up to %d leases", limit)
 	}
 	var addrs []string
-	for _, r := range e.Ranges {
+	for _, r := range e.Ranges[len(e.unleased()):] {
 		addrs = append(addrs, r.From().String())
 	}
-	return fmt.Sprintf("%s (%d of %d leases: %s)", e.Text, len(addrs), e.leaseLimit, strings.Join(addrs, ", "))
+	return fmt.Sprintf("%d of %d leases: %s", e.leased, limit, strings.Join(addrs, ", "))
 }
 
 // LeaseProblem says why a lease has no address, or may lose it.

@@ -22,7 +22,7 @@ type EntryKind uint8
 // The kinds of Entry.
 const (
 	RangeEntry  EntryKind = iota // an address, a CIDR or a range
-	AutoEntry                    // "auto": the last addresses of the nodes' subnet in each family
+	AutoEntry                    // "auto": the last addresses of the nodes' subnet in each family, or DHCP leases
 	SubnetEntry                  // "subnet+240-250" or "subnet6+f0-ff": host numbers in the nodes' subnet
 	DHCPEntry                    // "dhcp" or "dhcp:max=32": one lease from the LAN's server for each address
 )
@@ -43,6 +43,10 @@ type Entry struct {
 	first, last uint64
 	// leaseLimit is that of a DHCPEntry.
 	leaseLimit int
+	// leased is how many of the Ranges are DHCP leases. They come last.
+	leased int
+	// server is the DHCP server from which an AutoEntry has its new IPv4 addresses, if there is one.
+	server netip.Addr
 }
 
 // ParseEntry reads one entry of a pool as people type it. It returns invalid if the text has no sure meaning, and a
@@ -173,7 +177,11 @@ func (e Entry) String() string {
 	case e.Kind == RangeEntry:
 		return ranges[0]
 	case e.Kind == DHCPEntry:
-		return e.leasesText()
+		return fmt.Sprintf("%s (%s)", e.Text, e.leasesText(e.leaseLimit))
+	case e.server.IsValid():
+		// The first range is the IPv4 one, from which nothing more is given out.
+		leases := fmt.Sprintf("from DHCP server %s, %s", e.server, e.leasesText(autoSize))
+		return e.Text + " (" + strings.Join(append(ranges[1:len(e.unleased())], leases), "; ") + ")"
 	case len(ranges) == 0:
 		return e.Text
 	}

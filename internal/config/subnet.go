@@ -30,6 +30,8 @@ type Subnet struct {
 	Prefix netip.Prefix `json:"prefix,omitzero"`
 	// Former are the pool's earlier prefixes in which Services still hold addresses.
 	Former []netip.Prefix `json:"former,omitempty"`
+	// DHCP is what is known of a server in the Prefix, for a pool with an auto entry.
+	DHCP DHCPService `json:"dhcp,omitzero"`
 	// Problem says why there is no Prefix, or why it is kept although not every node has it.
 	Problem reason.Why `json:"problem,omitzero"`
 }
@@ -138,6 +140,9 @@ func resolveEntry(pool parsed[*Pool], index int, subnets map[view.Family]Subnet)
 		r, why := entry.resolve(subnet, family)
 		if r.IsValid() {
 			entry.Ranges = append(entry.Ranges, r)
+			if entry.Kind == AutoEntry && family == view.IPv4 {
+				p.Auto, entry.server = Auto{subnet.Prefix, r, subnet.DHCP}, subnet.DHCP.Server
+			}
 			for _, former := range subnet.Former {
 				if old, fits := entry.rangeIn(former); fits {
 					p.shifts = append(p.shifts, shift{old, r.From()})

@@ -1,8 +1,6 @@
 package dhcp
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -10,8 +8,6 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
-	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/subnet"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -32,6 +28,18 @@ type Agent struct {
 	clients map[string]*client
 	// released are the leases that it has handed back, for as long as some Speaker still lists them.
 	released []Lease
+	searches map[netip.Prefix]*search
+}
+
+// Outcome is what a Step comes to.
+type Outcome struct {
+	Send []Packet
+	// Leases and Searches are to be reported.
+	Leases   []Lease
+	Searches []view.DHCPSearch
+	// Ended are the addresses that Services hold by leases that have ended. They must not be announced, even if no
+	// controller is there to take them away.
+	Ended []netip.Addr
 }
 
 // NewAgent makes the Agent of a node. It sends an ARP probe only if takeProbe allows one.
@@ -39,41 +47,57 @@ func NewAgent(node string, takeProbe func(link string) bool) *Agent {
 	return &Agent{node: node, takeProbe: takeProbe, clients: map[string]*client{}}
 }
 
-// Step takes in the cluster as it is and what has been heard since the last Step. It returns what to send, and the
-// leases to report. Two steps a second are enough.
-func (a *Agent) Step(c Cluster, heard []Heard, now time.Time) (send []Packet, reports []Lease) {
+// Step takes in the cluster as it is and what has been heard since the last Step. Two steps a second are enough.
+func (a *Agent) Step(c Cluster, heard []Heard, now time.Time) (out Outcome) {
 	leases := c.leases(now)
-	send = a.releaseAllBut(leases, c, now)
-	for _, lease := range leases {
-		lease = c.latest(lease)
-		running := a.clients[lease.MAC]
-		if running != nil && !isLater(lease, running.lease) {
-			lease.DHCPState = running.lease.DHCPState
-		} else {
-			running = nil
-		}
-		node, link := c.clientOf(lease)
-		if node != a.node {
-			delete(a.clients, lease.MAC)
-			if a.isNewsToOthers(c, lease) {
-				reports = append(reports, lease)
+	out.Send, out.Searches = a.search(c, heard, now)
+	out.Send = append(out.Send, a.releaseAllBut(leases, c, now)...)
+	var held, granted []netip.Addr
+	for _, stored := range leases {
+		lease := c.latest(stored)
+		running := a.clientFor(&lease, c, now)
+		if running != nil {
+			c.deliver(running, heard, now)
+			if !running.probeIsDue(now) || a.takeProbe(running.link) {
+				running.tick(now)
 			}
-			continue
+			lease, out.Send, running.out = running.lease, append(out.Send, running.out...), nil
 		}
-		if running == nil {
-			running = newClient(lease, now)
-			a.clients[lease.MAC] = running
+		if running != nil && !running.assists || a.isNewsToOthers(c, lease) {
+			out.Leases = append(out.Leases, lease)
 		}
-		running.lease, running.mustProbe = lease, !c.poolOf(lease).SkipConflictCheck
-		running.link, running.where = link, fmt.Sprintf("%s of node %q", link, node)
-		c.deliver(running, heard, now)
-		if !running.probeIsDue(now) || a.takeProbe(link) {
-			running.tick(now)
+		if held = append(held, stored.Address, stored.Former); now.Before(lease.Expires) {
+			granted = append(granted, lease.Address)
 		}
-		send, running.out = append(send, running.out...), nil
-		reports = append(reports, running.lease)
 	}
-	return send, reports
+	out.Ended = slices.DeleteFunc(held, func(addr netip.Addr) bool {
+		return !c.Held(addr) || slices.Contains(granted, addr) || c.Config.ListsWithoutLease(addr)
+	})
+	return out
+}
+
+// clientFor starts or stops this node's client for a lease, and returns it if one is to run. It brings the lease up to
+// what that client has learnt.
+func (a *Agent) clientFor(lease *Lease, c Cluster, now time.Time) *client {
+	running := a.clients[lease.MAC]
+	if running != nil && !isLater(*lease, running.lease) {
+		lease.DHCPState = running.lease.DHCPState
+	} else {
+		running = nil
+	}
+	places := c.placesFor(*lease)
+	index := slices.IndexFunc(places, func(p place) bool { return p.node == a.node })
+	if !c.tries(*lease, index, len(places), now) {
+		delete(a.clients, lease.MAC)
+		return nil
+	}
+	if running == nil {
+		running = newClient(*lease, now)
+		a.clients[lease.MAC] = running
+	}
+	running.lease, running.place, running.assists = *lease, places[index], index > 0
+	running.mustProbe = !c.poolOf(*lease).SkipConflictCheck
+	return running
 }
 
 // Links returns the links on which replies are awaited.
@@ -81,6 +105,9 @@ func (a *Agent) Links() []string {
 	var links []string
 	for _, running := range a.clients {
 		links = append(links, running.link)
+	}
+	for _, s := range a.searches {
+		links = append(links, s.link.Name)
 	}
 	slices.Sort(links)
 	return slices.Compact(links)
@@ -129,9 +156,9 @@ func (a *Agent) releaseAllBut(needed []Lease, c Cluster, now time.Time) (send []
 		if hasMAC(needed, lease.MAC) || has(a.released, lease) || !now.Before(lease.Expires) {
 			continue
 		}
-		if node, link := c.clientOf(lease); node == a.node {
+		if places := c.placesFor(lease); len(places) > 0 && places[0].node == a.node {
 			gone := newClient(lease, now)
-			gone.link = link
+			gone.place = places[0]
 			release(gone)
 		}
 	}
@@ -143,60 +170,6 @@ func (a *Agent) isNewsToOthers(c Cluster, lease Lease) bool {
 	known := func(report Lease) bool { return same(report, lease) && !isLater(lease, report) }
 	return !slices.ContainsFunc(c.Config.Leases, known) &&
 		!slices.ContainsFunc(c.reports(func(node *view.Node) bool { return node.Name != a.node }), known)
-}
-
-// clientOf returns where a lease's client runs: on the first node by name that is able to. It is empty if none is.
-func (c Cluster) clientOf(lease Lease) (node, link string) {
-	pool := c.poolOf(lease)
-	// With its advertisement gone a pool names no link, and a server on another link would refuse the address.
-	if len(pool.L2) == 0 && lease.Address.IsValid() {
-		hasLease := func(prefix netip.Prefix) bool { return prefix.Contains(lease.Address) }
-		for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-			for _, l := range linksOf(c.Nodes[name]) {
-				if slices.ContainsFunc(l.Addresses, hasLease) && isAble(c.Nodes[name], l) {
-					return name, l.Name
-				}
-			}
-		}
-	}
-	for n, l := range subnet.Links(pool, c.Nodes) {
-		if isAble(n, l) {
-			return n.Name, l.Name
-		}
-	}
-	return "", ""
-}
-
-func isAble(node *view.Node, link view.Link) bool {
-	return node.HasRunningSpeaker() && !link.NoCarrier
-}
-
-func linksOf(node *view.Node) []view.Link {
-	if node.Speaker == nil {
-		return nil
-	}
-	return node.Speaker.Links
-}
-
-// poolOf also serves for a lease that has outlived its pool, and is renewed for as long as a Service holds it.
-func (c Cluster) poolOf(lease Lease) *config.Pool {
-	for _, pool := range c.Config.Pools {
-		if pool.Name == lease.Pool {
-			return pool
-		}
-	}
-	return cmp.Or(c.Config.AnnouncingPool(lease.Address), &config.Pool{})
-}
-
-func (c Cluster) isNodes(addr netip.Addr) bool {
-	for _, node := range c.Nodes {
-		for _, link := range linksOf(node) {
-			if slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr() == addr }) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func has(leases []Lease, lease Lease) bool {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
@@ -27,6 +28,7 @@ func leased(t *testing.T) *world {
 
 func TestMessagesFollowTable5OfRFC2131(t *testing.T) {
 	w := newWorld(t, "dhcp")
+	w.pings = false
 	w.used = func(addr netip.Addr) bool { return addr.String() == "10.0.0.100" }
 	w.apply("web")
 	w.after(6*time.Minute, "web=10.0.0.101")
@@ -38,7 +40,7 @@ func TestMessagesFollowTable5OfRFC2131(t *testing.T) {
 			m.IsBroadcast(), m.ClientIPAddr, m.RequestedIPAddress(), m.ServerIdentifier(), m.HostName()))
 		mac := m.ClientHWAddr
 		id := fmt.Sprintf("%x", m.GetOneOption(dhcpv4.OptionClientIdentifier))
-		if want := fmt.Sprintf("ff%x00030001%x", []byte(mac[2:]), []byte(mac)); id != want {
+		if want := fmt.Sprintf("01%x", []byte(mac)); id != want {
 			t.Errorf("%s has the client identifier %s, want %s", m.MessageType(), id, want)
 		}
 	}
@@ -70,7 +72,7 @@ func TestIdentityNeverChanges(t *testing.T) {
 	}
 	long := strings.Repeat("x", 62)
 	for service, want := range map[string]string{"web": "web-shop", long: long} {
-		if got := hostName(Lease{Namespace: "shop", Service: service}); got != want {
+		if got := hostName(Lease{Namespace: "shop", Service: service}, 0); got != want {
 			t.Errorf("the host name is %q, want %q", got, want)
 		}
 	}
@@ -79,6 +81,7 @@ func TestIdentityNeverChanges(t *testing.T) {
 func TestRetriesBackOffWithNoServer(t *testing.T) {
 	w := newWorld(t, "dhcp")
 	w.down = true
+	w.stopSpeakerOfA()
 	w.apply("web")
 	w.after(2*time.Second, "web=LeasePending")
 	w.after(5*time.Minute, "web=NoDHCPOffer")
@@ -93,6 +96,7 @@ func TestRetriesBackOffWithNoServer(t *testing.T) {
 
 func TestAHostThatAnswersForAllDoesNotDrainTheServer(t *testing.T) {
 	w := newWorld(t, "dhcp")
+	w.pings = false
 	w.used = netip.Addr.IsValid
 	w.apply("web")
 	w.after(time.Hour, "web=LeaseDeclined")
@@ -113,14 +117,44 @@ func TestALeaseOutlives(t *testing.T) {
 			w.startSpeaker("a")
 		},
 		"the server's memory": func(w *world) { clear(w.leased) },
-		"the stored state":    func(w *world) { w.input.Memory = config.Memory{}; w.load() },
+		"the memory of a server that refuses what it does not know": func(w *world) {
+			w.authoritative, w.pings = true, false
+			clear(w.leased)
+		},
+		"the server's replacement": func(w *world) {
+			w.server = newServer("10.0.0.2", "10.0.0.100-10.0.0.249")
+		},
+		"another server's refusals": func(w *world) {
+			w.second = newServer("10.0.0.2", "10.0.0.20-10.0.0.29")
+			w.second.authoritative = true
+		},
+		"another server's refusals while its own is down": func(w *world) {
+			w.second = newServer("10.0.0.2", "10.0.0.20-10.0.0.29")
+			w.second.authoritative, w.down = true, true
+			w.run(6 * time.Minute)
+			w.down = false
+		},
+		"its node's way to the server": func(w *world) { w.cutOff = "a" },
+		"the API server": func(w *world) {
+			for w.noAPI = true; len(w.sent) < 20; w.run(step) {
+				if len(w.ended["a"])+len(w.ended["b"]) > 0 {
+					w.t.Fatalf("the speakers have stopped announcing %v", w.ended)
+				}
+			}
+			w.noAPI = false
+		},
+		"the stored state": func(w *world) { w.input.Memory = config.Memory{}; w.load() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := leased(t)
 			w.allocator = nil
 			w.run(12 * time.Minute)
 			fault(w)
-			w.run(25 * time.Minute)
+			for range 150 {
+				if w.run(soon); len(w.ended["b"]) > 0 {
+					t.Fatalf("it ended by %v", w.now)
+				}
+			}
 			w.startController()
 			w.after(soon, "web=10.0.0.100")
 			if len(w.released)+len(w.sentOf(dhcpv4.MessageTypeRelease)) > 0 || w.now.After(w.cfg.Leases[0].Expires) {
@@ -156,7 +190,7 @@ func TestAnotherNodeReleasesWhatADeadOneLeft(t *testing.T) {
 	w.after(soon, "")
 	w.serverHas(0)
 	w.apply("web")
-	w.after(time.Minute, "web=10.0.0.101")
+	w.after(time.Minute, "web=10.0.0.100")
 	if w.serverHas(1); len(w.sentOf(dhcpv4.MessageTypeRelease)) != 1 {
 		t.Error("it released more than once")
 	}
@@ -178,6 +212,7 @@ func TestWithTheServerGoneTheAddressLastsAsLongAsTheLease(t *testing.T) {
 func TestAnAddressThatEndedWhileTheControllerWasAwayIsTakenAgain(t *testing.T) {
 	w := leased(t)
 	w.allocator, w.down = nil, true
+	clear(w.leased)
 	w.run(15 * time.Minute)
 	w.down = false
 	w.run(2 * time.Minute)
@@ -211,8 +246,10 @@ func TestPoolsInTurn(t *testing.T) {
 				w.apply(name)
 			}
 			w.after(time.Minute, c.want)
-			if discovers := len(w.sentOf(dhcpv4.MessageTypeDiscover)); discovers != len(w.leased) {
-				t.Errorf("%d DISCOVERs for the leases %v", discovers, w.leased)
+			for _, m := range w.sentOf(dhcpv4.MessageTypeDiscover) {
+				if !w.leased[m.ClientHWAddr.String()].IsValid() {
+					t.Errorf("%s has asked for a lease that it does not need", m.HostName())
+				}
 			}
 		})
 	}
@@ -248,12 +285,12 @@ func TestSharersWaitForTheLeaseOfTheFirst(t *testing.T) {
 
 func TestAPinIsAskedOfTheServer(t *testing.T) {
 	w := leased(t)
-	w.apply("web", config.AddressesAnnotation, "10.0.0.50")
+	w.apply("web", config.AddressesAnnotation, "10.0.0.150")
 	w.apply("far", config.AddressesAnnotation, "10.9.9.9")
-	w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.50")
-	w.serverHas(2) // The other is what it offers to far.
+	w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.150")
+	w.serverHas(1)
 	w.apply("web", config.AddressesAnnotation, "10.9.9.8")
-	if w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.50!RequestIgnored"); len(w.released) > 1 {
+	if w.after(5*time.Minute, "far=LeaseRefused web=10.0.0.150!RequestIgnored"); len(w.released) > 1 {
 		t.Errorf("a request that the server refuses cost web its lease: %v", w.released)
 	}
 }
@@ -283,6 +320,103 @@ func TestRepliesThatAreIgnored(t *testing.T) {
 		reply(dhcpv4.MessageTypeAck, change)
 		if c.lease.Address.IsValid() != (name == "") {
 			t.Errorf("%q: the lease is %+v", name, c.lease)
+		}
+	}
+}
+
+func TestAnyNodeThatReachesTheServerGetsANewLease(t *testing.T) {
+	w := newWorld(t, "dhcp")
+	w.cutOff = "a"
+	w.apply("web")
+	w.after(20*time.Second, "web=10.0.0.100")
+	sent := len(w.sent)
+	if w.after(16*time.Minute, "web=10.0.0.100"); len(w.sent) != sent+3 {
+		t.Errorf("three renewals took %d messages", len(w.sent)-sent)
+	}
+}
+
+func TestSpeakersStopAnsweringWithNoController(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault        func(*world)
+		before, when time.Duration
+	}{
+		"the lease runs out": {func(w *world) { w.down = true }, 9*time.Minute + 45*time.Second, soon},
+		"the server moves it": {
+			func(w *world) { w.reserved[w.cfg.Leases[0].MAC] = netip.MustParseAddr("10.0.0.7") },
+			4 * time.Minute, time.Minute,
+		},
+	} {
+		for _, pool := range []string{"dhcp", "auto"} {
+			w := newWorld(t, pool)
+			w.server = newServer("10.0.0.1", "10.0.0.240-10.0.0.249")
+			w.apply("web")
+			w.after(soon, "web=10.0.0.240")
+			w.allocator = nil
+			c.fault(w)
+			w.run(c.before)
+			early := fmt.Sprint(w.ended)
+			w.run(c.when)
+			if late := fmt.Sprint(w.ended); early != "map[a:[] b:[]]" || late != "map[a:[10.0.0.240] b:[10.0.0.240]]" {
+				t.Errorf("%s, %s: ended are %s, and then %s", pool, name, early, late)
+			}
+			w.startController()
+			if w.run(soon); len(w.released) != 1 || w.released[0].Reason != ipam.LeaseEnded {
+				t.Errorf("%s, %s: released %v", pool, name, w.released)
+			}
+		}
+	}
+}
+
+func TestNoTwoLeasesHaveOneHostName(t *testing.T) {
+	long := strings.Repeat("x", 63)
+	c := Cluster{Config: &config.Config{}, Held: func(netip.Addr) bool { return false }}
+	names := func(now int64, requests ...Lease) (names []string) {
+		c.Config.Leases = Resolve(c, "id", requests, time.Unix(now, 0))
+		for _, lease := range c.Config.Leases {
+			if len(validation.IsDNS1123Label(lease.HostName)) > 0 || slices.Contains(names, lease.HostName) {
+				t.Errorf("%q is invalid, or among %q", lease.HostName, names)
+			}
+			names = append(names, lease.HostName)
+		}
+		return names
+	}
+	first := names(1, Lease{Namespace: "shop-prod", Service: "web"}, Lease{Namespace: "prod", Service: "web-shop"},
+		Lease{Namespace: "default", Service: "web-shop-prod"},
+		Lease{Namespace: "a", Service: long}, Lease{Namespace: "b", Service: long})
+	if first[0] != "web-shop-prod" || first[3] != long {
+		t.Errorf("the first to ask did not get the plain names: %q", first)
+	}
+	if rest := names(2, c.Config.Leases[1:]...); !slices.Equal(rest, first[1:]) {
+		t.Errorf("when the first had gone the others were renamed to %q", rest)
+	}
+	names(3, c.Config.Leases[2], Lease{Namespace: "a", Service: long})
+	if moved := names(4, c.Config.Leases[1]); moved[0] != long {
+		t.Errorf("a Service that moved to another lease is now %q", moved)
+	}
+}
+
+// TestStoredLeasesKeepTheirIdentity reads a state as release 0.2.0 wrote it.
+func TestStoredLeasesKeepTheirIdentity(t *testing.T) {
+	w := leased(t)
+	const state = `{"dhcpLeases":[{"namespace":"default","service":"web","pool":"p0","mac":"02:01:02:03:04:05",` +
+		`"created":"2030-01-01T00:00:00Z","address":"10.0.0.100","server":"10.0.0.1",` +
+		`"granted":"2030-01-01T00:00:01.5Z","expires":"2030-01-01T00:10:01Z"}]}`
+	var err error
+	if w.input.Memory, err = config.DecodeMemory(map[string]string{"format": "1", "state.json": state}); err != nil {
+		t.Fatal(err)
+	}
+	w.leased = map[string]netip.Addr{"02:01:02:03:04:05": netip.MustParseAddr("10.0.0.100")}
+	w.nodes["a"].Speaker.DHCPLeases, w.sent, w.cutOff = nil, nil, "a"
+	w.startSpeaker("a")
+	w.startController()
+	w.after(30*time.Minute, "web=10.0.0.100")
+	w.remove("web")
+	w.after(soon, "")
+	w.serverHas(0)
+	for _, m := range w.sent {
+		id := fmt.Sprintf("%x", m.GetOneOption(dhcpv4.OptionClientIdentifier))
+		if id != "ff0203040500030001020102030405" {
+			t.Fatalf("%s has the client identifier %s", m.MessageType(), id)
 		}
 	}
 }

@@ -7,8 +7,6 @@ package dhcp
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -27,6 +25,8 @@ type Cluster struct {
 	Nodes  map[string]*view.Node
 	// Held reports whether a Service holds an address.
 	Held func(netip.Addr) bool
+	// Stale is true while the API server is out of reach, so that the Nodes may have reported more since.
+	Stale bool
 }
 
 // Resolve returns the leases to store: those that Services hold or wait for, each as it was last reported. A request
@@ -57,17 +57,11 @@ func Resolve(c Cluster, clusterID string, requests []Lease, now time.Time) []Lea
 		for attempt := 0; lease.MAC == "" || hasMAC(leases, lease.MAC); attempt++ {
 			lease.MAC = macOf(clusterID, lease, attempt).String()
 		}
-		lease.Created = now.UTC()
+		lease.Created, lease.HardwareID = now.UTC(), true
 		leases = append(leases, lease)
 	}
+	nameLeases(leases, c.Config.Leases)
 	return leases
-}
-
-// macOf derives a locally administered unicast address. Routers' reservations rest on it, so it must never change.
-func macOf(clusterID string, lease Lease, attempt int) view.MAC {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s/%d", clusterID, lease.Namespace, lease.Service, attempt))
-	sum[0] = sum[0]&^1 | 2
-	return view.MAC(sum[:6])
 }
 
 // leases returns the stored leases. If the store was lost, it adds those that are reported and that Services hold.
@@ -75,10 +69,10 @@ func (c Cluster) leases(now time.Time) []Lease {
 	leases := slices.Clone(c.Config.Leases)
 	for _, report := range c.reports(func(*view.Node) bool { return true }) {
 		report = c.latest(report)
-		inUse := now.Before(report.Expires) && c.Held(report.Address) && c.Config.PoolOf(report.Address) == nil
+		inUse := now.Before(report.Expires) && c.Held(report.Address)
 		if inUse && !slices.ContainsFunc(leases, func(lease Lease) bool {
 			return lease.MAC == report.MAC || lease.Address == report.Address || lease.Former == report.Address
-		}) {
+		}) && !c.Config.ListsWithoutLease(report.Address) {
 			leases = append(leases, report)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,12 +17,11 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/subnet"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const step = 500 * time.Millisecond
-
-var serverAddr = netip.MustParseAddr("10.0.0.1")
 
 // world is a controller, the speakers of nodes a and b, and a DHCP server, on a clock of its own.
 type world struct {
@@ -35,7 +35,10 @@ type world struct {
 	version   int
 	nodes     map[string]*view.Node
 	agents    map[string]*Agent
-	heard     []Heard
+	heard     map[string][]Heard
+	subnets   subnet.Resolver
+	// ended has the addresses that each speaker has stopped announcing.
+	ended map[string][]netip.Addr
 	// released has the reasons for which addresses were given up, and sent all that the server was sent.
 	released []reason.Why
 	sent     []sent
@@ -43,11 +46,15 @@ type world struct {
 	// noARPBudget keeps the speakers from sending probes.
 	noARPBudget bool
 
-	// down silences the server. leased and reserved are by MAC, and used are the addresses that other hosts answer for.
-	down             bool
-	leased, reserved map[string]netip.Addr
-	used             func(netip.Addr) bool
-	next             netip.Addr
+	// cutOff is the node that cannot reach the servers, and noAPI keeps the speakers' reports from being stored.
+	cutOff string
+	noAPI  bool
+	// used are the addresses that other hosts answer for.
+	used func(netip.Addr) bool
+
+	// The first server has 10.0.0.100 onwards. A second, if there is one, answers before it.
+	*server
+	second *server
 }
 
 type sent struct {
@@ -58,9 +65,9 @@ type sent struct {
 func newWorld(t *testing.T, pools ...string) *world {
 	w := &world{
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), services: map[string]ipam.Service{},
-		nodes: map[string]*view.Node{}, agents: map[string]*Agent{}, next: netip.MustParseAddr("10.0.0.100"),
-		leased: map[string]netip.Addr{}, reserved: map[string]netip.Addr{},
-		used: func(netip.Addr) bool { return false },
+		nodes: map[string]*view.Node{}, agents: map[string]*Agent{}, ended: map[string][]netip.Addr{},
+		server: newServer("10.0.0.1", "10.0.0.100-10.0.0.249"),
+		used:   func(netip.Addr) bool { return false },
 	}
 	for i, name := range []string{"a", "b"} {
 		own := netip.AddrFrom4([4]byte{10, 0, 0, byte(11 + i)})
@@ -166,7 +173,15 @@ func (w *world) run(period time.Duration) {
 	for end := w.now.Add(period); w.now.Before(end); w.now = w.now.Add(step) {
 		if w.allocator != nil {
 			w.decide()
-			leases := Resolve(Cluster{w.cfg, w.nodes, w.allocator.Claimed}, "id", w.allocator.LeaseRequests(), w.now)
+			current := w.input.Memory.Subnets()
+			subnets := w.subnets.Resolve(w.cfg.Pools, current, w.nodes, w.now)
+			if !reflect.DeepEqual(subnets, current) {
+				w.input.Memory = w.input.Memory.WithSubnets(subnets)
+				w.load()
+				w.decide()
+			}
+			cluster := Cluster{Config: w.cfg, Nodes: w.nodes, Held: w.allocator.Claimed}
+			leases := Resolve(cluster, "id", w.allocator.LeaseRequests(), w.now)
 			if !slices.Equal(leases, w.cfg.Leases) {
 				w.input.Memory = w.input.Memory.WithLeases(leases)
 				w.load()
@@ -174,22 +189,30 @@ func (w *world) run(period time.Duration) {
 			}
 		}
 		heard := w.heard
-		w.heard = nil
+		w.heard = map[string][]Heard{}
 		for _, node := range slices.Sorted(maps.Keys(w.agents)) {
-			packets, reports := w.agents[node].Step(Cluster{w.cfg, w.nodes, w.holds}, heard, w.now)
-			w.nodes[node].Speaker.DHCPLeases = reports
-			for _, p := range packets {
-				w.answer(p)
+			cluster := Cluster{Config: w.cfg, Nodes: w.nodes, Held: w.holds, Stale: w.noAPI}
+			out := w.agents[node].Step(cluster, heard[node], w.now)
+			if w.ended[node] = out.Ended; !w.noAPI {
+				w.nodes[node].Speaker.DHCPLeases, w.nodes[node].Speaker.DHCPSearches = out.Leases, out.Searches
+			}
+			for _, p := range out.Send {
+				w.carry(node, p)
 			}
 		}
 	}
 }
 
-// answer is a server that grants leases of ten minutes, and ignores a request for one that it knows nothing of.
-func (w *world) answer(p Packet) {
+// answers reports whether anything answers ARP and ping for an address.
+func (w *world) answers(addr netip.Addr) bool {
+	return w.used(addr) || w.holds(addr) && !slices.Contains(w.ended["b"], addr)
+}
+
+// carry takes a node's packet to the LAN, and the answers back.
+func (w *world) carry(node string, p Packet) {
 	if p.Message == nil {
-		if w.used(p.Probe) || w.holds(p.Probe) {
-			w.heard = append(w.heard, Heard{Link: p.Link, Address: p.Probe, MAC: view.MAC{2}})
+		if w.answers(p.Probe) {
+			w.heard[node] = append(w.heard[node], Heard{Link: p.Link, Address: p.Probe, MAC: view.MAC{2}})
 		}
 		return
 	}
@@ -197,35 +220,15 @@ func (w *world) answer(p Packet) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	if w.sent = append(w.sent, sent{m, w.now}); w.down {
-		return
-	}
-	mac, asked := m.ClientHWAddr.String(), unicast(m.RequestedIPAddress())
-	if addr, found := w.reserved[mac]; found {
-		w.leased[mac] = addr
-	}
-	kind := dhcpv4.MessageTypeAck
-	switch addr, known := w.leased[mac]; m.MessageType() {
-	case dhcpv4.MessageTypeDiscover:
-		if kind = dhcpv4.MessageTypeOffer; !known && netip.MustParsePrefix("10.0.0.0/24").Contains(asked) {
-			w.leased[mac] = asked
-		} else if !known {
-			w.leased[mac], w.next = w.next, w.next.Next()
+	w.sent = append(w.sent, sent{m, w.now})
+	for _, s := range []*server{w.second, w.server} {
+		if s == nil || s.down || node == w.cutOff {
+			continue
 		}
-	case dhcpv4.MessageTypeRequest:
-		if !known {
-			return
-		} else if addr != asked {
-			kind = dhcpv4.MessageTypeNak
+		if reply := s.answer(m, w.answers); reply != nil {
+			w.heard[node] = append(w.heard[node], Heard{Link: p.Link, Message: reply})
 		}
-	default:
-		delete(w.leased, mac)
-		return
 	}
-	reply, _ := dhcpv4.NewReplyFromRequest(m, dhcpv4.WithMessageType(kind), dhcpv4.WithLeaseTime(600),
-		dhcpv4.WithYourIP(w.leased[mac].AsSlice()),
-		dhcpv4.WithOption(dhcpv4.OptServerIdentifier(serverAddr.AsSlice())))
-	w.heard = append(w.heard, Heard{Link: p.Link, Message: reply})
 }
 
 func (w *world) sentOf(kind dhcpv4.MessageType) []sent {

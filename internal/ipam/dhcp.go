@@ -59,7 +59,8 @@ func (a *Allocator) leasingPool(s *serviceState) *pool {
 		return nil
 	}
 	if p := a.poolOf(pin); p != nil {
-		if a.leaseFor(p, s).Address == pin {
+		admitted := p.admissionRefusal(s) == nil && (s.request.Pool == "" || s.request.Pool == p.Name)
+		if a.leaseFor(p, s).Address == pin || a.needsLease(p, pin) && admitted && !p.avoids(pin) {
 			return p
 		}
 		return nil
@@ -73,6 +74,11 @@ func (a *Allocator) leasingPool(s *serviceState) *pool {
 		}
 	}
 	return nil
+}
+
+// needsLease reports whether a free address of an auto entry is to be had only from the DHCP server.
+func (a *Allocator) needsLease(p *pool, addr netip.Addr) bool {
+	return p.NeedsLease(addr) && a.holders[addr] == nil
 }
 
 // lacksIPv4 does not count an outgoing address, or what k3s's ServiceLB left. Both go as soon as there is another.
@@ -150,7 +156,7 @@ func (p *pool) leasesLeft() int64 {
 	return int64(max(left, 0))
 }
 
-// whyNoLease says why a pool with a dhcp entry has no IPv4 address for a Service that it admits.
+// whyNoLease says why a pool that leases has no IPv4 address for a Service that it admits.
 func (a *Allocator) whyNoLease(p *pool, s *serviceState) reason.Why {
 	lease := a.leaseFor(p, s)
 	switch {
@@ -158,7 +164,7 @@ func (a *Allocator) whyNoLease(p *pool, s *serviceState) reason.Why {
 		return reason.Why{
 			Reason: PoolExhausted,
 			Detail: fmt.Sprintf("pool %q has reached its limit of %d DHCP leases", p.Name, p.LeaseLimit()),
-			Fix:    `raise the limit in its entry, as in "dhcp:max=32", or delete a Service that holds a lease`,
+			Fix:    `raise the limit with an entry such as "dhcp:max=32", or delete a Service that holds a lease`,
 		}
 	case a.leasingPool(s) != p:
 		why := autoAssignOff(p)
@@ -172,14 +178,18 @@ func (a *Allocator) whyNoLease(p *pool, s *serviceState) reason.Why {
 			Message: fmt.Sprintf("the DHCP server gave %s, which is in use or which the pool avoids", lease.Address),
 		}
 	}
-	return config.LeaseProblem(lease)
+	why := config.LeaseProblem(lease)
+	if p.Auto.DHCP.Server.IsValid() && (why.Reason == config.NoDHCPOffer || why.Reason == config.LeaseRefused) {
+		why.Fix += "; or, if the server gives out none of " + p.Auto.Range.String() + `, write that in place of "auto"`
+	}
+	return why
 }
 
 // endedLease returns why an address must go if its lease has ended, or nil.
 func (a *Allocator) endedLease(addr netip.Addr) *reason.Why {
 	for _, lease := range a.setting.Config.Leases {
 		switch {
-		case lease.Former != addr || a.poolOf(addr) != nil:
+		case lease.Former != addr || a.poolOf(addr) != nil && !a.poolOf(addr).NeedsLease(addr):
 		case lease.Address.IsValid():
 			return because(LeaseEnded, "the DHCP server has replaced %s with %s", addr, lease.Address)
 		default:

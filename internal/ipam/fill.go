@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -147,7 +148,7 @@ func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	switch {
 	case wanted != "" && a.byName[wanted] == nil:
 		return a.poolNotFound(wanted)
-	case p == nil && addr.Is4() && a.leasingPool(s) != nil:
+	case (p == nil || a.needsLease(p, addr)) && addr.Is4() && a.leasingPool(s) != nil:
 		return new(a.whyNoLease(a.leasingPool(s), s))
 	case p == nil:
 		return a.addressInNoPool(addr)
@@ -223,6 +224,10 @@ func (a *Allocator) chooseFree(s *serviceState, pools []*pool, lacking []view.Fa
 		} else if refusal == nil {
 			refusal = a.whyNoPool(s, family)
 		}
+	}
+	// A lease takes seconds, which is worth waiting for to have the IPv4 address first in the status.
+	if refusal != nil && refusal.Reason == config.LeasePending {
+		return nil, refusal
 	}
 	return chosen, refusal
 }

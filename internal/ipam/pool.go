@@ -121,7 +121,7 @@ func (a *Allocator) externalUser(p *pool, addr netip.Addr, except *serviceState)
 // mayChoose reports whether an address of a pool may go to a Service that does not ask for it, its holders aside.
 func (a *Allocator) mayChoose(p *pool, addr netip.Addr, s *serviceState) bool {
 	return a.withheld(p, addr) == nil && !p.avoids(addr) && !a.inConflict(p, addr) && !a.awaitedByOther(addr, s) &&
-		a.externalUser(p, addr, s) == nil
+		a.externalUser(p, addr, s) == nil && !a.needsLease(p, addr)
 }
 
 func (a *Allocator) awaitedByOther(addr netip.Addr, s *serviceState) bool {
@@ -183,6 +183,11 @@ func (a *Allocator) Usage(name string, family view.Family) Usage {
 	}
 	if family == view.IPv4 {
 		size.Add(size, big.NewInt(p.leasesLeft()))
+		for addr := p.Auto.Range.From(); p.Auto.Range.Contains(addr); addr = addr.Next() {
+			if a.poolOf(addr) == p && a.needsLease(p, addr) && a.withheld(p, addr) == nil {
+				withheld++
+			}
+		}
 	}
 	usage.Available = math.MaxInt64
 	if size.IsInt64() {

@@ -19,6 +19,11 @@ func (a *Allocator) follow(s *serviceState, addr netip.Addr, next *Assignment) b
 	if !to.IsValid() || s.request.Invalid != nil || slices.Contains(s.request.Addresses, addr) {
 		return false
 	}
+	if a.needsLease(a.poolOf(to), to) {
+		next.Released = append(next.Released,
+			*because(PrefixChanged, "the nodes' subnet has changed, so %s gives way to a DHCP lease", addr))
+		return true
+	}
 	if a.poolRefusal(s, to) != nil || !a.mayChoose(a.poolOf(to), to, s) || a.sharingRefusal(s, to) != nil {
 		return false
 	}

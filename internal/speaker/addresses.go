@@ -75,6 +75,13 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		delete(s.addresses, addr)
 		return plan, false
 	}
+	if s.leasing.hasEnded(addr) {
+		a.peers = nil
+		for _, h := range a.holders {
+			s.changed[h.Key] = struct{}{}
+		}
+		return plan, true
+	}
 	holders := s.holdersOf(addr, a)
 	switch verdict := s.cluster.Layer2(addr, holders); {
 	case verdict.Carrier == s.node:

@@ -49,7 +49,8 @@ func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 		Version: version.String(), LoadBalancerClass: s.options.LBClass.Name,
 		DefaultLoadBalancer: s.options.LBClass.Default,
 		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: state.Peers, Sessions: countSessions(state.Peers),
-		DHCPLeases: s.leaseReports(), KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state),
+		DHCPLeases: s.leaseReports(), DHCPSearches: s.leasing.searchReports(),
+		KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state),
 	}
 	for _, owned := range state.Owned {
 		status.AnnouncedCount += int32(len(owned))

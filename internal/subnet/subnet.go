@@ -57,6 +57,7 @@ func (r *Resolver) Resolve(pools []*config.Pool, current config.Subnets, nodes m
 					pending[key{pool.Name, family}], subnet = c, old
 				}
 			}
+			subnet.DHCP = dhcpService(pool, old, subnet.Prefix, nodes)
 			if next == nil {
 				next = config.Subnets{}
 			}
@@ -68,6 +69,28 @@ func (r *Resolver) Resolve(pools []*config.Pool, current config.Subnets, nodes m
 	}
 	r.pending = pending
 	return next
+}
+
+// dhcpService returns what is known of a DHCP server in the subnet of an auto entry. One that has ever answered counts
+// for good, since its leases outlast its outages.
+func dhcpService(pool *config.Pool, old config.Subnet, prefix netip.Prefix, nodes map[string]*view.Node,
+) (service config.DHCPService) {
+	isAuto := func(e config.Entry) bool { return e.Kind == config.AutoEntry }
+	if !prefix.Addr().Is4() || !slices.ContainsFunc(pool.Entries, isAuto) {
+		return service
+	}
+	// A LAN without a server is unlikely to gain one with a new prefix, and its Services are to keep their places.
+	if prefix == old.Prefix || old.DHCP.None {
+		service = old.DHCP
+	}
+	for _, node := range announcers(nodes) {
+		for _, search := range node.Speaker.DHCPSearches {
+			if search.Subnet == prefix && node.HasRunningSpeaker() && !service.Server.IsValid() {
+				service = config.DHCPService{Server: search.Server, None: !search.Server.IsValid()}
+			}
+		}
+	}
+	return service
 }
 
 // onlyByAuto reports whether a pool can do without the subnet of a family, as auto can without IPv6.

@@ -54,6 +54,14 @@ type Speaker struct {
 	Conflicts        []Conflict
 	Peers            []Peer
 	DHCPLeases       []v1alpha1.DHCPLease
+	DHCPSearches     []DHCPSearch
+}
+
+// DHCPSearch is a speaker's report on whether a subnet has a DHCP server.
+type DHCPSearch struct {
+	Subnet netip.Prefix
+	// Server is the zero Addr if none answers.
+	Server netip.Addr
 }
 
 // MAC is an Ethernet address that, unlike net.HardwareAddr, can be compared and be a map key.

@@ -19,6 +19,9 @@ type DHCPLease struct {
 	Pool string `json:"pool"`
 	// MAC is the hardware address by which the server knows it.
 	MAC string `json:"mac"`
+	// HostName is the name that the server is told.
+	// +optional
+	HostName string `json:"hostName,omitempty"`
 	// Created tells it from an earlier lease with the same MAC.
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=string
@@ -61,12 +64,32 @@ type DHCPState struct {
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=string
 	Expires time.Time `json:"expires,omitzero"`
+	// Renews is when the server has asked for it to be renewed.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	Renews time.Time `json:"renews,omitzero"`
+	// Node is the node that last heard from a server about it.
+	// +optional
+	Node string `json:"node,omitempty"`
+	// HardwareID is true if its client identifier is 01 and the MAC, and false if it is that of RFC 4361.
+	// +optional
+	HardwareID bool `json:"hardwareID,omitempty"`
 	// Revision counts the changes since Granted. Together the two say which of several reports is the latest.
 	// +optional
 	Revision int `json:"revision,omitempty"`
 	// Problem says why there is no Address, or why it may be lost.
 	// +optional
 	Problem Note `json:"problem,omitzero"`
+}
+
+// DHCPSearch says whether a DHCP server answers in the subnet of a pool's auto entry.
+type DHCPSearch struct {
+	// Subnet is where the speaker has asked.
+	Subnet string `json:"subnet"`
+	// Server is the one that answered, if any did.
+	// +optional
+	Server string `json:"server,omitempty"`
 }
 
 // DeepCopyInto is written out because controller-gen cannot tell that addresses and times are immutable.

@@ -69,6 +69,9 @@ type SpeakerStatus struct {
 	// DHCPLeases are the leases that the speaker gets and renews.
 	// +optional
 	DHCPLeases []DHCPLease `json:"dhcpLeases,omitempty"`
+	// DHCPSearches say whether the subnets of auto entries have a DHCP server, until the controller knows of one.
+	// +optional
+	DHCPSearches []DHCPSearch `json:"dhcpSearches,omitempty"`
 	// Sessions counts established and configured BGP sessions, as in "1/2".
 	// +optional
 	Sessions string `json:"sessions,omitempty"`

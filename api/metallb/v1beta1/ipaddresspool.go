@@ -30,7 +30,8 @@ type IPAddressPool struct {
 // IPAddressPoolSpec lists a pool's addresses, and says which Services may have them.
 type IPAddressPoolSpec struct {
 	// Addresses has one entry for each block: a CIDR (192.0.2.0/28), a range (192.0.2.10-192.0.2.20, or 192.0.2.10-20)
-	// or one address; or, in the nodes' subnet, host numbers (subnet+240-250, subnet6+f0-ff) or the last 16 (auto).
+	// or one address; or, in the nodes' subnet, host numbers (subnet+240-250, subnet6+f0-ff) or the last 16 (auto),
+	// which gets IPv4 addresses as leases where a DHCP server answers.
 	// dhcp takes up to 16 IPv4 leases from the LAN's DHCP server, and dhcp:max=32 sets that limit.
 	// IPv4 and IPv6 entries may stand side by side. They are used in the order listed.
 	Addresses []string `json:"addresses"`

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"testing"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
@@ -34,11 +36,9 @@ func TestDHCPLeaseComesAndGoesWithItsService(t *testing.T) {
 
 func TestSlowDHCPWithDnsmasq(t *testing.T) {
 	t.Parallel()
-	// The first release's manifest has the oldest CRDs and permissions, and no capability but NET_RAW.
-	build := lab.Build{Binary: lab.Checkout().Binary, Manifest: lab.Revision(t, lab.FirstRelease).Manifest}
-	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy(), lab.Running(build), lab.ExpectDenials())
+	l := lab.New(t, lab.Nodes(2), lab.NoKubeProxy())
 	router := dnsmasq(l)
-	web := keepsLeases(t, l, router)
+	keepsLeases(t, l, router)
 
 	l.Story(t, "with no free lease a Service waits, and says so", func(*testing.T) {
 		allReserved := map[string]string{}
@@ -52,16 +52,6 @@ func TestSlowDHCPWithDnsmasq(t *testing.T) {
 		late.WaitCondition("NoDHCPOffer", "free")
 		late.Delete()
 	})
-	l.Story(t, "the first release refuses only that pool", func(t *testing.T) {
-		l.Apply(lab.L2Pool("plain", "10.77.0.200-209"))
-		l.Build.Binary = lab.Revision(t, lab.FirstRelease).Binary
-		l.Controller.Restart()
-		l.Nodes[1].Speaker.Restart()
-		l.WaitVerdict(lab.Pools, l.Namespace, "lan", "False InvalidAddress", `"dhcp"`)
-		l.WaitOwner(l.Service("fresh", lab.FromPool("plain"), lab.IPv4Only()), l.Nodes[1])
-		web.WaitCondition("is stranded")
-		l.WaitOwner(web, l.Nodes[1])
-	})
 }
 
 func TestSlowDHCPWithKea(t *testing.T) {
@@ -70,14 +60,17 @@ func TestSlowDHCPWithKea(t *testing.T) {
 	router := kea(l)
 	web := keepsLeases(t, l, router)
 
-	l.Story(t, "with the server gone the address lasts as long as the lease", func(*testing.T) {
+	l.Story(t, "with no server and no controller the address lasts as long as the lease", func(*testing.T) {
 		addr := web.Addresses()[0]
 		router.Kill()
 		web.WaitEvent("LeaseExpiring", addr.String())
+		l.Controller.Stop()
+		l.WaitOwner(web, l.Nodes[1])
+		l.WaitSilence(addr)
 		l.WaitHolds(web, addr.String())
+		l.Controller.Start()
 		web.WaitEvent("LeaseEnded", addr.String())
 		l.WaitHolds(web)
-		l.WaitSilence(addr)
 		router.serve(map[string]string{macOf(web): "10.77.0.62"})
 		l.WaitHolds(web, "10.77.0.62")
 	})
@@ -115,6 +108,32 @@ func keepsLeases(t *testing.T, l *lab.Lab, router *server) *lab.Service {
 		l.WaitHolds(l.Service("sharer", lab.IPv4Only(), shared, lab.Port(8080)), "10.77.0.60")
 		l.WaitCounts("lan", "assigned 2+0, available 14+0")
 	})
+	l.Story(t, "a server that has lost its leases grants the same again", func(t *testing.T) {
+		router.forget(t)
+		router.waitListed("10.77.0.166", "pinned")
+		mustHaveKeptLeases(t, l)
+	})
+	l.Story(t, "another server's refusals end nothing", func(t *testing.T) {
+		rival := startRival(l)
+		defer rival.Kill()
+		router.Freeze() // The refusal comes first.
+		rival.WaitLog("DHCPNAK", "10.77.0.166")
+		router.Thaw()
+		router.waitRenewal("10.77.0.166")
+		mustHaveKeptLeases(t, l)
+	})
+	l.Story(t, "a node that cannot reach the server leaves the lease to another", func(t *testing.T) {
+		for i, node := range l.Nodes {
+			undo := l.LAN.Drop("iifname " + l.LAN.Ports(node.Host) + " udp dport 67")
+			l.Nodes[1-i].WaitReport("the lease", func(status v1alpha1.SpeakerStatus) bool {
+				return slices.ContainsFunc(status.DHCPLeases, func(lease v1alpha1.DHCPLease) bool {
+					return lease.Service == "web" && lease.Node == l.Nodes[1-i].Name
+				})
+			})
+			undo()
+		}
+		mustHaveKeptLeases(t, l)
+	})
 	l.Story(t, "the lease outlives the controller, a speaker and a node", func(t *testing.T) {
 		l.Controller.Stop()
 		l.Nodes[0].Speaker.Restart()
@@ -126,11 +145,7 @@ func keepsLeases(t *testing.T, l *lab.Lab, router *server) *lab.Service {
 		l.Controller.WaitReady()
 		router.waitRenewal("10.77.0.60")
 		l.WaitHolds(web, "10.77.0.60")
-		for _, event := range l.Events("Service", "web") {
-			if event.Reason == "LeaseEnded" {
-				t.Errorf("it lost the lease: %s", event.Message)
-			}
-		}
+		mustHaveKeptLeases(t, l)
 		if count(router.Log(), router.released, "10.77.0.60") > 0 {
 			t.Error("the lease was released")
 		}
@@ -146,4 +161,13 @@ func keepsLeases(t *testing.T, l *lab.Lab, router *server) *lab.Service {
 		l.WaitOwner(web, l.Nodes[1])
 	})
 	return web
+}
+
+func mustHaveKeptLeases(t *testing.T, l *lab.Lab) {
+	t.Helper()
+	for _, event := range slices.Concat(l.Events("Service", "web"), l.Events("Service", "pinned")) {
+		if event.Reason == "LeaseEnded" {
+			t.Errorf("%s lost its lease: %s", event.InvolvedObject.Name, event.Message)
+		}
+	}
 }

@@ -1,4 +1,4 @@
-// These scenarios test pools with a dhcp entry against real DHCP servers.
+// These scenarios test pools with a dhcp or an auto entry against real DHCP servers.
 package dhcp_test
 
 import (
@@ -7,4 +7,4 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, "kea", lab.RevisionTool(lab.FirstRelease)) }
+func TestMain(m *testing.M) { lab.Main(m, "kea", lab.RevisionTool(lab.LastRelease)) }

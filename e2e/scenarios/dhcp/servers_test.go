@@ -5,11 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
 // server is a DHCP server on the gateway. It gives out 10.77.0.150-169, and has clients renew every five seconds.
+// All else is as the server has it by default, so dnsmasq pings an address before it offers it.
 type server struct {
 	*lab.Process
 	lab       *lab.Lab
@@ -29,7 +31,7 @@ func dnsmasq(l *lab.Lab) *server {
 	}
 	s.Process = l.Gateway.Process("dnsmasq", "dnsmasq", "--no-daemon", "--conf-file="+filepath.Join(l.Dir, "dnsmasq"))
 	s.configure = func(reserved map[string]string) {
-		text := "port=0\ninterface=eth0\nno-ping\ndhcp-range=10.77.0.150,10.77.0.169,2m\ndhcp-option=option:T1,5\n" +
+		text := "port=0\ninterface=eth0\ndhcp-range=10.77.0.150,10.77.0.169,2m\ndhcp-option=option:T1,5\n" +
 			"dhcp-leasefile=" + s.leaseFile + "\n"
 		for mac, addr := range reserved {
 			text += fmt.Sprintf("dhcp-host=%s,%s\n", mac, addr)
@@ -69,6 +71,23 @@ func (s *server) serve(reserved map[string]string) {
 	s.reserved = reserved
 	s.configure(reserved)
 	s.Start()
+}
+
+// forget starts the server again without its leases.
+func (s *server) forget(t *testing.T) {
+	s.Kill()
+	if err := os.Remove(s.leaseFile); err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+}
+
+// startRival starts an authoritative server with another range, which refuses every request for the first one's.
+func startRival(l *lab.Lab) *lab.Process {
+	rival := l.Client.Process("rival", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--leasefile-ro", "--port=0",
+		"--interface=eth0", "--dhcp-authoritative", "--dhcp-range=10.77.0.30,10.77.0.39")
+	rival.Start()
+	return rival
 }
 
 func (s *server) waitListed(addr, name string) {

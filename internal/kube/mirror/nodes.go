@@ -88,6 +88,12 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 		HandOver: status.HandOver != nil && status.HandOver.Enabled, KubeProxyHealthy: status.KubeProxyHealthy,
 		DHCPLeases: reportedLeases(speaker),
 	}
+	for _, search := range status.DHCPSearches {
+		if subnet, err := netip.ParsePrefix(search.Subnet); err == nil {
+			server, _ := netip.ParseAddr(search.Server)
+			v.DHCPSearches = append(v.DHCPSearches, view.DHCPSearch{Subnet: subnet, Server: server})
+		}
+	}
 	for _, f := range status.Faults {
 		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: reason.FromNote(f.Note)})
 	}

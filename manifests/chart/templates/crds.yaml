@@ -231,12 +231,23 @@ spec:
                     granted:
                       description: Granted is when that was.
                       type: string
+                    hardwareID:
+                      description: HardwareID is true if its client identifier is
+                        01 and the MAC, and false if it is that of RFC 4361.
+                      type: boolean
+                    hostName:
+                      description: HostName is the name that the server is told.
+                      type: string
                     mac:
                       description: MAC is the hardware address by which the server
                         knows it.
                       type: string
                     namespace:
                       description: Namespace is that of the Service.
+                      type: string
+                    node:
+                      description: Node is the node that last heard from a server
+                        about it.
                       type: string
                     pin:
                       description: Pin is the only address that will do, if the Service
@@ -263,6 +274,10 @@ spec:
                       - message
                       - reason
                       type: object
+                    renews:
+                      description: Renews is when the server has asked for it to be
+                        renewed.
+                      type: string
                     revision:
                       description: Revision counts the changes since Granted. Together
                         the two say which of several reports is the latest.
@@ -281,6 +296,23 @@ spec:
                   - namespace
                   - pool
                   - service
+                  type: object
+                type: array
+              dhcpSearches:
+                description: DHCPSearches say whether the subnets of auto entries
+                  have a DHCP server, until the controller knows of one.
+                items:
+                  description: DHCPSearch says whether a DHCP server answers in the
+                    subnet of a pool's auto entry.
+                  properties:
+                    server:
+                      description: Server is the one that answered, if any did.
+                      type: string
+                    subnet:
+                      description: Subnet is where the speaker has asked.
+                      type: string
+                  required:
+                  - subnet
                   type: object
                 type: array
               faults:
@@ -1934,7 +1966,8 @@ spec:
               addresses:
                 description: |-
                   Addresses has one entry for each block: a CIDR (192.0.2.0/28), a range (192.0.2.10-192.0.2.20, or 192.0.2.10-20)
-                  or one address; or, in the nodes' subnet, host numbers (subnet+240-250, subnet6+f0-ff) or the last 16 (auto).
+                  or one address; or, in the nodes' subnet, host numbers (subnet+240-250, subnet6+f0-ff) or the last 16 (auto),
+                  which gets IPv4 addresses as leases where a DHCP server answers.
                   dhcp takes up to 16 IPv4 leases from the LAN's DHCP server, and dhcp:max=32 sets that limit.
                   IPv4 and IPv6 entries may stand side by side. They are used in the order listed.
                 items:
