@@ -38,6 +38,8 @@ func Watch(ctx context.Context, log *slog.Logger, updates chan<- []Interface) er
 		return fmt.Errorf("watching interfaces: %w", err)
 	}
 	defer events.Close()
+	// The library heeds only the deadline of a context that has one, and not its cancellation.
+	defer context.AfterFunc(ctx, func() { events.Close() })()
 	groups := unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR |
 		unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
 	if err := events.Bind(&unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: uint32(groups)}); err != nil {
@@ -61,8 +63,8 @@ func Watch(ctx context.Context, log *slog.Logger, updates chan<- []Interface) er
 		}
 		scanned := time.Now()
 		if awaitEvent(ctx, events, wait) {
-			for pause := scanPause - time.Since(scanned); pause > 0; pause = scanPause - time.Since(scanned) {
-				awaitEvent(ctx, events, pause)
+			for time.Since(scanned) < scanPause && ctx.Err() == nil {
+				awaitEvent(ctx, events, scanPause-time.Since(scanned))
 			}
 		}
 	}

@@ -1,11 +1,14 @@
 package host
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"go4.org/netipx"
@@ -43,5 +46,24 @@ func TestBestDefaultRouteHasTheLowestMetric(t *testing.T) {
 	})
 	if first.BestDefault || !second.BestDefault || !first.Default {
 		t.Errorf("got %+v and %+v", first, second)
+	}
+}
+
+func TestWatchEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	updates, ended := make(chan []Interface), make(chan error, 1)
+	go func() { ended <- Watch(ctx, slog.New(slog.DiscardHandler), updates) }()
+	<-updates
+	// By then it waits for an event, unless the machine is so busy that the test proves nothing.
+	time.Sleep(scanPause)
+	cancel()
+	select {
+	case err := <-ended:
+		if err != nil {
+			t.Fatal(err)
+		}
+	case <-time.After(rescanInterval - time.Second):
+		t.Fatal("it waits for its next scan")
 	}
 }
