@@ -84,7 +84,9 @@ func New(t T, opts ...Option) *Lab {
 	t.Cleanup(l.close)
 
 	l.buildLANs()
-	l.startCluster()
+	if !l.options.noCluster {
+		l.startCluster()
+	}
 	l.Controller = l.AddController("controller")
 	for range l.options.nodes {
 		l.AddNode()

@@ -52,6 +52,9 @@ func (l *Lab) AddNode() *Node {
 	}
 	n.AddRoutes()
 	n.startStack()
+	if l.options.noCluster {
+		return n
+	}
 	n.Speaker = l.addSpeaker(n.Host)
 	_, err := l.Kube.CoreV1().Nodes().Create(context.Background(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{corev1.LabelHostname: n.Name}},

@@ -10,7 +10,7 @@ type options struct {
 	namespace                                                 string
 	speakerFlags                                              []string
 	noKubeProxy, noInstall, noRoles, secondLAN, expectDenials bool
-	alone, noAudit                                            bool
+	alone, noAudit, noCluster                                 bool
 }
 
 // Nodes sets the number of nodes, which may be 0.
@@ -18,6 +18,9 @@ func Nodes(count int) Option { return func(o *options) { o.nodes = count } }
 
 // NoKubeProxy makes a cheaper lab, in which addresses are answered for but carry no traffic.
 func NoKubeProxy() Option { return func(o *options) { o.noKubeProxy = true } }
+
+// NoCluster makes the cheapest lab: a LAN whose nodes are only machines, with no Kubernetes at all.
+func NoCluster() Option { return func(o *options) { o.noCluster, o.noInstall = true, true } }
 
 // NoInstall leaves the cluster empty.
 func NoInstall() Option { return func(o *options) { o.noInstall = true } }

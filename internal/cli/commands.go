@@ -13,6 +13,7 @@ func Commands() []*cobra.Command {
 		renumberCommand(),
 		controllerCommand(),
 		speakerCommand(),
+		controlPlaneCommand(),
 		validateCommand(),
 		convertCommand(),
 		manifestsCommand(),

@@ -117,13 +117,21 @@ func (f *roleFlags) check() (slog.Level, error) {
 		return 0, fmt.Errorf("--lb-class %q is not a class that a Service can have: use a name like example.com/lan",
 			f.lbClass.Name)
 	}
+	level, err := parseLogLevel(f.logLevel)
+	if err != nil {
+		return 0, err
+	}
+	return level, f.monitor.check()
+}
+
+func parseLogLevel(text string) (slog.Level, error) {
 	// "all" and "none" are MetalLB's.
 	level, known := map[string]slog.Level{
 		"all": slog.LevelDebug, "debug": slog.LevelDebug, "info": slog.LevelInfo,
 		"warn": slog.LevelWarn, "error": slog.LevelError, "none": slog.LevelError + 1,
-	}[strings.ToLower(f.logLevel)]
+	}[strings.ToLower(text)]
 	if !known {
-		return 0, fmt.Errorf("--log-level %q is not known: use debug, info, warn or error", f.logLevel)
+		return 0, fmt.Errorf("--log-level %q is not known: use debug, info, warn or error", text)
 	}
-	return level, f.monitor.check()
+	return level, nil
 }

@@ -258,7 +258,9 @@ func (m *monitoredLab) outage(t *testing.T) {
 func (m *monitoredLab) allSeen(t *testing.T) {
 	for _, group := range metrics.Groups() {
 		for _, metric := range group.Metrics {
-			if !m.seen[metric.Name] && !m.seen[metric.Name+"_count"] {
+			// The scenarios of the control plane scrape its members.
+			ofMember := strings.HasPrefix(metric.Name, "fairlead_control_plane_")
+			if !ofMember && !m.seen[metric.Name] && !m.seen[metric.Name+"_count"] {
 				t.Errorf("no scrape had %s", metric.Name)
 			}
 		}

@@ -10,7 +10,7 @@ var both, controller, speaker, bgp, bfd = Group{Title: "Both roles"}, Group{Titl
 	Group{Title: "Speaker"}, Group{Title: "Speaker, for each BGP peer"}, Group{Title: "Speaker, for each peer with BFD"}
 
 // Groups returns every metric, for the reference.
-func Groups() []Group { return []Group{both, controller, speaker, bgp, bfd} }
+func Groups() []Group { return []Group{both, controller, speaker, bgp, bfd, controlPlane} }
 
 func (g *Group) add(name string, kind Type, help string, labels ...string) *Metric {
 	m := &Metric{Name: name, Type: kind, Help: help, Labels: labels}
@@ -21,7 +21,8 @@ func (g *Group) add(name string, kind Type, help string, labels ...string) *Metr
 // The metrics of both roles. Here and below, the names that begin with metallb_ are MetalLB's, with its types.
 var (
 	BuildInfo = both.add("fairlead_build_info", Gauge,
-		"Always 1. The role is controller or speaker. A controller has no node.", "role", "version", "node")
+		"Always 1. The role is controller, speaker or control-plane. A controller has no node.",
+		"role", "version", "node")
 	APIReachable = both.add("fairlead_api_reachable", Gauge,
 		"0 while the API server cannot be reached, or refuses the token.")
 	QueueDepth = both.add("fairlead_queue_depth", Gauge,

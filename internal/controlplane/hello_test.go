@@ -1,0 +1,122 @@
+package controlplane
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/fairlead-lb/fairlead/internal/controlplane/report"
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
+
+var apiAddress = netip.MustParseAddr("10.77.0.40")
+
+func helloOf(name string, number byte) hello {
+	return hello{
+		Address: apiAddress, Name: name, Phase: running, Server: report.Ready, MACs: []view.MAC{{2, 5: number}},
+		Own: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 77, 0, number}), 24),
+	}
+}
+
+// hearAtBirch parses a datagram from cedar's MAC.
+func hearAtBirch(datagram []byte) (hello, error) {
+	return parseHello(datagram, view.MAC{2, 5: 12}, apiAddress, helloOf("birch", 11).Own)
+}
+
+func manyClients(count int) (clients []netip.AddrPort) {
+	for port := range count {
+		clients = append(clients, netip.AddrPortFrom(netip.MustParseAddr("10.77.0.100"), uint16(30000+port)))
+	}
+	return clients
+}
+
+// Members of two releases meet in every upgrade.
+const releasedHello = `{"fairlead":"10.77.0.40","name":"cedar","phase":"running","macs":[[2,0,0,0,0,12]],` +
+	`"own":"10.77.0.12/24","server":"Ready","holding":true,"clients":["10.77.0.100:30000"]}`
+
+func TestHelloKeepsItsFormat(t *testing.T) {
+	want := helloOf("cedar", 12)
+	want.Holding, want.Clients = true, manyClients(1)
+	if datagram, _ := want.encode(want.Clients); string(datagram) != releasedHello {
+		t.Errorf("the hello is %s", datagram)
+	}
+	later := strings.Replace(releasedHello, "{", `{"added":1,`, 1)
+	if got, err := hearAtBirch([]byte(later)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestHellosThatAreIgnored(t *testing.T) {
+	for what, change := range map[string][2]string{
+		"another cluster's":           {"10.77.0.40", "10.77.0.41"},
+		"in another host's name":      {"0,12]]", "0,13]]"},
+		"with a broadcast MAC":        {"[[", "[[255,255,255,255,255,255],["},
+		"with no MAC":                 {"[[2,0,0,0,0,12]]", "[]"},
+		"from off the subnet":         {"10.77.0.12/", "10.78.0.12/"},
+		"from the receiver's address": {"10.77.0.12/", "10.77.0.11/"},
+		"from the address itself":     {"10.77.0.12/", "10.77.0.40/"},
+		"with a line in its name":     {"cedar", `cedar\nlevel=ERROR`},
+		"with an unknown health":      {"Ready", "Best"},
+		"with an unknown phase":       {"running", ""},
+		"with a global link-local":    {"{", `{"linkLocal":"fd77::12",`},
+		"cut short":                   {"]}", ""},
+		"too long":                    {"{", "{" + strings.Repeat(" ", longestHello)},
+	} {
+		if h, err := hearAtBirch([]byte(strings.Replace(releasedHello, change[0], change[1], 1))); err == nil {
+			t.Errorf("a hello %s is taken: %+v", what, h)
+		}
+	}
+}
+
+func TestEveryClientIsListedInTurnAndNewOnesFirst(t *testing.T) {
+	var own ownClients
+	var heard clientSet
+	all := manyClients(maxClients)
+	own.setAll(all[1:])
+	own.addFresh(all[0])
+	for i := range maxClients / 40 {
+		datagram, _ := own.fill(helloOf("cedar", 12))
+		h, err := hearAtBirch(datagram)
+		if err != nil || (i == 0 && h.Clients[0] != all[0]) {
+			t.Fatalf("hello %d is %s: %v", i, datagram, err)
+		}
+		heard.add(h.Clients)
+	}
+	if got := heard.take(); len(got) != len(all) {
+		t.Errorf("%d of %d clients were heard of", len(got), len(all))
+	}
+}
+
+func TestFloodOfClientsTakesBoundedMemory(t *testing.T) {
+	var own ownClients
+	var heard clientSet
+	for i := range 10 * maxClients {
+		client := netip.MustParseAddrPort(fmt.Sprintf("10.1.%d.1:%d", i/1000, 1000+i%1000))
+		own.addFresh(client)
+		heard.add([]netip.AddrPort{client})
+	}
+	if kept := len(heard.take()); kept > 2*(maxClients+1) || len(own.fresh) > maxClients {
+		t.Errorf("%d and %d are kept", kept, len(own.fresh))
+	}
+}
+
+func FuzzHello(f *testing.F) {
+	f.Add([]byte(releasedHello))
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		h, err := hearAtBirch(datagram)
+		if err != nil {
+			return
+		}
+		r := newRoster(helloOf("birch", 11))
+		if m := r.admit(h); m != nil {
+			r.hear(m, h)
+			m.link("eth0")
+			r.tick()
+		}
+		if _, err := report.Parse(r.report().Encode()); err != nil {
+			t.Fatalf("%q leads to a report that speakers refuse: %v", datagram, err)
+		}
+	})
+}
