@@ -26,9 +26,14 @@ linters:
       rules:
         gobgp:
           list-mode: lax
-          files: ["$all", "!**/internal/bgp/gobgp/*.go", "!$test"]
+          files: ["$all", "!**/internal/bgp/session/*.go", "!$test"]
           deny:
-            - {pkg: github.com/osrg/gobgp, desc: only internal/bgp/gobgp imports GoBGP}
+            - {pkg: github.com/osrg/gobgp, desc: only internal/bgp/session imports GoBGP}
+        gobgp-codec:
+          list-mode: lax
+          allow: [github.com/osrg/gobgp/v3/pkg/packet/bgp]
+          deny:
+            - {pkg: github.com/osrg/gobgp, desc: only the codec is used because a router can crash the server}
         pure:
           list-mode: lax
           # The exclusion for forbidigo, below, names the same packages.

@@ -509,6 +509,28 @@ spec:
                         session carries.
                       format: int32
                       type: integer
+                    problems:
+                      description: |-
+                        Problems are what is wrong now, each with its own fix: the parts of lastError while the session is down, and
+                        otherwise of message and bfdMessage.
+                      items:
+                        description: Note is something that is wrong, and its fix.
+                        properties:
+                          fix:
+                            description: Fix says what would fix it.
+                            type: string
+                          message:
+                            description: Message says what was seen.
+                            type: string
+                          reason:
+                            description: Reason is a stable, CamelCase name for the
+                              kind of trouble.
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        type: object
+                      type: array
                     since:
                       description: Since is when the session last came up or went
                         down.
@@ -1127,8 +1149,8 @@ spec:
                   is watched.
                 type: string
               connectTime:
-                description: ConnectTime is the gap between attempts to connect, from
-                  1s to 65535s.
+                description: ConnectTime is the longest gap between attempts to connect,
+                  from 1s, the default, to 65535s.
                 type: string
               disableMP:
                 default: false
@@ -1154,7 +1176,8 @@ spec:
               holdTime:
                 description: |-
                   HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
-                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
+                  If it is unset, it is three times keepaliveTime; with neither, 15s, or 90s if the router refuses that. Alone,
+                  0s turns keepalives off.
                 type: string
               interface:
                 description: |-
@@ -1162,8 +1185,9 @@ spec:
                   addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
-                description: KeepaliveTime is the gap between keepalives, such as
-                  "30s". If it is unset, it is a third of holdTime.
+                description: |-
+                  KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime;
+                  with neither, 1s.
                 type: string
               localASN:
                 description: LocalASN is shown to this router in place of myASN.
@@ -1395,8 +1419,8 @@ spec:
                   is watched.
                 type: string
               connectTime:
-                description: ConnectTime is the gap between attempts to connect, from
-                  1s to 65535s.
+                description: ConnectTime is the longest gap between attempts to connect,
+                  from 1s, the default, to 65535s.
                 type: string
               disableMP:
                 default: false
@@ -1422,7 +1446,8 @@ spec:
               holdTime:
                 description: |-
                   HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
-                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
+                  If it is unset, it is three times keepaliveTime; with neither, 15s, or 90s if the router refuses that. Alone,
+                  0s turns keepalives off.
                 type: string
               interface:
                 description: |-
@@ -1430,8 +1455,9 @@ spec:
                   addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
-                description: KeepaliveTime is the gap between keepalives, such as
-                  "30s". If it is unset, it is a third of holdTime.
+                description: |-
+                  KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime;
+                  with neither, 1s.
                 type: string
               localASN:
                 description: LocalASN is shown to this router in place of myASN.

@@ -18,6 +18,11 @@ func bgpScenarios() (all []scenario) {
 				r.speakerRestarts()
 				r.routerRestarts()
 			}},
+			scenario{name: name + "/defaults", run: func(b *bench) {
+				r := newRouted(b, kind, "")
+				r.deadNodes()
+				r.peerEdits()
+			}},
 			scenario{name: name + "/graceful", run: func(b *bench) {
 				newRouted(b, kind, graceful).gracefulRestarts("without BFD")
 			}},
@@ -30,15 +35,17 @@ func bgpScenarios() (all []scenario) {
 			}},
 		)
 	}
-	return all
+	return append(all, scenario{name: "bgp/full-table", alone: true, run: fullTable})
 }
 
 const (
 	graceful     = ", enableGracefulRestart: true"
 	bfdInterval  = 50 * time.Millisecond
 	bfdDetection = 3 * bfdInterval
-	// GoBGP waits between one and two seconds before it dials.
-	dialCycle = 2 * time.Second
+	// dialCycle is the longest gap between two attempts to connect.
+	dialCycle = time.Second
+	// bfdRestart is how long BFD may take to start after a graceful restart.
+	bfdRestart = 3 * time.Second
 
 	routedConfig = `apiVersion: metallb.io/v1beta1
 kind: IPAddressPool
@@ -103,7 +110,7 @@ func (r *routed) speakerRestarts() {
 		stops.add(r.timeRoutes(r.web, func() { r.birch.Speaker.Stop() }, r.cedar)...)
 		starts.add(r.timeRoutes(r.web, func() { r.birch.Speaker.Start() }, r.Nodes...)...)
 	}
-	r.b.times(r.figure("speaker starts, to its routes"), "3000 ms", starts)
+	r.b.times(r.figure("speaker starts, to its routes"), "500 ms", starts)
 	r.b.times(r.figure("SIGTERM without graceful restart, to its routes gone"), "at once", stops)
 }
 
@@ -128,7 +135,7 @@ func (r *routed) endpointChanges() {
 		randomPhase(4 * bfdInterval)
 		took.add(r.timeRoutes(r.local, func() { r.local.SetEndpoints(endpoints...) }, nodes...)...)
 	}
-	r.b.times(r.figure("endpoint change under Local, to the route change"), "100 ms", took)
+	r.b.times(r.figure("endpoint change under Local, to the route change"), "20 ms", took)
 }
 
 func (r *routed) powerOffs() {
@@ -144,6 +151,50 @@ func (r *routed) powerOffs() {
 	r.b.times(r.figure("node powered off, BFD at 50 ms x 3, to its routes gone"), "300 ms", took)
 }
 
+func (r *routed) deadNodes() {
+	var took samples
+	for range r.b.fewer(4) {
+		randomPhase(time.Second)
+		took.add(r.timeRoutes(r.web, r.cedar.PowerOff, r.birch)...)
+		r.cedar.PowerOn()
+		r.router.WaitReaches(r.web, r.Nodes...)
+	}
+	r.b.times(r.figure("node powered off, no BFD and no holdTime, to its routes gone"), "15000 ms", took)
+}
+
+func (r *routed) peerEdits() {
+	runs, gaps := r.b.fewer(4), 0
+	for run := range runs {
+		// Only IPv4 counts, since FRR deletes an IPv6 route to change its next hops.
+		log, hold := r.router.LogRoutes(r.web.Addresses()[0]), 30+run
+		r.Apply(fmt.Sprintf(routedConfig, fmt.Sprintf(", holdTime: %ds", hold)))
+		for _, node := range r.Nodes {
+			r.router.WaitNeighbor(node.IPv4, lab.Neighbor{RouterID: node.IPv4, HoldSeconds: hold})
+		}
+		r.router.WaitReaches(r.web, r.Nodes...)
+		gaps += withdrawals(log.Changes(), 1)
+		log.Stop()
+	}
+	r.b.note(r.figure("BGPPeer's holdTime edited"), "none", runs, "%d addresses were ever without a route", gaps)
+}
+
+// fullTable measures what a router's routes cost a speaker.
+func fullTable(b *bench) {
+	const routes = 300_000
+	l := lab.New(b, lab.Nodes(1), lab.NoKubeProxy())
+	router, node := l.Gateway.AddScriptedRouter(), l.Nodes[0]
+	l.Apply(fmt.Sprintf(routedConfig, ""))
+	conn := router.Establish(router.Accept())
+	node.WaitEstablished("router")
+	before := usageOf(b, node.Speaker.Process)
+	// The speaker comes to the NOTIFICATION only after the last route.
+	router.Send(conn, lab.FullTable(routes), lab.BGPMessage(lab.BGPNotification, 6, 2))
+	node.WaitPeerError("router", "administrative shutdown")
+	after := usageOf(b, node.Speaker.Process)
+	b.note(fmt.Sprintf("BGP: the router sends %d routes, one to an UPDATE", routes), "no growth", 1,
+		"%.0f MiB, then %.0f MiB; %v of CPU", before.mebibytes, after.mebibytes, after.cpu-before.cpu)
+}
+
 func (r *routed) gracefulRestarts(setting string) {
 	var starts samples
 	runs, opened, broken, withdrawn := r.b.fewer(4), 0, 0, 0
@@ -155,14 +206,14 @@ func (r *routed) gracefulRestarts(setting string) {
 		// Only the new speaker can send this route, so it marks the restart's end.
 		r.local.SetEndpoints(lab.Ready(r.birch), lab.Ready(r.cedar))
 		starts.add(r.timeRoutes(r.local, func() { r.birch.Speaker.Start() }, r.Nodes...)...)
-		// BFD's start follows BGP's by a second, and must do no harm either.
-		time.Sleep(dialCycle)
+		// BFD's start follows BGP's, and must do no harm either.
+		time.Sleep(bfdRestart)
 		opened, broken = opened+connections.Count(), broken+len(connections.Broken())
 		withdrawn += withdrawals(log.Changes(), len(r.Nodes))
 		connections.Close()
 		log.Stop()
 	}
-	r.b.times(r.figure("graceful restart "+setting+", speaker's start to a new route"), "3000 ms", starts)
+	r.b.times(r.figure("graceful restart "+setting+", speaker's start to a new route"), "500 ms", starts)
 	r.b.note(r.figure("graceful restart "+setting), "none", runs, "%d routes withdrawn, %d of %d connections broken",
 		withdrawn, broken, opened)
 }

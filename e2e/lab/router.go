@@ -12,10 +12,13 @@ import (
 // RouterKind names a routing suite.
 type RouterKind string
 
-// The suites that a Router can run.
+// The suites that a Router can run. The last two only show that sessions work with them: they have no BFD, route no
+// packet and cannot be changed once they run.
 const (
-	BIRD RouterKind = "BIRD"
-	FRR  RouterKind = "FRR"
+	BIRD     RouterKind = "BIRD"
+	FRR      RouterKind = "FRR"
+	GoBGP    RouterKind = "GoBGP"
+	OpenBGPD RouterKind = "OpenBGPD"
 )
 
 // Router is a routing suite on a host. All that it reports is read from the suite's own tables.
@@ -28,10 +31,15 @@ type Router struct {
 
 type suite interface {
 	start(config string)
+	kill()
+	ask(command string) (string, error)
+	routes(prefix netip.Prefix) ([]Route, error)
+}
+
+// fullSuite is BIRD or FRR.
+type fullSuite interface {
 	// change puts another configuration in force, and disturbs only the sessions whose settings differ.
 	change(config string)
-	kill()
-	routes(prefix netip.Prefix) ([]Route, error)
 	neighbor(addr netip.Addr) (Neighbor, error)
 	bfd() ([]BFDSession, error)
 }
@@ -74,10 +82,15 @@ func (h *Host) AddRouter(kind RouterKind) *Router {
 		h.Sysctl("net."+family+".fib_multipath_hash_policy", "3")
 	}
 	r := &Router{Host: h, Kind: kind}
-	if kind == BIRD {
+	switch kind {
+	case BIRD:
 		r.suite = newBIRD(h, folder)
-	} else {
+	case FRR:
 		r.suite = newFRR(h, folder)
+	case GoBGP:
+		r.suite = newGoBGP(h, folder)
+	case OpenBGPD:
+		r.suite = newOpenBGPD(h, folder)
 	}
 	return r
 }
@@ -111,7 +124,15 @@ func (r *Router) Start(config string) {
 // Change gives a running suite a configuration that adds to the last, or alters its values.
 func (r *Router) Change(config string) {
 	r.lab.t.Helper()
-	r.suite.change(config)
+	r.suite.(fullSuite).change(config)
+}
+
+// Ask gives the suite's own command line a command, and returns its answer.
+func (r *Router) Ask(command string) string {
+	r.lab.t.Helper()
+	answer, err := r.suite.ask(command)
+	r.lab.must(err)
+	return answer
 }
 
 // Crash kills the suite, and empties the kernel's table of its routes as a reboot would.
@@ -184,7 +205,7 @@ func (r *Router) WaitRoute(prefix netip.Prefix, want Route) {
 func (r *Router) WaitNeighbor(addr netip.Addr, want Neighbor) {
 	r.lab.t.Helper()
 	r.lab.Wait(fmt.Sprintf("%s to show neighbor %s as %+v", r.Kind, addr, want), func() error {
-		got, err := r.suite.neighbor(addr)
+		got, err := r.suite.(fullSuite).neighbor(addr)
 		if err == nil && got != want {
 			return fmt.Errorf("it shows %+v", got)
 		}
@@ -197,7 +218,7 @@ func (r *Router) WaitBFD(neighbor netip.Addr, detectMillis int) {
 	r.lab.t.Helper()
 	want := BFDSession{Neighbor: neighbor, Up: true, DetectMillis: detectMillis}
 	r.lab.Wait(fmt.Sprintf("%s to have the BFD session %+v", r.Kind, want), func() error {
-		sessions, err := r.suite.bfd()
+		sessions, err := r.suite.(fullSuite).bfd()
 		if err == nil && !slices.Contains(sessions, want) {
 			return fmt.Errorf("it has %+v", sessions)
 		}
@@ -230,6 +251,13 @@ func NextHops(addr netip.Addr, nodes ...*Node) []netip.Addr {
 		}
 	}
 	return hops
+}
+
+func familyName(prefix netip.Prefix) string {
+	if prefix.Addr().Is4() {
+		return "ipv4"
+	}
+	return "ipv6"
 }
 
 func sortedWords(words []string) string {

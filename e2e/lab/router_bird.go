@@ -138,8 +138,7 @@ var birdCount = regexp.MustCompile(`(\d+) of \d+ routes .* in table master4`)
 // Paths counts the IPv4 paths in the table of a router that runs BIRD.
 func (r *Router) Paths() int {
 	r.lab.t.Helper()
-	text, err := r.suite.(*bird).ask("show route count")
-	r.lab.must(err)
+	text := r.Ask("show route count")
 	match := birdCount.FindStringSubmatch(text)
 	if match == nil {
 		r.lab.t.Fatalf("BIRD gave no count of routes: %s", text)

@@ -51,6 +51,8 @@ func (f *frr) vtysh(args ...string) (string, error) {
 	return f.host.Try("vtysh", append([]string{"--vty_socket", f.folder, "--config_dir", f.folder}, args...)...)
 }
 
+func (f *frr) ask(command string) (string, error) { return f.vtysh("--command", command) }
+
 // start waits for each daemon in turn: one that finds no zebra does not look again for ten seconds.
 func (f *frr) start(config string) {
 	l := f.host.lab
@@ -106,11 +108,8 @@ type frrPath struct {
 var frrCommunities = strings.NewReplacer("no-export", "65535:65281", "no-advertise", "65535:65282")
 
 func (f *frr) routes(prefix netip.Prefix) ([]Route, error) {
-	family := "ipv4"
-	if prefix.Addr().Is6() {
-		family = "ipv6"
-	}
-	answer, err := askFRR[struct{ Paths []frrPath }](f, "bgpd", fmt.Sprintf("show bgp %s unicast %s", family, prefix))
+	answer, err := askFRR[struct{ Paths []frrPath }](f, "bgpd",
+		fmt.Sprintf("show bgp %s unicast %s", familyName(prefix), prefix))
 	var routes []Route
 	for _, path := range answer.Paths {
 		// A route of the router's own has no next hop.

@@ -94,16 +94,3 @@ func TestTrafficCheckFindsViolations(t *testing.T) {
 		wantViolation(t, name, check.journal.violation(), c.want)
 	}
 }
-
-func TestOnlyTheKnownRaceIsPassedOver(t *testing.T) {
-	report := func(reader string) string {
-		return "WARNING: DATA RACE\nRead at 0x1 by goroutine 1:\n  " + reader + "()\n==================\n"
-	}
-	known := report("github.com/osrg/gobgp/v3/pkg/server.(*BgpServer).toConfig")
-	if got := firstRace(known); got != "" {
-		t.Errorf("got %q", got)
-	}
-	if got := firstRace(known + report("speaker.step")); !strings.Contains(got, "speaker.step") {
-		t.Errorf("got %q", got)
-	}
-}

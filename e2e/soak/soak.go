@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -215,7 +216,8 @@ func (s *soak) settle() {
 	s.trafficCheck.limitToAnchors(false)
 	s.wait("the roles' goroutines, sockets and memory to be back at their level", s.levelled)
 	for _, r := range s.roles() {
-		if report := firstRace(r.Log()); report != "" {
+		if _, rest, raced := strings.Cut(r.Log(), "WARNING: DATA RACE"); raced {
+			report, _, _ := strings.Cut(rest, "\n==================")
 			s.t.Fatalf("%s has a data race:%s", r.name, report)
 		}
 	}

@@ -73,11 +73,11 @@ type Checker interface {
 	KubeProxy() <-chan bool
 }
 
-// Router is a bgp.Router.
+// Router is a bgp.Advertiser.
 type Router interface {
 	Changed() <-chan struct{}
 	Start()
-	SetPeers(peers []config.Peer, cordoned bool)
+	SetPeers(peers []config.Peer, cordoned bool, turn int)
 	SetRoutes(netip.Addr, []placement.Route)
 	Peers() []v1alpha1.Peer
 	Measure() func(*metrics.Page)

@@ -75,9 +75,10 @@ func (a *Announcer) SetNodes(nodes []*view.Node) {
 // Started reports whether the election has started.
 func (a *Announcer) Started() bool { return a.machine != nil }
 
-// SetPeers says with which routers to hold BGP sessions, and whether this node is cordoned.
-func (a *Announcer) SetPeers(peers []config.Peer, cordoned bool) {
-	a.devices.Router.SetPeers(peers, cordoned)
+// SetPeers says with which routers to hold BGP sessions, whether this node is cordoned, and its place among
+// all nodes, which is its turn to restart a session.
+func (a *Announcer) SetPeers(peers []config.Peer, cordoned bool, turn int) {
+	a.devices.Router.SetPeers(peers, cordoned, turn)
 	a.replanAll()
 }
 

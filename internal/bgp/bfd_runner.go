@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp/bfd"
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -46,7 +46,7 @@ type bfdRunner struct {
 }
 
 // reconcile runs BFD along a path while it is due. Until it is first due the session is dormant: it sends nothing, and
-// only takes over a session that the previous process parked for a graceful restart.
+// only takes over a session that was parked for a graceful restart.
 func (b *bfdRunner) reconcile(path bfd.Path, profile *config.BFDProfile, due bool) {
 	b.everDue = b.everDue || due
 	if b.everDue && !due {
@@ -69,13 +69,13 @@ func (b *bfdRunner) reconcile(path bfd.Path, profile *config.BFDProfile, due boo
 }
 
 func (b *bfdRunner) start(profile bfd.Profile) {
-	session, err := b.open(b.path, profile)
+	opened, err := b.open(b.path, profile)
 	if err != nil && b.openErr == nil {
 		b.log.Warn("BFD cannot start, so BGP runs without it", "why", err)
 	}
 	b.openErr, b.openedAt = err, time.Now()
 	if err == nil {
-		b.session, b.applied, b.status = session, profile, session.Status()
+		b.session, b.applied, b.status = opened, profile, opened.Status()
 	}
 }
 
@@ -95,10 +95,14 @@ func (b *bfdRunner) counts() bfd.Counts {
 }
 
 // park leaves the session up at the router for as long as a graceful restart may take, so that BFD does not end it.
+// The next session is dormant again, and takes it over.
 func (b *bfdRunner) park() {
 	if b.session != nil {
-		b.session.Park(gobgp.RestartTime)
+		b.session.Park(session.RestartTime)
+		b.closedCounts, b.session = b.counts(), nil
 	}
+	b.close()
+	b.everDue = false
 }
 
 // running reports whether BFD is sending.
@@ -119,17 +123,30 @@ func (b *bfdRunner) failed() bool {
 	return b.status.Failures > before.Failures
 }
 
+// whyDown is empty if BFD is up, or not wanted.
+func (b *bfdRunner) whyDown() string {
+	switch {
+	case b.profile == nil:
+		return ""
+	case b.openErr != nil:
+		return b.openErr.Error()
+	case !b.running():
+		return "BFD starts once the BGP session is established"
+	}
+	return b.status.Why
+}
+
 // describe returns the BFD state and message for the peer's report.
 func (b *bfdRunner) describe() (state, message string) {
-	switch {
+	switch message = b.whyDown(); {
 	case b.profile == nil:
 		return "", ""
 	case b.openErr != nil:
-		state, message = "Unavailable", b.openErr.Error()
+		state = "Unavailable"
 	case !b.running():
-		state, message = bfd.Down.String(), "BFD starts once the BGP session is established"
+		state = bfd.Down.String()
 	default:
-		state, message = b.status.State.String(), b.status.Why
+		state = b.status.State.String()
 	}
 	if b.profile.EchoMode {
 		message = joinSentences(message, "echoMode is not in use: control packets alone detect a failure")

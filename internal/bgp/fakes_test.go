@@ -13,30 +13,32 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/bgp/bfd"
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
-// fixture runs one session against a fake engine, network and BFD, on synctest's clock. Each of its methods returns
-// with the session blocked, so a test may then read and write the fakes.
+// fixture runs one peer's loop against a fake session, network and BFD, on synctest's clock. Each of its methods
+// returns with the loop blocked, so a test may then read and write the fakes.
 type fixture struct {
 	t      *testing.T
 	peer   *peer
 	cancel context.CancelFunc
 
-	// mu guards the fakes against a session that a timer wakes. The test holds it, except while it waits.
-	mu     sync.Mutex
-	engine fakeEngine
-	paths  fakePaths
-	bfd    *fakeBFD
+	// mu guards the fakes against a loop that a timer wakes. The test holds it, except while it waits.
+	mu sync.Mutex
+	// session is the last that was started.
+	session *fakeSession
+	paths   fakePaths
+	bfd     *fakeBFD
 	// bfdOpenErr, unless nil, is what opening BFD returns.
 	bfdOpenErr error
-	// calls are those that the session has made to the engine and to BFD since the last expectCalls.
+	// calls are those that the loop has made to sessions and to BFD since the last expectCalls.
 	calls []string
 }
 
 var (
-	bothFamilies = gobgp.Families{IPv4: true, IPv6: true}
+	bothFamilies = session.Families{IPv4: true, IPv6: true}
 	onLink       = path{local: ip("10.77.0.11"), router: ip("10.77.0.1"), ipv4: ip("10.77.0.11"), ipv6: ip("fd77::11")}
 	plainAd      = &config.BGPAdvertisement{}
 )
@@ -49,8 +51,8 @@ func externalPeer() config.Peer {
 func withSession(t *testing.T, settings config.Peer, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, peer: newPeer(peerConfig{settings: settings}, newSignal())}
-		f.engine, f.paths = fakeEngine{f: f, changed: newSignal()}, fakePaths{f: f, path: onLink}
+		f := &fixture{t: t, peer: newPeer(peerConfig{settings: settings}, wake.New())}
+		f.paths = fakePaths{f: f, path: onLink}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		test(f)
@@ -64,7 +66,7 @@ func withEstablished(t *testing.T, settings config.Peer, test func(*fixture)) {
 		f.addRoute("10.77.8.1/32", plainAd)
 		f.start()
 		f.establish()
-		f.wait(bfdDelayEstablished)
+		f.wait(steadyTime)
 		f.calls = nil
 		test(f)
 	})
@@ -73,7 +75,7 @@ func withEstablished(t *testing.T, settings config.Peer, test func(*fixture)) {
 func (f *fixture) start() {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	f.cancel = cancel
-	go newSession("birch", f.peer, slog.New(slog.DiscardHandler), &f.engine, &f.paths, f.openBFD).run(ctx)
+	go newPeerLoop("birch", f.peer, slog.New(slog.DiscardHandler), f.startSession, &f.paths, f.openBFD).run(ctx)
 	f.wait(0)
 }
 
@@ -106,24 +108,33 @@ func (f *fixture) removeRoute(prefix string, ad *config.BGPAdvertisement) {
 	f.wait(0)
 }
 
-func (f *fixture) engineReports(status gobgp.Status) {
-	f.engine.status = status
-	f.engine.changed.raise()
+func (f *fixture) sessionReports(status session.Status) {
+	f.session.status = status
+	f.peer.wake.Send()
 	f.wait(0)
 }
 
 func (f *fixture) establish() {
-	capabilities := &gobgp.Capabilities{Families: bothFamilies, GracefulRestart: true}
-	f.engineReports(gobgp.Status{State: gobgp.Established, Capabilities: capabilities})
+	router := session.Capabilities{Families: bothFamilies, GracefulRestart: true}
+	f.sessionReports(session.Status{State: session.Established, Router: router})
 }
 
-func (f *fixture) engineFails(failure gobgp.Failure) {
-	f.engineReports(gobgp.Status{State: gobgp.Idle, Failure: &failure})
+func (f *fixture) sessionFails(failure session.Failure) {
+	f.sessionReports(session.Status{State: session.Idle, Failure: &failure})
+}
+
+// gapAfter fails the present attempt, and returns how long it is until the next.
+func (f *fixture) gapAfter(failure session.Failure) time.Duration {
+	failed := f.session
+	for f.sessionFails(failure); f.session == failed; {
+		f.wait(10 * time.Millisecond)
+	}
+	return f.session.startedAt.Sub(failed.startedAt)
 }
 
 func (f *fixture) bfdReports(status bfd.Status) {
 	f.bfd.status = status
-	f.peer.wake.raise()
+	f.peer.wake.Send()
 	f.wait(0)
 }
 
@@ -136,13 +147,13 @@ func (f *fixture) record(format string, args ...any) {
 func (f *fixture) expectCalls(want ...string) {
 	f.t.Helper()
 	if got, want := strings.Join(f.calls, "; "), strings.Join(want, "; "); got != want {
-		f.t.Fatalf("the session's calls are [%s], want [%s]", got, want)
+		f.t.Fatalf("the loop's calls are [%s], want [%s]", got, want)
 	}
 	f.calls = nil
 }
 
 // expectReport waits out the delay of reports, and checks the state and a part of the last error.
-func (f *fixture) expectReport(state gobgp.State, lastError string) v1alpha1.Peer {
+func (f *fixture) expectReport(state session.State, lastError string) v1alpha1.Peer {
 	f.t.Helper()
 	f.wait(reportDelay)
 	report := f.peer.lastReport()
@@ -153,55 +164,52 @@ func (f *fixture) expectReport(state gobgp.State, lastError string) v1alpha1.Pee
 	return report
 }
 
-type fakeEngine struct {
-	f        *fixture
-	changed  signal
-	identity gobgp.Identity
-	dialled  bool
-	status   gobgp.Status
-	// announceErr, unless nil, is what Announce returns.
-	announceErr error
+type fakeSession struct {
+	f         *fixture
+	config    session.Config
+	startedAt time.Time
+	status    session.Status
+	routes    map[netip.Prefix]session.Attributes
 }
 
-func (e *fakeEngine) Identity() gobgp.Identity { return e.identity }
-func (e *fakeEngine) Dialled() bool            { return e.dialled }
-func (e *fakeEngine) Changed() <-chan struct{} { return e.changed }
-func (e *fakeEngine) Counts() gobgp.Counts     { return gobgp.Counts{} }
-
-func (e *fakeEngine) Reset(identity gobgp.Identity) error {
-	e.identity = identity
-	e.f.record("reset as %s", identity.RouterID)
-	return nil
-}
-
-func (e *fakeEngine) Announce(prefix netip.Prefix, attributes gobgp.Attributes) error {
-	e.f.record("announce %s via %s", prefix, attributes.NextHop)
-	return e.announceErr
-}
-
-func (e *fakeEngine) Withdraw(prefix netip.Prefix, _ gobgp.Attributes) error {
-	e.f.record("withdraw %s", prefix)
-	return nil
-}
-
-func (e *fakeEngine) Dial(gobgp.Peer) error {
-	e.dialled = true
-	e.f.record("dial")
-	return nil
-}
-
-func (e *fakeEngine) Disconnect() error {
-	if e.dialled {
-		e.f.record("disconnect")
+func (f *fixture) startSession(c session.Config) bgpSession {
+	f.record("dial")
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.session = &fakeSession{
+		f: f, config: c, startedAt: time.Now(), status: session.Status{State: session.Active},
+		routes: map[netip.Prefix]session.Attributes{},
 	}
-	e.dialled = false
-	return nil
+	return f.session
 }
 
-func (e *fakeEngine) Status() (gobgp.Status, error) {
-	status := e.status
-	e.status.Failure = nil
-	return status, nil
+func (s *fakeSession) Status() session.Status {
+	s.f.mu.Lock()
+	defer s.f.mu.Unlock()
+	s.status.Routes = len(s.routes)
+	return s.status
+}
+
+func (s *fakeSession) Update(routes []session.Route) {
+	for _, route := range routes {
+		switch {
+		case s.routes[route.Prefix].Equal(route.Attributes):
+		case route.NextHop.IsValid():
+			s.routes[route.Prefix] = route.Attributes
+			s.f.record("announce %s via %s", route.Prefix, route.NextHop)
+		default:
+			delete(s.routes, route.Prefix)
+			s.f.record("withdraw %s", route.Prefix)
+		}
+	}
+}
+
+func (s *fakeSession) Close(session.Cease) { s.f.record("cease") }
+
+func (s *fakeSession) Drop() {
+	if s.status.Failure == nil {
+		s.f.record("drop")
+	}
 }
 
 type fakePaths struct {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp/bfd"
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 )
@@ -25,21 +25,24 @@ type params struct {
 	vrf              string
 	port             uint16
 	source, routerID netip.Addr
-	families         gobgp.Families
+	families         session.Families
 	password         config.Password
 
-	hold, keepalive, connect  time.Duration
+	timers
 	multiHop, gracefulRestart bool
 }
+
+// timers are those of config.Peer.
+type timers struct{ hold, fallbackHold, keepalive time.Duration }
 
 func paramsOf(peer config.Peer) params {
 	p := params{
 		asn: peer.ASN(), peerASN: peer.PeerASN,
 		router: peer.Address, unnumberedLink: peer.Interface, vrf: peer.VRF, port: peer.Port,
 		source: peer.SourceAddress, routerID: peer.RouterID, password: peer.Password,
-		hold: peer.HoldTime, keepalive: peer.KeepaliveTime, connect: peer.ConnectTime,
+		timers:   timers{hold: peer.HoldTime, fallbackHold: peer.FallbackHoldTime, keepalive: peer.KeepaliveTime},
 		multiHop: peer.MultiHop, gracefulRestart: peer.GracefulRestart,
-		families: gobgp.Families{
+		families: session.Families{
 			IPv4: placement.Carries(&peer, netip.IPv4Unspecified()),
 			IPv6: placement.Carries(&peer, netip.IPv6Unspecified()),
 		},
@@ -50,6 +53,11 @@ func paramsOf(peer config.Peer) params {
 	return p
 }
 
+func (p params) differOnlyInTimers(q params) bool {
+	p.timers = q.timers
+	return p == q
+}
+
 // internal reports whether the session is iBGP.
 func (p params) internal() bool { return p.peerASN == p.asn }
 
@@ -58,21 +66,24 @@ func (p params) needsMultiHop(to path) bool {
 	return to.gateway.IsValid() && !p.internal() && !p.multiHop
 }
 
-// identity chooses the router ID as MetalLB's native mode does, so that a router sees no change after a migration.
-func (p params) identity(to path, node string) gobgp.Identity {
+// id chooses the router ID as MetalLB's native mode does, so that a router sees no change after a migration.
+func (p params) id(to path, node string) netip.Addr {
 	if id := cmp.Or(p.routerID, to.ipv4); id.Is4() {
-		return gobgp.Identity{ASN: p.asn, RouterID: id}
+		return id
 	}
 	var id [4]byte
 	binary.LittleEndian.PutUint32(id[:], crc32.ChecksumIEEE([]byte(node)))
-	return gobgp.Identity{ASN: p.asn, RouterID: netip.AddrFrom4(id)}
+	return netip.AddrFrom4(id)
 }
 
-func (p params) peer(to path) gobgp.Peer {
-	return gobgp.Peer{
-		Local: to.local, Router: to.router, Port: p.port, Device: to.device,
-		ASN: p.peerASN, MultiHop: p.multiHop, Password: p.password, Families: p.families,
-		HoldTime: p.hold, KeepaliveTime: p.keepalive, ConnectTime: p.connect, GracefulRestart: p.gracefulRestart,
+func (p params) session(to path, node string) session.Config {
+	return session.Config{
+		Local: to.local, Router: to.router, Port: p.port, Device: to.device, MultiHop: p.multiHop, Password: p.password,
+		ASN: p.asn, RouterID: p.id(to, node), PeerASN: p.peerASN,
+		Families: p.families, GracefulRestart: p.gracefulRestart,
+		// A hold time that nobody chose is short so that the router soon drops a dead node. The router's keepalives
+		// may not keep up with it, and holding the router to it would then take all nodes' routes at once.
+		HoldTime: p.hold, KeepaliveTime: p.keepalive, LeastSilence: p.fallbackHold,
 	}
 }
 
@@ -95,20 +106,18 @@ func (n nextHops) of(prefix netip.Prefix) netip.Addr {
 	return n.ipv6
 }
 
-// nextHops chooses a next hop for each family. Left to itself GoBGP uses the session's address for both, and routers
-// discard half of the routes. Until the router's capabilities are known, it is taken to accept an IPv6 next hop for
-// IPv4 routes.
-func (p params) nextHops(to path, capabilities *gobgp.Capabilities) nextHops {
+// nextHops chooses a next hop for each family that both ends want.
+func (p params) nextHops(to path, router session.Capabilities) nextHops {
 	hops := nextHops{ipv4: to.ipv4, ipv6: to.ipv6}
-	extended := to.local.Is6() && (capabilities == nil || capabilities.ExtendedNextHop)
+	extended, families := to.local.Is6() && router.ExtendedNextHop, p.families.And(router.Families)
 	// An IPv4 address on an unnumbered link is borrowed from another interface, and the router has no route to it.
 	if extended && (p.unnumberedLink != "" || !hops.ipv4.IsValid()) {
 		hops.ipv4 = to.local
 	}
-	if !p.families.IPv4 {
+	if !families.IPv4 {
 		hops.ipv4 = netip.Addr{}
 	}
-	if !p.families.IPv6 {
+	if !families.IPv6 {
 		hops.ipv6 = netip.Addr{}
 	}
 	return hops

@@ -11,7 +11,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -34,13 +34,13 @@ func addressesOn(index int, list string) []nodeAddress {
 
 func TestNextHops(t *testing.T) {
 	const lo, eth = 1, 2
-	both := gobgp.Families{IPv4: true, IPv6: true}
-	plain := gobgp.Capabilities{Families: both}
-	extended := gobgp.Capabilities{Families: both, ExtendedNextHop: true}
+	both := session.Families{IPv4: true, IPv6: true}
+	plain := session.Capabilities{Families: both}
+	extended := session.Capabilities{Families: both, ExtendedNextHop: true}
 	tests := map[string]struct {
 		local, onLo, onEth string
 		routed, unnumbered bool
-		offer              gobgp.Capabilities
+		offer              session.Capabilities
 		want, says         string
 	}{
 		"the steadiest IPv6 address": {
@@ -87,9 +87,9 @@ func TestNextHops(t *testing.T) {
 			to.gateway = ip("10.77.0.1")
 		}
 		to.pickAddresses(append(addressesOn(lo, test.onLo), addressesOn(eth, test.onEth)...))
-		hops := p.nextHops(to, &test.offer)
-		carried, says := p.negotiated(hops, test.offer)
-		got := fmt.Sprint(hops.ipv4, hops.ipv6)
+		hops := p.nextHops(to, test.offer)
+		carried, unmet := p.negotiated(hops, test.offer)
+		got, says := fmt.Sprint(hops.ipv4, hops.ipv6), fmt.Sprint(unmet)
 		if got != test.want || !strings.Contains(says, test.says) || (carried == both) != (test.says == "") {
 			t.Errorf("%s: got %q, carrying %+v and saying %q; want %q, saying %q",
 				name, got, carried, says, test.want, test.says)
@@ -98,21 +98,21 @@ func TestNextHops(t *testing.T) {
 }
 
 func TestSettingsThatAreNotMetAreReported(t *testing.T) {
-	_, says := params{gracefulRestart: true}.negotiated(nextHops{}, gobgp.Capabilities{})
-	if !strings.Contains(says, "does not offer graceful restart") {
-		t.Errorf("it says %q", says)
+	_, unmet := params{gracefulRestart: true, families: bothFamilies}.negotiated(nextHops{}, session.Capabilities{})
+	if len(unmet) != 3 || !strings.Contains(unmet[1].Detail, "no IPv6") || unmet[2].Fix != "turn that on there" {
+		t.Errorf("it says %+v", unmet)
 	}
 }
 
 func TestRouterID(t *testing.T) {
-	for want, got := range map[string]gobgp.Identity{
-		"10.9.9.9":   params{routerID: ip("10.9.9.9")}.identity(path{ipv4: ip("10.77.0.11")}, "birch"),
-		"10.77.0.11": params{}.identity(path{ipv4: ip("10.77.0.11")}, "birch"),
+	for want, got := range map[string]netip.Addr{
+		"10.9.9.9":   params{routerID: ip("10.9.9.9")}.id(path{ipv4: ip("10.77.0.11")}, "birch"),
+		"10.77.0.11": params{}.id(path{ipv4: ip("10.77.0.11")}, "birch"),
 		// CRC-32's published check value is cbf43926.
-		"38.57.244.203": params{}.identity(path{}, "123456789"),
+		"38.57.244.203": params{}.id(path{}, "123456789"),
 	} {
-		if got.RouterID != ip(want) {
-			t.Errorf("got %s, want %s", got.RouterID, want)
+		if got != ip(want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -4,17 +4,19 @@ import (
 	"sync"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
-// peer is the state that the speaker's goroutine shares with one BGPPeer's session. The speaker writes the
-// configuration and the table; the session writes the report and the statistics.
+// peer is the state that the speaker's goroutine shares with one BGPPeer's loop. The speaker writes the
+// configuration and the table; the loop writes the report and the statistics.
 type peer struct {
 	name  string
 	table *table
-	// wake wakes the session, and reported wakes the speaker.
-	wake, reported signal
+	// wake wakes the loop, and reported wakes the speaker.
+	wake, reported wake.Signal
+	messages       session.Counters
 
 	mu     sync.Mutex
 	config peerConfig
@@ -29,15 +31,17 @@ type peerConfig struct {
 	duplicateOf string
 	// cordoned is true while the node is, which changes only how the session stops.
 	cordoned bool
+	// turn is how many nodes restart their sessions before this one when the BGPPeer is edited.
+	turn int
 	// removed is true once the BGPPeer is deleted or no longer selects the node.
 	removed bool
 }
 
-func newPeer(c peerConfig, reported signal) *peer {
-	name, wake := c.settings.Name, newSignal()
+func newPeer(c peerConfig, reported wake.Signal) *peer {
+	name, changed := c.settings.Name, wake.New()
 	return &peer{
-		name: name, table: newTable(wake), wake: wake, reported: reported,
-		config: c, report: v1alpha1.Peer{Name: name, State: string(gobgp.Idle)},
+		name: name, table: newTable(changed), wake: changed, reported: reported,
+		config: c, report: v1alpha1.Peer{Name: name, State: string(session.Idle)},
 	}
 }
 
@@ -45,7 +49,7 @@ func (p *peer) setConfig(c peerConfig) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.config = c
-	p.wake.raise()
+	p.wake.Send()
 }
 
 func (p *peer) currentConfig() peerConfig {
@@ -58,7 +62,7 @@ func (p *peer) setReport(report v1alpha1.Peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.report = report
-	p.reported.raise()
+	p.reported.Send()
 }
 
 func (p *peer) lastReport() v1alpha1.Peer {
@@ -77,16 +81,4 @@ func (p *peer) lastStats() stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.stats
-}
-
-// signal wakes one goroutine once, however often it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -5,15 +5,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // table holds the routes that one peer should have, and remembers which have changed. Many addresses may need one
 // aggregate, so prefixes are reference-counted: the cost of a change does not depend on how many others there are.
 type table struct {
-	// wake is raised whenever a prefix becomes dirty.
-	wake signal
+	// wake is sent whenever a prefix becomes dirty.
+	wake wake.Signal
 
 	mu       sync.Mutex
 	prefixes map[netip.Prefix][]refCount
@@ -26,8 +27,8 @@ type refCount struct {
 	addresses int
 }
 
-func newTable(wake signal) *table {
-	return &table{wake: wake, prefixes: map[netip.Prefix][]refCount{}}
+func newTable(changed wake.Signal) *table {
+	return &table{wake: changed, prefixes: map[netip.Prefix][]refCount{}}
 }
 
 func (t *table) add(prefix netip.Prefix, ad *config.BGPAdvertisement) {
@@ -69,7 +70,7 @@ func (t *table) markDirty(prefix netip.Prefix) {
 		t.dirty = map[netip.Prefix]struct{}{}
 	}
 	t.dirty[prefix] = struct{}{}
-	t.wake.raise()
+	t.wake.Send()
 }
 
 func (t *table) markAllDirty() {
@@ -96,7 +97,7 @@ func (t *table) takeDirty() map[netip.Prefix]struct{} {
 }
 
 // route merges the attributes of a prefix's advertisements: all their communities, and the highest localPref.
-func (t *table) route(prefix netip.Prefix) (merged gobgp.Attributes, found bool) {
+func (t *table) route(prefix netip.Prefix) (merged session.Attributes, found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	counts := t.prefixes[prefix]

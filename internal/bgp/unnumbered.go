@@ -11,20 +11,24 @@ import (
 
 	"github.com/mdlayher/ndp"
 	"golang.org/x/net/ipv6"
+
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 const (
 	// advertiseInterval is the least time between two multicast router advertisements (RFC 4861, section 10).
 	advertiseInterval = 3 * time.Second
+	// advertiseLimit bounds the wait for room in the send buffer, which a stalled card never makes.
+	advertiseLimit = 100 * time.Millisecond
 	// routerTimeout is how long a router may be silent before another takes its place: three solicitations.
 	routerTimeout = 3*advertiseInterval + time.Second
 )
 
 // routerDiscovery learns an unnumbered peer's link-local address from its router advertisements. It also sends its
-// own, from which FRR and most switches learn the node's. GoBGP does neither.
+// own, from which FRR and most switches learn the node's.
 type routerDiscovery struct {
-	// wake is raised when a new router is heard.
-	wake signal
+	// wake is sent when a new router is heard.
+	wake wake.Signal
 
 	// listener is nil until find has opened a link.
 	listener     *raListener
@@ -104,6 +108,9 @@ func (d *routerDiscovery) advertise(link *net.Interface, solicit bool) error {
 		return nil
 	}
 	d.advertisedAt = time.Now()
+	if err := d.listener.conn.SetWriteDeadline(time.Now().Add(advertiseLimit)); err != nil {
+		return err
+	}
 	var options []ndp.Option
 	if len(link.HardwareAddr) == 6 {
 		options = []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: link.HardwareAddr}}
@@ -133,7 +140,7 @@ func (l *raListener) isBoundTo(a nodeAddress) bool {
 
 // read runs until the connection is closed. It parses no advertisement, since only the sender matters, and so no
 // unusual option can hide a router.
-func (l *raListener) read(wake signal) {
+func (l *raListener) read(heard wake.Signal) {
 	buffer := make([]byte, 64)
 	for {
 		_, control, from, err := l.conn.ReadRaw(buffer)
@@ -143,7 +150,7 @@ func (l *raListener) read(wake signal) {
 		from = from.WithZone("")
 		fromNeighbour := err == nil && control != nil && control.HopLimit == ndp.HopLimit && from.IsLinkLocalUnicast()
 		if fromNeighbour && from != l.local && l.noteSender(from, time.Now()) {
-			wake.raise()
+			heard.Send()
 		}
 	}
 }

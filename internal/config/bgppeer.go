@@ -16,8 +16,13 @@ import (
 
 const (
 	bgpPort = 179
+	// defaultHoldTime bounds how long a router sends traffic to a dead node, and is long enough for a busy one.
+	defaultHoldTime = 15 * time.Second
+	// BIRD may give up after three quarters of the hold time. The default one outlasts a pause of the LAN only if the
+	// keepalive before that was recent.
+	defaultKeepaliveTime = time.Second
 	// RFC 4271 suggests this hold time and a keepalive of a third of it, and sets the least hold time.
-	defaultHoldTime   = 90 * time.Second
+	fallbackHoldTime  = 90 * time.Second
 	keepalivesPerHold = 3
 	leastHoldTime     = 3 * time.Second
 	// longestTime is what BGP's two-byte field holds.
@@ -232,13 +237,11 @@ func parseTimers(o *object, spec *v1beta2.BGPPeerSpec, p *Peer) {
 	keepalive := o.duration("spec.keepaliveTime", spec.KeepaliveTime, time.Second)
 	p.ConnectTime = o.duration("spec.connectTime", spec.ConnectTime, time.Second)
 	// Exports from older versions of MetalLB spell out both unset timers as 0s. Only a lone zero is somebody's choice.
-	if hold == 0 && spec.HoldTime != "" && spec.KeepaliveTime == "" && !o.failed() {
-		o.warn("spec.holdTime", DoubtfulValue,
-			fmt.Sprintf("%s asks for a session without keepalives, which is not supported, so %.0fs is used",
-				document.Quote(spec.HoldTime), defaultHoldTime.Seconds()),
-			fmt.Sprintf("remove it, or use %s to %.0fs", leastHoldTime, longestTime.Seconds()))
+	if hold == 0 && keepalive == 0 && (spec.HoldTime == "" || spec.KeepaliveTime != "") {
+		p.HoldTime, p.KeepaliveTime, p.FallbackHoldTime = defaultHoldTime, defaultKeepaliveTime, fallbackHoldTime
+		return
 	}
-	p.HoldTime = cmp.Or(hold, min(keepalive*keepalivesPerHold, longestTime), defaultHoldTime)
+	p.HoldTime = cmp.Or(hold, min(keepalive*keepalivesPerHold, longestTime))
 	p.KeepaliveTime = cmp.Or(keepalive, (p.HoldTime / keepalivesPerHold).Truncate(time.Second))
 	if p.KeepaliveTime > p.HoldTime {
 		o.fail("spec.keepaliveTime", InvalidValue,

@@ -146,9 +146,11 @@ type Peer struct {
 	// SourceAddress and RouterID are the zero Addr if unset.
 	SourceAddress netip.Addr
 	RouterID      netip.Addr
-	// HoldTime and KeepaliveTime have their defaults filled in.
+	// HoldTime and KeepaliveTime have their defaults filled in. Both are 0 for a session without keepalives.
 	HoldTime      time.Duration
 	KeepaliveTime time.Duration
+	// FallbackHoldTime is for a router that refuses the default HoldTime. It is 0 if either timer is set.
+	FallbackHoldTime time.Duration
 	// ConnectTime is 0 if unset.
 	ConnectTime     time.Duration
 	Password        Password

@@ -81,7 +81,6 @@ func TestEachMistakeIsNamedWithItsValueAndItsFix(t *testing.T) {
 			{router + ", holdTime: 90", "error ~ put the value in quotes"},
 			{router + ", holdTime: 2s", `error ~ "2s" is out of range; use 3s to 65535s`},
 			{router + ", holdTime: soon", "error ~ not a duration"},
-			{router + ", holdTime: 0s", "warning ~ not supported, so 90s is used"},
 			{router + ", holdTime: 9s, keepaliveTime: 10s", "error ~ longer than holdTime"},
 			{router + ", connectTime: 100ms", "error ~ use 1s to"},
 			{router + ", disableMP: true", "warning ~ no effect"},
@@ -135,11 +134,12 @@ func TestEveryFieldOfAPeer(t *testing.T) {
 
 func TestTimers(t *testing.T) {
 	for fields, want := range map[string]string{
-		"peerPort: 0":                      "1m30s 30s",
+		"peerPort: 0":                      "15s 1s",
 		"holdTime: 3.9s":                   "3s 1s",
 		"holdTime: 10 s":                   "10s 3s",
-		"holdTime: 0s":                     "1m30s 30s",
-		"holdTime: 0s, keepaliveTime: 0s":  "1m30s 30s",
+		"holdTime: 0s":                     "0s 0s",
+		"holdTime: 0s, keepaliveTime: 0s":  "15s 1s",
+		"connectTime: 2s":                  "15s 1s",
 		"holdTime: 0s, keepaliveTime: 10s": "30s 10s",
 		"keepaliveTime: 65535s":            "18h12m15s 18h12m15s",
 	} {

@@ -62,7 +62,8 @@ func (s *speaker) rebuildCluster() {
 		nodes[s.node] = &current
 	}
 	s.cluster = placement.NewCluster(s.settings.Config(), nodes)
-	s.announcer.SetPeers(s.cluster.Sessions(s.node), own != nil && own.Cordoned)
+	turn := slices.Index(s.cluster.Nodes, nodes[s.node])
+	s.announcer.SetPeers(s.cluster.Sessions(s.node), own != nil && own.Cordoned, turn)
 	s.announcer.SetNodes(s.cluster.Nodes)
 	s.reportSpeaker()
 }

@@ -393,6 +393,28 @@ spec:
                         session carries.
                       format: int32
                       type: integer
+                    problems:
+                      description: |-
+                        Problems are what is wrong now, each with its own fix: the parts of lastError while the session is down, and
+                        otherwise of message and bfdMessage.
+                      items:
+                        description: Note is something that is wrong, and its fix.
+                        properties:
+                          fix:
+                            description: Fix says what would fix it.
+                            type: string
+                          message:
+                            description: Message says what was seen.
+                            type: string
+                          reason:
+                            description: Reason is a stable, CamelCase name for the
+                              kind of trouble.
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        type: object
+                      type: array
                     since:
                       description: Since is when the session last came up or went
                         down.

@@ -67,8 +67,8 @@ spec:
                   is watched.
                 type: string
               connectTime:
-                description: ConnectTime is the gap between attempts to connect, from
-                  1s to 65535s.
+                description: ConnectTime is the longest gap between attempts to connect,
+                  from 1s, the default, to 65535s.
                 type: string
               disableMP:
                 default: false
@@ -94,7 +94,8 @@ spec:
               holdTime:
                 description: |-
                   HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
-                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
+                  If it is unset, it is three times keepaliveTime; with neither, 15s, or 90s if the router refuses that. Alone,
+                  0s turns keepalives off.
                 type: string
               interface:
                 description: |-
@@ -102,8 +103,9 @@ spec:
                   addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
-                description: KeepaliveTime is the gap between keepalives, such as
-                  "30s". If it is unset, it is a third of holdTime.
+                description: |-
+                  KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime;
+                  with neither, 1s.
                 type: string
               localASN:
                 description: LocalASN is shown to this router in place of myASN.
@@ -335,8 +337,8 @@ spec:
                   is watched.
                 type: string
               connectTime:
-                description: ConnectTime is the gap between attempts to connect, from
-                  1s to 65535s.
+                description: ConnectTime is the longest gap between attempts to connect,
+                  from 1s, the default, to 65535s.
                 type: string
               disableMP:
                 default: false
@@ -362,7 +364,8 @@ spec:
               holdTime:
                 description: |-
                   HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
-                  If it is unset or 0s, it is three times keepaliveTime, or 90s.
+                  If it is unset, it is three times keepaliveTime; with neither, 15s, or 90s if the router refuses that. Alone,
+                  0s turns keepalives off.
                 type: string
               interface:
                 description: |-
@@ -370,8 +373,9 @@ spec:
                   addresses. Beside a link-local peerAddress, it names that address's link.
                 type: string
               keepaliveTime:
-                description: KeepaliveTime is the gap between keepalives, such as
-                  "30s". If it is unset, it is a third of holdTime.
+                description: |-
+                  KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime;
+                  with neither, 1s.
                 type: string
               localASN:
                 description: LocalASN is shown to this router in place of myASN.

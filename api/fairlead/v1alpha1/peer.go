@@ -11,6 +11,13 @@ const (
 	FamilyIPv6 = "IPv6"
 )
 
+// The reasons of a Peer's Problems.
+const (
+	PeerDown     = "SessionDown"
+	PeerDegraded = "SessionDegraded"
+	PeerBFDDown  = "BFDDown"
+)
+
 // Peer is the state of one BGP session.
 type Peer struct {
 	// Name is the BGPPeer's name.
@@ -30,6 +37,10 @@ type Peer struct {
 	// Message says which settings of the BGPPeer an established session does not meet, and how to fix that.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Problems are what is wrong now, each with its own fix: the parts of lastError while the session is down, and
+	// otherwise of message and bfdMessage.
+	// +optional
+	Problems []Note `json:"problems,omitempty"`
 	// PrefixesSent is the number of prefixes that the session carries.
 	// +optional
 	PrefixesSent int32 `json:"prefixesSent"`

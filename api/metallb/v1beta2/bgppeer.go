@@ -55,13 +55,15 @@ type BGPPeerSpec struct {
 	// +kubebuilder:default=179
 	PeerPort int64 `json:"peerPort,omitempty"`
 	// HoldTime is how long either side waits in silence before it ends the session, such as "90s": at least 3s.
-	// If it is unset or 0s, it is three times keepaliveTime, or 90s.
+	// If it is unset, it is three times keepaliveTime; with neither, 15s, or 90s if the router refuses that. Alone,
+	// 0s turns keepalives off.
 	// +optional
 	HoldTime string `json:"holdTime,omitempty"`
-	// KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime.
+	// KeepaliveTime is the gap between keepalives, such as "30s". If it is unset, it is a third of holdTime;
+	// with neither, 1s.
 	// +optional
 	KeepaliveTime string `json:"keepaliveTime,omitempty"`
-	// ConnectTime is the gap between attempts to connect, from 1s to 65535s.
+	// ConnectTime is the longest gap between attempts to connect, from 1s, the default, to 65535s.
 	// +optional
 	ConnectTime string `json:"connectTime,omitempty"`
 	// RouterID is the BGP identifier that the node gives, written as an IPv4 address. If it is unset, each node derives

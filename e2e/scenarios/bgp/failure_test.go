@@ -21,6 +21,9 @@ func TestBGPThroughFailures(t *testing.T) {
 			r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 			kept()
 		})
+		r.Story(t, "new timers under graceful restart withdraw nothing", func(t *testing.T) {
+			r.editsPeer(t, `"holdTime": "90s"`, 90, len(r.Nodes))
+		})
 		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, with BFD", r.cordonThenStop)
 		r.Story(t, "BFD going down ends the session", r.bfdEndsSession)
 		r.Story(t, "BFD withdraws a dead node's routes", r.bfdWithdraws)
@@ -31,6 +34,9 @@ func TestBGPThroughFailures(t *testing.T) {
 		})
 		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, without BFD", r.cordonThenStop)
 		r.Story(t, "BGP comes up though BFD's port is taken", r.bfdPortTaken)
+		r.Story(t, "nodes take turns to turn graceful restart on", func(t *testing.T) {
+			r.editsPeer(t, `"holdTime": "12s", "enableGracefulRestart": true`, 12, 1)
+		})
 		r.Story(t, "routes stay without the API server, and go at SIGTERM", r.withoutAPIServer)
 	})
 }
@@ -69,6 +75,26 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 			if len(change.NextHops) != len(r.Nodes) {
 				t.Fatalf("a route was withdrawn: %v", log.Changes())
 			}
+		}
+	}
+}
+
+// editsPeer changes the BGPPeer's spec, and checks that the router never has fewer than so many next hops meanwhile.
+func (r *routedLab) editsPeer(t *testing.T, spec string, holdSeconds, leastHops int) {
+	r.router.WaitReaches(r.web, r.Nodes...)
+	// FRR changes an IPv6 route's next hops by deleting the route and adding it again, so only IPv4 shows a true gap.
+	log := r.router.LogRoutes(r.web.Addresses()[0])
+	r.Kubectl("-n", r.Namespace, "patch", "bgppeer", "router", "--type=merge", "-p", `{"spec": {`+spec+`}}`)
+	for _, node := range r.Nodes {
+		r.router.WaitNeighbor(node.IPv4, lab.Neighbor{RouterID: node.IPv4, HoldSeconds: holdSeconds})
+	}
+	for _, node := range r.Nodes {
+		r.router.WaitBFD(node.IPv4, lab.PatientBFDMillis)
+	}
+	r.router.WaitReaches(r.web, r.Nodes...)
+	for _, change := range log.Changes() {
+		if len(change.NextHops) < leastHops {
+			t.Fatalf("the routes changed: %v", log.Changes())
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// neighbor is a router's side of one session, for writing in either suite's language.
+// neighbor is a router's side of one session, for writing in any suite's language.
 type neighbor struct {
 	address netip.Addr
 	// as is 64601 unless set, and routerAS is 64600.
@@ -20,6 +20,12 @@ type neighbor struct {
 	far, bfd bool
 	// generous is true if the router sends routes of its own, with a localPref above any of ours.
 	generous bool
+	// graceful is true if the router keeps routes through a restart, as FRR and OpenBGPD do anyway.
+	graceful bool
+	// extendedNextHop is true if it takes IPv4 routes with an IPv6 next hop.
+	extendedNextHop bool
+	// option is one more setting, in the suite's own words.
+	option string
 }
 
 var (
@@ -47,7 +53,20 @@ func (n neighbor) families() []string {
 
 func configOf(kind lab.RouterKind, neighbors []neighbor) string {
 	var text strings.Builder
-	if kind == lab.BIRD {
+	switch kind {
+	case lab.GoBGP:
+		text.WriteString("[global.config]\nas = 64600\nrouter-id = '10.77.0.1'\n")
+		for _, n := range neighbors {
+			n.writeGoBGP(&text)
+		}
+		return text.String()
+	case lab.OpenBGPD:
+		text.WriteString("AS 64600\nrouter-id 10.77.0.1\nallow from any\n")
+		for _, n := range neighbors {
+			n.writeOpenBGPD(&text)
+		}
+		return text.String()
+	case lab.BIRD:
 		fmt.Fprintf(&text, "router id 10.77.0.1;\nprotocol device {}\nprotocol bfd {}\n"+
 			"protocol static { ipv4; route %s blackhole; route %s blackhole; }\n", contested, elsewhere)
 		for _, n := range neighbors {
@@ -91,12 +110,22 @@ func (n neighbor) writeBIRD(text *strings.Builder) {
 	if n.bfd {
 		text.WriteString("bfd;\n")
 	}
+	if n.graceful {
+		text.WriteString("graceful restart on;\n")
+	}
+	if n.option != "" {
+		text.WriteString(n.option + ";\n")
+	}
 	export := "none"
 	if n.generous {
 		export = "filter { if source != RTS_STATIC then reject; bgp_local_pref = 500; accept; }"
 	}
 	for _, family := range n.families() {
-		fmt.Fprintf(text, "%s { import all; export %s; };\n", family, export)
+		nextHop := ""
+		if n.extendedNextHop && family == "ipv4" {
+			nextHop = "extended next hop;"
+		}
+		fmt.Fprintf(text, "%s { import all; export %s; %s };\n", family, export, nextHop)
 	}
 	text.WriteString("}\n")
 }
@@ -120,6 +149,12 @@ func (n neighbor) writeFRR(text *strings.Builder) {
 	if n.bfd {
 		line("bfd")
 	}
+	if n.extendedNextHop {
+		line("capability extended-nexthop")
+	}
+	if n.option != "" {
+		line("%s", n.option)
+	}
 	export := "nothing"
 	if n.generous {
 		export = "generous"
@@ -130,4 +165,31 @@ func (n neighbor) writeFRR(text *strings.Builder) {
 		line("route-map %s out", export)
 		text.WriteString(" exit-address-family\n")
 	}
+}
+
+func (n neighbor) writeGoBGP(text *strings.Builder) {
+	fmt.Fprintf(text, `[[neighbors]]
+config = {neighbor-address = '%s', peer-as = %d, auth-password = '%s'}
+transport.config.passive-mode = true
+ebgp-multihop.config.enabled = %t
+graceful-restart.config.enabled = %t
+`, n.address, cmp.Or(n.as, 64601), n.password, n.far, n.graceful)
+	for _, family := range n.families() {
+		fmt.Fprintf(text, "[[neighbors.afi-safis]]\nconfig.afi-safi-name = '%s-unicast'\n"+
+			"mp-graceful-restart.config.enabled = %t\n", family, n.graceful)
+	}
+}
+
+func (n neighbor) writeOpenBGPD(text *strings.Builder) {
+	fmt.Fprintf(text, "neighbor %s {\npassive\nremote-as %d\n%s\n", n.address, cmp.Or(n.as, 64601), n.option)
+	if n.far {
+		text.WriteString("multihop 8\n")
+	}
+	if n.password != "" {
+		fmt.Fprintf(text, "tcp md5sig password %q\n", n.password)
+	}
+	for _, family := range n.families() {
+		fmt.Fprintf(text, "announce %s unicast\n", strings.Replace(family, "ip", "IP", 1))
+	}
+	text.WriteString("}\n")
 }

@@ -61,7 +61,7 @@ var peerings = []peering{
 	{name: "their-asn", source: "10.77.0.41", spec: toRouter + "myASN: 64601, peerASN: 64999", router: &neighbor{},
 		failure: "the router is AS 64600, but peerASN is 64999"},
 	{name: "our-asn", source: "10.77.0.42", spec: toRouter + "myASN: 64999, peerASN: 64600", router: &neighbor{},
-		failure: "AS 64999"},
+		failure: "(bad peer as); check that it expects AS 64999"},
 	{name: "not-external", source: "10.77.0.43", spec: toRouter + "myASN: 64600, dynamicASN: external",
 		router: &neighbor{as: 64600}, failure: "dynamicASN is external"},
 	{name: "not-internal", source: "10.77.0.44", spec: toRouter + "myASN: 64601, dynamicASN: internal",
@@ -132,20 +132,24 @@ func newPeerLab(t *testing.T, kind lab.RouterKind) *peerLab {
 	return p
 }
 
-// layDetours makes sure that each setting is needed for its session to come up.
-func (p *peerLab) layDetours() {
-	hop := p.AddHost("hop")
-	p.LAN.Plug(hop, 5)
+// layDetour puts a hop between a node's addresses that end in 30 and the router's loopback addresses.
+func layDetour(l *lab.Lab, node *lab.Host) {
+	hop := l.AddHost("hop")
+	l.LAN.Plug(hop, 5)
 	hop.Forward()
-	hop.RouteThrough(p.Gateway.NIC)
-	p.Gateway.IP(`address add 10.77.9.1/32 dev lo
+	hop.RouteThrough(l.Gateway.NIC)
+	l.Gateway.IP(`address add 10.77.9.1/32 dev lo
 		address add fd77:9::1/128 dev lo
 		route add 10.77.0.30/32 via 10.77.0.5
 		route add fd77::30/128 via fd77::5`)
-	// Only a socket bound to eth1 escapes the last route, which leads nowhere.
-	p.node.IP(`route add 10.77.9.1/32 via 10.77.0.5
-		route add fd77:9::1/128 via fd77::5
-		route add 10.77.1.1/32 via 10.77.0.99`)
+	node.IP("route add 10.77.9.1/32 via 10.77.0.5\nroute add fd77:9::1/128 via fd77::5")
+}
+
+// layDetours makes sure that each setting is needed for its session to come up.
+func (p *peerLab) layDetours() {
+	layDetour(p.Lab, p.node.Host)
+	// Only a socket bound to eth1 escapes this route, which leads nowhere.
+	p.node.IP("route add 10.77.1.1/32 via 10.77.0.99")
 	p.Gateway.Nft(`table ip port {
 		chain early { type filter hook prerouting priority raw; ip saddr 10.77.0.29 tcp dport 179 drop; }
 		chain moved { type nat hook prerouting priority dstnat; tcp dport 1179 redirect to :179; }
@@ -194,7 +198,7 @@ func (p *peerLab) routesAndErrors(*testing.T) {
 	}
 	p.router.WaitNeighbor(netip.MustParseAddr("10.77.0.26"),
 		lab.Neighbor{RouterID: netip.MustParseAddr("10.9.9.9"), HoldSeconds: 45})
-	p.router.WaitNeighbor(netip.MustParseAddr("fd77::31"), lab.Neighbor{RouterID: p.node.IPv4, HoldSeconds: 90})
+	p.router.WaitNeighbor(netip.MustParseAddr("fd77::31"), lab.Neighbor{RouterID: p.node.IPv4, HoldSeconds: 15})
 
 	var broken string
 	for _, each := range peerings {
@@ -280,7 +284,7 @@ func (p *peerLab) tooManyCommunities(t *testing.T) {
 
 func (p *peerLab) receivedRoutes(t *testing.T) {
 	internal := netip.MustParseAddr("10.77.0.21")
-	p.router.WaitNeighbor(internal, lab.Neighbor{RouterID: internal, HoldSeconds: 90, Sent: 2})
+	p.router.WaitNeighbor(internal, lab.Neighbor{RouterID: internal, HoldSeconds: 15, Sent: 2})
 	// Had the router's route been let in, it would beat ours, which would then not be sent.
 	p.Service("contested", lab.IPv4Only(), lab.Pinned(contested.Addr().String()))
 	p.router.WaitRoute(contested, routeVia(internal, ""))

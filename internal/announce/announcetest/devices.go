@@ -61,7 +61,7 @@ type router struct {
 
 func (router) Changed() <-chan struct{}                         { return nil }
 func (r router) Start()                                         { r.host.Note("start BGP") }
-func (router) SetPeers([]config.Peer, bool)                     {}
+func (router) SetPeers([]config.Peer, bool, int)                {}
 func (router) Peers() []v1alpha1.Peer                           { return nil }
 func (r router) SetRoutes(addr netip.Addr, _ []placement.Route) { r.host.Note("route %s", addr) }
 

@@ -184,6 +184,9 @@ func leastTTL(path Path, profile Profile) int {
 	return maxTTL
 }
 
+// writeLimit bounds the wait for room in the send buffer, which a stalled card never makes.
+const writeLimit = 100 * time.Millisecond
+
 // update runs an event against the machine, sends what is due and sets the timer.
 func (s *Session) update(event func()) {
 	s.mu.Lock()
@@ -196,6 +199,7 @@ func (s *Session) update(event func()) {
 	now, router := time.Now(), netip.AddrPortFrom(s.path.Router, s.path.port())
 	for p, due := s.machine.step(now); due; p, due = s.machine.step(now) {
 		// A failed send is a lost packet, which is the very thing that the protocol detects.
+		_ = s.sender.SetWriteDeadline(time.Now().Add(writeLimit))
 		if _, err := s.sender.WriteToUDPAddrPort(p.marshal(), router); err == nil {
 			s.counts.Sent++
 		}

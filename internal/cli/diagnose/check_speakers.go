@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/version"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -53,32 +54,46 @@ func (s *Snapshot) speakerFindings() []Finding {
 			add(config.Warning, warning)
 		}
 		for _, peer := range s.speakers[node.Name].Peers {
-			about := func(note Note, format string, args ...any) Note {
-				note.Message = strings.TrimSuffix(fmt.Sprintf(format, args...)+": "+note.Message, ": ")
-				return note
-			}
-			switch {
-			case peer.State != v1alpha1.PeerEstablished:
-				note := about(Note{Reason: SessionDown, Message: peer.LastError},
-					"the BGP session with peer %q is %s", peer.Name, peer.State)
-				note.Fix = cmp.Or(note.Fix,
-					fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
-				add(config.Error, note)
-				continue
-			case peer.Message != "":
-				add(config.Warning,
-					about(Note{Reason: SessionDegraded, Message: peer.Message},
-						"the BGP session with peer %q", peer.Name))
-			}
-			if peer.BFD != "" && peer.BFD != "Up" {
-				add(config.Warning,
-					about(Note{Reason: BFDDown, Message: peer.BFDMessage},
-						"BFD with peer %q is %s", peer.Name, peer.BFD))
+			for _, note := range peerNotes(peer) {
+				if note.Reason == SessionDown {
+					add(config.Error, note)
+				} else {
+					add(config.Warning, note)
+				}
 			}
 		}
 	}
 	slices.SortStableFunc(findings, bySeverityAndReason)
 	return findings
+}
+
+// peerNotes says what is wrong with one session.
+func peerNotes(peer v1alpha1.Peer) (notes []Note) {
+	// whole is the text for a report that lists no such problem.
+	add := func(cause reason.Reason, about, whole, usualFix string) {
+		problems := slices.DeleteFunc(slices.Clone(peer.Problems),
+			func(p v1alpha1.Note) bool { return p.Reason != string(cause) })
+		if len(problems) == 0 {
+			problems = []v1alpha1.Note{{Message: whole}}
+		}
+		for _, p := range problems {
+			message := strings.TrimSuffix(about+": "+p.Message, ": ")
+			notes = append(notes, Note{Reason: cause, Message: message, Fix: cmp.Or(p.Fix, usualFix)})
+		}
+	}
+	session := fmt.Sprintf("the BGP session with peer %q", peer.Name)
+	if peer.State != v1alpha1.PeerEstablished {
+		add(SessionDown, session+" is "+peer.State, peer.LastError,
+			fmt.Sprintf("check BGPPeer %q against the router's configuration for this node", peer.Name))
+		return notes
+	}
+	if peer.Message != "" {
+		add(SessionDegraded, session, peer.Message, "")
+	}
+	if peer.BFD != "" && peer.BFD != "Up" {
+		add(BFDDown, fmt.Sprintf("BFD with peer %q is %s", peer.Name, peer.BFD), peer.BFDMessage, "")
+	}
+	return notes
 }
 
 // versionFindings finds parts of one install that may decide differently.

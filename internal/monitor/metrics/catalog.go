@@ -104,8 +104,6 @@ var (
 		"Prefixes that the session carries.", peer...)
 	BGPPending = bgp.add("metallb_bgp_pending_prefixes_total", Gauge,
 		"Prefixes that it should carry, whatever its state.", peer...)
-	BGPReceived = bgp.add("metallb_bgp_received_prefixes_total", Gauge,
-		"Prefixes that the router has sent. None is used.", peer...)
 	BGPUpdatesSent = bgp.add("metallb_bgp_updates_total", Counter,
 		"UPDATE messages sent.", peer...)
 	BGPUpdatesReceived = bgp.add("metallb_bgp_updates_total_received", Counter,

@@ -11,7 +11,7 @@ import (
 	"go4.org/netipx"
 	"pgregory.net/rapid"
 
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -34,17 +34,17 @@ func clusterWith(peers []config.Peer, ads ...config.BGPAdvertisement) *placement
 	return placement.NewCluster(&config.Config{Pools: []*config.Pool{pool}, Peers: peers}, nodes)
 }
 
-// newRouter is never run, so its tables can be read at leisure.
-func newRouter(cluster *placement.Cluster) *Router {
+// newAdvertiser is never run, so its tables can be read at leisure.
+func newAdvertiser(cluster *placement.Cluster) *Advertiser {
 	r := New("birch", slog.New(slog.DiscardHandler))
-	r.SetPeers(cluster.Sessions("birch"), false)
+	r.SetPeers(cluster.Sessions("birch"), false, 0)
 	return r
 }
 
 func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 	cluster := clusterWith([]config.Peer{peerAt("tor", 1)},
 		config.BGPAdvertisement{AggregationLength: 32}, config.BGPAdvertisement{AggregationLength: 24})
-	r := newRouter(cluster)
+	r := newAdvertiser(cluster)
 	setAll := func() {
 		for i := range 200 {
 			r.SetRoutes(serviceAddress(i), cluster.Routes("birch", serviceAddress(i), holders))
@@ -56,7 +56,7 @@ func TestOneAddressTouchesOnlyItsOwnRoutes(t *testing.T) {
 		t.Fatalf("%d prefixes were touched, want 200 and their aggregate", len(touched))
 	}
 
-	r.SetPeers(cluster.Sessions("birch"), false)
+	r.SetPeers(cluster.Sessions("birch"), false, 0)
 	setAll()
 	r.SetRoutes(serviceAddress(7), nil)
 	if touched := slices.Collect(maps.Keys(table.takeDirty())); fmt.Sprint(touched) != "[10.77.8.7/32]" {
@@ -73,9 +73,9 @@ func TestAdvertisementsOfOnePrefixMerge(t *testing.T) {
 			AggregationLength: 32, Communities: []uint32{1, 2}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
 		},
 	)
-	r := newRouter(cluster)
+	r := newAdvertiser(cluster)
 	r.SetRoutes(serviceAddress(1), cluster.Routes("birch", serviceAddress(1), holders))
-	want := gobgp.Attributes{
+	want := session.Attributes{
 		LocalPref: 50, Communities: []uint32{1, 2, 3}, LargeCommunities: [][3]uint32{{1, 1, 1}, {1, 1, 2}},
 	}
 	if got, _ := r.peers["tor"].table.route(netip.PrefixFrom(serviceAddress(1), 32)); !got.Equal(want) {
@@ -86,7 +86,7 @@ func TestAdvertisementsOfOnePrefixMerge(t *testing.T) {
 func TestOnlyOnePeerConnectsToARouter(t *testing.T) {
 	otherPort := peerAt("d", 1)
 	otherPort.Port = 1179
-	r := newRouter(clusterWith(nil))
+	r := newAdvertiser(clusterWith(nil))
 	for _, step := range []struct {
 		peers []config.Peer
 		want  string
@@ -95,7 +95,7 @@ func TestOnlyOnePeerConnectsToARouter(t *testing.T) {
 		{[]config.Peer{peerAt("a", 1), peerAt("b", 1), peerAt("c", 1)}, "map[a:b b: c:b]"},
 		{[]config.Peer{peerAt("a", 1), peerAt("b", 2), peerAt("c", 1)}, "map[a: b: c:a]"},
 	} {
-		r.SetPeers(step.peers, false)
+		r.SetPeers(step.peers, false, 0)
 		duplicates := map[string]string{}
 		for _, report := range r.Peers() {
 			duplicates[report.Name] = r.peers[report.Name].currentConfig().duplicateOf
@@ -123,7 +123,7 @@ func clusters(t *rapid.T) *placement.Cluster {
 }
 
 // follower knows of a table only what takeDirty has pointed at, as an exporter does.
-type follower map[netip.Prefix]gobgp.Attributes
+type follower map[netip.Prefix]session.Attributes
 
 func (f follower) follow(from *table) follower {
 	for prefix := range from.takeDirty() {
@@ -138,8 +138,8 @@ func (f follower) follow(from *table) follower {
 func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		cluster := clusters(t)
-		r, held, followers := newRouter(cluster), map[netip.Addr][]placement.Holder{}, map[*table]follower{}
-		setAll := func(r *Router) {
+		r, held, followers := newAdvertiser(cluster), map[netip.Addr][]placement.Holder{}, map[*table]follower{}
+		setAll := func(r *Advertiser) {
 			for addr, holders := range held {
 				r.SetRoutes(addr, cluster.Routes("birch", addr, holders))
 			}
@@ -147,7 +147,7 @@ func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"configure": func(t *rapid.T) {
 				cluster = clusters(t)
-				r.SetPeers(cluster.Sessions("birch"), false)
+				r.SetPeers(cluster.Sessions("birch"), false, 0)
 				setAll(r)
 			},
 			"hold or release": func(t *rapid.T) {
@@ -156,14 +156,14 @@ func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 				r.SetRoutes(addr, cluster.Routes("birch", addr, held[addr]))
 			},
 			"compare": func(t *rapid.T) {
-				fresh := newRouter(cluster)
+				fresh := newAdvertiser(cluster)
 				setAll(fresh)
 				for name, p := range r.peers {
 					if followers[p.table] == nil {
 						followers[p.table] = follower{}
 					}
 					got, want := followers[p.table].follow(p.table), follower{}.follow(fresh.peers[name].table)
-					if !maps.EqualFunc(got, want, gobgp.Attributes.Equal) {
+					if !maps.EqualFunc(got, want, session.Attributes.Equal) {
 						t.Fatalf("peer %s has %v, want %v", name, got, want)
 					}
 				}

@@ -1,12 +1,12 @@
 // Package bgp advertises a node's addresses to routers. It keeps a table of routes for each BGPPeer, and keeps that
 // peer's BGP and BFD sessions in step with its settings and with the node's network.
 //
-//	speaker's goroutine        shared, under locks        one goroutine for each BGPPeer
-//	Router.SetPeers     ---->  peer.config         ---->  session: pathFinder, gobgp.Session, bfdRunner
-//	Router.SetRoutes    ---->  peer.table          ---->  exporter
-//	Router.Peers        <----  peer.report         <----  session.publish
+//	caller's goroutine          shared, under locks        one goroutine for each BGPPeer
+//	Advertiser.SetPeers  ---->  peer.config         ---->  peerLoop: pathFinder, session.Session, bfdRunner
+//	Advertiser.SetRoutes ---->  peer.table          ---->  exporter
+//	Advertiser.Peers     <----  peer.report         <----  peerLoop.publish
 //
-// Everything that can block happens in the peer's goroutine, so a slow or broken router holds up neither the speaker
+// Everything that can block happens in the peer's goroutine, so a slow or broken router holds up neither the caller
 // nor another router.
 package bgp
 
@@ -21,26 +21,26 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/bgp/bfd"
-	"github.com/fairlead-lb/fairlead/internal/bgp/gobgp"
+	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/placement"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // stopTimeout bounds the wait for sessions to close at shutdown. A router that misses its Cease notification still
 // sees the connection close.
 const stopTimeout = 900 * time.Millisecond
 
-// Router advertises one node's routes. Run has a goroutine of its own; the other methods are for the speaker's one
+// Advertiser advertises one node's routes. Run has a goroutine of its own; the other methods are for the caller's one
 // goroutine, and never block.
-type Router struct {
+type Advertiser struct {
 	node     string
 	log      *slog.Logger
-	engines  gobgp.Pool
 	bfdPorts bfd.Ports
 
 	started   chan struct{}
-	peerAdded signal
-	changed   signal
+	peerAdded wake.Signal
+	changed   wake.Signal
 
 	peers  map[string]*peer
 	routes map[netip.Addr][]routeRef
@@ -57,37 +57,37 @@ type routeRef struct {
 	ad     *config.BGPAdvertisement
 }
 
-// New returns a Router for the named node, with no peers.
-func New(node string, log *slog.Logger) *Router {
-	return &Router{
+// New returns an Advertiser for the named node, with no peers.
+func New(node string, log *slog.Logger) *Advertiser {
+	return &Advertiser{
 		node:      node,
 		log:       log,
 		started:   make(chan struct{}),
-		peerAdded: newSignal(),
-		changed:   newSignal(),
+		peerAdded: wake.New(),
+		changed:   wake.New(),
 		peers:     map[string]*peer{},
 		routes:    map[netip.Addr][]routeRef{},
 	}
 }
 
 // Run keeps the sessions until ctx ends. Then it withdraws the routes from each peer, except those with graceful
-// restart, which keep them provided that the process exits. A cordoned node withdraws its routes from those too.
-func (r *Router) Run(ctx context.Context) error {
+// restart, which keep them. A cordoned node withdraws its routes from those too.
+func (a *Advertiser) Run(ctx context.Context) error {
 	select {
-	case <-r.started:
+	case <-a.started:
 	case <-ctx.Done():
 		return nil
 	}
 	var running sync.WaitGroup
 	for ctx.Err() == nil {
-		r.mu.Lock()
-		for _, p := range r.newPeers {
-			running.Go(func() { r.runSession(ctx, p) })
+		a.mu.Lock()
+		for _, p := range a.newPeers {
+			running.Go(func() { a.runPeer(ctx, p) })
 		}
-		r.newPeers = nil
-		r.mu.Unlock()
+		a.newPeers = nil
+		a.mu.Unlock()
 		select {
-		case <-r.peerAdded:
+		case <-a.peerAdded:
 		case <-ctx.Done():
 		}
 	}
@@ -99,71 +99,63 @@ func (r *Router) Run(ctx context.Context) error {
 	select {
 	case <-stopped:
 	case <-time.After(stopTimeout):
-		r.log.Warn("not every BGP session closed in time")
+		a.log.Warn("not every BGP session closed in time")
 	}
 	return nil
 }
 
-// runSession runs a peer's session against GoBGP, the kernel and real BFD sockets.
-func (r *Router) runSession(ctx context.Context, p *peer) {
-	log := r.log.With("peer", p.name)
-	engine := r.engines.Get(log)
+// runPeer runs a peer's loop against the kernel and real sockets.
+func (a *Advertiser) runPeer(ctx context.Context, p *peer) {
 	paths := &kernelPaths{discovery: routerDiscovery{wake: p.wake}}
 	defer paths.stopDiscovery()
+	start := func(c session.Config) bgpSession { return session.Start(c, session.DialTCP, &p.messages, p.wake.Send) }
 	openBFD := func(path bfd.Path, profile bfd.Profile) (bfdSession, error) {
-		return r.bfdPorts.Open(path, profile, p.wake.raise)
+		return a.bfdPorts.Open(path, profile, p.wake.Send)
 	}
-	newSession(r.node, p, log, engine, paths, openBFD).run(ctx)
-	// An engine that is left connected for a graceful restart must stay so until the process exits.
-	if engine.Dialled() {
-		return
-	}
-	if err := r.engines.Put(engine); err != nil {
-		log.Warn("could not free a closed BGP session", "error", err)
-	}
+	newPeerLoop(a.node, p, a.log.With("peer", p.name), start, paths, openBFD).run(ctx)
 }
 
 // Start lets sessions open. Call it once, when every address has been set: a router that has kept the routes of a
 // restarting speaker drops those that the new session lacks.
-func (r *Router) Start() { close(r.started) }
+func (a *Advertiser) Start() { close(a.started) }
 
-// SetPeers says with whom to hold sessions, and whether the node is cordoned. Call SetRoutes for every address
-// afterwards.
-func (r *Router) SetPeers(wanted []config.Peer, cordoned bool) {
-	duplicates := r.duplicates(wanted)
-	for name, p := range r.peers {
+// SetPeers says with whom to hold sessions, whether the node is cordoned, and its place among all nodes, from 0: they
+// restart their sessions for an edited BGPPeer in that order. Call SetRoutes for every address afterwards.
+func (a *Advertiser) SetPeers(wanted []config.Peer, cordoned bool, turn int) {
+	duplicates := a.duplicates(wanted)
+	for name, p := range a.peers {
 		if !slices.ContainsFunc(wanted, func(w config.Peer) bool { return w.Name == name }) {
 			p.setConfig(peerConfig{removed: true})
-			delete(r.peers, name)
-			r.changed.raise()
+			delete(a.peers, name)
+			a.changed.Send()
 		}
 	}
 	for _, settings := range wanted {
-		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name], cordoned: cordoned}
-		if p, known := r.peers[settings.Name]; known {
+		c := peerConfig{settings: settings, duplicateOf: duplicates[settings.Name], cordoned: cordoned, turn: turn}
+		if p, known := a.peers[settings.Name]; known {
 			p.setConfig(c)
 		} else {
-			r.addPeer(c)
+			a.addPeer(c)
 		}
 	}
 }
 
-func (r *Router) addPeer(c peerConfig) {
-	p := newPeer(c, r.changed)
-	r.peers[p.name] = p
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.newPeers = append(r.newPeers, p)
-	r.peerAdded.raise()
-	r.changed.raise()
+func (a *Advertiser) addPeer(c peerConfig) {
+	p := newPeer(c, a.changed)
+	a.peers[p.name] = p
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.newPeers = append(a.newPeers, p)
+	a.peerAdded.Send()
+	a.changed.Send()
 }
 
 // duplicates maps each peer that would open the same connection as another to the one that may open it: the one that
 // already has, else the first by name. Given two such connections, a router drops one or both.
-func (r *Router) duplicates(wanted []config.Peer) map[string]string {
+func (a *Advertiser) duplicates(wanted []config.Peer) map[string]string {
 	owners := map[config.Connection]string{}
 	for _, settings := range wanted {
-		if p := r.peers[settings.Name]; p != nil {
+		if p := a.peers[settings.Name]; p != nil {
 			if c := p.currentConfig(); c.duplicateOf == "" && c.settings.Connection() == settings.Connection() {
 				owners[settings.Connection()] = settings.Name
 			}
@@ -182,12 +174,12 @@ func (r *Router) duplicates(wanted []config.Peer) map[string]string {
 }
 
 // SetRoutes replaces the routes that an address needs. Each must be for one of the peers that were last set.
-func (r *Router) SetRoutes(addr netip.Addr, routes []placement.Route) {
+func (a *Advertiser) SetRoutes(addr netip.Addr, routes []placement.Route) {
 	refs := make([]routeRef, len(routes))
 	for i, route := range routes {
-		refs[i] = routeRef{r.peers[route.Peer].table, route.Prefix, route.Advertisement}
+		refs[i] = routeRef{a.peers[route.Peer].table, route.Prefix, route.Advertisement}
 	}
-	if old := r.routes[addr]; !slices.Equal(old, refs) {
+	if old := a.routes[addr]; !slices.Equal(old, refs) {
 		// Adding before removing keeps a prefix that is in both from being withdrawn in between.
 		for _, ref := range refs {
 			ref.table.add(ref.prefix, ref.ad)
@@ -195,21 +187,21 @@ func (r *Router) SetRoutes(addr netip.Addr, routes []placement.Route) {
 		for _, ref := range old {
 			ref.table.remove(ref.prefix, ref.ad)
 		}
-		r.routes[addr] = refs
+		a.routes[addr] = refs
 	}
 	if len(refs) == 0 {
-		delete(r.routes, addr)
+		delete(a.routes, addr)
 	}
 }
 
 // Peers reports on the sessions, by name.
-func (r *Router) Peers() []v1alpha1.Peer {
+func (a *Advertiser) Peers() []v1alpha1.Peer {
 	var reports []v1alpha1.Peer
-	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
-		reports = append(reports, r.peers[name].lastReport())
+	for _, name := range slices.Sorted(maps.Keys(a.peers)) {
+		reports = append(reports, a.peers[name].lastReport())
 	}
 	return reports
 }
 
 // Changed signals that Peers has something new.
-func (r *Router) Changed() <-chan struct{} { return r.changed }
+func (a *Advertiser) Changed() <-chan struct{} { return a.changed }
