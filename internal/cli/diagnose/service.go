@@ -50,9 +50,21 @@ type Address struct {
 	HandOver *AddressHandOver `json:"handOver,omitempty"`
 }
 
+// asStored is a verdict as someone outside the controller must give it. A speaker that was told to stop counts for a
+// while, since it is expected back, but not if every role has stopped.
+func (s *Snapshot) asStored(v verdict.Verdict) verdict.Verdict {
+	holdsLease := func(node *view.Node) bool { return node.Lease == view.LeaseHeld }
+	if v = v.AsStored(s.Leader != ""); v.Ready && s.Leader == "" && !slices.ContainsFunc(s.cluster.Nodes, holdsLease) {
+		v.Ready, v.Why = false, reason.Why{
+			Reason: verdict.NoController, Detail: "every role of Fairlead's has stopped", Fix: "start them again",
+		}
+	}
+	return v
+}
+
 func (s *Snapshot) service(v verdict.Verdict) Service {
 	key := v.Record.Key
-	v = v.AsStored(s.Leader != "")
+	v = s.asStored(v)
 	out := Service{
 		Namespace: key.Namespace, Name: key.Name, Addresses: []Address{}, Ready: v.Ready, Note: noteOf(v.Why),
 		Warnings: []Note{},

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
@@ -32,6 +33,10 @@ func TestStatusSumsUpWhatDoctorFinds(t *testing.T) {
 		noImage = "waiting: {reason: ImagePullBackOff}"
 		current = "observedGeneration: 2, desiredNumberScheduled: 2, "
 	)
+	stopping := func(node string) string {
+		return strings.Replace(speakerLease(node, time.Hour), "labels:",
+			"annotations: {"+v1alpha1.StoppingAnnotation+": 'true'}, labels:", 1)
+	}
 	for name, test := range map[string]struct {
 		objects []string
 		// pending is what --wait waits for, which is the problems unless the install is healthy.
@@ -58,6 +63,12 @@ func TestStatusSumsUpWhatDoctorFinds(t *testing.T) {
 				speakerLease("birch", gone), speakerLease("cedar", gone)),
 			pending: "no controller is running, no speaker is running, 1 Service is not ready",
 			finding: "error NoSpeaker Service/default/web",
+		},
+		"every role has only just been told to stop": {
+			objects: append(announced("web", "10.0.0.200"), lease(kube.LeaderLease, "''", time.Hour),
+				stopping("birch"), stopping("cedar")),
+			pending: "no controller is running, 2 speakers are not running, 1 Service is not ready",
+			finding: "error NoController Service/default/web: every role",
 		},
 		"a speaker has another class": {
 			objects: []string{speaker("birch", "loadBalancerClass: other")},
