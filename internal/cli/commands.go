@@ -8,6 +8,7 @@ func Commands() []*cobra.Command {
 		statusCommand(),
 		explainCommand(),
 		doctorCommand(),
+		historyCommand(),
 		moveCommand(),
 		rebalanceCommand(),
 		renumberCommand(),

@@ -113,6 +113,7 @@ func (p *page) story(s diagnose.ServiceExplanation) {
 		p.announcement(announcement)
 	}
 	p.handOvers(s.Addresses)
+	p.entries(s.History)
 }
 
 func (p *page) fix(fix string) {

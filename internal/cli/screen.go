@@ -114,7 +114,8 @@ func (f *frame) mark(table string, rows [][]span) [][]span {
 // fit leaves out the rows that there is no room for, and counts them in a note. It keeps first those that have changed,
 // and then those that show trouble.
 func (f *frame) fit(rows [][]span) (kept [][]span, note string) {
-	if len(rows) <= f.maxRows {
+	// The note takes a line too.
+	if len(rows) <= f.maxRows+1 {
 		return rows, ""
 	}
 	keep, room := make([]bool, len(rows)), f.maxRows

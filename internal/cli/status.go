@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const defaultWait = 2 * time.Minute
@@ -74,7 +75,12 @@ func (f *statusFlags) run(ctx context.Context, w io.Writer) error {
 }
 
 func (f *statusFlags) statusOf(s *diagnose.Snapshot) *diagnose.Status {
-	return new(s.Status(f.servicesNamespace(s)))
+	namespace := f.servicesNamespace(s)
+	status := s.Status(namespace)
+	if f.watch {
+		status.History = s.Latest(view.Key{Namespace: namespace})
+	}
+	return &status
 }
 
 func (f *statusFlags) print(w io.Writer, status *diagnose.Status) error {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
@@ -48,6 +47,10 @@ func (p *page) status(s *diagnose.Status) {
 	if len(s.Sessions) > 0 {
 		p.titledTable("NODE PEER ADDRESS BGP SINCE ROUTES BFD", sessionRows(s.Sessions))
 	}
+	// A short screen keeps a table's first rows.
+	newestFirst := slices.Clone(s.History)
+	slices.Reverse(newestFirst)
+	p.entries(newestFirst)
 	p.line()
 	if s.Hint != "" {
 		p.printf("%s", s.Hint)
@@ -201,7 +204,7 @@ func sessionRows(sessions []diagnose.Session) (rows [][]span) {
 			bfd = span{text: "-"}
 		}
 		if !s.Since.IsZero() {
-			since = s.Since.Local().Format(time.DateTime)
+			since = localTime(s.Since.Time)
 		}
 		rows = append(rows, append(uncoloured(s.Node, s.Name, orDash(s.Address)), state, span{text: since},
 			span{text: strconv.Itoa(int(s.PrefixesSent))}, bfd))

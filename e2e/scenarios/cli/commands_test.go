@@ -100,6 +100,12 @@ func (c commandLab) explains(*testing.T) {
 		`^ out `+first.Name+` its speaker is not running`)
 	c.WaitFindings(`warning SpeakerMissing Node/` + first.Name)
 	c.WaitPrints("fairlead status", 1, `^`+first.Name+` Down`, `1 speaker is not running`)
+	moved := `default/web \S+ moved from ` + first.Name + ` to ` + second.Name + ` \w+\n .*10.77.0.200`
+	c.WaitPrints("fairlead history web --since 1h", 0, moved, `^default/web [─█]*[●█]\S* \S+ [1-9]$`)
+	c.WaitPrints("fairlead history -o json", 0, `"from": "`+first.Name+`"`, `"darkSeconds": [\d.]+`)
+	c.WaitPrints("fairlead history cart", 1, `did you mean shop/cart`)
+	c.WaitPrints("fairlead explain web", 0, moved)
+	c.WaitPrints("fairlead status --watch --timeout 3s", 1, moved)
 	first.PowerOn()
 	c.WaitNoFinding("")
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/internal/config/document"
+	"github.com/fairlead-lb/fairlead/internal/history"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -32,6 +33,8 @@ type ServiceExplanation struct {
 	// Pools are in the order in which they are tried.
 	Pools         []PoolChoice   `json:"pools"`
 	Announcements []Announcement `json:"announcements"`
+	// History has its latest entries.
+	History []history.Entry `json:"history"`
 }
 
 // PoolChoice says why a Service has an address from a pool, or has none.
@@ -150,7 +153,7 @@ func (s *Snapshot) explainService(ctx context.Context, key view.Key) (ServiceExp
 	}
 	explained := ServiceExplanation{
 		Service: Service{Namespace: key.Namespace, Name: key.Name, Addresses: []Address{}, Warnings: []Note{}},
-		Pools:   []PoolChoice{}, Announcements: []Announcement{},
+		Pools:   []PoolChoice{}, Announcements: []Announcement{}, History: s.Latest(key),
 	}
 	v, known := s.verdictOn(key)
 	switch {

@@ -61,6 +61,7 @@ type reader struct {
 		pods                    mirror.Tracked[corev1.Pod]
 		nodes                   mirror.Tracked[taintedNode]
 		speakers                mirror.Tracked[v1alpha1.Speaker]
+		histories               mirror.Tracked[v1alpha1.History]
 	}
 }
 
@@ -84,12 +85,13 @@ type Snapshot struct {
 	// Leader is the controller whose Lease is in date, or empty.
 	Leader string
 
-	speakers map[string]v1alpha1.SpeakerStatus
-	taints   map[string][]corev1.Taint
-	pods     []corev1.Pod
-	// podsUnread says why the pods are not known.
-	podsUnread     error
-	allocationOnly bool
+	speakers  map[string]v1alpha1.SpeakerStatus
+	taints    map[string][]corev1.Taint
+	pods      []corev1.Pod
+	histories []v1alpha1.History
+	// These say why the pods or the histories are not known. No verdict depends on either.
+	podsUnread, historiesUnread error
+	allocationOnly              bool
 
 	// These are what a controller that started now would decide.
 	inForce   *settings.Settings
@@ -141,6 +143,7 @@ func (r *reader) read(ctx context.Context, lbClass view.Class) *Snapshot {
 	r.tracked.pods = mirror.Track[corev1.Pod](r.reading, podsResource, namespace, install.Selector)
 	r.tracked.nodes = mirror.Track[taintedNode](r.reading, nodesResource, "", "")
 	r.tracked.speakers = mirror.Track[v1alpha1.Speaker](r.reading, kube.Speakers, namespace, "")
+	r.tracked.histories = mirror.Track[v1alpha1.History](r.reading, kube.Histories, namespace, "")
 	r.unread = r.reading.List(ctx)
 	return r.snapshot()
 }
@@ -160,6 +163,7 @@ func (r *reader) snapshot() *Snapshot {
 	sets, setsErr := r.tracked.daemonSets.Get()
 	s.setWorkloads(controllers, sets, errors.Join(controllersErr, setsErr))
 	s.pods, s.podsUnread = r.tracked.pods.Get()
+	s.histories, s.historiesUnread = r.tracked.histories.Get()
 	nodes, _ := r.tracked.nodes.Get() // The mirror lists them too, and has the same error.
 	for _, node := range nodes {
 		s.taints[node.Metadata.Name] = node.Spec.Taints

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/history"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -34,6 +35,8 @@ type Status struct {
 	Services []Service `json:"services"`
 	Speakers []Speaker `json:"speakers"`
 	Sessions []Session `json:"sessions"`
+	// History has the latest entries, if the caller has added them.
+	History []history.Entry `json:"history,omitempty"`
 	// Hint is advice that does not bear on Healthy.
 	Hint string `json:"hint,omitempty"`
 }
