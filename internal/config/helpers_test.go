@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 )
 
 const (
@@ -38,8 +39,8 @@ func pool(name string, addresses ...string) string {
 	return doc("IPAddressPool", name, `addresses: ["`+strings.Join(addresses, `", "`)+`"]`)
 }
 
-func withMetadata(document, fields string) string {
-	return strings.Replace(document, "metadata: {", "metadata: {"+fields+", ", 1)
+func withMetadata(text, fields string) string {
+	return strings.Replace(text, "metadata: {", "metadata: {"+fields+", ", 1)
 }
 
 func joined(documents ...string) string { return strings.Join(documents, "---\n") }
@@ -59,11 +60,11 @@ func cluster(t failer, documents ...string) config.Input {
 	t.Helper()
 	in := config.Input{Namespace: home}
 	for _, d := range documents {
-		data, err := yaml.YAMLToJSON([]byte(d))
-		if err != nil {
+		var object map[string]any
+		if err := yaml.Unmarshal([]byte(d), &object); err != nil {
 			t.Fatalf("%v in\n%s", err, d)
 		}
-		in.Objects = append(in.Objects, data)
+		in.Objects = append(in.Objects, document.FromValue(object))
 	}
 	return in
 }

@@ -19,8 +19,8 @@ type Input struct {
 	Namespace string
 	// AllocationOnly is true in an install without speakers. It counts as fairlead.io/announce: "false" on every pool.
 	AllocationOnly bool
-	// Objects are custom resources as JSON: those of the six configuration kinds, and AddressPools.
-	Objects    [][]byte
+	// Objects are custom resources: those of the six configuration kinds, and AddressPools.
+	Objects    []*document.Node
 	ConfigMaps []ConfigMap
 	// Passwords has the value of the key "password" of each Secret in the install namespace that has that key.
 	Passwords map[string]Password
@@ -68,12 +68,8 @@ func (r Result) Errors() []Problem {
 func Load(in Input) Result {
 	l := newLoader(in.Namespace, in.Memory)
 	l.passwords, l.allocationOnly = in.Passwords, in.AllocationOnly
-	for _, data := range in.Objects {
-		// What the API server sends always parses, and is within the limits.
-		nodes, _ := document.Read(data)
-		for _, node := range nodes {
-			l.addDocument(node, place{}, nil)
-		}
+	for _, node := range in.Objects {
+		l.addDocument(node, place{}, nil)
 	}
 	byName := func(a, b ConfigMap) int { return cmp.Compare(a.Name, b.Name) }
 	for _, cm := range slices.SortedFunc(slices.Values(in.ConfigMaps), byName) {

@@ -15,6 +15,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/subnet"
@@ -85,12 +86,13 @@ func newWorld(t *testing.T, pools ...string) *world {
 // setPools takes the addresses of the pools p0, p1 and so on.
 func (w *world) setPools(pools ...string) {
 	const object = `{"apiVersion":"metallb.io/v1beta1","kind":%q,"metadata":{"name":%q,"namespace":"ns"},"spec":{%s}}`
-	w.input.Namespace, w.input.Objects = "ns", [][]byte{fmt.Appendf(nil, object, "L2Advertisement", "all", "")}
+	text := fmt.Sprintf(object, "L2Advertisement", "all", "")
 	for i, addresses := range pools {
 		list, _ := json.Marshal(strings.Fields(addresses))
-		w.input.Objects = append(w.input.Objects,
-			fmt.Appendf(nil, object, "IPAddressPool", "p"+strconv.Itoa(i), `"addresses":`+string(list)))
+		text += fmt.Sprintf(object, "IPAddressPool", "p"+strconv.Itoa(i), `"addresses":`+string(list))
 	}
+	w.input.Namespace = "ns"
+	w.input.Objects, _ = document.Parse(text)
 	w.load()
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -15,8 +16,9 @@ func (c *cluster) onPrefix(prefix string) {
 		"metadata": {"name": "lan", "namespace": "lb"}, "spec": {"addresses": ["10.0.0.1-9", "subnet6+f0-f3"]}}`
 	subnet := config.Subnet{Former: []netip.Prefix{netip.MustParsePrefix("fd0a::/64")}}
 	subnet.Prefix, _ = netip.ParsePrefix(prefix)
+	objects, _ := document.Parse(pool)
 	c.setting.Config = config.Load(config.Input{
-		Namespace: "lb", Objects: [][]byte{[]byte(pool)},
+		Namespace: "lb", Objects: objects,
 		Memory: config.Memory{}.WithSubnets(config.Subnets{"lan": {view.IPv6: subnet}}),
 	}).Config
 	c.Configure(c.setting)

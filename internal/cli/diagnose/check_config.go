@@ -114,7 +114,7 @@ func (s *Snapshot) checkConfigMaps(ctx context.Context) ([]Finding, error) {
 
 func holdsConfig(cm corev1.ConfigMap) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(cm.Data)), func(text string) bool {
-		nodes, _ := document.Read([]byte(text)) // What is not YAML is somebody else's.
+		nodes, _ := document.Parse(text) // What is not YAML is somebody else's.
 		return slices.ContainsFunc(nodes, config.IsOurs)
 	})
 }

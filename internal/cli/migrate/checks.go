@@ -15,6 +15,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
@@ -90,11 +91,7 @@ func (m *Migration) readConfiguration(ctx context.Context) (config.Input, error)
 			return input, err
 		}
 		for _, o := range objects {
-			encoded, err := o.MarshalJSON()
-			if err != nil {
-				return input, err
-			}
-			input.Objects = append(input.Objects, encoded)
+			input.Objects = append(input.Objects, document.FromValue(o.Object))
 		}
 		m.configuration = append(m.configuration, objects...)
 	}

@@ -1,8 +1,8 @@
 package mirror
 
 import (
-	"bytes"
 	"context"
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +16,7 @@ import (
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta2"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/config/document"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -49,7 +50,7 @@ type configMirror struct {
 
 type configObject struct {
 	ref    corev1.ObjectReference
-	json   []byte // without what changes when only the status does
+	node   *document.Node // without what changes when only the status does
 	status ConfigStatus
 	// created is by the API server's clock.
 	created time.Time
@@ -88,7 +89,7 @@ func (m *Mirror) watchConfig() {
 
 func (m *Mirror) configObjectChanged(key view.Key, old, now *configObject) {
 	otherInstall := key.Namespace != m.client.Namespace && old.inUse() != now.inUse()
-	m.touchConfig(old == nil || now == nil || !bytes.Equal(old.json, now.json) || otherInstall)
+	m.touchConfig(old == nil || now == nil || !reflect.DeepEqual(old.node, now.node) || otherInstall)
 }
 
 func (m *Mirror) touchConfig(reload bool) {
@@ -134,10 +135,7 @@ func viewConfigObject(raw *unstructured.Unstructured) *configObject {
 	delete(raw.Object, "status")
 	raw.SetManagedFields(nil)
 	raw.SetResourceVersion("")
-	var err error
-	if object.json, err = raw.MarshalJSON(); err != nil {
-		return nil
-	}
+	object.node = document.FromValue(raw.Object)
 	return object
 }
 

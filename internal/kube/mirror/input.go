@@ -28,7 +28,7 @@ func (m *Mirror) ConfigInput() config.Input {
 	for _, kind := range slices.Sorted(maps.Keys(m.objects)) {
 		for _, key := range slices.SortedFunc(maps.Keys(m.objects[kind]), view.Key.Compare) {
 			if !otherInstalls[key.Namespace] {
-				input.Objects = append(input.Objects, m.objects[kind][key].json)
+				input.Objects = append(input.Objects, m.objects[kind][key].node)
 			}
 		}
 	}
