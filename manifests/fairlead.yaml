@@ -347,13 +347,19 @@ spec:
                 description: HandOver says whether connections survive when an address
                   moves to the node.
                 properties:
+                  connections:
+                    description: |-
+                      Connections counts the clients' connections that still pass through the node, to addresses that it no longer
+                      announces. It is absent from the loss of an address until they are counted, and without NET_ADMIN.
+                    format: int32
+                    type: integer
                   enabled:
-                    description: Enabled is true if connections survive when an address
-                      moves to the node.
+                    description: Enabled is true if test packets show that connections
+                      survive when an address moves to the node.
                     type: boolean
                   inProgress:
-                    description: InProgress lists the nodes to which older connections
-                      are passed on.
+                    description: InProgress lists the nodes to which packets of older
+                      connections were passed in the last seconds.
                     items:
                       description: HandOver says that a node passes the packets of
                         older connections on to the node that its addresses came from.
@@ -370,16 +376,10 @@ spec:
                         from:
                           description: From is the node that had the addresses before.
                           type: string
-                        until:
-                          description: Until is when the last of them reaches the
-                            time limit.
-                          format: date-time
-                          type: string
                       required:
                       - addresses
                       - count
                       - from
-                      - until
                       type: object
                     type: array
                   "off":
@@ -399,6 +399,12 @@ spec:
                     - message
                     - reason
                     type: object
+                  unreached:
+                    description: Unreached names the nodes with a running speaker
+                      that do not answer this one's test packets.
+                    items:
+                      type: string
+                    type: array
                 required:
                 - enabled
                 type: object
@@ -3044,6 +3050,11 @@ rules:
   - apiGroups: [metallb.io]
     resources: [configurationstates]
     verbs: [list, watch, create, patch]
+  # A stopping speaker removes its nftables tables if this has gone.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [speaker]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

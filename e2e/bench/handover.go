@@ -10,8 +10,8 @@ import (
 
 // A disturbance may move an address while its owner lives on.
 type disturbance struct {
-	id, name string
-	happen   func(c *contender, owner *lab.Node)
+	id, name, goal string
+	happen         func(c *contender, owner *lab.Node)
 }
 
 func offTheWireFor(period time.Duration) func(*contender, *lab.Node) {
@@ -23,9 +23,10 @@ func offTheWireFor(period time.Duration) func(*contender, *lab.Node) {
 }
 
 var disturbances = []disturbance{
-	{"stall-1.5s", "owner off the wire for 1.5 s", offTheWireFor(1500 * time.Millisecond)},
-	{"stall-5s", "owner off the wire for 5 s", offTheWireFor(5 * time.Second)},
-	{"not-ready", "owner's Node NotReady for 3 s", func(_ *contender, owner *lab.Node) {
+	{"stall-1.5s", "owner off the wire for 1.5 s", "none broken", offTheWireFor(1500 * time.Millisecond)},
+	// By then the owner is taken for dead.
+	{"stall-5s", "owner off the wire for 5 s", "", offTheWireFor(5 * time.Second)},
+	{"not-ready", "owner's Node NotReady for 3 s", "none broken", func(_ *contender, owner *lab.Node) {
 		owner.SetCondition(corev1.NodeReady, corev1.ConditionFalse)
 		time.Sleep(3 * time.Second)
 		owner.SetCondition(corev1.NodeReady, corev1.ConditionTrue)
@@ -37,7 +38,7 @@ func handOverScenarios(s settings) (all []scenario) {
 		for _, d := range disturbances {
 			all = append(all, scenario{name: prefix + d.id, run: func(b *bench) {
 				c := start(b)
-				c.disturbed(d, b.fewer(4)).report(b, "Harm: "+d.name+suffix, c.goal("none broken"))
+				c.disturbed(d, b.fewer(4)).report(b, "Harm: "+d.name+suffix, c.goal(d.goal))
 			}})
 		}
 		all = append(all, scenario{name: prefix + "local-roll", run: func(b *bench) {
@@ -53,6 +54,7 @@ func handOverScenarios(s settings) (all []scenario) {
 	return append(all,
 		scenario{name: "handover/dead-owner", run: resetsAfterDeath},
 		scenario{name: "handover/packet-cost", alone: true, run: packetCost},
+		scenario{name: "handover/passed-packet-cost", alone: true, run: passedPacketCost},
 	)
 }
 
@@ -109,5 +111,5 @@ func resetsAfterDeath(b *bench) {
 		took.add(time.Since(began))
 		owner.PowerOn()
 	}
-	b.times("Owner powered off, to the reset of the last of its connections", "about 6000 ms", took)
+	b.times("Owner powered off, to the reset of the last of its connections", "3000 ms", took)
 }

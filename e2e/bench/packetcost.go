@@ -25,23 +25,25 @@ func packetCost(b *bench) {
 	// The speaker would restore the tables.
 	node.Speaker.Kill()
 	load, unload := "", ""
-	for _, family := range []string{"inet", "ip", "ip6"} {
-		load += node.Run("nft", "list", "table", family, "fairlead")
-		unload += "delete table " + family + " fairlead\n"
+	for line := range strings.Lines(node.Run("nft", "list", "tables")) {
+		if strings.Contains(line, "fairlead") {
+			load, unload = load+node.Run("nft", "list", strings.TrimSpace(line)), unload+"delete "+line
+		}
 	}
-	load += manyAddresses("ip", "4", netip.MustParseAddr("10.78.0.0"), c.Gateway.IPv4) +
-		manyAddresses("ip6", "6", netip.MustParseAddr("fd78::"), c.Gateway.IPv6)
+	load += manyAddresses("ip", "4", netip.MustParseAddr("10.78.0.0")) +
+		manyAddresses("ip6", "6", netip.MustParseAddr("fd78::"))
 	c.Client.IP("route add %s via %s\nroute add %s via %s", c.Backend.IPv4, node.IPv4, c.Backend.IPv6, node.IPv6)
 	c.Backend.Nft("table inet sink {\nchain in {\ntype filter hook prerouting priority -300\nudp dport 9 drop\n}\n}")
 
 	var figures []string
 	for _, target := range []netip.Addr{c.Backend.IPv4, c.Backend.IPv6} {
 		var with, without []time.Duration
+		conn := dialUDP(b, c.Client, netip.AddrPortFrom(target, 9))
 		for range costRounds {
 			node.Nft("%s", unload)
-			without = append(without, timePackets(b, c.Client, target))
+			without = append(without, timePackets(b, conn))
 			node.Nft("%s", load)
-			with = append(with, timePackets(b, c.Client, target))
+			with = append(with, timePackets(b, conn))
 		}
 		// Whatever else the machine does can only add time.
 		base := slices.Min(without)
@@ -51,38 +53,68 @@ func packetCost(b *bench) {
 		costRounds, "%s", strings.Join(figures, " / "))
 }
 
-// manyAddresses is the nft commands that add the elements of a speaker whose every address has just moved to it.
-func manyAddresses(family, suffix string, addr, from netip.Addr) string {
-	var addresses, ports, first []string
+// passedPacketCost times the datagrams of one flow to a Service: on its own node, and then handed over by another.
+func passedPacketCost(b *bench) {
+	c := fairlead(b, lab.Nodes(2))
+	owner := c.settle()
+	c.Backend.Nft("table inet sink {\nchain in {\ntype filter hook prerouting priority -300\nudp dport %d drop\n}\n}",
+		c.web.Port+1)
+	var flows []net.Conn
+	for _, addr := range c.web.Addresses() {
+		flows = append(flows, dialUDP(b, c.Client, netip.AddrPortFrom(addr, c.web.Port+1)))
+	}
+	fastest := func() (each []time.Duration) {
+		for _, conn := range flows {
+			best := timePackets(b, conn)
+			for range costRounds - 1 {
+				best = min(best, timePackets(b, conn))
+			}
+			each = append(each, best)
+		}
+		return each
+	}
+	direct := fastest()
+	c.WaitPrints(fmt.Sprint("fairlead move web --to ", owner.Others()[0]), 0)
+	passed := fastest()
+	c.WaitPrints("fairlead status", 0, "2 from "+owner.Name)
+	b.note("A packet to a Service, direct and handed over", "", costRounds,
+		"%d and %d ns / %d and %d ns", direct[0], passed[0], direct[1], passed[1])
+}
+
+// manyAddresses is the nft commands that add the elements of a speaker that announces every address.
+func manyAddresses(family, suffix string, addr netip.Addr) string {
+	var addresses, ports []string
 	for range costAddresses {
 		addr = addr.Next()
 		addresses = append(addresses, addr.String())
 		ports = append(ports, addr.String()+" . tcp . 80")
-		first = append(first, addr.String()+" : "+from.String())
 	}
-	add := func(family, set string, elements []string) string {
-		return fmt.Sprintf("add element %s fairlead %s { %s }\n", family, set, strings.Join(elements, ", "))
+	add := func(table, set string, elements []string) string {
+		return fmt.Sprintf("add element %s %s { %s }\n", table, set, strings.Join(elements, ", "))
 	}
-	return add("inet", "addresses"+suffix, addresses) + add("inet", "ports"+suffix, ports) + add(family, "first", first)
+	return add("inet fairlead", "addresses"+suffix, addresses) + add("inet fairlead", "ports"+suffix, ports) +
+		add("inet fairlead_ping", "addresses"+suffix, addresses) + add(family+" fairlead", "addresses", addresses)
 }
 
-// timePackets returns the time that one datagram to the discard port takes.
-func timePackets(b *bench, from *lab.Host, to netip.Addr) (each time.Duration) {
-	err := from.Do(func() error {
-		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(to, 9)))
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		payload, began := make([]byte, 64), time.Now()
-		for i := 0; i < packetsPerRound && err == nil; i++ {
-			_, err = conn.Write(payload)
-		}
-		each = time.Since(began) / packetsPerRound
+func dialUDP(b *bench, from *lab.Host, to netip.AddrPort) (conn net.Conn) {
+	err := from.Do(func() (err error) {
+		conn, err = net.Dial("udp", to.String())
 		return err
 	})
 	if err != nil {
 		b.Fatalf("%v", err)
 	}
-	return each
+	b.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// timePackets returns the time that one datagram takes.
+func timePackets(b *bench, conn net.Conn) time.Duration {
+	payload, began := make([]byte, 64), time.Now()
+	for range packetsPerRound {
+		if _, err := conn.Write(payload); err != nil {
+			b.Fatalf("%v", err)
+		}
+	}
+	return time.Since(began) / packetsPerRound
 }

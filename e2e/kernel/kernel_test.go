@@ -50,6 +50,7 @@ func TestOnAFullKernel(t *testing.T) {
 	k.Story(t, "BGP in a VRF", k.vrf)
 	k.Story(t, "IPVS without strictARP", k.ipvsWithoutStrictARP)
 	k.Story(t, "IPVS with strictARP", k.ipvsWithStrictARP)
+	k.Story(t, "hand-over between two nodes under IPVS", k.handOverUnderIPVS)
 }
 
 func newKernelLab(t *testing.T) *kernelLab {
@@ -221,10 +222,11 @@ func (k *kernelLab) useIPVS(strictARP bool) {
 	k.waitOnDummy(k.web)
 }
 
-func (k *kernelLab) waitOnDummy(s *lab.Service) {
+func (m *machine) waitOnDummy(s *lab.Service) {
 	for _, addr := range s.Addresses() {
-		k.WaitUpTo(3*lab.Patience, "kube-ipvs0 to have "+addr.String(), func() error {
-			if links := k.onSwitch("ip -n node -brief address"); !strings.Contains(links, " "+addr.String()+"/") {
+		m.WaitUpTo(3*lab.Patience, "kube-ipvs0 to have "+addr.String(), func() error {
+			links := m.onSwitch("ip -n %s -brief address", m.namespace)
+			if !strings.Contains(links, " "+addr.String()+"/") {
 				return errors.New(links)
 			}
 			return nil
@@ -271,4 +273,29 @@ func (k *kernelLab) ipvsWithStrictARP(*testing.T) {
 	k.Keeps(lab.Settling, k.web, k.WaitOwner(k.web, k.other))
 	k.Client.Fetch(k.web)
 	k.prefer(k.node)
+}
+
+// IPVS takes the packets of flows that it knows even as they leave a node, as hand-over's answers do.
+func (k *kernelLab) handOverUnderIPVS(*testing.T) {
+	k.useIPVS(true)
+	neighbour := k.addNeighbour()
+	neighbour.copyCredentials()
+	neighbour.start("kube-proxy", append(neighbour.node.KubeProxyCommand("ipvs"), "--ipvs-strict-arp"))
+	neighbour.start("speaker", neighbour.node.Speaker.CommandLine())
+	neighbour.waitOnDummy(k.web)
+	for _, node := range k.Nodes {
+		node.WaitReport("hand-over with both other nodes", func(s v1alpha1.SpeakerStatus) bool {
+			return s.HandOver != nil && s.HandOver.Enabled && len(s.HandOver.Unreached) == 0
+		})
+	}
+	var open []*lab.Connections
+	for _, node := range []*lab.Node{k.node, neighbour.node, k.other, k.node} {
+		k.prefer(node)
+		k.WaitOwner(k.web, node)
+		k.Client.IP("neighbour flush dev eth0")
+		open = append(open, k.Client.Dial(k.web))
+		for _, connections := range open {
+			connections.MustEcho()
+		}
+	}
 }

@@ -24,7 +24,9 @@ type machine struct {
 	*lab.Lab
 	// node is the lab's record of the node inside. Its cables are those of the whole machine.
 	node *lab.Node
-	t    *testing.T
+	// namespace is the node's, in the machine.
+	namespace string
+	t         *testing.T
 }
 
 // secondPortMAC is the address of the node's eth1. Its eth0 has the one that the lab knows the node by.
@@ -32,7 +34,7 @@ var secondPortMAC = lab.MAC{0x02, 0x77, 0, 0, 0xbb, 1}
 
 // newMachine adds a node to the lab, on both LANs, and moves it into a machine. Nothing runs on the node yet.
 func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
-	m := &machine{Lab: l, node: l.AddNode(), t: t}
+	m := &machine{Lab: l, node: l.AddNode(), namespace: "node", t: t}
 	host := m.node.Host
 	m.node.StopKubeProxy()
 	second.Plug(host, 12)
@@ -64,11 +66,28 @@ func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
 		return err
 	})
 	t.Cleanup(m.reportLogs)
+	m.prepareNode()
+	return m
+}
+
+// addNeighbour adds another node to the lab, and moves it into the same machine, on the first LAN.
+func (m *machine) addNeighbour() *machine {
+	n := &machine{Lab: m.Lab, node: m.AddNode(), namespace: "neighbour", t: m.t}
+	n.node.StopKubeProxy()
+	n.node.PullCable()
+	n.onSwitch("ip netns add neighbour")
+	n.prepareNode()
+	n.onSwitch(`ip link add port2 index 9002 master switch up type veth peer name eth0 address %s netns neighbour
+		bridge vlan add dev port2 vid %s`, n.node.MAC, firstUntagged)
+	n.addAddresses("", "eth0")
+	return n
+}
+
+func (m *machine) prepareNode() {
 	m.onNode(`ip link set lo up
 		sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv6.conf.default.accept_dad=0 \
 			net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.default.rp_filter=0 \
 			net.ipv4.conf.all.send_redirects=0 net.ipv4.conf.default.send_redirects=0`)
-	return m
 }
 
 // must fails the present story at once, which t, being the whole test's, could not.
@@ -116,7 +135,7 @@ func (m *machine) onSwitch(format string, args ...any) (out string) {
 
 // onNode is onSwitch, on the node.
 func (m *machine) onNode(format string, args ...any) {
-	m.onSwitch("ip netns exec node sh -e <<'SCRIPT'\n%s\nSCRIPT", fmt.Sprintf(format, args...))
+	m.onSwitch("ip netns exec %s sh -e <<'SCRIPT'\n%s\nSCRIPT", m.namespace, fmt.Sprintf(format, args...))
 }
 
 // start starts a program on the node, after it has stopped the last one of that name.
@@ -124,7 +143,7 @@ func (m *machine) start(name string, command []string) {
 	m.onNode(`cd %s
 		if [ -e %s.pid ]; then kill -KILL "$(cat %[2]s.pid)"; fi
 		%[3]s >>%[2]s.log 2>&1 </dev/null &
-		echo $! >%[2]s.pid`, m.Dir, name, strings.Join(command, " "))
+		echo $! >%[2]s.pid`, m.Dir, m.namespace+"-"+name, strings.Join(command, " "))
 }
 
 // copyCredentials puts the kubeconfigs, and the certificate that they name, where the programs expect them.
@@ -140,7 +159,7 @@ func (m *machine) copyCredentials() {
 func (m *machine) reportLogs() {
 	if m.t.Failed() {
 		m.node.PlugCable()
-		out, err := m.try("cd " + m.Dir + "; ip -n node -brief address; tail -n 60 speaker.log; tail kube-proxy.log")
+		out, err := m.try("cd " + m.Dir + "; ip -n node -brief address; tail -n 60 *speaker.log; tail *proxy.log")
 		m.t.Logf("in the machine (error: %v):\n%s", err, out)
 	}
 }
@@ -174,13 +193,18 @@ func (m *machine) wire(w wiring) {
 			script += fmt.Sprintf("bridge vlan add dev port%d vid %s\n", i, vlan)
 		}
 	}
-	m.onSwitch(`%s
-		ip -n node -batch - <<-LINKS
+	m.onSwitch("%s", script)
+	m.addAddresses(w.links, w.top)
+}
+
+// addAddresses builds some links, and gives the node its addresses and routes on one.
+func (m *machine) addAddresses(links, top string) {
+	m.onNode(`ip -batch - <<-LINKS
 		%s
 		link set %s up
-		address add %s/24 dev %[3]s
-		address add %[5]s/64 dev %[3]s
-		route add default via %[6]s
-		route add ::/0 via %[7]s
-		LINKS`, script, w.links, w.top, m.node.IPv4, m.node.IPv6, m.Gateway.IPv4, m.Gateway.IPv6)
+		address add %s/24 dev %[2]s
+		address add %[4]s/64 dev %[2]s
+		route add default via %[5]s
+		route add ::/0 via %[6]s
+		LINKS`, links, top, m.node.IPv4, m.node.IPv6, m.Gateway.IPv4, m.Gateway.IPv6)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
 const (
@@ -62,9 +61,8 @@ type Announcer struct {
 	// machine is nil until the other nodes can know this one's links.
 	machine *election.Machine
 
-	handOvers *handover.Tracker
-	// handOverOff is nil while the nftables rules are in force.
-	handOverOff      *reason.Why
+	// handOverStatus is as of the last refresh.
+	handOverStatus   handover.Status
 	kubeProxyHealthy bool
 
 	addresses map[netip.Addr]*address
@@ -81,7 +79,7 @@ func New(options election.Options, log *slog.Logger, devices Devices) *Announcer
 	return &Announcer{
 		options: options, log: log, devices: devices, calls: make(chan func()), failovers: newFailovers(),
 		addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
-		handOvers: handover.New(options.Node, devices.Table.Inherited()), handOverOff: devices.Table.Unavailable(),
+		handOverStatus: devices.Table.HandOver(),
 	}
 }
 
@@ -165,6 +163,7 @@ func (a *Announcer) step() time.Time {
 	}
 	if !a.routerStarted {
 		a.routerStarted = true
+		a.devices.Table.Await()
 		a.devices.Router.Start()
 	}
 	if !a.ready && a.machine.Settled() {
@@ -172,14 +171,12 @@ func (a *Announcer) step() time.Time {
 		a.devices.Table.Prune()
 		a.role.Ready()
 	}
-	return a.nextWake()
+	return a.machine.Wake()
 }
 
 func (a *Announcer) hear(h layer2.Heard) {
 	if a.machine != nil {
-		now := time.Now()
-		a.hearForHandOver(now, h)
-		a.machine.Hear(now, h.Link, h.Frame)
+		a.machine.Hear(time.Now(), h.Link, h.Frame)
 	}
 }
 
@@ -204,14 +201,13 @@ func (a *Announcer) act(actions election.Actions) {
 	a.outcomes.Displaced = append(a.outcomes.Displaced, actions.Displaced...)
 }
 
-// refresh does what no event calls for: it tries failed links again, and looks at whether the rules are in force.
+// refresh does what no event calls for: it tries failed links again, and looks at whether hand-over works.
 func (a *Announcer) refresh() {
 	if a.machine != nil {
 		a.machine.SetKubeProxy(time.Now(), a.kubeProxyHealthy)
 	}
-	handedOver := a.handsOver()
-	a.handOverOff = a.devices.Table.Unavailable()
-	if (len(a.linkErrors) > 0 && a.refreshLinks()) || a.handsOver() != handedOver {
+	handOverChanged := a.refreshHandOver()
+	if (len(a.linkErrors) > 0 && a.refreshLinks()) || handOverChanged {
 		a.role.HostChanged()
 	}
 	if len(a.pending) == 0 {

@@ -17,7 +17,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/netfilter"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -85,11 +84,15 @@ type Router interface {
 
 // Table is a netfilter.Table.
 type Table interface {
-	Unavailable() *reason.Why
-	Inherited() []handover.Route
 	SetSelf([]netip.Addr)
 	SetAnnounced(netip.Addr, []view.Port)
 	RemoveAnnounced(netip.Addr)
-	HandOver([]handover.Route, handover.Neighbours)
+	SetNodes(self string, own []view.Link, nodes []*view.Node)
+	Keep(addr netip.Addr, ports []view.Port, announced bool)
+	Forget(netip.Addr)
+	MovedFrom(addr netip.Addr, node string)
+	Await()
+	HandOver() handover.Status
+	Remove() error
 	Prune()
 }

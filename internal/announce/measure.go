@@ -52,7 +52,7 @@ func (a *Announcer) Measure() func(*metrics.Page) {
 		standingIn, conflicts = a.machine.StandingIn(), len(a.machine.Conflicts())
 	}
 	byCause, sessions := maps.Clone(a.failovers.byCause), a.devices.Router.Measure()
-	handsOver, handOvers := a.handsOver(), a.handOversInProgress()
+	handsOver, handOvers := a.handsOver(), a.handOverStatus.InProgress
 
 	return func(page *metrics.Page) {
 		page.Add(metrics.Owned, float64(owned))

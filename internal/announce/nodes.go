@@ -52,7 +52,9 @@ func (a *Announcer) refreshLinks() bool {
 }
 
 // Self returns what other nodes need to know of this one, as it is now.
-func (a *Announcer) Self() view.Speaker { return view.Speaker{Links: a.links, HandOver: a.handsOver()} }
+func (a *Announcer) Self() view.Speaker {
+	return view.Speaker{Links: a.links, HandOver: a.handsOver(), Unreached: a.handOverStatus.Unreached}
+}
 
 // SetNodes says what is known of all nodes, and has every address planned again. The election starts when this node is
 // among them with a Speaker, which must be Self. Leave that out until the other nodes can know its links, or they
@@ -65,7 +67,7 @@ func (a *Announcer) SetNodes(nodes []*view.Node) {
 	}
 	macs := view.IndexMACs(nodes)
 	a.devices.Wire.SetMACs(macs)
-	a.handOvers.SetNodes(now, nodes, a.links)
+	a.devices.Table.SetNodes(a.options.Node, a.links, nodes)
 	if a.machine != nil {
 		a.machine.SetNodes(now, nodes, macs)
 	}

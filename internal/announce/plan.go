@@ -73,7 +73,7 @@ func (a *Announcer) planPending(deadline time.Time) {
 		plan, wanted := a.role.Plan(addr)
 		a.apply(now, addr, plan)
 		if !wanted {
-			a.handOvers.Forget(addr)
+			a.devices.Table.Forget(addr)
 			a.devices.Table.RemoveAnnounced(addr)
 			delete(a.addresses, addr)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/host"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -24,17 +25,17 @@ type Status struct {
 	Faults           []view.Fault
 	KubeProxyHealthy bool
 
-	// HandOverOff is nil while connections survive a move to this node.
-	HandOverOff *reason.Why
-	HandOvers   []HandOver
+	HandOver handover.Status
 }
 
 // Status looks at every address, so it is not for every event.
 func (a *Announcer) Status() Status {
 	status := Status{
 		Links: a.links, Owned: map[string][]netip.Addr{}, Peers: a.devices.Router.Peers(),
-		KubeProxyHealthy: a.kubeProxyHealthy, HandOverOff: a.handOverOff, HandOvers: a.handOversInProgress(),
+		KubeProxyHealthy: a.kubeProxyHealthy, HandOver: a.handOverStatus,
 	}
+	// A count from before an address was lost must not be shown beside that loss.
+	status.HandOver.Connections = a.devices.Table.HandOver().Connections
 	for addr, known := range a.addresses {
 		if known.link != "" {
 			status.Owned[known.link] = append(status.Owned[known.link], addr)

@@ -10,7 +10,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -38,10 +37,14 @@ func (noChecker) KubeProxy() <-chan bool          { return nil }
 
 type noTable struct{}
 
-func (noTable) Unavailable() *reason.Why                       { return nil }
-func (noTable) Inherited() []handover.Route                    { return nil }
-func (noTable) SetSelf([]netip.Addr)                           {}
-func (noTable) SetAnnounced(netip.Addr, []view.Port)           {}
-func (noTable) RemoveAnnounced(netip.Addr)                     {}
-func (noTable) HandOver([]handover.Route, handover.Neighbours) {}
-func (noTable) Prune()                                         {}
+func (noTable) SetSelf([]netip.Addr)                       {}
+func (noTable) SetAnnounced(netip.Addr, []view.Port)       {}
+func (noTable) RemoveAnnounced(netip.Addr)                 {}
+func (noTable) SetNodes(string, []view.Link, []*view.Node) {}
+func (noTable) Keep(netip.Addr, []view.Port, bool)         {}
+func (noTable) Forget(netip.Addr)                          {}
+func (noTable) MovedFrom(netip.Addr, string)               {}
+func (noTable) Await()                                     {}
+func (noTable) HandOver() handover.Status                  { return handover.Status{} }
+func (noTable) Remove() error                              { return nil }
+func (noTable) Prune()                                     {}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
@@ -31,8 +30,7 @@ func (p *page) handOvers(addresses []diagnose.Address) {
 		case h == nil:
 		case h.Off == nil:
 			p.heading("%s has moved from %s", a.Address, h.From)
-			p.printf("  %s hands its older connections over to %s until %s.",
-				a.Node, h.From, h.Until.Local().Format(time.DateTime))
+			p.printf("  %s hands its older connections over to %s.", a.Node, h.From)
 		case !explained[a.Node]:
 			explained[a.Node] = true
 			p.heading("Hand-over is off on %s (%s)", a.Node, h.Off.Reason)

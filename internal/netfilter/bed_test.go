@@ -94,6 +94,7 @@ func newMachine(t *testing.T, number int) *machine {
 	})
 	t.Cleanup(func() { m.namespace.Close() })
 	m.sysctl("ipv6/conf/default/accept_dad", "0")
+	m.sysctl("ipv4/conf/all/rp_filter", "0")
 	return m
 }
 
@@ -227,7 +228,9 @@ func (n *node) start(r *Rules) {
 	n.do(func() error { n.Table = open(r); return nil })
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { n.Run(ctx) })
+	for _, task := range n.tasks() {
+		running.Go(func() { n.do(func() error { task(ctx); return nil }) })
+	}
 	n.stop = func() { cancel(); running.Wait() }
 	n.machine.t.Cleanup(n.stop)
 	n.SetSelf(n.addresses())
@@ -236,6 +239,7 @@ func (n *node) start(r *Rules) {
 func (n *node) announce() {
 	for _, addr := range serviceAddresses {
 		n.SetAnnounced(addr, servicePorts)
+		n.Keep(addr, servicePorts, true)
 	}
 }
 

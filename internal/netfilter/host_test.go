@@ -106,3 +106,23 @@ func TestAServicesPortWithNoTranslationIsNotRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAPingThatBeganBeforeItsAddressCameIsAnswered(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, 1)
+	n := b.nodes[0]
+	n.start(n.rules())
+	n.ip("route add %s via %s\nroute add %s via %s",
+		serviceAddresses[0], b.client.addresses()[0], serviceAddresses[1], b.client.addresses()[1])
+	var running []*pinger
+	for _, addr := range serviceAddresses {
+		running = append(running, n.pinger(addr))
+		if running[len(running)-1].ping() == nil {
+			t.Fatalf("%s answers already", addr)
+		}
+	}
+	n.announce()
+	for _, p := range running {
+		b.wait("a reply from "+p.target.String(), p.ping)
+	}
+}

@@ -36,9 +36,10 @@ func newPing(r *Rules) *ping {
 	return p
 }
 
-func (p *ping) answer(addr netip.Addr) (changed bool) {
-	set := p.addresses[headerOf(addr)]
-	return set != nil && p.put(group{addr: addr}, []element{{set: set, key: raw(addr), lifetime: shortLifetime}})
+func (p *ping) answer(addr netip.Addr) {
+	if set := p.addresses[headerOf(addr)]; set != nil {
+		p.put(group{addr: addr}, []element{{set: set, key: raw(addr), lifetime: shortLifetime}})
+	}
 }
 
 func (p *ping) setSelf(own []netip.Addr) {

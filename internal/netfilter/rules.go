@@ -63,6 +63,9 @@ func (r *Rules) Prune() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.complete = true
+	for _, t := range r.tables {
+		t.busy = true
+	}
 	r.wake.Send()
 }
 

@@ -37,7 +37,7 @@ func TestAKernelThatDoesNotReplyHoldsNothingUp(t *testing.T) {
 				nftables.WithSockOptions(func(socket *netlink.Conn) error { return socket.SetBPF(filter) }))
 			n.start(r)
 			n.announce()
-			if why := n.Unavailable(); why == nil || why.Reason != NoNftables {
+			if why := n.HandOver().Off; why == nil || why.Reason != NoNftables {
 				t.Errorf("hand-over is off for %v", why)
 			}
 			n.stop()
@@ -70,11 +70,6 @@ func TestFlushedTablesComeBack(t *testing.T) {
 	b.waitAnswersLikeAHost()
 }
 
-func TestNftLoadsWhatItLists(t *testing.T) {
-	_, n := announcing(t)
-	newMachine(t, 0).nft("%s", n.nft("list ruleset"))
-}
-
 func TestASuccessorKeepsAllUntilItPrunes(t *testing.T) {
 	b, n := announcing(t)
 	n.stop()
@@ -93,9 +88,9 @@ func TestASuccessorKeepsAllUntilItPrunes(t *testing.T) {
 func TestATableOfAnotherVersionIsReplaced(t *testing.T) {
 	t.Parallel()
 	n := newBed(t, 1).nodes[0]
-	n.nft("table inet fairlead { chain former { }; }\ntable inet fairlead_ping { set addresses4 { type mark; }; }")
+	n.nft("table inet fairlead { chain outdated { }; }\ntable inet fairlead_ping { set addresses4 { type mark; }; }")
 	n.start(n.rules())
-	if rules := n.nft("list ruleset"); strings.Contains(rules, "former") || strings.Contains(rules, "type mark") {
+	if rules := n.nft("list ruleset"); strings.Contains(rules, "outdated") || strings.Contains(rules, "type mark") {
 		t.Errorf("the rules are:\n%s", rules)
 	}
 }

@@ -6,28 +6,42 @@ import (
 	"net/netip"
 
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // Table is a speaker's Rules.
 type Table struct {
 	*Rules
-	searches []*search
+	handOver *HandOver
 	ping     *ping
 	closed   *closedPorts
+	sweeper  *sweeper
 }
 
 // Open installs those of a speaker's tables that the kernel takes, and says once why it refuses each of the others.
 func Open(log *slog.Logger, class string) *Table { return open(New(log, class)) }
 
 func open(r *Rules) *Table {
-	t := &Table{Rules: r, ping: newPing(r), closed: newClosedPorts(r)}
-	for _, h := range headers() {
-		t.searches = append(t.searches, newSearch(r, h))
-	}
+	t := &Table{Rules: r}
+	t.handOver = NewHandOver(r)
+	t.ping = newPing(r)
+	t.closed = newClosedPorts(r)
+	t.sweeper = newSweeper(t.ping)
 	r.sync(context.Background())
 	return t
+}
+
+// Run does all that a speaker's tables need, until the context ends.
+func (t *Table) Run(ctx context.Context) { runAll(ctx, t.tasks()) }
+
+func (t *Table) tasks() []func(context.Context) {
+	return append(t.handOver.tasks(), t.Rules.Run, t.sweeper.run)
+}
+
+// Prune is Rules.Prune. All addresses are known by then, so the connections to them can be counted.
+func (t *Table) Prune() {
+	t.Rules.Prune()
+	t.sweeper.due.Send()
 }
 
 // SetAnnounced has an address answer ping, and refuse every port but these.
@@ -45,27 +59,33 @@ func (t *Table) RemoveAnnounced(addr netip.Addr) {
 // SetSelf gives the addresses at which this node answers ping, at most one of each family.
 func (t *Table) SetSelf(own []netip.Addr) { t.ping.setSelf(own) }
 
-// Inherited returns the hand-overs that an earlier speaker left in the kernel.
-func (t *Table) Inherited() (routes []handover.Route) {
-	for _, s := range t.searches {
-		routes = append(routes, s.inherited()...)
-	}
-	return routes
+// SetNodes is HandOver.SetNodes.
+func (t *Table) SetNodes(self string, own []view.Link, nodes []*view.Node) {
+	t.handOver.SetNodes(self, own, nodes)
+	t.sweeper.setLinks(own)
 }
 
-// Unavailable says why the rules for hand-over are not in force. It is nil if they are.
-func (t *Table) Unavailable() *reason.Why {
-	for _, s := range t.searches {
-		if why := s.unavailable(); why != nil {
-			return why
-		}
-	}
-	return nil
+// Keep is HandOver.Keep. It also says whether this node announces the address.
+func (t *Table) Keep(addr netip.Addr, ports []view.Port, announced bool) {
+	t.handOver.Keep(addr, ports)
+	t.sweeper.set(addr, announced)
 }
 
-// HandOver carries out a change to the hand-overs. It waits, though not for long, until that is in the kernel.
-func (t *Table) HandOver(routes []handover.Route, neighbours handover.Neighbours) {
-	for _, s := range t.searches {
-		s.apply(routes, neighbours)
-	}
+// Forget undoes Keep.
+func (t *Table) Forget(addr netip.Addr) {
+	t.handOver.Forget(addr)
+	t.sweeper.forget(addr)
+}
+
+// MovedFrom is HandOver.MovedFrom.
+func (t *Table) MovedFrom(addr netip.Addr, node string) { t.handOver.MovedFrom(addr, node) }
+
+// Await is HandOver.Await.
+func (t *Table) Await() { t.handOver.Await() }
+
+// HandOver says whether hand-over works, what it is doing, and how many connections still depend on this node.
+func (t *Table) HandOver() handover.Status {
+	status := t.handOver.Status()
+	status.Connections = t.sweeper.connectionsLeft()
+	return status
 }

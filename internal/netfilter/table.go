@@ -50,7 +50,8 @@ type table struct {
 	wanted map[group][]element
 	queue  []group
 	queued map[group]bool
-	// flushes are closed once nothing is pending.
+	// busy is true from a put until nothing is pending, when the flushes are closed.
+	busy    bool
 	flushes []chan struct{}
 	failure error
 
@@ -136,6 +137,7 @@ func (t *table) put(g group, elements []element) (changed bool) {
 		delete(t.wanted, g)
 	}
 	t.enqueue(g)
+	t.busy = true
 	t.owner.wake.Send()
 	return true
 }
@@ -150,7 +152,7 @@ func (t *table) enqueue(g group) {
 func (t *table) putRules(c *chain, rules []clause) {
 	t.owner.mu.Lock()
 	defer t.owner.mu.Unlock()
-	c.rules, c.given, c.pending = rules, true, true
+	c.rules, c.given, c.pending, t.busy = rules, true, true, true
 	t.owner.wake.Send()
 }
 
@@ -159,8 +161,11 @@ func (t *table) flushed() <-chan struct{} {
 	t.owner.mu.Lock()
 	defer t.owner.mu.Unlock()
 	done := make(chan struct{})
-	t.flushes = append(t.flushes, done)
-	t.owner.wake.Send()
+	if t.busy {
+		t.flushes = append(t.flushes, done)
+	} else {
+		close(done)
+	}
 	return done
 }
 

@@ -94,7 +94,7 @@ func (t *table) release() {
 	for _, done := range t.flushes {
 		close(done)
 	}
-	t.flushes = nil
+	t.flushes, t.busy = nil, false
 }
 
 // install writes the fixed rules, reads the elements that are there already, and has all that is wanted written again.

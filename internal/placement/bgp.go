@@ -183,7 +183,8 @@ func (c *Cluster) servers(
 	return func(node string) bool { return slices.Contains(nodes, node) }, p.unserved(addr, nodes...)
 }
 
-func (c *Cluster) offer(
+// fullOffer is a node's offer if it were not cordoned.
+func (c *Cluster) fullOffer(
 	node *view.Node, addr netip.Addr, ads []*config.BGPAdvertisement, holders []Holder, serves func(string) bool,
 ) offer {
 	switch o := c.reach(node, addr, ads); {

@@ -152,6 +152,8 @@ func outOfBGP(node *view.Node, o offer, addr netip.Addr, ads []*config.BGPAdvert
 		return fmt.Sprintf("none of its sessions takes %s routes", view.FamilyOf(addr))
 	case needEndpoint:
 		return whyNoEndpoint(holders)
+	case needUncordoned:
+		return "the node is cordoned"
 	}
 	return o.clash.Detail
 }

@@ -171,15 +171,17 @@ func (r *ranking) score(node *view.Node) (scoredNode, requirement) {
 // decide only between nodes that are otherwise equal.
 func (r *ranking) applyRequests() {
 	nodes := r.cluster.byName
-	harmless := !slices.ContainsFunc(r.scored, func(s *scoredNode) bool {
-		return s.live && !nodes[s.node].Speaker.HandOver
-	})
+	harmless := func(leaving *view.Node) bool {
+		return !slices.ContainsFunc(r.scored, func(s *scoredNode) bool {
+			return s.live && !view.HandsOver(leaving, nodes[s.node])
+		})
+	}
 	moveTo := ""
 	for _, h := range r.holders {
 		moveTo = cmp.Or(moveTo, h.Service.MoveTo)
 	}
 	for _, s := range r.scored {
-		s.cordoned, s.requested = harmless && nodes[s.node].Cordoned, s.node == moveTo
+		s.cordoned, s.requested = nodes[s.node].Cordoned && harmless(nodes[s.node]), s.node == moveTo
 	}
 }
 

@@ -41,6 +41,7 @@ const (
 	needFamily // BGP only
 	needEndpoint
 	needOneLocalPref // BGP only
+	needUncordoned   // BGP only, and only while another node meets all
 	allMet
 )
 

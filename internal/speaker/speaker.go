@@ -4,9 +4,11 @@ package speaker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -99,7 +101,16 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 		time.Sleep(linger)
 		return nil
 	})
-	return group.Wait()
+	uninstalled := false
+	group.Go(func() error { uninstalled = awaitUninstall(ctx, client); return nil })
+	err := group.Wait()
+	// A speaker whose Node has been deleted loses its token too, but its connections need the rules.
+	if uninstalled && m.Nodes()[node] != nil {
+		if err := devices.Table.Remove(); err != nil && !errors.Is(err, os.ErrPermission) {
+			log.Warn("could not remove the nftables tables", "error", err)
+		}
+	}
+	return err
 }
 
 // run passes the mirror's changes and the scrapes to the Announcer's goroutine, for as long as that runs.

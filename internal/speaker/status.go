@@ -5,10 +5,9 @@ import (
 	"net/netip"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/announce"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/version"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -50,7 +49,7 @@ func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 		DefaultLoadBalancer: s.options.LBClass.Default,
 		IgnoresExcludeLabel: s.options.IgnoreExcludeLabel, Peers: state.Peers, Sessions: countSessions(state.Peers),
 		DHCPLeases: s.leaseReports(), DHCPSearches: s.leasing.searchReports(),
-		KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state),
+		KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state.HandOver),
 	}
 	for _, owned := range state.Owned {
 		status.AnnouncedCount += int32(len(owned))
@@ -76,15 +75,17 @@ func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 	return status
 }
 
-func handOverStatus(state announce.Status) *v1alpha1.HandOverStatus {
-	status := &v1alpha1.HandOverStatus{Enabled: state.HandOverOff == nil}
-	if why := state.HandOverOff; why != nil {
-		status.Off = new(why.Note())
+func handOverStatus(state handover.Status) *v1alpha1.HandOverStatus {
+	status := &v1alpha1.HandOverStatus{Enabled: state.Off == nil, Unreached: state.Unreached}
+	if state.Off != nil {
+		status.Off = new(state.Off.Note())
 	}
-	for _, h := range state.HandOvers {
+	if state.Connections != nil {
+		status.Connections = new(int32(*state.Connections))
+	}
+	for _, h := range state.InProgress {
 		status.InProgress = append(status.InProgress, v1alpha1.HandOver{
-			From: h.From, Count: int32(len(h.Addresses)), Addresses: lowest(h.Addresses),
-			Until: metav1.NewTime(h.Until),
+			From: h.From, Count: int32(len(h.Addresses)), Addresses: lowest(slices.Clone(h.Addresses)),
 		})
 	}
 	return status

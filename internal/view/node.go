@@ -47,6 +47,8 @@ type Speaker struct {
 	Cleared bool
 	// HandOver is true if connections survive when an address moves to its node.
 	HandOver bool
+	// Unreached names the nodes that do not answer its tests of hand-over.
+	Unreached []string
 	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.
 	KubeProxyHealthy bool
 	Faults           []Fault

@@ -1,15 +1,20 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 // HandOverStatus says whether connections survive when an address moves to a node.
 type HandOverStatus struct {
-	// Enabled is true if connections survive when an address moves to the node.
+	// Enabled is true if test packets show that connections survive when an address moves to the node.
 	Enabled bool `json:"enabled"`
 	// Off says why they do not.
 	// +optional
 	Off *Note `json:"off,omitempty"`
-	// InProgress lists the nodes to which older connections are passed on.
+	// Unreached names the nodes with a running speaker that do not answer this one's test packets.
+	// +optional
+	Unreached []string `json:"unreached,omitempty"`
+	// Connections counts the clients' connections that still pass through the node, to addresses that it no longer
+	// announces. It is absent from the loss of an address until they are counted, and without NET_ADMIN.
+	// +optional
+	Connections *int32 `json:"connections,omitempty"`
+	// InProgress lists the nodes to which packets of older connections were passed in the last seconds.
 	// +optional
 	InProgress []HandOver `json:"inProgress,omitempty"`
 }
@@ -22,6 +27,4 @@ type HandOver struct {
 	Count int32 `json:"count"`
 	// Addresses lists the lowest 64 of them.
 	Addresses []string `json:"addresses"`
-	// Until is when the last of them reaches the time limit.
-	Until metav1.Time `json:"until"`
 }

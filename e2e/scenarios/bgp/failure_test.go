@@ -102,6 +102,9 @@ func (r *routedLab) editsPeer(t *testing.T, spec string, holdSeconds, leastHops 
 func (r *routedLab) cordonThenStop(t *testing.T) {
 	addresses := r.web.Addresses()
 	kept := keepsSessions(t, r.router)
+	// With a sound node beside it, the cordon alone would withdraw them.
+	r.cedar.SetCondition("Ready", "False")
+	defer r.cedar.SetCondition("Ready", "True")
 	r.Kubectl("cordon", r.birch.Name)
 	r.Holds(2*time.Second, "the routes to stay", func() error { return r.router.Reaches(addresses, r.Nodes...) })
 	kept()

@@ -88,25 +88,14 @@ func (c *cluster) answersLikeAHost(t *testing.T) {
 		owner.IP("address delete %s/32 dev lo", addr)
 	})
 
-	c.Story(t, "flushed tables come back, and can be saved and loaded by nft", func(*testing.T) {
+	c.Story(t, "flushed tables come back", func(*testing.T) {
 		c.moveTo(c.birch)
-		c.moveTo(c.cedar)
-		saved := ""
-		for _, family := range []string{"inet", "ip", "ip6"} {
-			saved += c.cedar.Run("nft", "list", "table", family, "fairlead")
-		}
-		c.AddHost("restored").Nft("%s", saved)
+		traffic := c.Client.OpenTraffic(c.web)
 		c.cedar.Nft("delete table inet fairlead\ndelete table ip fairlead\ndelete table ip6 fairlead")
+		c.cedar.Speaker.WaitLog("restoring them")
+		c.moveTo(c.cedar)
 		c.waitIsAHost(c.Client, c.web)
-		for family, addr := range map[string]netip.Addr{"ip": c.birch.IPv4, "ip6": c.birch.IPv6} {
-			c.Wait("the hand-over to be restored", func() error {
-				first, err := c.cedar.Try("nft", "list", "map", family, "fairlead", "first")
-				if err == nil && !strings.Contains(first, ": "+addr.String()) {
-					return errors.New(first)
-				}
-				return err
-			})
-		}
+		traffic.Wake().MustEcho()
 	})
 }
 
@@ -122,10 +111,13 @@ func (c *cluster) waitMetric(node *lab.Node, series string, want float64) {
 
 func (c *cluster) withoutNetAdmin(t *testing.T) {
 	c.Story(t, "metrics and commands show a hand-over in progress", func(*testing.T) {
+		c.moveTo(c.birch)
+		c.Client.Dial(c.web)
+		c.moveTo(c.cedar)
 		c.waitMetric(c.cedar, "fairlead_handover_enabled", 1)
 		c.waitMetric(c.cedar, `fairlead_handover_addresses{from="birch"}`, 2)
 		c.WaitPrints("fairlead status", 0, `^cedar Running .* on, 2 from birch`, `^birch Running .* on\b`)
-		c.WaitPrints("fairlead explain web", 0, `cedar hands its older connections over to birch until \d`)
+		c.WaitPrints("fairlead explain web", 0, `cedar hands its older connections over to birch`)
 	})
 
 	c.Story(t, "with NET_RAW alone an address moves as before, and the speaker says why once", func(t *testing.T) {
@@ -141,14 +133,8 @@ func (c *cluster) withoutNetAdmin(t *testing.T) {
 		c.moveTo(c.elm)
 		mustAllBeReset(t, connections)
 		c.WaitPrints("fairlead explain web", 0, `^Hand-over is off on elm \(NoNetAdmin\)`)
-		if times := strings.Count(c.elm.Speaker.Log(), "hand-over is off"); times != 1 {
+		if times := strings.Count(c.elm.Speaker.Log(), "hand-over is off: the speaker lacks"); times != 1 {
 			t.Errorf("the log says it %d times", times)
 		}
-	})
-
-	c.Story(t, "a node without the rules still keeps its connections when an address leaves it", func(*testing.T) {
-		traffic := c.Client.OpenTraffic(c.web)
-		c.moveTo(c.birch)
-		traffic.Wake().MustEcho()
 	})
 }

@@ -111,6 +111,7 @@ func TestNodeMaintenance(t *testing.T) {
 		c.Keeps(lab.Settling, c.web, successor)
 		newer.MustEcho()
 		drained.PowerOn()
+		waitHandOver(c.Nodes...)
 		c.Kubectl("uncordon", drained.Name)
 	})
 

@@ -73,6 +73,12 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		unchanged()
 	}
 
+	r.Story(t, "none of the release's nftables rules is left", func(t *testing.T) {
+		rules := first.Run("nft", "list", "ruleset")
+		if strings.Contains(rules, "set moved") || strings.Contains(rules, "chain ping-output") {
+			t.Errorf("the rules are:\n%s", rules)
+		}
+	})
 	r.Story(t, "the stranded Service is still known to be so", func(*testing.T) {
 		r.stranded.WaitCondition("10.77.0.220 is stranded")
 	})

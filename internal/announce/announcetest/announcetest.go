@@ -29,6 +29,7 @@ type Host struct {
 	// Interfaces and Frames deliver to the Announcer.
 	Interfaces chan []host.Interface
 	Frames     chan layer2.Heard
+	offers     []string
 	// LinkFailure keeps every link from opening, and TableOff the rules from being in force.
 	LinkFailure error
 	TableOff    *reason.Why

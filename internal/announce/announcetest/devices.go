@@ -12,7 +12,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -67,22 +66,31 @@ func (r router) SetRoutes(addr netip.Addr, _ []placement.Route) { r.host.Note("r
 
 type table struct{ host *Host }
 
-func (t table) Unavailable() *reason.Why {
+func (t table) HandOver() handover.Status {
 	t.host.Lock()
 	defer t.host.Unlock()
-	return t.host.TableOff
+	return handover.Status{Off: t.host.TableOff}
 }
 
-func (table) Inherited() []handover.Route                       { return nil }
+func (table) SetNodes(string, []view.Link, []*view.Node)        {}
+func (table) Keep(netip.Addr, []view.Port, bool)                {}
+func (table) Forget(netip.Addr)                                 {}
+func (table) Remove() error                                     { return nil }
 func (table) SetSelf([]netip.Addr)                              {}
 func (t table) SetAnnounced(addr netip.Addr, ports []view.Port) { t.host.Announced[addr] = ports }
 func (t table) RemoveAnnounced(addr netip.Addr)                 { delete(t.host.Announced, addr) }
 func (table) Prune()                                            {}
 
-func (t table) HandOver(routes []handover.Route, _ handover.Neighbours) {
-	for _, route := range routes {
-		t.host.Note("pass %s to %s", route.Address, route.First)
+func (t table) MovedFrom(addr netip.Addr, node string) {
+	t.host.offers = append(t.host.offers, "offer "+addr.String()+" to "+node)
+}
+
+// Await is when the offers take effect.
+func (t table) Await() {
+	for _, offer := range t.host.offers {
+		t.host.Note("%s", offer)
 	}
+	t.host.offers = nil
 }
 
 // checker finds nothing out.

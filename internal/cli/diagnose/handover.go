@@ -3,7 +3,6 @@ package diagnose
 import (
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
@@ -12,9 +11,8 @@ import (
 type AddressHandOver struct {
 	// Off says why that node cannot keep them.
 	Off *Note `json:"off,omitempty"`
-	// From is the node to which it passes them on until a time, if it does.
-	From  string    `json:"from,omitempty"`
-	Until time.Time `json:"until,omitzero"`
+	// From is the node to which it passes them on, if it does.
+	From string `json:"from,omitempty"`
 }
 
 // speakerHandOver returns nil for a node with no running speaker.
@@ -36,7 +34,7 @@ func (s *Snapshot) addressHandOver(owner string, addr netip.Addr) *AddressHandOv
 	}
 	for _, h := range speaker.InProgress {
 		if slices.Contains(h.Addresses, addr.String()) {
-			return &AddressHandOver{From: h.From, Until: h.Until.UTC()}
+			return &AddressHandOver{From: h.From}
 		}
 	}
 	return nil

@@ -94,6 +94,9 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 			v.DHCPSearches = append(v.DHCPSearches, view.DHCPSearch{Subnet: subnet, Server: server})
 		}
 	}
+	if status.HandOver != nil {
+		v.Unreached = status.HandOver.Unreached
+	}
 	for _, f := range status.Faults {
 		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: reason.FromNote(f.Note)})
 	}

@@ -2,7 +2,9 @@
 package segment
 
 import (
+	"cmp"
 	"encoding/binary"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -21,13 +23,15 @@ const (
 // The flags.
 const SYN, RST, ACK = 0x02, 0x04, 0x10
 
-const hopLimit = 64
+const usualHopLimit = 64
 
 // Segment is a TCP segment without data.
 type Segment struct {
 	From, To netip.AddrPort
 	Sequence uint32
 	Flags    byte
+	// HopLimit, if it is not zero, replaces the usual one.
+	HopLimit byte
 }
 
 // IPHeaderLength is that of a packet without options, in the family of an address.
@@ -40,18 +44,39 @@ func IPHeaderLength(addr netip.Addr) int {
 
 // Packet returns the segment in its IP packet.
 func (s Segment) Packet() []byte {
-	addresses := slices.Concat(s.From.Addr().AsSlice(), s.To.Addr().AsSlice())
 	tcp := make([]byte, HeaderLength)
 	binary.BigEndian.PutUint16(tcp, s.From.Port())
 	binary.BigEndian.PutUint16(tcp[2:], s.To.Port())
 	binary.BigEndian.PutUint32(tcp[4:], s.Sequence)
 	tcp[12], tcp[FlagsOffset] = HeaderLength/4<<4, s.Flags
 	binary.BigEndian.PutUint16(tcp[14:], 0xffff) // the window
+	return wrap(slices.Concat(s.From.Addr().AsSlice(), s.To.Addr().AsSlice()), tcp, cmp.Or(s.HopLimit, usualHopLimit))
+}
+
+// BareACK returns an acknowledgement that says what the headers of a TCP packet say, and has no data or options. It
+// returns nil for any other packet, and for one with IP options or extension headers.
+func BareACK(packet []byte, hopLimit byte) []byte {
+	var addresses, tcp []byte
+	switch {
+	case len(packet) >= ipv4.HeaderLen+HeaderLength && packet[0] == 0x45 && packet[9] == unix.IPPROTO_TCP:
+		addresses, tcp = packet[12:ipv4.HeaderLen], packet[ipv4.HeaderLen:]
+	case len(packet) >= ipv6.HeaderLen+HeaderLength && packet[0]>>4 == ipv6.Version && packet[6] == unix.IPPROTO_TCP:
+		addresses, tcp = packet[8:ipv6.HeaderLen], packet[ipv6.HeaderLen:]
+	default:
+		return nil
+	}
+	// The header ends with its length and flags, the window, the checksum and the urgent pointer.
+	tcp = slices.Concat(tcp[:12], []byte{HeaderLength / 4 << 4, ACK}, tcp[14:16], make([]byte, 4))
+	return wrap(addresses, tcp, hopLimit)
+}
+
+// wrap gives a TCP header its checksum, and an IP header with the source's and the destination's address.
+func wrap(addresses, tcp []byte, hopLimit byte) []byte {
 	// The pseudo-headers of IPv4 and IPv6 differ only in zeros and in order, so they have the same sum.
 	pseudoHeader := slices.Concat(addresses, []byte{0, unix.IPPROTO_TCP, 0, HeaderLength})
 	binary.BigEndian.PutUint16(tcp[16:], checksum(slices.Concat(pseudoHeader, tcp)))
 
-	if s.To.Addr().Is6() {
+	if len(addresses) == 2*net.IPv6len {
 		return slices.Concat([]byte{0x60, 0, 0, 0, 0, HeaderLength, unix.IPPROTO_TCP, hopLimit}, addresses, tcp)
 	}
 	ip := []byte{0x45, 0, 0, ipv4.HeaderLen + HeaderLength, 0, 0, 0, 0, hopLimit, unix.IPPROTO_TCP, 0, 0}

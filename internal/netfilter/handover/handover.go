@@ -1,305 +1,225 @@
-// Package handover decides to which nodes the packets of older connections are passed after an address has moved here.
+// Package handover decides which nodes are asked for a connection that this node does not know, and whether hand-over
+// works here. Both rest on test packets alone: a node is asked for as long as its rules answer them, whatever
+// Kubernetes says of it.
 //
-// The node that had the address is asked first. A connection may be older still, and no node knows an address's whole
-// history, so the other nodes are asked next, in turn. A node that has died would swallow that search, and leave the
-// client hanging; so for as long as a hand-over lasts, its nodes are pinged.
-//
-// A Tracker is pure: it has no clock and no socket. Its owner feeds it events, and carries out what Tick returns.
+// A Tracker is pure: it has no clock and no socket.
 package handover
 
 import (
 	"cmp"
-	"iter"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
-	// Limit is how long after a move older connections are handed over. It outlasts a working day.
-	Limit = 12 * time.Hour
-	// afterLoss is how long a node that has lost an address still passes its packets on, for clients whose caches
-	// are behind.
-	afterLoss = time.Minute
-	// MaxNext bounds the search, and so the packets that one stray packet can cause.
-	MaxNext = 8
+	// restInterval is the time between tests while they are answered, and retryInterval after one was not.
+	restInterval, retryInterval = 5 * time.Second, 500 * time.Millisecond
+	// askedWhileSilent is how long a node that misses its tests is still asked. It outlasts a connection's wait for an
+	// answer, and ends before a node can reboot: without its rules, that would reset what it is asked for.
+	askedWhileSilent = 4 * time.Second
+	// retriedWhileSilent is how long a silent node is tested quickly, and one that has left Kubernetes is remembered.
+	// Spanning tree blocks a port for 30 s.
+	retriedWhileSilent = 45 * time.Second
 )
 
-// Route says where the search for an address's connections begins.
-type Route struct {
-	Address netip.Addr
-	// First is an address of the node to ask first. It is invalid if no node is to be asked.
-	First netip.Addr
-	Until time.Time
-}
-
-// Neighbours says how the search goes on, for every address.
-type Neighbours struct {
-	// Next has the addresses, of both families, of the nodes to ask after the first, in order.
-	Next []netip.Addr
-	// Senders has, for each MAC of another node, the addresses at which its packets are sent back to it.
-	Senders map[view.MAC][]netip.Addr
-}
-
-// Probe is an ICMP echo to send.
-type Probe struct {
-	Link    string
-	Address netip.Addr
-}
-
-// Actions are what a Tracker wants done.
-type Actions struct {
-	// Changed is true if Routes or Neighbours are news. Routes has only those that may have changed.
-	Changed    bool
-	Routes     []Route
-	Neighbours Neighbours
-	Probes     []Probe
-}
-
-// move is the hand-over of one address.
-type move struct {
-	// from is nil if it is not known which node had the address.
-	from  *peer
-	link  string
-	until time.Time
-}
-
-// Tracker is one node's hand-overs.
+// Tracker is what one node knows of its ways to the others.
 type Tracker struct {
-	node  string
-	peers map[string]*peer
-	byMAC map[view.MAC]*peer
-	// byAddress finds the sender of an echo reply. Link-local addresses that several nodes have are nil.
-	byAddress map[netip.Addr]*peer
+	subnets []netip.Prefix
+	macs    view.MACs
+	// peers are ordered by name.
+	peers    []*peer
+	networks []Network
+	senders  []Sender
 
-	moves map[netip.Addr]move
-	// announcers holds the node that last announced each address, to notice the moves between other nodes.
-	announcers map[netip.Addr]*peer
-	// inherited are the routes of an earlier speaker, until the nodes are known.
-	inherited []Route
-	// link is that of the latest move. It is preferred for reaching the nodes that are asked next.
-	link string
-
-	// changed are the addresses whose routes are to be given out. stale is set when every route may have changed.
-	changed map[netip.Addr]struct{}
-	stale   bool
-	probeAt time.Time
+	evidence map[link]evidence
+	latest   map[netip.Prefix]Result
 }
 
-// New returns a Tracker that goes on with the routes that an earlier speaker left.
-func New(node string, inherited []Route) *Tracker {
-	return &Tracker{
-		node: node, inherited: inherited,
-		moves: map[netip.Addr]move{}, announcers: map[netip.Addr]*peer{}, changed: map[netip.Addr]struct{}{},
-	}
+// link is a network's hop to one node.
+type link struct {
+	subnet netip.Prefix
+	node   string
 }
 
-// Gain begins the hand-over of an address that this node has on a link, and another had. silence is how long that
-// node has been missing probes, if it has.
-func (t *Tracker) Gain(now time.Time, addr netip.Addr, link, from string, silence time.Duration) {
-	if p := t.peers[from]; p != nil {
-		t.stale = p.lostAddress(silence) || t.stale
-		t.begin(now, addr, link, p)
-	}
+type evidence struct {
+	// answered is true if the node has ever answered a test.
+	answered bool
+	// silentSince is the time of the first test that it missed since, and silence how long ago that was at the latest.
+	// Time in which this node made no test thus counts against no other.
+	silentSince time.Time
+	silence     time.Duration
 }
 
-// Lose says that this node no longer has an address.
-func (t *Tracker) Lose(now time.Time, addr netip.Addr) {
-	if m, ok := t.moves[addr]; ok && m.until.Sub(now) > afterLoss {
-		m.until = now.Add(afterLoss)
-		t.moves[addr], t.changed[addr] = m, struct{}{}
-	}
+func (e evidence) answers() bool { return e.answered && e.silentSince.IsZero() }
+func (e evidence) asked() bool   { return e.answered && e.silence < askedWhileSilent }
+
+// Result is what came of one network's test.
+type Result struct {
+	// Left is true if the test got past this node's firewall.
+	Left bool
+	// Answers has the MACs from which it came back. ClosedPortAnswered is true if one to no Service's port did.
+	Answers            []view.MAC
+	ClosedPortAnswered bool
 }
 
-// Forget says that no Service has an address any more.
-func (t *Tracker) Forget(addr netip.Addr) {
-	delete(t.announcers, addr)
-	if _, ok := t.moves[addr]; ok {
-		delete(t.moves, addr)
-		t.changed[addr] = struct{}{}
-	}
-}
-
-// Hear takes in any frame that arrived.
-func (t *Tracker) Hear(now time.Time, f frame.Frame) {
-	p := t.byMAC[f.Src]
-	switch {
-	case f.Kind == frame.EchoReply:
-		if p := t.byAddress[f.Address]; p != nil {
-			t.stale = p.echoed() || t.stale
+// New returns a Tracker that goes on with the nodes that an earlier speaker knew, since some may have left Kubernetes.
+func New(inherited []Sender) *Tracker {
+	t := &Tracker{evidence: map[link]evidence{}, latest: map[netip.Prefix]Result{}}
+	for _, sender := range inherited {
+		p := t.peer(sender.Address.String())
+		if p == nil {
+			p = &peer{name: sender.Address.String(), left: true}
+			t.peers = append(t.peers, p)
 		}
-	case p == nil || f.Kind == frame.Answer:
-		// An answer may come from a switch's cache, in the name of a node that is dead.
-	default:
-		t.stale = p.speakerHeard() || t.stale
-		if last := t.announcers[f.Address]; f.Kind == frame.Announcement && last != p {
-			t.announcers[f.Address] = p
-			t.noteFormerOwner(now, last)
-		}
+		addresses := []netip.Prefix{netip.PrefixFrom(sender.Address, 0)}
+		p.links = append(p.links, view.Link{MAC: sender.MAC, Addresses: addresses})
 	}
+	return t
 }
 
-// HearAboutOwn takes in a frame about an address that this node has on that link. A node that was cut off can keep an
-// address that another has had meanwhile, and then gains nothing, although there are connections to hand over.
-// unverified is true while it has yet to find that out.
-func (t *Tracker) HearAboutOwn(now time.Time, link string, f frame.Frame, unverified bool) {
-	p := t.byMAC[f.MAC]
-	switch {
-	case p == nil:
-	case f.Kind != frame.Question:
-		t.Gain(now, f.Address, link, p.name, 0)
-	case unverified && f.Dst == view.MAC{}:
-		// If the asker has the address, it may give way at this node's answer, without ever being heard to claim it.
-		t.begin(now, f.Address, link, t.moves[f.Address].from)
+func (t *Tracker) peer(name string) *peer {
+	if i := slices.IndexFunc(t.peers, func(p *peer) bool { return p.name == name }); i >= 0 {
+		return t.peers[i]
 	}
+	return nil
 }
 
-func (t *Tracker) begin(now time.Time, addr netip.Addr, link string, from *peer) {
-	m := move{from: from, link: link, until: now.Add(Limit).Truncate(time.Minute)}
-	if m != t.moves[addr] {
-		t.moves[addr], t.changed[addr], t.link = m, struct{}{}, link
-		t.noteFormerOwner(now, from)
-	}
-}
-
-// noteFormerOwner moves a node to the front of the search.
-func (t *Tracker) noteFormerOwner(now time.Time, p *peer) {
-	if p != nil && now.Sub(p.ownerUntil) > time.Second {
-		p.ownerUntil, t.stale = now, true
-	}
-}
-
-// Tick does what is due, and returns all that the events since the last Tick call for.
-func (t *Tracker) Tick(now time.Time) (actions Actions) {
-	if len(t.moves) > 0 && !now.Before(t.probeAt) {
-		t.probeAt, actions.Probes = now.Add(probeInterval), t.probe(now)
-	}
-	if !t.stale && len(t.changed) == 0 {
-		return actions
-	}
-	next := t.searchOrder()
-	if t.stale {
-		for addr := range t.moves {
-			t.changed[addr] = struct{}{}
+// SetNodes says what Kubernetes knows of all nodes, and which links this one has.
+func (t *Tracker) SetNodes(self string, own []view.Link, nodes []*view.Node) {
+	described := []*view.Node{{Name: self, Speaker: &view.Speaker{Links: own}}}
+	var peers []*peer
+	for _, node := range nodes {
+		if node.Name != self && node.Speaker != nil && len(node.Speaker.Links) > 0 {
+			described = append(described, node)
+			peers = append(peers, &peer{name: node.Name, links: node.Speaker.Links, running: node.HasRunningSpeaker()})
 		}
 	}
-	for _, addr := range slices.SortedFunc(maps.Keys(t.changed), netip.Addr.Compare) {
-		actions.Routes = append(actions.Routes, t.route(addr, next))
-	}
-	actions.Changed, actions.Neighbours = true, t.neighbours(next)
-	t.stale, t.changed = false, map[netip.Addr]struct{}{}
-	return actions
-}
-
-// Wake says, after a Tick, when the next one is due if nothing else happens. It is zero if none is.
-func (t *Tracker) Wake() time.Time {
-	if len(t.moves) == 0 {
-		return time.Time{}
-	}
-	return t.probeAt
-}
-
-// probe ends the hand-overs that have reached their limit, and pings the nodes that the others involve.
-func (t *Tracker) probe(now time.Time) (probes []Probe) {
-	involved := t.candidates()
-	for addr, m := range t.moves {
-		if now.After(m.until) {
-			delete(t.moves, addr)
-			t.changed[addr] = struct{}{}
-		} else if m.from != nil && !m.from.dead && !slices.Contains(involved, m.from) {
-			involved = append(involved, m.from)
-		}
-	}
-	for _, p := range involved {
-		t.stale = p.probed() || t.stale
-		if way, ok := p.path(t.link, netip.Addr.IsValid); ok {
-			probes = append(probes, Probe{Link: way.link, Address: way.address})
-		}
-	}
-	return probes
-}
-
-// candidates are the nodes that may be asked next: those that were last seen to lose an address, and then any.
-func (t *Tracker) candidates() []*peer {
-	var all []*peer
+	t.subnets, t.macs = subnetsOf(own), view.IndexMACs(described)
 	for _, p := range t.peers {
-		if !p.dead && len(p.paths) > 0 && (p.handsOver || !p.ownerUntil.IsZero()) {
-			all = append(all, p)
+		isNamesake := func(node *view.Node) bool { return node.Name == p.name }
+		if !slices.ContainsFunc(described, isNamesake) && len(t.distinctMACs(p)) > 0 {
+			peers = append(peers, &peer{name: p.name, links: p.links, left: true})
 		}
 	}
-	slices.SortFunc(all, func(a, b *peer) int {
-		return cmp.Or(b.ownerUntil.Compare(a.ownerUntil), cmp.Compare(a.name, b.name))
+	t.peers = slices.SortedFunc(slices.Values(peers), func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
+	t.survey()
+}
+
+// Networks returns the ways to every other node, which the tests take.
+func (t *Tracker) Networks() []Network { return t.networks }
+
+// Senders returns the nodes whose questions are answered.
+func (t *Tracker) Senders() []Sender { return t.senders }
+
+// NetworkOf returns the index of the network that holds an address, or -1 before SetNodes.
+func NetworkOf(networks []Network, addr netip.Addr) int {
+	return slices.IndexFunc(networks, func(n Network) bool { return n.Subnet.Contains(addr) })
+}
+
+// Record takes in the result of a test of a network, as Networks gave it when the test began.
+func (t *Tracker) Record(now time.Time, n Network, result Result) {
+	t.latest[n.Subnet] = result
+	for _, hop := range n.Hops {
+		key := link{n.Subnet, hop.Node}
+		e := t.evidence[key]
+		if slices.ContainsFunc(hop.MACs, func(mac view.MAC) bool { return slices.Contains(result.Answers, mac) }) {
+			e = evidence{answered: true}
+		} else if e.silentSince.IsZero() {
+			e.silentSince = now
+		} else {
+			e.silence = now.Sub(e.silentSince)
+		}
+		t.evidence[key] = e
+	}
+	t.forgetSilent()
+}
+
+// forgetSilent drops the nodes that have left Kubernetes, and answer no more.
+func (t *Tracker) forgetSilent() {
+	count := len(t.peers)
+	t.peers = slices.DeleteFunc(t.peers, func(p *peer) bool {
+		return p.left && !slices.ContainsFunc(t.networks, func(n Network) bool {
+			return n.hop(p.name) != nil && t.evidence[link{n.Subnet, p.name}].silence < retriedWhileSilent
+		})
 	})
-	return all[:min(len(all), MaxNext)]
-}
-
-// searchOrder puts last the nodes that may lack the rules. Such a node does not send a packet back, but resets its
-// connection, which a later node might have known.
-func (t *Tracker) searchOrder() []*peer {
-	var sure, unsure []*peer
-	for _, p := range t.candidates() {
-		switch {
-		case !p.answers():
-		case p.handsOver && p.lease != view.LeaseGone:
-			sure = append(sure, p)
-		default:
-			unsure = append(unsure, p)
+	if len(t.peers) == count {
+		return
+	}
+	for key := range t.evidence {
+		if t.peer(key.node) == nil {
+			delete(t.evidence, key)
 		}
 	}
-	return append(sure, unsure...)
+	t.survey()
 }
 
-func (t *Tracker) route(addr netip.Addr, next []*peer) Route {
-	m, ok := t.moves[addr]
-	if !ok {
-		return Route{Address: addr}
+func (n Network) hop(node string) *Hop {
+	if i := slices.IndexFunc(n.Hops, func(hop Hop) bool { return hop.Node == node }); i >= 0 {
+		return &n.Hops[i]
 	}
-	if m.from != nil && m.from.answers() {
-		next = append([]*peer{m.from}, next...)
+	return nil
+}
+
+// Asked returns the Networks with only the nodes that are known to have the rules.
+func (t *Tracker) Asked() []Network {
+	asked := slices.Clone(t.networks)
+	for i, n := range asked {
+		asked[i].Hops = slices.DeleteFunc(slices.Clone(n.Hops), func(hop Hop) bool {
+			return !t.evidence[link{n.Subnet, hop.Node}].asked()
+		})
 	}
-	for _, p := range next {
-		if way, ok := p.path(m.link, sameFamily(addr)); ok {
-			return Route{Address: addr, First: way.address, Until: m.until}
+	return asked
+}
+
+// Answering returns where a node is reached with the packets for an address, if it answered the latest test.
+func (t *Tracker) Answering(node string, addr netip.Addr) (netip.Addr, bool) {
+	if i := NetworkOf(t.networks, addr); i >= 0 {
+		n := t.networks[i]
+		if hop := n.hop(node); hop != nil && t.evidence[link{n.Subnet, node}].answers() {
+			return hop.Address, true
 		}
 	}
-	return Route{Address: addr}
+	return netip.Addr{}, false
 }
 
-func (t *Tracker) neighbours(next []*peer) Neighbours {
-	n := Neighbours{Senders: map[view.MAC][]netip.Addr{}}
-	for _, p := range next {
-		n.Next = append(n.Next, p.addresses(t.link)...)
-	}
-	for mac, p := range t.byMAC {
-		if p != nil {
-			n.Senders[mac] = p.addresses(p.linkFacing(mac))
+// NodeOf names the node that has a MAC. It is empty if none has.
+func (t *Tracker) NodeOf(mac view.MAC) string {
+	for _, p := range t.peers {
+		if slices.Contains(t.distinctMACs(p), mac) {
+			return p.name
 		}
 	}
-	return n
+	return ""
 }
 
-// Progress is a hand-over to a node that is known, and still answers.
-type Progress struct {
-	Address netip.Addr
-	From    string
-	Until   time.Time
-}
-
-// InProgress yields the hand-overs that are worth reporting, in no order.
-func (t *Tracker) InProgress() iter.Seq[Progress] {
-	return func(yield func(Progress) bool) {
-		for addr, m := range t.moves {
-			if m.from == nil || !m.from.answers() {
-				continue
-			}
-			_, reachable := m.from.path(m.link, sameFamily(addr))
-			if reachable && !yield(Progress{Address: addr, From: m.from.name, Until: m.until}) {
-				return
+// Pause returns the time until the next test.
+func (t *Tracker) Pause() time.Duration {
+	for _, n := range t.networks {
+		for _, hop := range n.Hops {
+			if e := t.evidence[link{n.Subnet, hop.Node}]; !e.answers() && e.silence < retriedWhileSilent {
+				return retryInterval
 			}
 		}
 	}
+	return restInterval
+}
+
+// CutOff reports whether several nodes have lately fallen silent, and none answers. The fault is then likelier this
+// node's, or the switch's, and the lack of an answer does not show that a connection has gone.
+func (t *Tracker) CutOff() bool {
+	silent := map[string]bool{}
+	for _, n := range t.networks {
+		for _, hop := range n.Hops {
+			switch e := t.evidence[link{n.Subnet, hop.Node}]; {
+			case e.answers():
+				return false
+			case e.answered && e.silence < retriedWhileSilent:
+				silent[hop.Node] = true
+			}
+		}
+	}
+	return len(silent) > 1
 }

@@ -228,6 +228,11 @@ rules:
   - apiGroups: [metallb.io]
     resources: [configurationstates]
     verbs: [list, watch, create, patch]
+  # A stopping speaker removes its nftables tables if this has gone.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [speaker]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

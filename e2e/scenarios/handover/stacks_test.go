@@ -1,0 +1,103 @@
+package handover_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+func onStack(t *testing.T, stack lab.Option) *cluster {
+	t.Parallel()
+	l := lab.New(t, stack)
+	l.Apply(lab.DefaultPool)
+	c := &cluster{Lab: l, birch: l.Nodes[0], cedar: l.Nodes[1], elm: l.Nodes[2], web: l.Service("web")}
+	c.WaitProxied(c.web)
+	waitHandOver(l.Nodes...)
+	return c
+}
+
+// survives checks that connections which began on one node, and are handed over by another, live through an event.
+func (c *cluster) survives(event func()) {
+	c.moveTo(c.birch)
+	traffic := c.Client.OpenTraffic(c.web)
+	c.moveTo(c.cedar)
+	event()
+	traffic.Wake().MustEcho()
+	traffic.Close()
+}
+
+func TestSlowHandOverNeedsNoHistory(t *testing.T) {
+	c := onStack(t, lab.Kubespray())
+	c.Story(t, "the whole LAN pauses for 8 s", func(*testing.T) {
+		c.survives(func() {
+			undo := c.LAN.Lose(100)
+			time.Sleep(8 * time.Second)
+			undo()
+		})
+	})
+	c.Story(t, "ping between nodes is blocked", func(*testing.T) {
+		c.survives(func() {
+			c.LAN.Drop("icmp type echo-request", "icmpv6 type echo-request")
+			time.Sleep(8 * time.Second)
+		})
+	})
+	c.Story(t, "the old owner's Node is deleted, and then the new owner's speaker restarts", func(*testing.T) {
+		c.survives(func() {
+			c.birch.Speaker.Kill()
+			c.Kubectl("delete", "node", c.birch.Name)
+			c.Kubectl("-n", c.Namespace, "delete", "speaker", c.birch.Name, "--ignore-not-found")
+			c.cedar.Speaker.Restart()
+			time.Sleep(8 * time.Second)
+		})
+	})
+}
+
+func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
+	c := onStack(t, lab.K3s())
+	isOff := func(reason, fix string) {
+		for _, node := range c.Nodes {
+			c.WaitPrints("fairlead status", 0, fmt.Sprintf(`^%s Running .* off \(%s\)`, node, reason))
+		}
+		c.WaitPrints("fairlead doctor", 0, reason, fix)
+		owner := c.Owner(c.web)
+		c.WaitPrints(fmt.Sprint("fairlead move web --to ", owner.Others()[0]), 1, "--force")
+		c.Kubectl("cordon", owner.Name)
+		c.Keeps(lab.Settling, c.web, owner)
+		c.Kubectl("uncordon", owner.Name)
+	}
+
+	c.Story(t, "eBPF takes the packets, beside a kube-proxy that runs", func(*testing.T) {
+		c.TranslateLikeEBPF(c.web)
+		isOff("ConntrackBypassed", "kubeProxyReplacement")
+	})
+	c.Story(t, "the hypervisor filters source addresses", func(*testing.T) {
+		waitHandOver(c.Nodes...)
+		c.LAN.Drop("iifname " + c.LAN.Ports(lab.Hosts(c.Nodes...)...) + " ip saddr != 10.77.0.0/24")
+		isOff("TestsUnanswered", "port security")
+	})
+	c.Story(t, "ufw denies outgoing packets, and then allows what doctor says", func(*testing.T) {
+		waitHandOver(c.Nodes...)
+		for _, node := range c.Nodes {
+			node.UFW("default deny outgoing", "default allow incoming", "default allow routed",
+				"allow out 6443/tcp", "allow out 8472/udp", "enable")
+		}
+		isOff("OutputFiltered", "ufw allow out to POOL")
+		for _, node := range c.Nodes {
+			node.UFW("allow out to 10.77.0.192/26", "allow out to fd77::200/120")
+		}
+		waitHandOver(c.Nodes...)
+		c.survives(func() {})
+		for _, node := range c.Nodes {
+			node.UFW("disable")
+		}
+	})
+	c.Story(t, "firewalld runs, with what k3s asks for", func(*testing.T) {
+		for _, node := range []*lab.Node{c.birch, c.cedar} {
+			node.StartFirewalld().Cmd("--add-port=8472/udp",
+				"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=fd44::/32")
+		}
+		c.survives(func() {})
+	})
+}

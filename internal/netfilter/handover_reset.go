@@ -1,0 +1,132 @@
+package netfilter
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/mdlayher/packet"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
+	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
+)
+
+const (
+	// resetDelay is the time from asking every node for a connection to resetting it, if none answers. A node that
+	// stalls for less keeps its connections.
+	resetDelay = 2 * time.Second
+	// headersLength holds an IPv6 and a TCP header.
+	headersLength = 60
+	// copiesBuffer holds the copies of a burst of searches.
+	copiesBuffer = 4 << 20
+)
+
+// steps are what follows a search, each after a delay from the step before. The rules skip each once a node has
+// answered. They have no timer of their own, and a client's retransmissions are too far apart to stand in for one.
+var steps = [...]struct {
+	delay time.Duration
+	ttl   byte
+}{
+	{resetDelay / 2, ttlAskAgain},
+	{resetDelay/2 - 2*answerTime, ttlAskAgain},
+	{2 * answerTime, ttlReset},
+}
+
+// unclaimed is the headers of a packet that waits for a step.
+type unclaimed struct {
+	headers []byte
+	due     time.Time
+}
+
+// resetUnclaimed takes one family's searches through the steps. The rules' rate limit bounds the queues.
+func (h *HandOver) resetUnclaimed(ctx context.Context, family header) {
+	etherType := map[header]int{ipv4: unix.ETH_P_IP, ipv6: unix.ETH_P_IPV6}[family]
+	lo, err := openLoopback(etherType, filter.Filter{
+		Conditions: []filter.Condition{filter.Equal(int(family.ttlAt), 1, ttlCopy-1)}, Length: headersLength,
+	})
+	if err != nil {
+		return // test meets the same error, and reports it
+	}
+	defer context.AfterFunc(ctx, func() { lo.Close() })()
+	lo.enlargeBuffer()
+	var queues [len(steps)][]unclaimed
+	for ctx.Err() == nil {
+		headers := make([]byte, headersLength)
+		err := lo.SetReadDeadline(h.takeSteps(lo, &queues))
+		if err == nil {
+			_, _, err = lo.ReadFrom(headers)
+		}
+		switch {
+		case err == nil && len(queues[0]) < searchBurst+searchRate:
+			if len(queues[0]) == 0 {
+				h.testNow.Send() // so that the nodes which are asked again are those that answer now
+			}
+			queues[0] = append(queues[0], unclaimed{headers, time.Now().Add(steps[0].delay)})
+		case err != nil && ctx.Err() == nil && !errors.Is(err, os.ErrDeadlineExceeded):
+			h.rules.log.Debug("could not read from the loopback device", "error", err)
+			time.Sleep(answerTime)
+		}
+	}
+}
+
+// takeSteps takes those that are due, and returns when the next is. That is zero if there is none.
+func (h *HandOver) takeSteps(lo loopback, queues *[len(steps)][]unclaimed) (next time.Time) {
+	for i, step := range steps {
+		for ; len(queues[i]) > 0 && !time.Now().Before(queues[i][0].due); queues[i] = queues[i][1:] {
+			if step.ttl == ttlReset && !h.mayReset() {
+				continue
+			}
+			headers := queues[i][0].headers
+			if ack := segment.BareACK(headers, step.ttl); ack != nil && lo.inject(ack) == nil && i+1 < len(steps) {
+				queues[i+1] = append(queues[i+1], unclaimed{headers, time.Now().Add(steps[i+1].delay)})
+			}
+		}
+		if len(queues[i]) > 0 && (next.IsZero() || queues[i][0].due.Before(next)) {
+			next = queues[i][0].due
+		}
+	}
+	return next
+}
+
+// mayReset reports whether this node's questions have been able to reach the others since a search began.
+func (h *HandOver) mayReset() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.inTouchSince.IsZero() && time.Since(h.inTouchSince) >= resetDelay
+}
+
+// loopback is a packet socket on the loopback device, by which packets pass between the speaker and the rules.
+type loopback struct{ *packet.Conn }
+
+func openLoopback(etherType int, wanted filter.Filter) (loopback, error) {
+	conn, err := wanted.Listen(&net.Interface{Index: loopbackIndex, Name: "lo"}, packet.Datagram, etherType)
+	return loopback{conn}, err
+}
+
+// enlargeBuffer may fail: a copy that is lost then delays a reset until the client's next packet.
+func (lo loopback) enlargeBuffer() {
+	if raw, err := lo.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, copiesBuffer)
+		})
+	}
+}
+
+// inject has an IP packet enter this node as if it came from outside. It never waits: the device has no queue.
+func (lo loopback) inject(ip []byte) (err error) {
+	etherType := [2]byte{unix.ETH_P_IP >> 8, unix.ETH_P_IP & 0xff}
+	if ip[0]>>4 == 6 {
+		etherType = [2]byte{unix.ETH_P_IPV6 >> 8, unix.ETH_P_IPV6 & 0xff}
+	}
+	to := &unix.SockaddrLinklayer{Protocol: binary.NativeEndian.Uint16(etherType[:]), Ifindex: loopbackIndex, Halen: 6}
+	raw, err := lo.SyscallConn()
+	if err != nil {
+		return err
+	}
+	failure := raw.Control(func(fd uintptr) { err = unix.Sendto(int(fd), ip, 0, to) })
+	return errors.Join(failure, err)
+}

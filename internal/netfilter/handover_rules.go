@@ -1,0 +1,345 @@
+package netfilter
+
+import (
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+)
+
+// Nodes speak by sending each other a client's own packet, and its TTL is the message. Hosts start at 64, 128 or 255,
+// so their packets are not in this range. The values are as set: dup lowers each by one. They are three apart, so that
+// a message that a node without the rules has forwarded is no other message.
+const (
+	ttlAsk     = 208 // is this flow yours? If it is, deliver the packet and say so
+	ttlPass    = 205 // this flow is yours
+	ttlMine    = 202 // the answer to ttlAsk
+	ttlOffer   = 199 // send this datagram back unless its flow is older than the move
+	ttlDecline = 196 // the answer to ttlOffer
+	ttlCopy    = 193 // to this node's speaker: every node has been asked for this connection
+
+	// The speaker puts packets with these on the loopback device.
+	ttlAskAgain = 191
+	ttlReset    = 190
+
+	// ttlForeign replaces a TTL in the range that comes from no node.
+	ttlForeign = 189
+)
+
+const (
+	// askInterval is the least time between two questions about one flow. A flow whose node is known is asked of that
+	// node this often, so that its death is noticed with no probe. TCP retransmits no sooner than after 200 ms.
+	askInterval = 150 * time.Millisecond
+	// homeLifetime is how long a flow's node is remembered after its last answer: as long as conntrack keeps UDP.
+	homeLifetime = 2 * time.Minute
+	// questionLifetime is how long a question counts as unanswered.
+	questionLifetime = 20 * time.Second
+	// recordLifetime is how long the rules' notes for the speaker last. It reads them every 5 s at most.
+	recordLifetime = 10 * time.Second
+
+	// maxFlows bounds the flows of one family whose nodes are remembered, and each other set of flows.
+	maxFlows = 1 << 17
+	// maxRecords bounds each set of notes.
+	maxRecords = 1 << 16
+	// searchRate and searchBurst bound the flows a second for which every node is asked.
+	searchRate, searchBurst = 2000, 10_000
+)
+
+// handOverTable is one family's rules for hand-over. An inet table cannot have the dup statement.
+type handOverTable struct {
+	*table
+	header header
+	// tester is the source address of test packets.
+	tester netip.Addr
+
+	// The speaker writes these. asking has the protocols for which this node asks others, nodes maps a node's MAC to
+	// its address, and former maps an address that has just moved here to the node that had it.
+	addresses, asking, nodes, former *nftables.Set
+	// The rules write these, by flow. home maps it to its node. It is in asked for askInterval after a question, in
+	// waiting from a question until the answer, and in answered for resetDelay after that.
+	home, asked, waiting, answered *nftables.Set
+	// The rules write these for the speaker: the tests that have left, those that came back with the MAC that they came
+	// from, and the addresses for which a MAC has answered.
+	testsSent, testsAnswered, handed *nftables.Set
+
+	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
+	toAll, toAsked, learn *chain
+}
+
+func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
+	t := &handOverTable{header: h, tester: tester, table: r.newTable(h.family, purpose{
+		job: "hand-over", loss: handover.Loss,
+		modules: "nft_ct, nft_hash, nft_limit, nft_reject_ipv4, nft_reject_ipv6, nft_dup_ipv4 and nft_dup_ipv6",
+	})}
+	t.declareSets()
+	t.toAll, t.toAsked, t.learn = t.variableChain("to-all"), t.variableChain("to-asked"), t.variableChain("learn")
+	t.sortPackets()
+	t.askForUnknown()
+	t.offerDatagrams()
+	t.readMessages()
+	t.answerNodes()
+	t.obeySpeaker()
+	t.answerTests()
+	t.hideFromIPVS()
+	return t
+}
+
+func (t *handOverTable) declareSets() {
+	address, port, mac := t.header.addressType, nftables.TypeInetService, nftables.TypeEtherAddr
+	t.addresses = t.set(&nftables.Set{Name: "addresses", KeyType: address})
+	t.asking = t.set(&nftables.Set{Name: "asking", KeyType: nftables.TypeInetProto})
+	t.nodes = t.set(&nftables.Set{Name: "nodes", KeyType: mac, IsMap: true, DataType: address})
+	t.former = t.set(&nftables.Set{Name: "former", KeyType: address, IsMap: true, DataType: address})
+
+	dynamic := func(name string, key nftables.SetDatatype, size uint32, timeout time.Duration) *nftables.Set {
+		return t.set(&nftables.Set{Name: name, KeyType: key, Dynamic: true, Size: size, Timeout: timeout})
+	}
+	flow := nftables.MustConcatSetType(nftables.TypeClassID, port, port, nftables.TypeInetProto)
+	t.home = dynamic("home", flow, maxFlows, homeLifetime)
+	t.home.IsMap, t.home.DataType = true, address
+	t.asked = dynamic("asked", flow, maxFlows, askInterval)
+	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
+	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
+	t.testsSent = dynamic("tests-sent", port, maxRecords, recordLifetime)
+	t.testsAnswered = dynamic("tests-answered", nftables.MustConcatSetType(mac, port), maxRecords, recordLifetime)
+	t.handed = dynamic("handed", nftables.MustConcatSetType(mac, address), maxRecords, recordLifetime)
+}
+
+// sortPackets picks out the messages, and the packets of flows that conntrack does not know. It runs before kube-proxy,
+// which would take those for new.
+func (t *handOverTable) sortPackets() {
+	h := t.header
+	c := t.hook("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, beforeDNAT)
+	c.add(h.isMessage(), jump("message"))
+	c.add(state(expr.CtStateBitNEW|expr.CtStateBitINVALID), t.forService(),
+		clause{meta(expr.MetaKeyL4PROTO), in(t.asking)}, goTo("unknown"))
+
+	c = t.chain("unknown")
+	c.add(tcpFlags(tcpSYN|tcpACK, expr.CmpOpNeq, tcpSYN), h.hashAddresses(), goTo("segment"))
+	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(), goTo("datagram"))
+	// Path MTU discovery needs the errors about a connection to reach its node too.
+	c.add(state(expr.CtStateBitINVALID), h.icmpType(h.tooBig), goTo("search"))
+}
+
+// askForUnknown passes a packet to its flow's node, or finds that node.
+func (t *handOverTable) askForUnknown() {
+	h := t.header
+	toHome := slices.Concat(flowKey, clause{lookUp(t.home)}, passOn)
+
+	c := t.chain("segment")
+	c.add(flowNotIn(t.asked), addFlow(t.asked), goTo("question"))
+	// A packet with a foreign TTL may be one that this node has passed on, and a router has brought back.
+	c.add(h.ttlIsNot(ttlForeign), h.setTTL(ttlPass), toHome)
+	c.add(drop)
+
+	c = t.chain("question")
+	c.add(flowIn(t.home), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), toHome)
+	c.add(t.forgetHome(), goTo("search"))
+
+	c = t.chain("search")
+	c.add(overSearchRate(), drop)
+	// A packet that conntrack calls invalid may belong to a connection of this node's own, so it leads to no reset.
+	c.add(state(expr.CtStateBitNEW), protocol(unix.IPPROTO_TCP), h.setTTL(ttlCopy), copyTo(h.loopback()))
+	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
+	c.add(drop)
+}
+
+// offerDatagrams keeps UDP flows on their nodes. Nothing tells a flow's first datagram from a later one, so for a while
+// after a planned move the former owner is shown each that starts a flow here, and sends back those that are new.
+func (t *handOverTable) offerDatagrams() {
+	h := t.header
+	toFormer := clause{h.destination(), lookUp(t.former)}
+
+	c := t.chain("datagram")
+	c.add(flowIn(t.waiting), flowNotIn(t.asked), t.forgetHome(), deleteFlow(t.waiting), clearHash, accept)
+	c.add(flowIn(t.home), goTo("segment"))
+	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.former)}, jump("offer"))
+	c.add(clearHash)
+
+	c = t.chain("offer")
+	c.add(overSearchRate(), back)
+	c.add(addFlow(t.asked), addFlow(t.waiting))
+	// The flow may be older than the former owner's time.
+	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
+	c.add(h.setTTL(ttlOffer), toFormer, passOn)
+}
+
+// readMessages sorts the packets whose TTL is in the range by where they come from.
+func (t *handOverTable) readMessages() {
+	h := t.header
+	fromNode := append(sourceMAC(), in(t.nodes))
+
+	c := t.chain("message")
+	c.add(h.sourceIs(t.tester), goTo("test"))
+	c.add(t.forService(), fromLoopback, goTo("from-speaker"))
+	c.add(t.forService(), fromNode, goTo("from-node"))
+	c.add(t.forService(), h.setTTL(ttlForeign))
+	// While this node's speaker is down, others may ask about newer addresses. kube-proxy would have those reset.
+	c.add(h.ttlIs(ttlAsk-1), fromNode, state(expr.CtStateBitNEW|expr.CtStateBitINVALID), drop)
+}
+
+// answerNodes acts on the messages of other nodes. No answer is answered, and no message is sent on, so none can circle.
+func (t *handOverTable) answerNodes() {
+	h := t.header
+	known := state(expr.CtStateBitESTABLISHED)
+	knownUDP := append(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpNeq)...)
+	// The TTL is put back, since a sum that the kernel keeps of an IPv6 packet covers it.
+	answer := slices.Concat(h.setTTL(ttlMine), t.copyToSender(), h.setTTL(ttlAsk-1), accept)
+
+	c := t.chain("from-node")
+	c.add(h.ttlIs(ttlPass-1), known, accept)
+	c.add(h.ttlIs(ttlPass-1), knownUDP, accept)
+	c.add(h.ttlIs(ttlAsk-1), known, answer)
+	c.add(h.ttlIs(ttlAsk-1), knownUDP, answer)
+	c.add(h.ttlIs(ttlAsk-1), state(expr.CtStateBitRELATED), accept)
+	c.add(h.ttlIs(ttlMine-1), h.hashAddresses(), goTo("claimed"))
+	c.add(h.ttlIs(ttlOffer-1), protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(),
+		flowNotIn(t.home), h.setTTL(ttlDecline), t.copyToSender(), drop)
+	c.add(h.ttlIs(ttlDecline-1), protocol(unix.IPPROTO_UDP), h.hashAddresses(), deleteFlow(t.waiting), clearHash, accept)
+	c.add(drop)
+
+	c = t.chain("claimed")
+	c.add(deleteFlow(t.waiting), updateFlow(t.answered))
+	c.add(sourceMAC(), clause{h.destinationIn(afterMAC), update(t.handed)})
+	c.add(jump(t.learn.Name))
+	c.add(drop)
+}
+
+// obeySpeaker asks again for a connection that no node has claimed, and in the end resets it.
+func (t *handOverTable) obeySpeaker() {
+	h := t.header
+	unclaimed := slices.Concat(state(expr.CtStateBitNEW), h.hashAddresses(), flowNotIn(t.home))
+
+	c := t.chain("from-speaker")
+	c.add(h.ttlIs(ttlCopy-1), drop)
+	c.add(h.ttlIs(ttlAskAgain), unclaimed, h.setTTL(ttlAsk), jump(t.toAsked.Name))
+	c.add(h.ttlIs(ttlReset), unclaimed, flowNotIn(t.answered), clearHash, reset)
+	c.add(drop)
+}
+
+// answerTests sends a test to every node the way that a question goes, and has it come back the way of an answer. Its
+// source port names it.
+func (t *handOverTable) answerTests() {
+	h := t.header
+	c := t.chain("test")
+	c.add(fromLoopback, h.setTTL(ttlAsk), jump(t.toAll.Name))
+	c.add(fromLoopback, drop)
+	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), t.copyToSender(), drop)
+	c.add(h.ttlIs(ttlMine-1), sourceMAC(), clause{in(t.nodes)},
+		sourceMAC(), clause{sourcePortIn(afterMAC), update(t.testsAnswered)})
+	c.add(drop)
+
+	t.hook("postrouting", nftables.ChainTypeFilter, nftables.ChainHookPostrouting, afterFirewalls).
+		add(h.ttlIs(ttlAsk-1), h.sourceIs(t.tester), clause{sourcePortIn(register), update(t.testsSent)})
+}
+
+// hideFromIPVS gives a message another port while it passes IPVS's hooks. A copy leaves as this node's own packets do,
+// and IPVS would take an answer, whose flow it knows, to a pod.
+func (t *handOverTable) hideFromIPVS() {
+	const beforeIPVS, afterIPVS = -101, -97
+	ours := slices.Concat(t.header.isMessage(), state(expr.CtStateBitUNTRACKED), t.forService(),
+		clause{meta(expr.MetaKeyL4PROTO), compare(expr.CmpOpNeq, t.header.icmp)})
+	t.hook("before-ipvs", nftables.ChainTypeFilter, nftables.ChainHookOutput, beforeIPVS).add(ours, invertPort, clearHash)
+	t.hook("after-ipvs", nftables.ChainTypeFilter, nftables.ChainHookOutput, afterIPVS).add(ours, invertPort)
+}
+
+// perHop returns the rules of a variable chain: for the first network that holds a packet's destination, those of each
+// of its hops.
+func (t *handOverTable) perHop(networks []handover.Network, rules func(handover.Hop) []clause) (all []clause) {
+	for _, n := range networks {
+		if !t.header.has(n.Subnet.Addr()) {
+			continue
+		}
+		within := t.header.destinationWithin(n.Subnet)
+		for _, hop := range n.Hops {
+			for _, rule := range rules(hop) {
+				all = append(all, slices.Concat(within, rule))
+			}
+		}
+		all = append(all, slices.Concat(within, back))
+	}
+	return all
+}
+
+func copyRules(hop handover.Hop) []clause { return []clause{copyTo(hop.Address)} }
+
+func (t *handOverTable) learnRules(hop handover.Hop) (rules []clause) {
+	for _, mac := range hop.MACs {
+		rules = append(rules, slices.Concat(sourceMAC(), clause{compare(expr.CmpOpEq, mac[:]...)}, flowKey, clause{
+			&expr.Immediate{Register: spareRegister, Data: hop.Address.AsSlice()},
+			&expr.Dynset{
+				Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: t.home.Name, SrcRegKey: register, SrcRegData: spareRegister,
+			},
+		}, back))
+	}
+	return rules
+}
+
+func (t *handOverTable) forService() clause { return clause{t.header.destination(), in(t.addresses)} }
+
+func (t *handOverTable) copyToSender() clause {
+	return append(sourceMAC(), lookUp(t.nodes), &expr.Dup{RegAddr: register})
+}
+
+// forgetHome gives the value that the kernel demands, and ignores.
+func (t *handOverTable) forgetHome() clause {
+	return slices.Concat(flowKey, clause{t.header.destinationIn(spareRegister), &expr.Dynset{
+		Operation: dynsetDelete, SetName: t.home.Name, SrcRegKey: register, SrcRegData: spareRegister,
+	}})
+}
+
+func (h header) isMessage() clause {
+	return clause{h.ttl(), compare(expr.CmpOpGte, ttlForeign), compare(expr.CmpOpLte, ttlAsk)}
+}
+
+func overSearchRate() clause {
+	return clause{&expr.Limit{
+		Type: expr.LimitTypePkts, Rate: searchRate, Unit: expr.LimitTimeSecond, Burst: searchBurst, Over: true,
+	}}
+}
+
+// A flow's key has a hash of its two addresses, which travels in the packet's priority until the packet goes on. The
+// addresses themselves would do for the kernel, but nft 1.0.6 crashes on a saved ruleset that writes to a map with keys
+// of over 16 bytes.
+var (
+	flowKey = clause{
+		meta(expr.MetaKeyPRIORITY), sourcePortIn(unix.NFT_REG32_01),
+		&expr.Payload{DestRegister: unix.NFT_REG32_02, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: unix.NFT_REG32_03},
+	}
+	setPriority = &expr.Meta{Key: expr.MetaKeyPRIORITY, SourceRegister: true, Register: register}
+	clearHash   = clause{&expr.Immediate{Register: register, Data: make([]byte, 4)}, setPriority}
+)
+
+// hashAddresses has a fixed seed, so that the keys outlast a speaker.
+func (h header) hashAddresses() clause {
+	return clause{
+		h.source(), h.destinationIn(unix.NFT_REG32_00 + h.addressType.Bytes/4),
+		&expr.Hash{
+			Type: expr.HashTypeJenkins, SourceRegister: register, DestRegister: register,
+			Length: 2 * h.addressType.Bytes, Modulus: math.MaxUint32, Seed: 1,
+		},
+		setPriority,
+	}
+}
+
+func flowIn(set *nftables.Set) clause { return slices.Concat(flowKey, clause{in(set)}) }
+
+func flowNotIn(set *nftables.Set) clause {
+	return slices.Concat(flowKey, clause{&expr.Lookup{SourceRegister: register, SetName: set.Name, Invert: true}})
+}
+
+// addFlow ends the rule if the set is full.
+func addFlow(set *nftables.Set) clause    { return writeFlow(set, unix.NFT_DYNSET_OP_ADD) }
+func updateFlow(set *nftables.Set) clause { return writeFlow(set, unix.NFT_DYNSET_OP_UPDATE) }
+func deleteFlow(set *nftables.Set) clause { return writeFlow(set, dynsetDelete) }
+
+func writeFlow(set *nftables.Set, operation uint32) clause {
+	return slices.Concat(flowKey, clause{&expr.Dynset{Operation: operation, SetName: set.Name, SrcRegKey: register}})
+}

@@ -1,0 +1,149 @@
+package netfilter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+	"github.com/fairlead-lb/fairlead/internal/wake"
+)
+
+const (
+	// sweepDelay is the time from a change to a sweep, in which clients and routers learn of it.
+	sweepDelay = time.Second
+	// sweepShare keeps sweeps of a large table to a twentieth of a core.
+	sweepShare = 20
+)
+
+// sweeper reads conntrack after an address has come or gone. It counts the connections that are left of those that have
+// gone, until there are none. And it deletes the entry of a ping that began before its address came, since the kernel
+// translates only a flow's first packet.
+type sweeper struct {
+	log  *slog.Logger
+	ping *ping
+	due  wake.Signal
+
+	mu sync.Mutex
+	// announced has every Service address, and whether this node announces it.
+	announced map[netip.Addr]bool
+	links     []view.Link
+	// losses counts the addresses that have gone. left is nil unless a whole sweep has come after the last.
+	losses int
+	left   *int
+}
+
+func newSweeper(p *ping) *sweeper {
+	return &sweeper{log: p.owner.log, ping: p, due: wake.New(), announced: map[netip.Addr]bool{}}
+}
+
+func (s *sweeper) set(addr netip.Addr, announced bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	was := s.announced[addr]
+	if s.announced[addr] = announced; was != announced {
+		s.due.Send()
+	}
+	if was && !announced {
+		s.losses, s.left = s.losses+1, nil
+	}
+}
+
+func (s *sweeper) forget(addr netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.announced, addr)
+}
+
+func (s *sweeper) setLinks(links []view.Link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = links
+}
+
+func (s *sweeper) connectionsLeft() *int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.left
+}
+
+func (s *sweeper) run(ctx context.Context) {
+	for pause := sweepDelay; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.due:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		s.ping.await()
+		began := time.Now()
+		left, err := s.sweep()
+		if pause = max(sweepDelay, sweepShare*time.Since(began)); err != nil {
+			s.log.Debug("could not read conntrack", "error", err)
+			pause = retryInterval
+		}
+		if left > 0 || (err != nil && !errors.Is(err, unix.EPERM)) {
+			s.due.Send()
+		}
+	}
+}
+
+func (s *sweeper) sweep() (left int, err error) {
+	s.mu.Lock()
+	announced, links, losses := maps.Clone(s.announced), s.links, s.losses
+	s.mu.Unlock()
+	var pings [][]byte
+	bySource := map[netip.Addr]int{}
+	err = eachFlow(func(f flow) {
+		switch here, known := announced[f.destination]; {
+		case !known:
+		case f.protocol == headerOf(f.destination).icmp:
+			if here && f.status&statusDNAT == 0 {
+				pings = append(pings, slices.Clone(f.message))
+			}
+		case !here && f.live():
+			bySource[f.source]++
+		}
+	})
+	for _, message := range pings {
+		err = errors.Join(err, deleteEntry(message))
+	}
+	for source, count := range bySource {
+		if !isOnThisNode(source, links) {
+			left += count
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && losses == s.losses {
+		s.left = &left
+	}
+	return left, err
+}
+
+// isOnThisNode reports whether an address is the node's own or one of its pods'. Their connections start here, so no
+// move takes them away. In doubt it is a client's.
+func isOnThisNode(addr netip.Addr, links []view.Link) bool {
+	routes, err := netlink.RouteGet(addr.AsSlice())
+	if err != nil || len(routes) == 0 || routes[0].Gw != nil {
+		return false
+	}
+	if routes[0].Type == unix.RTN_LOCAL {
+		return true
+	}
+	device, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	return err == nil && (device.Type() == "veth" || device.Type() == "bridge") &&
+		!slices.ContainsFunc(links, func(link view.Link) bool { return link.Name == device.Attrs().Name })
+}
