@@ -6,7 +6,7 @@ KIND_TEST = PATH="$$PATH:/usr/sbin" $(GO_TEST) -tags kind -count=1 -timeout 20m 
 e2e-kind: ## Test installing, draining, upgrading and replacing on kind
 	$(KIND_TEST) -skip '^TestSlow' $(ARGS)
 
-e2e-kind-slow: ## Test the playbook, a release and migrate on kind, which are too slow for CI
+e2e-kind-slow: ## Test the playbook, a release, migrate and kubeadm on kind, which are too slow for CI
 	hack/tools ansible >/dev/null
 	$(KIND_TEST) -run '^TestSlow' $(ARGS)
 

@@ -12,6 +12,7 @@ loadBalancerClass: {type: string, pattern: '^[\w./-]*$'}
 logLevel: {enum: [debug, info, warn, error, all, none]}
 controller.logLevel: &roleLevel {enum: [debug, info, warn, error, all, none, ""]}
 speaker.logLevel: *roleLevel
+controlPlane.address: {type: string, pattern: '^(([0-9]{1,3}\.){3}[0-9]{1,3}|[0-9A-Fa-f]*:[0-9A-Fa-f:]+)?$'}
 
 repository: {type: string, pattern: '^[^\s@]+$'}
 tag: {type: string, pattern: '^(\w[\w.-]{0,127})?$'}

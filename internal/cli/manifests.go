@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 
@@ -15,6 +16,8 @@ type manifestsFlags struct {
 	pools, configs   []string
 	values, sets     []string
 	image, namespace string
+	controlPlane     string
+	staticPod        bool
 	replaceMetalLB   bool
 	netAdmin         bool
 	crds, rbac       bool
@@ -31,6 +34,7 @@ Every other setting is a value of the Helm chart, and MetalLB's values are accep
 wins over --values, and the other flags over both. Give the same ones again for each upgrade.`,
 		Example: `  fairlead manifests --pool 192.168.1.240-250 | kubectl apply -f -
   fairlead manifests --values values.yaml | kubectl apply -f -
+  fairlead manifests --control-plane 192.168.1.40 --static-pod >/etc/kubernetes/manifests/fairlead.yaml
   fairlead manifests --set speaker.ignoreExcludeLB=true --set 'speaker.tolerations=[{operator: Exists}]'`,
 		Args: cobra.NoArgs,
 	}
@@ -45,12 +49,19 @@ wins over --values, and the other flags over both. Give the same ones again for 
 	flags.StringArrayVar(&f.sets, "set", nil, "one of the chart's values, as `path=YAML`; may be repeated")
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVarP(&f.namespace, "namespace", "n", config.DefaultNamespace, "namespace to install in")
+	flags.StringVar(&f.controlPlane, "control-plane", "",
+		"`IP` for the API server, held by a DaemonSet on the control-plane nodes; it must be in their certificates")
+	flags.BoolVar(&f.staticPod, "static-pod", false,
+		"print only a pod that holds that address, for /etc/kubernetes/manifests on each of those nodes")
 	flags.BoolVar(&f.replaceMetalLB, "replace-metallb", false, "add what an apply over MetalLB's manifest needs")
 	flags.BoolVar(&f.netAdmin, "net-admin", true,
 		"give the speaker NET_ADMIN, so that connections survive a move and addresses answer ping")
 	flags.BoolVar(&f.crds, "crds", false, "print only the CustomResourceDefinitions")
 	flags.BoolVar(&f.rbac, "rbac", false, "print only the ServiceAccounts and their permissions")
-	for _, other := range []string{"pool", "config", "image", "replace-metallb"} {
+	for _, other := range []string{"pool", "config", "replace-metallb"} {
+		cmd.MarkFlagsMutuallyExclusive("crds", "rbac", "static-pod", other)
+	}
+	for _, other := range []string{"image", "control-plane"} {
 		cmd.MarkFlagsMutuallyExclusive("crds", "rbac", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd) }
@@ -89,7 +100,14 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 	if err := f.addValues(cmd, in); err != nil {
 		return err
 	}
-	if f.crds || f.rbac {
+	in.Values.ControlPlane.Address = f.controlPlane
+	address, err := in.ControlPlaneAddress()
+	switch {
+	case err != nil:
+		return misuseError{err}
+	case !address.IsValid() && (f.staticPod || cmd.Flags().Changed("control-plane")):
+		return misuseError{errors.New("the control plane's address is missing: add --control-plane IP")}
+	case f.crds, f.rbac, f.staticPod:
 		return f.printPart(cmd.OutOrStdout(), in)
 	}
 	for _, pool := range f.pools {
@@ -143,12 +161,14 @@ func (f *manifestsFlags) addValues(cmd *cobra.Command, in *install.Install) erro
 	return err
 }
 
-// printPart prints what can be applied over any install without changing its image, flags or configuration.
+// printPart prints the part that a flag asks for, and nothing else of the install.
 func (f *manifestsFlags) printPart(w io.Writer, in *install.Install) error {
 	documents, err := install.CRDs()
 	text := bytes.Join(documents, []byte("\n---\n"))
 	if f.rbac {
 		text, err = in.RBAC()
+	} else if f.staticPod {
+		text, err = in.StaticPod()
 	}
 	if err == nil {
 		_, err = fmt.Fprintf(w, "%s\n", text)

@@ -73,6 +73,7 @@
           + ['--values', '-']
           + (['--values', fairlead_values] if fairlead_values | default('') else [])
           + (['--pool', fairlead_pool] if fairlead_pool | default('') else [])
+          + (['--control-plane', fairlead_control_plane] if fairlead_control_plane | default('') else [])
           + fairlead_flags | default([]) }}
         stdin: "{{ migrated.stdout }}"
         # Relative paths start where ansible-playbook was run, not beside this file.
@@ -109,7 +110,7 @@
     - name: Wait until it has rolled out
       ansible.builtin.command: >-
         {{ kubectl }} --namespace {{ namespace_name }} rollout status deployment,daemonset
-        --selector app.kubernetes.io/name=fairlead --timeout 10m
+        --selector 'app.kubernetes.io/name in (fairlead,fairlead-control-plane)' --timeout 10m
       delegate_to: "{{ server }}"
       run_once: true
       changed_when: false

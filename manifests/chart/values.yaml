@@ -220,6 +220,18 @@ speaker:
   # If set, it is used in place of metrics.certSecret.
   certSecret: ""
 
+controlPlane:
+  # An address for the API server, which a DaemonSet on the control-plane nodes then holds. It must be among the
+  # subject alternative names of every API server's certificate.
+  address: ""
+  # More flags for fairlead control-plane, such as --port=8443.
+  extraArgs: []
+  # The container's requests and limits. Set no CPU limit.
+  resources:
+    requests:
+      cpu: 25m
+      memory: 32Mi
+
 metrics:
   # 0 turns metrics off. A speaker's pod is not scheduled on a node where another pod declares this host port.
   port: 7472

@@ -55,14 +55,15 @@ fairlead_path: %q
 			}
 		})
 	}
-	l.Story(t, "migrated values and the pool stay", func(t *testing.T) {
+	l.Story(t, "migrated values and the pool stay, and the control plane gets its address", func(t *testing.T) {
 		l.Kubectl("-n", l.Namespace, "create", "configmap", "fairlead-migrated-values",
 			"--from-literal=values.yaml={loadBalancerClass: example.com/lan, logLevel: warn}")
 		l.WriteFile("mine.yaml", "logLevel: debug")
-		if out := play(kubespray, "-e fairlead_values=mine.yaml"); !strings.Contains(out, "exit 0") {
+		out := play(kubespray, "-e fairlead_values=mine.yaml -e fairlead_control_plane=10.77.0.40")
+		if !strings.Contains(out, "exit 0") {
 			t.Fatal(out)
 		}
-		l.WaitPrints("kubectl get -o yaml daemonset/speaker configmap/fairlead-config -n "+l.Namespace, 0,
-			"- --lb-class=example.com/lan", "- --log-level=debug", "10.77.0.240-250")
+		l.WaitPrints("kubectl get -o yaml daemonsets,configmaps -n "+l.Namespace, 0,
+			"- --lb-class=example.com/lan", "- --log-level=debug", "10.77.0.240-250", "- --address=10.77.0.40")
 	})
 }

@@ -61,7 +61,7 @@ func renderBothWays(t *testing.T, values string) rendering {
 		letsControllerFinish := o.GetName() == "123:controller" ||
 			o.GetKind() == "ServiceAccount" && strings.HasSuffix(o.GetName(), "controller")
 		kept := annotations["helm.sh/resource-policy"] == "keep"
-		if kept != (holdsConfiguration || letsControllerFinish) {
+		if kept != (holdsConfiguration || letsControllerFinish || o.GetName() == "control-plane") {
 			t.Errorf("%s/%s: kept by an uninstall: %t", o.GetKind(), o.GetName(), kept)
 		}
 		if delete(annotations, "helm.sh/resource-policy"); len(annotations) == 0 {
@@ -292,6 +292,12 @@ func TestChartOptions(t *testing.T) {
 			{"Secret/fairlead-scraper", ".metadata.annotations.*", "fairlead-scraper"},
 			{"ClusterRoleBinding/123:metrics-reader", ".subjects[*].name", "fairlead-scraper"},
 		}},
+		"controlPlane: {address: 'fd77::40', extraArgs: [--port=8443]}": {rows: [][3]string{
+			{"DaemonSet/control-plane", container + ".args[0,1,-1]", "control-plane --address=fd77::40 --port=8443"},
+			{"DaemonSet/control-plane", pod + ".serviceAccountName", "control-plane"},
+			{"DaemonSet/control-plane", ".metadata.labels.*", "fairlead-control-plane"},
+			{"ServiceAccount/control-plane", ".kind", "ServiceAccount"},
+		}},
 		"rbac: {admissionPolicy: false}": {rows: [][3]string{
 			{"ValidatingAdmissionPolicy/123.speaker", ".kind", "absent"},
 		}},
@@ -326,7 +332,8 @@ func TestChartRefusesMistakes(t *testing.T) {
 		"pools: 10.0.0.1": "pools",
 		"pool: $RANGE":    "$RANGE",
 		"logLevel: ''":    "logLevel",
-		"speaker: {livenessProbe: {periodSecond: 3}}": "periodSecond",
+		"speaker: {livenessProbe: {periodSecond: 3}}":   "periodSecond",
+		"controlPlane: {address: 10.0.0.1/24}":          "10.0.0.1/24",
 		"logLevel: loud":                                "logLevel",
 		"image: {tag: a b}":                             "a b",
 		"speaker: {replicas: 2}":                        "replicas",

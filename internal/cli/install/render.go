@@ -134,10 +134,14 @@ func (in *Install) Render() ([]byte, error) {
 	if in.replacesMetalLB {
 		names = append(names, "replace-metallb.yaml")
 	}
-	names = append(names, "controller.yaml", "speaker.yaml", "monitors.yaml", "alerts.yaml", "dashboard.yaml")
+	names = append(names, "control-plane.yaml", "controller.yaml", "speaker.yaml",
+		"monitors.yaml", "alerts.yaml", "dashboard.yaml")
 	documents, err := r.documents(names...)
 	return append(join(documents), '\n'), err
 }
+
+// StaticPod returns the pod that holds the API server's address, for a kubelet's folder, with no final newline.
+func (in *Install) StaticPod() ([]byte, error) { return in.render("static-pod.yaml") }
 
 // RBAC returns the admission policy, the ServiceAccounts, the roles and their bindings, with no final newline. A role
 // comes before its binding.

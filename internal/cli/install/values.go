@@ -31,6 +31,7 @@ type Values struct {
 	RBAC              RBAC                          `json:"rbac,omitzero"`
 	Metrics           Metrics                       `json:"metrics,omitzero"`
 	Controller        Pod                           `json:"controller,omitzero"`
+	ControlPlane      ControlPlane                  `json:"controlPlane,omitzero"`
 	Speaker           Pod                           `json:"speaker,omitzero"`
 }
 

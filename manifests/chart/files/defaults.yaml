@@ -136,6 +136,13 @@ speaker:
     timeoutSeconds: 5
     failureThreshold: 6
   certSecret: ""
+controlPlane:
+  address: ""
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 25m
+      memory: 32Mi
 metrics:
   port: 7472
   secure: true

@@ -33,3 +33,11 @@ component: {{ . }}
   {{- $strategy := or . dict }}
   {{- toYaml (ternary $strategy (pick $strategy "type") (eq (or $strategy.type "RollingUpdate") "RollingUpdate")) }}
 {{- end }}
+
+{{- /* fairlead.image takes $, and prints the fields of a container that name Fairlead's image. */}}
+{{- define "fairlead.image" }}
+{{- with .Values.image -}}
+image: {{ print .repository ":" (or .tag $.Chart.AppVersion) (and .digest (print "@" .digest)) | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}

@@ -80,10 +80,7 @@ spec:
   {{- fail (printf "metrics.port and %s.healthPort are both %v: give each its own" (last .) $role.healthPort) }}
 {{- end -}}
 - name: {{ last . }}
-  {{- with $values.image }}
-  image: {{ print .repository ":" (or .tag (first $).Chart.AppVersion) (and .digest (print "@" .digest)) | quote }}
-  imagePullPolicy: {{ .pullPolicy }}
-  {{- end }}
+  {{- include "fairlead.image" (first .) | nindent 2 }}
   args:
     {{- include "fairlead.args" . | nindent 4 }}
   {{- if or $speaker $role.extraEnv }}

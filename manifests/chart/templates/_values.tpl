@@ -26,6 +26,7 @@ fairlead.fillDefaults takes (list VALUES DEFAULTS), and adds the defaults that t
 {{- define "fairlead.fillDefaults" }}
   {{- $values := first . }}
   {{- $sections := list "image" "crds" "rbac" "controller" "speaker" "serviceAccount" "metrics" "podMonitor" }}
+  {{- $sections = append $sections "controlPlane" }}
   {{- range $key, $default := omit (last .) "nodeSelector" "priorityClassName" "resources" "strategy" "tolerations" }}
     {{- if kindIs "invalid" (index $values $key) }}
       {{- $_ := set $values $key $default }}
