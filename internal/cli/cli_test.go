@@ -23,6 +23,8 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		"explain shop/web -n lab":          "leave one of the two out",
 		"history --since 0":                "leaves no time",
 		"history a/b/c":                    "is not of the form",
+		"drain":                            "name a node",
+		"drain birch --timeout 0":          "leaves no time",
 		"renumber a b":                     "and only one",
 		"renumber web --all":               "name no Service",
 		"renumber web --timeout -1s":       "leaves no time",

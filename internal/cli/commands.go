@@ -9,6 +9,7 @@ func Commands() []*cobra.Command {
 		explainCommand(),
 		doctorCommand(),
 		historyCommand(),
+		drainCommand(),
 		moveCommand(),
 		rebalanceCommand(),
 		renumberCommand(),

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
 )
@@ -18,6 +20,9 @@ func handOverCell(h *v1alpha1.HandOverStatus) span {
 	cell := span{text: "on"}
 	for _, progress := range h.InProgress[:min(len(h.InProgress), maxShown)] {
 		cell.text += fmt.Sprintf(", %d from %s", progress.Count, progress.From)
+	}
+	if n := ptr.Deref(h.Connections, 0); n > 0 {
+		cell = span{cell.text + ", still carries " + counted(int(n), "connection"), yellow}
 	}
 	return cell
 }

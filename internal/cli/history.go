@@ -15,8 +15,8 @@ func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [[NAMESPACE/]SERVICE]",
 		Short: "List the moves, outages and changes of address, with their causes",
-		Long: `List each move, outage and change of address, with its time, its cause and how long the Service was dark, and
-draw a timeline for each Service. It needs none of Fairlead's pods, and has deleted Services too.`,
+		Long: `List each move, outage and change of address, with its time, its cause and how long the Service was dark,
+and draw a timeline for each Service. It needs none of Fairlead's pods, and has deleted Services too.`,
 		Example: `  fairlead history
   fairlead history shop/web --since 12h
   fairlead history -o json | jq '.entries[] | select(.darkSeconds > 1)'`,

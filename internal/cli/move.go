@@ -25,7 +25,7 @@ type moveFlags struct {
 func addMoveFlags(cmd *cobra.Command, namespaceUsage string) *moveFlags {
 	f := &moveFlags{connection: addConnectionFlags(cmd, namespaceUsage), format: addOutputFlag(cmd)}
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only say what would move")
-	cmd.Flags().BoolVar(&f.force, "force", false, "move even to a node without hand-over, which breaks connections")
+	cmd.Flags().BoolVar(&f.force, "force", false, "move even where hand-over is off, which breaks connections")
 	cmd.Flags().DurationVar(&f.limit, "timeout", 30*time.Second, "how long to wait for the new node to answer")
 	return f
 }
@@ -77,8 +77,9 @@ func (f *moveFlags) run(
 		}
 		breaking := slices.IndexFunc(plan.Moves, func(m diagnose.Move) bool { return m.BreaksConnections })
 		if breaking >= 0 && !f.force {
-			return fmt.Errorf("this would break connections, since hand-over is off on node %s; "+
-				"fairlead doctor says why, and --force moves all the same", plan.Moves[breaking].To)
+			m := plan.Moves[breaking]
+			return fmt.Errorf("this would break connections, since hand-over does not work between nodes %s and %s; "+
+				"fairlead doctor says why, and --force moves all the same", m.From, m.To)
 		}
 		done, err := request.Move(cmd.Context(), f.api, s, plan, f.limit)
 		if err != nil {

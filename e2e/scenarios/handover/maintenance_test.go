@@ -92,12 +92,36 @@ func TestNodeMaintenance(t *testing.T) {
 		c.Keeps(lab.Settling, c.web, successor)
 	})
 
+	c.Story(t, "drain ends with the last connection through the node", func(t *testing.T) {
+		drained := c.Owner(c.web)
+		c.waitClientUses(drained, c.web)
+		older := c.Client.Dial(c.web)
+		left := fmt.Sprint(older.Count(), " connections")
+		drain := c.StartFairlead("drain", drained.Name)
+		drain.WaitLog("0 addresses, 0 routes, " + left)
+		c.WaitPrints("fairlead status", 0, "^"+drained.Name+" Running, cordoned .* still carries "+left)
+		c.WaitPrints("fairlead drain --timeout 1s "+drained.Name, 1, "^Not drained: .* still has .*"+left)
+		if older.MustEcho(); !drain.Running() {
+			t.Fatalf("it has ended:\n%s", drain.Log())
+		}
+		older.Close()
+		if drain.WaitExit() != 0 {
+			t.Errorf("it has failed:\n%s", drain.Log())
+		}
+		t.Log("\n" + drain.Log())
+		c.WaitPrints("fairlead drain -o json "+drained.Name, 0, `"drained": true`, `"connections": 0`)
+		c.Kubectl("uncordon", drained.Name)
+	})
+
 	c.Story(t, "move refuses a node that is no candidate, with the reason", func(*testing.T) {
 		local := c.Service("local", lab.Local(c.elm))
 		local.WaitReady()
 		c.WaitPrints("fairlead move local --to birch", 1, "cannot move to birch: externalTrafficPolicy is Local")
 		c.WaitPrints("fairlead move local", 1, "no other node that is as well placed as elm")
 		c.WaitPrints("fairlead move web --to oak", 1, `there is no node "oak"`)
+		c.WaitPrints("fairlead drain oak", 1, `there is no node "oak"`)
+		c.WaitPrints("fairlead drain elm --timeout 2s", 1, `default/local .* stays: .*birch: externalTrafficPolicy`)
+		c.Kubectl("uncordon", "elm")
 		local.Delete()
 	})
 
@@ -124,6 +148,7 @@ func TestNodeMaintenance(t *testing.T) {
 		c.WaitPrints(fmt.Sprint("fairlead move web --to ", target), 1, "would break connections.*--force")
 		c.Kubectl("cordon", owner.Name)
 		c.Keeps(lab.Settling, c.web, owner)
+		c.WaitPrints("fairlead drain --timeout 1s "+owner.Name, 1, `default/web .* stays: .*hand-over does not work`)
 		c.Kubectl("uncordon", owner.Name)
 		c.WaitPrints(fmt.Sprint("fairlead move web --force --to ", target), 0, "which broke its connections")
 		c.WaitOwner(c.web, target)

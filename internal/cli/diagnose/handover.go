@@ -5,7 +5,13 @@ import (
 	"slices"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
+	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
+
+// NodesApart is the reason of the advice that hand-over works on two nodes, but not between them.
+const NodesApart reason.Reason = "NodesApart"
 
 // AddressHandOver says what becomes of the connections that an address had before it moved to its node.
 type AddressHandOver struct {
@@ -40,11 +46,44 @@ func (s *Snapshot) addressHandOver(owner string, addr netip.Addr) *AddressHandOv
 	return nil
 }
 
-// handOverAdvice names the nodes without hand-over. That is no finding, since the user may have opted out.
+// connectionsOf returns how many connections a node carries for addresses that it has lost, or nil if it has yet to
+// count them. A node without hand-over is handed none.
+func connectionsOf(h *v1alpha1.HandOverStatus) *int32 {
+	switch {
+	case h == nil:
+		return nil
+	case h.Connections == nil && h.Off != nil && !untested(h):
+		return new(int32(0))
+	}
+	return h.Connections
+}
+
+// untested reports whether hand-over is off only because a speaker has just started.
+func untested(h *v1alpha1.HandOverStatus) bool {
+	return h.Off != nil && reason.Reason(h.Off.Reason) == handover.HandOverUntested
+}
+
+// handOverAdvice names the nodes without hand-over, and those between which it fails. That is no finding, since the
+// user may have opted out, or be unable to change the network.
 func (s *Snapshot) handOverAdvice() (advice []Finding) {
 	for _, node := range s.cluster.Nodes {
-		if h := s.speakerHandOver(node.Name); h != nil && h.Off != nil {
+		switch h := s.speakerHandOver(node.Name); {
+		case h == nil:
+		case h.Off != nil:
 			advice = append(advice, Finding{adviceSeverity, nodeObject(node.Name), reported(*h.Off)})
+		default:
+			apart := slices.DeleteFunc(slices.Clone(h.Unreached), func(name string) bool {
+				other := s.cluster.Node(name)
+				return !other.HasRunningSpeaker() || !other.Speaker.HandOver || view.HandsOver(node, other)
+			})
+			if len(apart) > 0 {
+				advice = append(advice, Finding{adviceSeverity, nodeObject(node.Name), Note{
+					NodesApart,
+					"connections break when an address or a route moves between it and " + some(apart) +
+						", since test packets do not get through",
+					"hand-over needs the nodes on one subnet, with no filter on source addresses between them",
+				}})
+			}
 		}
 	}
 	slices.SortStableFunc(advice, bySeverityAndReason)

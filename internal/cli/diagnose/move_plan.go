@@ -25,7 +25,7 @@ type Move struct {
 	Addresses []netip.Addr `json:"addresses"`
 	From      string       `json:"from"`
 	To        string       `json:"to"`
-	// BreaksConnections is true if To has no hand-over.
+	// BreaksConnections is true if hand-over does not work between From and To.
 	BreaksConnections bool `json:"breaksConnections"`
 	// Done is true if To was seen to answer for all the addresses.
 	Done bool `json:"done"`
@@ -108,7 +108,7 @@ func (s *Snapshot) bestNodes(addr netip.Addr) []string {
 func (s *Snapshot) moveOf(g group, to string) Move {
 	m := Move{
 		Addresses: g.addresses, From: g.Owner, To: to, Keys: g.keys,
-		BreaksConnections: to != g.Owner && !s.cluster.Node(to).Speaker.HandOver,
+		BreaksConnections: to != g.Owner && !view.HandsOver(s.cluster.Node(g.Owner), s.cluster.Node(to)),
 	}
 	for _, key := range g.keys {
 		m.Services = append(m.Services, key.String())
@@ -141,14 +141,8 @@ func (s *Snapshot) PlanMove(ctx context.Context, key view.Key, to string) (Moves
 	g := groups[i]
 	switch to = cmp.Or(to, g.Emptiest(placement.Loads(plain))); {
 	case to == "":
-		var reasons []string
-		for _, node := range s.cluster.Nodes {
-			if node.Name != g.Owner && len(reasons) < maxNamed {
-				reasons = append(reasons, fmt.Sprintf("; %s: %s", node.Name, s.whyNotOn(g, node.Name)))
-			}
-		}
 		return Moves{}, fmt.Errorf("%s has no other node that is as well placed as %s%s",
-			key, g.Owner, strings.Join(reasons, ""))
+			key, g.Owner, s.whyNotElsewhere(g))
 	case s.cluster.Node(to) == nil:
 		return Moves{}, fmt.Errorf("there is no node %q; fairlead status lists them", to)
 	case to != g.Owner && !slices.Contains(g.Nodes, to):
@@ -158,12 +152,24 @@ func (s *Snapshot) PlanMove(ctx context.Context, key view.Key, to string) (Moves
 	return Moves{DryRun: true, Moves: []Move{s.moveOf(g, to)}}, nil
 }
 
+// whyNotElsewhere gives the reasons of the first few other nodes, each after a semicolon.
+func (s *Snapshot) whyNotElsewhere(g group) string {
+	var reasons []string
+	for _, node := range s.cluster.Nodes {
+		if node.Name != g.Owner && len(reasons) < maxNamed {
+			reasons = append(reasons, fmt.Sprintf("; %s: %s", node.Name, s.whyNotOn(g, node.Name)))
+		}
+	}
+	return strings.Join(reasons, "")
+}
+
 func (s *Snapshot) whyNotOn(g group, node string) string {
 	for _, addr := range g.addresses {
-		if refusal := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Refusal; refusal != nil {
-			return refusal.Detail
+		where := s.cluster.Layer2(addr, s.holdersAtRest(addr))
+		if where.Refusal != nil {
+			return where.Refusal.Detail
 		}
-		if why := s.cluster.Layer2(addr, s.holdersAtRest(addr)).Behind(node); why != "" {
+		if why := where.Behind(node); why != "" {
 			return why
 		}
 	}

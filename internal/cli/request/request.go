@@ -1,5 +1,5 @@
 // Package request has the roles carry out what package diagnose has planned. It asks by an annotation on a Service,
-// waits for the outcome, and leaves no request behind.
+// which it takes back once it has the outcome, or by a cordon.
 package request
 
 import (
