@@ -3189,7 +3189,7 @@ spec:
         tolerationSeconds: 15
       containers:
         - name: controller
-          image: "localhost/fairlead:v0.2.0"
+          image: "localhost/fairlead:v0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
@@ -3273,7 +3273,7 @@ spec:
         operator: Exists
       containers:
         - name: speaker
-          image: "localhost/fairlead:v0.2.0"
+          image: "localhost/fairlead:v0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - speaker

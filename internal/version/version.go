@@ -7,7 +7,7 @@ import (
 )
 
 // Release is the version that make image and make dist give a checkout, and the tag in the committed manifests.
-const Release = "v0.2.0"
+const Release = "v0.3.0"
 
 // LocalRepository is the name of an image that is built from a checkout and loaded on the nodes.
 const LocalRepository = "localhost/fairlead"

@@ -3,6 +3,6 @@ apiVersion: v2
 name: fairlead
 description: A load balancer for bare-metal Kubernetes that reads MetalLB's configuration
 type: application
-version: 0.2.0
-appVersion: v0.2.0
+version: 0.3.0
+appVersion: v0.3.0
 kubeVersion: ">=1.24.0-0"

@@ -6,16 +6,17 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
-// leasesAnnotation is where release 0.2.0 stored a speaker's leases. It goes with the node's first report after the
-// upgrade, which repeats them in the status.
-const leasesAnnotation = "fairlead.io/details"
+// storedLeasesKey is the annotation in which release 0.2.0 stored a speaker's leases. It goes with the node's first
+// report after the upgrade, which repeats them in the status.
+const storedLeasesKey = "fairlead.io/details"
 
 // reportedLeases returns a Speaker's DHCP leases, which may be the only record of a grant or a renewal.
 func reportedLeases(speaker *v1alpha1.Speaker) []v1alpha1.DHCPLease {
 	var stored struct {
 		Leases []v1alpha1.DHCPLease `json:"dhcpLeases"`
 	}
-	if json.Unmarshal([]byte(speaker.Annotations[leasesAnnotation]), &stored) == nil && speaker.Status.DHCPLeases == nil {
+	err := json.Unmarshal([]byte(speaker.Annotations[storedLeasesKey]), &stored)
+	if err == nil && speaker.Status.DHCPLeases == nil {
 		return stored.Leases
 	}
 	return speaker.Status.DHCPLeases
