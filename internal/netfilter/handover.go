@@ -150,7 +150,8 @@ func (h *HandOver) putNodes() {
 		var nodes, protocols []element
 		for _, s := range h.tracker.Senders() {
 			if t.header.has(s.Address) {
-				nodes = append(nodes, element{t.nodes, string(s.MAC[:]), raw(s.Address), answerLifetime})
+				nodes = append(nodes, element{t.nodes, string(s.MAC[:]), raw(s.Address), answerLifetime},
+					element{set: t.nodeMACs, key: string(s.MAC[:]), lifetime: answerLifetime})
 			}
 		}
 		if len(nodes) > 0 && !inVain {
@@ -214,7 +215,9 @@ func (h *HandOver) putOffer(addr netip.Addr) {
 	t := h.tableOf(addr)
 	var elements []element
 	if hop, ok := h.tracker.Answering(h.offers[addr].node, addr); ok {
-		elements = []element{{t.former, raw(addr), raw(hop), shortLifetime}}
+		elements = []element{
+			{t.former, raw(addr), raw(hop), shortLifetime}, {set: t.offering, key: raw(addr), lifetime: shortLifetime},
+		}
 	}
 	t.put(group{"former", addr}, elements)
 }

@@ -64,6 +64,8 @@ type handOverTable struct {
 	// The rules write these, by flow. home maps it to its node. It is in asked for askInterval after a question, in
 	// waiting from a question until the answer, and in answered for resetDelay after that.
 	home, asked, waiting, answered *nftables.Set
+	// These have the keys of nodes, former and home. Linux before 6.5 cannot test a map for a key.
+	nodeMACs, offering, homed *nftables.Set
 	// The rules write these for the speaker: the tests that have left, those that came back with the MAC that they came
 	// from, and the addresses for which a MAC has answered.
 	testsSent, testsAnswered, handed *nftables.Set
@@ -96,6 +98,8 @@ func (t *handOverTable) declareSets() {
 	t.asking = t.set(&nftables.Set{Name: "asking", KeyType: nftables.TypeInetProto})
 	t.nodes = t.set(&nftables.Set{Name: "nodes", KeyType: mac, IsMap: true, DataType: address})
 	t.former = t.set(&nftables.Set{Name: "former", KeyType: address, IsMap: true, DataType: address})
+	t.nodeMACs = t.set(&nftables.Set{Name: "node-macs", KeyType: mac})
+	t.offering = t.set(&nftables.Set{Name: "offering", KeyType: address})
 
 	dynamic := func(name string, key nftables.SetDatatype, size uint32, timeout time.Duration) *nftables.Set {
 		return t.set(&nftables.Set{Name: name, KeyType: key, Dynamic: true, Size: size, Timeout: timeout})
@@ -103,6 +107,7 @@ func (t *handOverTable) declareSets() {
 	flow := nftables.MustConcatSetType(nftables.TypeClassID, port, port, nftables.TypeInetProto)
 	t.home = dynamic("home", flow, maxFlows, homeLifetime)
 	t.home.IsMap, t.home.DataType = true, address
+	t.homed = dynamic("homed", flow, maxFlows, homeLifetime)
 	t.asked = dynamic("asked", flow, maxFlows, askInterval)
 	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
 	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
@@ -139,7 +144,7 @@ func (t *handOverTable) askForUnknown() {
 	c.add(drop)
 
 	c = t.chain("question")
-	c.add(flowIn(t.home), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), toHome)
+	c.add(flowIn(t.homed), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), toHome)
 	c.add(t.forgetHome(), goTo("search"))
 
 	c = t.chain("search")
@@ -158,8 +163,8 @@ func (t *handOverTable) offerDatagrams() {
 
 	c := t.chain("datagram")
 	c.add(flowIn(t.waiting), flowNotIn(t.asked), t.forgetHome(), deleteFlow(t.waiting), clearHash, accept)
-	c.add(flowIn(t.home), goTo("segment"))
-	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.former)}, jump("offer"))
+	c.add(flowIn(t.homed), goTo("segment"))
+	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump("offer"))
 	c.add(clearHash)
 
 	c = t.chain("offer")
@@ -173,7 +178,7 @@ func (t *handOverTable) offerDatagrams() {
 // readMessages sorts the packets whose TTL is in the range by where they come from.
 func (t *handOverTable) readMessages() {
 	h := t.header
-	fromNode := append(sourceMAC(), in(t.nodes))
+	fromNode := append(sourceMAC(), in(t.nodeMACs))
 
 	c := t.chain("message")
 	c.add(h.sourceIs(t.tester), goTo("test"))
@@ -200,7 +205,7 @@ func (t *handOverTable) answerNodes() {
 	c.add(h.ttlIs(ttlAsk-1), state(expr.CtStateBitRELATED), accept)
 	c.add(h.ttlIs(ttlMine-1), h.hashAddresses(), goTo("claimed"))
 	c.add(h.ttlIs(ttlOffer-1), protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(),
-		flowNotIn(t.home), h.setTTL(ttlDecline), t.copyToSender(), drop)
+		flowNotIn(t.homed), h.setTTL(ttlDecline), t.copyToSender(), drop)
 	c.add(h.ttlIs(ttlDecline-1), protocol(unix.IPPROTO_UDP), h.hashAddresses(), deleteFlow(t.waiting), clearHash, accept)
 	c.add(drop)
 
@@ -214,7 +219,7 @@ func (t *handOverTable) answerNodes() {
 // obeySpeaker asks again for a connection that no node has claimed, and in the end resets it.
 func (t *handOverTable) obeySpeaker() {
 	h := t.header
-	unclaimed := slices.Concat(state(expr.CtStateBitNEW), h.hashAddresses(), flowNotIn(t.home))
+	unclaimed := slices.Concat(state(expr.CtStateBitNEW), h.hashAddresses(), flowNotIn(t.homed))
 
 	c := t.chain("from-speaker")
 	c.add(h.ttlIs(ttlCopy-1), drop)
@@ -231,7 +236,7 @@ func (t *handOverTable) answerTests() {
 	c.add(fromLoopback, h.setTTL(ttlAsk), jump(t.toAll.Name))
 	c.add(fromLoopback, drop)
 	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), t.copyToSender(), drop)
-	c.add(h.ttlIs(ttlMine-1), sourceMAC(), clause{in(t.nodes)},
+	c.add(h.ttlIs(ttlMine-1), sourceMAC(), clause{in(t.nodeMACs)},
 		sourceMAC(), clause{sourcePortIn(afterMAC), update(t.testsAnswered)})
 	c.add(drop)
 
@@ -276,7 +281,7 @@ func (t *handOverTable) learnRules(hop handover.Hop) (rules []clause) {
 			&expr.Dynset{
 				Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: t.home.Name, SrcRegKey: register, SrcRegData: spareRegister,
 			},
-		}, back))
+		}, updateFlow(t.homed), back))
 	}
 	return rules
 }
@@ -289,7 +294,7 @@ func (t *handOverTable) copyToSender() clause {
 
 // forgetHome gives the value that the kernel demands, and ignores.
 func (t *handOverTable) forgetHome() clause {
-	return slices.Concat(flowKey, clause{t.header.destinationIn(spareRegister), &expr.Dynset{
+	return slices.Concat(deleteFlow(t.homed), flowKey, clause{t.header.destinationIn(spareRegister), &expr.Dynset{
 		Operation: dynsetDelete, SetName: t.home.Name, SrcRegKey: register, SrcRegData: spareRegister,
 	}})
 }

@@ -3,6 +3,7 @@ package netfilter
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -130,5 +131,24 @@ func TestRemoveLeavesNoTable(t *testing.T) {
 	}
 	if tables := n.nft("list tables"); strings.Contains(tables, "fairlead") {
 		t.Errorf("the tables are:\n%s", tables)
+	}
+}
+
+// Linux before 6.5 refuses such a rule, and with it the whole table.
+func TestNoRuleTestsAMapForAKey(t *testing.T) {
+	t.Parallel()
+	n := newBed(t, 1).nodes[0]
+	n.start(n.rules())
+	for _, table := range n.tables {
+		for _, c := range table.chains {
+			for _, e := range slices.Concat(c.rules...) {
+				lookup, ok := e.(*expr.Lookup)
+				if ok && !lookup.IsDestRegSet && slices.ContainsFunc(table.sets, func(set *nftables.Set) bool {
+					return set.IsMap && set.Name == lookup.SetName
+				}) {
+					t.Errorf("chain %s of table %s tests the map %s", c.Name, table.Name, lookup.SetName)
+				}
+			}
+		}
 	}
 }
