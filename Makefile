@@ -29,7 +29,7 @@ test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAIN
 	LABS=$(LABS) hack/scenarios $(ARGS)
 
 test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
-	hack/tools ansible >/dev/null
+	hack/tools ansible prometheus >/dev/null
 	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
 
 # The wrapper boots a full kernel on a machine whose own lacks these. It sets itself up when it is first used.

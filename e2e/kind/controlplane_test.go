@@ -42,7 +42,7 @@ func (c *cluster) endpoint() string { return net.JoinHostPort(c.address4(191), "
 
 func (c *cluster) placeStaticPod(node string) {
 	c.onNode(node, c.run("fairlead", "manifests", "--control-plane", c.address4(191), "--static-pod"),
-		"cat >/etc/kubernetes/manifests/fairlead.yaml")
+		"mkdir -p /etc/kubernetes/manifests && cat >/etc/kubernetes/manifests/fairlead.yaml")
 }
 
 // kubeadmInitsThroughAddress builds the cluster anew on kind's nodes, which keep only their images.
