@@ -65,7 +65,6 @@ linters:
             - {pkg: github.com/mdlayher/socket, desc: *pure}
             - {pkg: github.com/mdlayher/netlink, desc: *pure}
             - {pkg: github.com/google/nftables, desc: *pure}
-            - {pkg: golang.org/x/sys, desc: *pure}
             - {pkg: syscall, desc: *pure}
             - {pkg: os, desc: *pure}
             - {pkg: net/http, desc: *pure}
@@ -79,6 +78,7 @@ linters:
           msg: a pure package is handed its source of randomness
         - pattern: '^net\.(Dial|Listen|Lookup|Resolve|File|Interface)\w*$'
           msg: a pure package opens no socket
+        - {pattern: '^unix\.[A-Z][a-z]\w*$', msg: a pure package takes only constants from unix}
     lll:
       line-length: 120
       tab-width: 4

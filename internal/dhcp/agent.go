@@ -2,6 +2,7 @@ package dhcp
 
 import (
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -24,6 +25,7 @@ type Agent struct {
 	node string
 	// takeProbe takes an ARP probe from a link's budget, and reports whether there was one.
 	takeProbe func(link string) bool
+	random    *rand.Rand
 	// clients are by MAC.
 	clients map[string]*client
 	// released are the leases that it has handed back, for as long as some Speaker still lists them.
@@ -43,8 +45,8 @@ type Outcome struct {
 }
 
 // NewAgent makes the Agent of a node. It sends an ARP probe only if takeProbe allows one.
-func NewAgent(node string, takeProbe func(link string) bool) *Agent {
-	return &Agent{node: node, takeProbe: takeProbe, clients: map[string]*client{}}
+func NewAgent(node string, takeProbe func(link string) bool, random *rand.Rand) *Agent {
+	return &Agent{node: node, takeProbe: takeProbe, random: random, clients: map[string]*client{}}
 }
 
 // Step takes in the cluster as it is and what has been heard since the last Step. Two steps a second are enough.
@@ -92,7 +94,7 @@ func (a *Agent) clientFor(lease *Lease, c Cluster, now time.Time) *client {
 		return nil
 	}
 	if running == nil {
-		running = newClient(*lease, now)
+		running = newClient(*lease, now, a.random)
 		a.clients[lease.MAC] = running
 	}
 	running.lease, running.place, running.assists = *lease, places[index], index > 0
@@ -157,7 +159,7 @@ func (a *Agent) releaseAllBut(needed []Lease, c Cluster, now time.Time) (send []
 			continue
 		}
 		if places := c.placesFor(lease); len(places) > 0 && places[0].node == a.node {
-			gone := newClient(lease, now)
+			gone := newClient(lease, now, a.random)
 			gone.place = places[0]
 			release(gone)
 		}

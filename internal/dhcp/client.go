@@ -66,6 +66,8 @@ type client struct {
 	// mustProbe is false if addresses are taken although another host answers for them.
 	mustProbe bool
 
+	random *rand.Rand
+
 	state state
 	xid   dhcpv4.TransactionID
 	// sent counts the messages of this state, the first of which went at began. The next goes at due.
@@ -85,8 +87,8 @@ type client struct {
 }
 
 // newClient carries on from a lease's state. It has the server confirm an address at once, as after a reboot (3.2).
-func newClient(lease Lease, now time.Time) *client {
-	c := &client{lease: lease, last: cmp.Or(lease.Address, lease.Former)}
+func newClient(lease Lease, now time.Time, random *rand.Rand) *client {
+	c := &client{lease: lease, last: cmp.Or(lease.Address, lease.Former), random: random}
 	c.mac, _ = view.ParseMAC(lease.MAC)
 	c.start(now)
 	return c
@@ -94,7 +96,7 @@ func newClient(lease Lease, now time.Time) *client {
 
 // start begins a new exchange at some time.
 func (c *client) start(at time.Time) {
-	c.xid = newXID()
+	c.xid = newXID(c.random)
 	if c.lease.Address.IsValid() {
 		c.enter(renewing, at)
 	} else {
@@ -125,7 +127,8 @@ func (c *client) tick(now time.Time) {
 	if c.sent == 0 {
 		c.began = now
 	}
-	c.due = now.Add(backoff(firstWait, longestWait, c.sent) + rand.N(2*time.Second) - time.Second)
+	jitter := time.Duration(c.random.Int64N(int64(2*time.Second))) - time.Second
+	c.due = now.Add(backoff(firstWait, longestWait, c.sent) + jitter)
 	switch {
 	case c.state == selecting:
 		c.discover()

@@ -3,6 +3,7 @@ package dhcp
 import (
 	"crypto/sha256"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -309,7 +310,7 @@ func TestRepliesThatAreIgnored(t *testing.T) {
 		"a request":          func(m *dhcpv4.DHCPv4) { m.OpCode = dhcpv4.OpcodeBootRequest },
 	} {
 		now := time.Unix(1e9, 0)
-		c := newClient(Lease{MAC: "02:00:00:00:00:01"}, now)
+		c := newClient(Lease{MAC: "02:00:00:00:00:01"}, now, rand.New(rand.NewPCG(1, 0)))
 		reply := func(kind dhcpv4.MessageType, change dhcpv4.Modifier) {
 			c.tick(now)
 			m, _ := dhcpv4.NewReplyFromRequest(c.out[len(c.out)-1].Message, dhcpv4.WithMessageType(kind),

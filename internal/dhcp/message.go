@@ -34,8 +34,8 @@ func (c *client) message(kind dhcpv4.MessageType, addr, server netip.Addr) *dhcp
 	return m
 }
 
-func newXID() (xid dhcpv4.TransactionID) {
-	binary.BigEndian.PutUint32(xid[:], rand.Uint32())
+func newXID(random *rand.Rand) (xid dhcpv4.TransactionID) {
+	binary.BigEndian.PutUint32(xid[:], random.Uint32())
 	return xid
 }
 

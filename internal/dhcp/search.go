@@ -57,7 +57,7 @@ func (a *Agent) search(c Cluster, heard []Heard, now time.Time) (send []Packet, 
 			}
 			s := a.searches[prefix]
 			if s == nil {
-				s = &search{xid: newXID()}
+				s = &search{xid: newXID(a.random)}
 			}
 			s.link, s.own, searches[prefix] = link, link.Addresses[i].Addr(), s
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -26,10 +27,12 @@ const step = 500 * time.Millisecond
 
 // world is a controller, the speakers of nodes a and b, and a DHCP server, on a clock of its own.
 type world struct {
-	t     *testing.T
-	now   time.Time
-	input config.Input
-	cfg   *config.Config
+	// starts counts the agents that were started, and seeds each.
+	starts uint64
+	t      *testing.T
+	now    time.Time
+	input  config.Input
+	cfg    *config.Config
 	// allocator is nil while the controller is away.
 	allocator *ipam.Allocator
 	services  map[string]ipam.Service
@@ -119,7 +122,9 @@ func (w *world) startController() {
 }
 
 func (w *world) startSpeaker(node string) {
-	w.nodes[node].Lease, w.agents[node] = view.LeaseHeld, NewAgent(node, func(string) bool { return !w.noARPBudget })
+	w.starts++
+	w.nodes[node].Lease = view.LeaseHeld
+	w.agents[node] = NewAgent(node, func(string) bool { return !w.noARPBudget }, rand.New(rand.NewPCG(w.starts, 0)))
 }
 
 func (w *world) stopSpeakerOfA() {

@@ -1,6 +1,7 @@
 package speaker
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -26,7 +27,7 @@ type leasing struct {
 // refreshLeases moves the DHCP clients on.
 func (s *speaker) refreshLeases() {
 	if s.leasing.agent == nil {
-		s.leasing.agent = dhcp.NewAgent(s.node, s.announcer.TakeFrame)
+		s.leasing.agent = dhcp.NewAgent(s.node, s.announcer.TakeFrame, rand.New(rand.NewPCG(rand.Uint64(), 0)))
 	}
 	cluster := dhcp.Cluster{
 		Config: s.settings.Config(), Nodes: s.mirror.Nodes(), Stale: !s.mirror.Reachable(),
