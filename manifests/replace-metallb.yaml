@@ -204,6 +204,74 @@ spec:
                   - mac
                   type: object
                 type: array
+              controlPlanes:
+                description: |-
+                  ControlPlanes are the addresses that fairlead control-plane holds, if the node has a member, or if no member's
+                  node has a speaker.
+                items:
+                  description: ControlPlane is an address of the API server, as one
+                    of the members of fairlead control-plane sees it.
+                  properties:
+                    address:
+                      description: Address is never given to a Service.
+                      type: string
+                    holder:
+                      description: Holder is the member that answers for the address.
+                        It is empty if none is known to.
+                      type: string
+                    members:
+                      description: Members are the machines that may hold it.
+                      items:
+                        description: ControlPlaneMember is a machine that may hold
+                          the API server's address.
+                        properties:
+                          address:
+                            description: Address is the machine's own.
+                            type: string
+                          name:
+                            description: Name is usually that of its Node.
+                            type: string
+                          running:
+                            description: Running is false while the member's process
+                              is not heard.
+                            type: boolean
+                          server:
+                            description: 'Server is the health of its API server:
+                              Ready, Alive, Unready, Down or Unknown.'
+                            type: string
+                        required:
+                        - address
+                        - name
+                        - running
+                        - server
+                        type: object
+                      type: array
+                    problems:
+                      description: Problems are those of the member on the speaker's
+                        own node.
+                      items:
+                        description: Note is something that is wrong, and its fix.
+                        properties:
+                          fix:
+                            description: Fix says what would fix it.
+                            type: string
+                          message:
+                            description: Message says what was seen.
+                            type: string
+                          reason:
+                            description: Reason is a stable, CamelCase name for the
+                              kind of trouble.
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        type: object
+                      type: array
+                  required:
+                  - address
+                  - members
+                  type: object
+                type: array
               defaultLoadBalancer:
                 description: DefaultLoadBalancer is true if the speaker runs with
                   --default-lb.

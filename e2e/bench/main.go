@@ -29,6 +29,7 @@ type settings struct {
 	runs    int
 	soak    time.Duration
 	metalLB string
+	kubeVIP string
 }
 
 // scenarios lists them in the table's order. The longest come early, so that they do not end up running last.
@@ -41,6 +42,7 @@ func scenarios(s settings) []scenario {
 		moveScenarios(),
 		departureScenarios(),
 		handOverScenarios(s),
+		controlPlaneScenarios(s),
 		bgpScenarios(),
 		costScenarios(s),
 		scaleScenarios(s),
@@ -59,6 +61,7 @@ func main() {
 		"time under packet loss; the API outage lasts 3/10 of it, load and idling 1/10")
 	flag.StringVar(&s.metalLB, "metallb", "",
 		"also measure the MetalLB in this `folder`, which has controller, speaker and crds/")
+	flag.StringVar(&s.kubeVIP, "kube-vip", "", "also measure the kube-vip binary in this `folder`")
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "only", regexp.MustCompile(""), "run only the scenarios whose names match this `regexp`")
 	parallel := flag.Int("parallel", 3, "scenarios that may run side by side")
@@ -81,6 +84,9 @@ func main() {
 	}
 	if err := checkMetalLB(&s); err != nil {
 		misuse("--metallb: %v", err)
+	}
+	if err := checkKubeVIP(&s); err != nil {
+		misuse("--kube-vip: %v", err)
 	}
 	lab.Isolate("keepalived", "bird", "frr")
 	if !runAll(chosen, s, *parallel) {

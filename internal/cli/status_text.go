@@ -47,6 +47,7 @@ func (p *page) status(s *diagnose.Status) {
 	if len(s.Sessions) > 0 {
 		p.titledTable("NODE PEER ADDRESS BGP SINCE ROUTES BFD", sessionRows(s.Sessions))
 	}
+	p.controlPlanes(s.ControlPlanes)
 	// A short screen keeps a table's first rows.
 	newestFirst := slices.Clone(s.History)
 	slices.Reverse(newestFirst)

@@ -68,6 +68,9 @@ type process struct {
 	reporter    *report.Sender
 	connections *connections
 
+	// untranslatedLost is true from when connections that predate the rules have lost their way, until they are reset.
+	untranslatedLost bool
+
 	*roster
 	admissions *rate.Limiter
 	// nodes and plan are what the Announcer was last given.
@@ -177,6 +180,7 @@ func (p *process) chooseLink(all []host.Interface) []host.Interface {
 	if p.linkError = err; err != nil {
 		return nil
 	}
+	wasOnInterface := p.self.OnInterface
 	p.self.MACs, p.self.OnInterface = append([]view.MAC{link.MAC}, link.PortMACs...), false
 	for _, own := range link.Addresses {
 		p.self.OnInterface = p.self.OnInterface || own.Addr() == address
@@ -184,6 +188,7 @@ func (p *process) chooseLink(all []host.Interface) []host.Interface {
 			p.self.LinkLocal = own.Addr()
 		}
 	}
+	p.untranslatedLost = p.untranslatedLost || (wasOnInterface && !p.self.OnInterface)
 	p.helloDue.Send()
 	return []host.Interface{link}
 }

@@ -93,6 +93,8 @@ func (p *process) Report(outcomes announce.Outcomes) {
 		if p.self.Holding {
 			what = "holding the address"
 			p.noteHolder(p.self)
+			// Those that this machine opened over the LAN will find nobody there.
+			p.untranslatedLost = true
 		}
 		if change.Why.Reason == election.OwnerUnreachable {
 			p.self.Failed = change.From
@@ -138,6 +140,10 @@ func (p *process) Refresh() {
 // reset those that went through a dead member.
 func (p *process) resetLostConnections() {
 	r := resets{servers: p.abandonedServers()}
+	if p.untranslatedLost && !p.self.OnInterface {
+		r.servers = append(r.servers, p.options.API.Addr())
+	}
+	p.untranslatedLost = false
 	for _, m := range p.others {
 		if m.dead() && p.self.Holding {
 			r.clients = append(r.clients, m.clients.take()...)

@@ -167,7 +167,8 @@ func (a *Allocator) poolRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	}
 	// A Service may join an address that is in service although a node has it too.
 	_, isClusterIP := a.pooledClusterIPs[addr]
-	if why := a.withheld(p, addr); why != nil && (isClusterIP || !a.inService(addr)) {
+	never := isClusterIP || a.setting.Reserved[addr].ControlPlane
+	if why := a.withheld(p, addr); why != nil && (never || !a.inService(addr)) {
 		return why
 	}
 	return p.admissionRefusal(s)

@@ -71,6 +71,9 @@ func (a *Allocator) withheld(p *pool, addr netip.Addr) *reason.Why {
 		}
 	}
 	use, reserved := a.setting.Reserved[addr]
+	if use.ControlPlane {
+		return placement.ControlPlaneRefusal(addr)
+	}
 	if !reserved || use.Node == "" && len(p.L2) == 0 || p.ListsAlone(addr) {
 		return nil
 	}

@@ -20,7 +20,7 @@ const (
 	filterProtocol, filterDestinationPort    = 1 << 3, 1 << 5
 )
 
-// Flow is an established connection to the API that this machine has translated.
+// Flow is an established connection to the API. Its Server is the address itself if it has not been translated.
 type Flow struct {
 	Client netip.AddrPort
 	Server netip.Addr

@@ -74,6 +74,11 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	}
 
 	reservation, reserved := c.reserved[addr]
+	if reservation.ControlPlane {
+		// Even for a Service that has long had it: an owner that is no member would cut clients off from the API.
+		result.Refusal = ControlPlaneRefusal(addr)
+		return result
+	}
 	if reserved && provisional && !pool.ListsAlone(addr) {
 		result.Refusal = &reason.Why{
 			Reason: ReservedAddress,

@@ -188,6 +188,9 @@ func TestLayer2Refusals(t *testing.T) {
 		"ReservedAddress: 10.77.0.255 is the broadcast address":     func(w *lanWorld) { w.fresh("10.77.0.255") },
 		"ReservedAddress: 10.77.0.1 is the gateway of eth0":         func(w *lanWorld) { w.fresh("10.77.0.1") },
 		`ReservedAddress: 10.77.0.12 is an address of node "cedar"`: func(w *lanWorld) { w.fresh("10.77.0.12") },
+		"ReservedAddress: 10.77.0.240 is the API server's address": func(w *lanWorld) {
+			w.cedar.Speaker.ControlPlanes = []netip.Addr{w.addr}
+		},
 	}
 	for want, change := range tests {
 		w := newLANWorld()

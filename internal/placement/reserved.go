@@ -7,6 +7,7 @@ import (
 
 	"go4.org/netipx"
 
+	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -19,7 +20,19 @@ type Reservation struct {
 	Node string
 	// InNodeStatus is true if the Node object lists the address.
 	InNodeStatus bool
+	// ControlPlane is true for the API server's own address, which no Service may have even if a pool lists it alone.
+	ControlPlane bool
 }
+
+// ControlPlaneRefusal says why a Service cannot have the API server's address.
+func ControlPlaneRefusal(addr netip.Addr) *reason.Why {
+	return &reason.Why{
+		Reason: ReservedAddress, Detail: fmt.Sprintf("%s is %s", addr, controlPlaneUse),
+		Fix: "give the Service another address",
+	}
+}
+
+const controlPlaneUse = "the API server's address, which fairlead control-plane holds"
 
 // Reserved returns the addresses that the nodes and their links already use. The caller must not change it.
 func (c *Cluster) Reserved() map[netip.Addr]Reservation { return c.reserved }
@@ -51,6 +64,13 @@ func reservations(nodes []*view.Node) map[netip.Addr]Reservation {
 			}
 			for _, prefix := range link.Addresses {
 				carry(prefix.Addr())
+			}
+		}
+	}
+	for _, node := range nodes {
+		if node.Speaker != nil {
+			for _, addr := range node.Speaker.ControlPlanes {
+				reserved[addr] = Reservation{What: controlPlaneUse, ControlPlane: true}
 			}
 		}
 	}

@@ -58,6 +58,7 @@ func (s *speaker) rebuildCluster() {
 		if own.Speaker != nil {
 			// Faults count from when they are published, so that all nodes rank alike.
 			current.Speaker.Faults = own.Speaker.Faults
+			current.Speaker.ControlPlanes = own.Speaker.ControlPlanes
 		}
 		nodes[s.node] = &current
 	}

@@ -57,6 +57,7 @@ type speaker struct {
 	problems           problems
 	leasing            leasing
 	witness            witness
+	members            members
 	// ready is true once the speaker has taken back its addresses.
 	ready bool
 }
@@ -92,6 +93,7 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	for _, task := range []func(context.Context){m.Run, reports.Run, events.Run, state.Run, past.Run} {
 		group.Go(func() error { task(ctx); return nil })
 	}
+	group.Go(func() error { s.listenToMembers(ctx); return nil })
 	group.Go(func() error { return s.run(ctx) })
 	group.Go(func() error {
 		lease.Run(ctx)
@@ -119,10 +121,13 @@ func (s *speaker) run(ctx context.Context) error {
 	defer s.options.Monitor.Rest()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.announcer.Run(ctx, s) })
+	membersHeard := time.After(reportsHeardAfter)
 	for {
 		select {
 		case <-ctx.Done():
 			return group.Wait()
+		case <-membersHeard:
+			s.announcer.Do(ctx, s.hearMembers)
 		case <-s.mirror.Changed():
 			s.announcer.Do(ctx, s.readMirror)
 		case scrape := <-s.options.Monitor.Scrapes():

@@ -38,7 +38,7 @@ func (s *speaker) reportSpeaker() {
 	now := problems{warnings: state.Warnings, conflicts: state.Conflicts}
 	s.logProblems(now)
 	s.problems = now
-	if s.cluster.Node(s.node) != nil {
+	if s.cluster.Node(s.node) != nil && !s.awaitsMembers() {
 		s.reports.SetSpeaker(s.status(state))
 	}
 }
@@ -51,6 +51,7 @@ func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 		DHCPLeases: s.leaseReports(), DHCPSearches: s.leasing.searchReports(),
 		KubeProxyHealthy: state.KubeProxyHealthy, HandOver: handOverStatus(state.HandOver),
 	}
+	status.ControlPlanes = s.controlPlanes()
 	for _, owned := range state.Owned {
 		status.AnnouncedCount += int32(len(owned))
 	}

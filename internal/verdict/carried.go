@@ -50,7 +50,7 @@ func (c *carried) update(
 	reserved := maps.Clone(inUse)
 	c.next = time.Time{}
 	for addr, last := range c.addresses {
-		if inUse[addr].Node != "" {
+		if inUse[addr].Node != "" || inUse[addr].ControlPlane {
 			continue
 		}
 		if last.until.IsZero() {

@@ -57,6 +57,8 @@ type Speaker struct {
 	Peers            []Peer
 	DHCPLeases       []v1alpha1.DHCPLease
 	DHCPSearches     []DHCPSearch
+	// ControlPlanes are the API server's own addresses.
+	ControlPlanes []netip.Addr
 }
 
 // DHCPSearch is a speaker's report on whether a subnet has a DHCP server.

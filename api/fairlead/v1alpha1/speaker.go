@@ -72,6 +72,10 @@ type SpeakerStatus struct {
 	// DHCPSearches say whether the subnets of auto entries have a DHCP server, until the controller knows of one.
 	// +optional
 	DHCPSearches []DHCPSearch `json:"dhcpSearches,omitempty"`
+	// ControlPlanes are the addresses that fairlead control-plane holds, if the node has a member, or if no member's
+	// node has a speaker.
+	// +optional
+	ControlPlanes []ControlPlane `json:"controlPlanes,omitempty"`
 	// Sessions counts established and configured BGP sessions, as in "1/2".
 	// +optional
 	Sessions string `json:"sessions,omitempty"`

@@ -27,7 +27,12 @@ func rideOutFailures(t *testing.T, api netip.AddrPort, members int) {
 	t.Parallel()
 	l := lab.New(t, lab.NoCluster(), lab.Nodes(members))
 	p := newStubPlane(l, api, l.Nodes)
-	l.Story(t, "the first member holds the address before any server exists", p.bootstrap)
+	l.Story(t, "the first member holds the address before any server exists", func(*testing.T) {
+		p.bootstrap()
+		p.early = p.watch(t, lab.Hosts(p.nodes[:members-1]...)...)
+		p.start()
+		p.keeps(lab.Settling, p.nodes[members-1])
+	})
 	l.Story(t, "clients everywhere are served, and other ports reach the holder", p.serve)
 	l.Story(t, "the holder is powered off", p.powerOff)
 	l.Story(t, "its server is killed", p.killServer)
@@ -36,11 +41,15 @@ func rideOutFailures(t *testing.T, api netip.AddrPort, members int) {
 	})
 	l.Story(t, "no server is ready", p.loseQuorum)
 	l.Story(t, "the members are upgraded in turn, killed and frozen", p.restartMembers)
-	l.Story(t, "a partition heals", p.partition)
+	l.Story(t, "a partition heals", func(*testing.T) {
+		p.partition()
+		p.ask(p.Client, p.api, p.waitHolder(p.nodes...))
+	})
 	l.Story(t, "the rules are flushed", p.flush)
 }
 
-func (p *plane) bootstrap(*testing.T) {
+// bootstrap starts the last node alone.
+func (p *plane) bootstrap() {
 	first := p.nodes[len(p.nodes)-1]
 	p.members[first].Start()
 	p.waitHolder(first)
@@ -51,8 +60,6 @@ func (p *plane) bootstrap(*testing.T) {
 	for _, host := range []*lab.Host{p.Client, first.Host, first.Pod()} {
 		p.ask(host, p.api, first)
 	}
-	p.start()
-	p.keeps(lab.Settling, first)
 }
 
 func (p *plane) serve(t *testing.T) {
@@ -88,6 +95,7 @@ func (p *plane) powerOff(t *testing.T) {
 	next := p.waitHolder(p.others(holder)...)
 	p.ask(p.Client, p.api, next)
 	p.waitReset(idle)
+	p.waitReset(p.early)
 	theirs()
 	holder.Boot()
 	p.start()
@@ -170,7 +178,7 @@ func (p *plane) restartMembers(t *testing.T) {
 	mustWork()
 }
 
-func (p *plane) partition(*testing.T) {
+func (p *plane) partition() {
 	holder := p.waitAtRest()
 	heal := p.LAN.Partition(lab.Hosts(holder), lab.Hosts(p.others(holder)...))
 	for _, node := range p.others(holder) {
@@ -178,9 +186,7 @@ func (p *plane) partition(*testing.T) {
 	}
 	p.waitScrape(holder, "the others down", func(s lab.Scrape) bool { return sum(s, `"Down"`) == len(p.nodes)-1 })
 	heal()
-	p.waitAtRest()
-	p.ask(p.Client, p.api, p.waitHolder(p.nodes...))
-	p.keeps(lab.Settling, p.waitHolder(p.nodes...))
+	p.keeps(lab.Settling, p.waitAtRest())
 }
 
 func (p *plane) flush(*testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -12,9 +13,16 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, "keepalived", "ufw", "firewalld") }
+func TestMain(m *testing.M) {
+	// Without its own health check, a watch of client-go on a dead connection ends only if Fairlead resets it.
+	os.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "0")
+	lab.Main(m, "keepalived", "ufw", "firewalld")
+}
 
 const serverPort = 6443
+
+// conntrackOn stands for kube-proxy, under which a real node has tracked connections since its boot.
+const conntrackOn = "table inet node { chain input { type filter hook input priority 0; ct state new counter; }; }"
 
 var ipv4, ipv6 = netip.MustParseAddr("10.77.0.40"), netip.MustParseAddr("fd77::40")
 
@@ -26,6 +34,8 @@ type plane struct {
 	members map[*lab.Node]*lab.Member
 	// stubs is empty where the API servers are real.
 	stubs map[*lab.Node]*lab.StubServer
+	// early are watches that the machines opened before their own members started.
+	early watches
 }
 
 func newPlane(l *lab.Lab, api netip.AddrPort, nodes []*lab.Node) *plane {
@@ -42,6 +52,7 @@ func newStubPlane(l *lab.Lab, api netip.AddrPort, nodes []*lab.Node) *plane {
 	p.stubs = map[*lab.Node]*lab.StubServer{}
 	for _, node := range nodes {
 		p.stubs[node] = node.AddStubServer(serverPort)
+		node.Nft(conntrackOn)
 	}
 	return p
 }

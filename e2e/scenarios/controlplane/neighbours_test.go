@@ -82,7 +82,7 @@ func (p *plane) leaveToStranger(t *testing.T) {
 	p.Backend.IP("address delete %s/24 dev eth0", p.api.Addr())
 	p.waitHolder(node)
 	p.members[node].Stop()
-	node.Nft("flush ruleset")
+	node.Nft("flush ruleset\n%s", conntrackOn)
 }
 
 const keepalivedConfig = `vrrp_instance api {
@@ -102,8 +102,6 @@ func (p *plane) replaceKeepalived(t *testing.T) {
 	daemons := map[*lab.Node]*lab.Process{}
 	for i, node := range p.nodes {
 		p.stubs[node].Start()
-		// On a real node kube-proxy has had conntrack on since the boot.
-		node.Nft("table inet node { chain input { type filter hook input priority 0; ct state new counter; }; }")
 		path := p.WriteFile(node.Name+"/keepalived.conf", fmt.Sprintf(keepalivedConfig, 150-50*i, p.api.Addr()))
 		daemons[node] = node.Process("keepalived", "keepalived", "--dont-fork", "--log-console",
 			"--no-syslog", "--vrrp", "--use-file="+path,
@@ -113,6 +111,7 @@ func (p *plane) replaceKeepalived(t *testing.T) {
 	p.waitHolder(p.nodes[0])
 	p.Client.IP("neighbour flush all")
 	p.ask(p.Client, p.api, p.nodes[0])
+	early := p.watch(t, p.Client, p.nodes[2].Host)
 	stop := connectWithoutPause(t, p.Client.StubClient(p.api))
 	for _, node := range slices.Backward(p.nodes) {
 		p.members[node].Start()
@@ -129,6 +128,7 @@ func (p *plane) replaceKeepalived(t *testing.T) {
 		}
 	}
 	stop()
+	p.waitReset(early)
 }
 
 // connectWithoutPause opens one connection after another, and fails the story if any is not served.

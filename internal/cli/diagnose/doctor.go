@@ -131,7 +131,7 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 
 // stateFindings are those on the configuration and the nodes. They follow from the snapshot alone.
 func (s *Snapshot) stateFindings() []Finding {
-	return slices.Concat(s.configFindings(), s.poolFindings(), s.speakerFindings())
+	return slices.Concat(s.configFindings(), s.poolFindings(), s.speakerFindings(), s.controlPlaneFindings())
 }
 
 func (s *Snapshot) peerAdvice() []Finding {

@@ -25,7 +25,9 @@ var (
 	configError     = problem{"1 error in the configuration", "%d errors in the configuration"}
 	serviceDown     = problem{"1 Service is not ready", "%d Services are not ready"}
 	sessionDown     = problem{"1 BGP session is down", "%d BGP sessions are down"}
+	noHolder        = problem{one: "no member holds the API server's address"}
 	problemsInOrder = []problem{
+		noHolder,
 		noController, noSpeaker, speakerDown, nodeNotReady, wrongClass, configError, serviceDown, sessionDown,
 	}
 )
@@ -37,6 +39,8 @@ func (s *Snapshot) problemOf(f Finding) (problem, bool) {
 	switch {
 	case kind == "Service":
 		return serviceDown, isError
+	case kind == controlPlaneKind:
+		return noHolder, isError
 	case f.Reason == verdict.NoController:
 		return noController, true
 	case f.Reason == placement.NoSpeaker, f.Reason == SpeakerMissing && isError:

@@ -37,6 +37,8 @@ type Status struct {
 	Sessions []Session `json:"sessions"`
 	// History has the latest entries, if the caller has added them.
 	History []history.Entry `json:"history,omitempty"`
+	// ControlPlanes are the API server's addresses that Fairlead holds.
+	ControlPlanes []v1alpha1.ControlPlane `json:"controlPlanes,omitempty"`
 	// Hint is advice that does not bear on Healthy.
 	Hint string `json:"hint,omitempty"`
 }
@@ -88,7 +90,7 @@ type Session struct {
 func (s *Snapshot) Status(namespace string) Status {
 	out := Status{
 		Namespace: s.Namespace, Controller: s.Leader, Pools: s.pools(), Services: []Service{}, Speakers: []Speaker{},
-		Sessions: []Session{},
+		Sessions: []Session{}, ControlPlanes: s.controlPlanes(),
 	}
 	for _, v := range s.verdicts {
 		if !v.Record.Foreign && (namespace == "" || v.Record.Key.Namespace == namespace) {

@@ -111,6 +111,9 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 			v.Conflicts = append(v.Conflicts, view.Conflict{Address: addr, MAC: mac, Link: conflict.Link})
 		}
 	}
+	for _, plane := range status.ControlPlanes {
+		v.ControlPlanes = append(v.ControlPlanes, view.ParseAddresses([]string{plane.Address})...)
+	}
 	// A flapping session would otherwise have every speaker look at every address again.
 	if m.forController {
 		for _, peer := range status.Peers {
