@@ -76,8 +76,9 @@ func TestChartOnARealAPIServer(t *testing.T) {
 		get("servicemonitor/fairlead", "service/fairlead-metrics", "prometheusrule/fairlead")
 	})
 	l.Story(t, "so do Bitnami's, with a container's fields among the pod's", func(*testing.T) {
+		helm(chart, "--values "+samples+"/bitnami-values.yaml")
 		l.Shell("fairlead manifests --values " + samples + "/bitnami-values.yaml | " +
-			"kubectl apply --server-side --force-conflicts --validate=strict --dry-run=server -f -")
+			"kubectl apply --server-side --validate=strict --dry-run=server -f -")
 	})
 	l.Story(t, "the values for production install, and so does the same without Helm", func(*testing.T) {
 		helm(chart, "--values "+samples+"/production-values.yaml")

@@ -230,8 +230,8 @@ func TestChartTakesBitnamisValues(t *testing.T) {
 		{controller, container + ".securityContext['runAsUser','enabled']", "1001"},
 		{speaker, pod + ".nodeSelector.zone", "attic"},
 		{speaker, pod + ".securityContext", `{"runAsUser":0,"seccompProfile":{"type":"RuntimeDefault"}}`},
-		{speaker, container + ".securityContext", `{"capabilities":{"add":["NET_RAW","NET_ADMIN"],"drop":["ALL"]},` +
-			`"privileged":true,"readOnlyRootFilesystem":true}`},
+		{speaker, container + ".securityContext", `{"allowPrivilegeEscalation":false,` +
+			`"capabilities":{"add":["NET_RAW","NET_ADMIN"],"drop":["ALL"]},"readOnlyRootFilesystem":true}`},
 		{speaker, container + ".env[*].name", "NODE_NAME GOGC"},
 		{speaker, container + ".ports[0].containerPort", "7000"},
 		{"ServiceMonitor/fairlead", ".spec.endpoints[0].interval", "10s"},
@@ -297,6 +297,9 @@ func TestChartOptions(t *testing.T) {
 			{"DaemonSet/control-plane", pod + ".serviceAccountName", "control-plane"},
 			{"DaemonSet/control-plane", ".metadata.labels.*", "fairlead-control-plane"},
 			{"ServiceAccount/control-plane", ".kind", "ServiceAccount"},
+		}},
+		"speaker: {containerSecurityContext: {privileged: true}}": {rows: [][3]string{
+			{speaker, container + ".securityContext['privileged','allowPrivilegeEscalation']", "true"},
 		}},
 		"rbac: {admissionPolicy: false}": {rows: [][3]string{
 			{"ValidatingAdmissionPolicy/123.speaker", ".kind", "absent"},

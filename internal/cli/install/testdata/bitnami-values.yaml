@@ -16,7 +16,6 @@ speaker:
     allowPrivilegeEscalation: false
     capabilities: {drop: [ALL], add: [SYS_ADMIN]}
   containerSecurityContext:
-    privileged: true
     fsGroup: 0
     capabilities: {add: []}
   metrics:
