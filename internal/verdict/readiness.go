@@ -123,6 +123,11 @@ func (e *Evaluator) evaluateAddress(
 		confirmed: onL2 || byBGP && !where.l2.Advertised,
 		warnings:  slices.Concat(where.l2.Warnings, where.bgp.Warnings),
 	}
+	if where.bgp.Advertised && !where.l2.Advertised {
+		if why := e.cluster.AddressOnLAN(addr); why != nil {
+			a.warnings = append(a.warnings, *why)
+		}
+	}
 	// A holder that is not served says so as its problem, and the others as a warning.
 	for _, unserved := range []placement.Unserved{where.l2.Unserved, where.bgp.Unserved} {
 		if len(unserved.Services) > 0 && !slices.Contains(unserved.Services, key) {

@@ -42,6 +42,10 @@ func TestARouterThatMisbehavesHurtsOnlyItsOwnSession(t *testing.T) {
 	o.shutsDown()
 	kept()
 	l.Owner(web)
+
+	l.Delete(lab.BGPObject("L2Advertisement", "lan", ""))
+	web.WaitEvent("DarkOnLAN", "10.77.0.0/24", "L2Advertisement")
+	l.WaitFindings(`warning DarkOnLAN IPAddressPool/lan: .* => cover it with an L2Advertisement`)
 }
 
 // readOpen returns the hold time that the speaker offers on the next connection.

@@ -78,6 +78,9 @@ func (s *Snapshot) poolFindings() []Finding {
 					"or give clients an on-link route to it",
 			}})
 		}
+		if why := s.cluster.PoolOnLAN(pool); why != nil {
+			findings = append(findings, Finding{config.Warning, poolObject(pool.Name), noteOf(*why)})
+		}
 		if why := s.evaluator.Withheld(pool.Name); why != nil {
 			findings = append(findings, Finding{config.Warning, poolObject(pool.Name), noteOf(*why)})
 		}

@@ -148,10 +148,14 @@ func (s *Snapshot) peerAdvice() []Finding {
 // serviceFindings are those of a namespace or, if that is empty, of all. They leave out warnings that a finding on the
 // pool has given already.
 func (s *Snapshot) serviceFindings(namespace string, earlier []Finding) []Finding {
-	offSubnet := map[string]bool{}
+	type subject struct {
+		object string
+		reason reason.Reason
+	}
+	ofPools := map[subject]bool{}
 	for _, finding := range earlier {
-		if finding.Reason == placement.OffSubnet {
-			offSubnet[finding.Object] = true
+		if finding.Reason == placement.OffSubnet || finding.Reason == placement.DarkOnLAN {
+			ofPools[subject{finding.Object, finding.Reason}] = true
 		}
 	}
 	var findings []Finding
@@ -173,8 +177,8 @@ func (s *Snapshot) serviceFindings(namespace string, earlier []Finding) []Findin
 			findings = append(findings, Finding{config.Error, object, service.Note})
 		}
 		for _, warning := range service.Warnings {
-			told := warning.Reason == placement.OffSubnet &&
-				slices.ContainsFunc(service.Addresses, func(a Address) bool { return offSubnet[poolObject(a.Pool)] })
+			told := slices.ContainsFunc(service.Addresses,
+				func(a Address) bool { return ofPools[subject{poolObject(a.Pool), warning.Reason}] })
 			// A node's address is given out only to someone who has listed it alone, and so means it.
 			if !told && warning.Reason != verdict.NodeAddress {
 				warning.Fix = cmp.Or(warning.Fix, fmt.Sprintf("kubectl -n %s edit service %s", key.Namespace, key.Name))

@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 const (
@@ -29,8 +31,8 @@ func (b *burstDetector) inBurst(now time.Time) bool { return now.Sub(b.times[b.n
 // backlog tells both roles alike, from what they watch anyway, that many writes are waiting their turn.
 type backlog struct {
 	// unassigned counts the Services that have no address.
-	unassigned                    int
-	assignments, reports, changes burstDetector
+	unassigned                               int
+	assignments, reports, endpoints, changes burstDetector
 	// batchEnd is when the changes of a burst are next handed on.
 	batchEnd time.Time
 }
@@ -43,6 +45,16 @@ func (b *backlog) serviceChanged(old, now *serviceEntry) {
 	case waits(old) && !waits(now):
 		b.unassigned--
 		b.assignments.note(time.Now())
+	}
+}
+
+// touchEndpoints hands a change of endpoints on at once, unless those come in a burst themselves. Traffic waits for it,
+// and the reports that follow a few such changes are enough to make a burst.
+func (m *Mirror) touchEndpoints(key view.Key) {
+	m.touchService(key)
+	now := time.Now()
+	if m.backlog.endpoints.note(now); len(m.unlisted) == 0 && !m.backlog.endpoints.inBurst(now) {
+		m.wakeReader()
 	}
 }
 

@@ -85,7 +85,7 @@ func (m *Mirror) watchServices() {
 	addStore(m, sourceOf("endpointslices.discovery.k8s.io", selector, c.Builtin.EndpointSlices("")), viewSlice,
 		m.slices.track(func(s *sliceView) view.Key { return s.service }, func(key view.Key) {
 			if entry := m.services[key]; entry != nil && entry.ours != nil {
-				m.touchService(key)
+				m.touchEndpoints(key)
 			}
 		}))
 	reported := func(key view.Key) {
