@@ -17,8 +17,8 @@ import (
 
 type migrateFlags struct {
 	*procedureFlags
-	apply, undo   bool
-	image, backup string
+	apply, undo, force bool
+	image, backup      string
 }
 
 func migrateCommand() *cobra.Command {
@@ -26,9 +26,10 @@ func migrateCommand() *cobra.Command {
 		Use:   "migrate",
 		Short: "Replace MetalLB in a running cluster",
 		Long: `Replace MetalLB, installed from its manifest or by Helm, and keep every address and all configuration.
-Without --apply this only checks the cluster and prints the steps.
+Without --apply this only checks the cluster, and prints what would differ and the steps.
 
-If Fairlead does not start, or at Ctrl-C, it puts MetalLB back. After any other interruption, run it again.`,
+If Fairlead does not start or does not serve what MetalLB did, or at Ctrl-C, it puts MetalLB back. After any other
+interruption, run it again.`,
 		Example: `  fairlead migrate
   fairlead migrate --apply --image registry.example.com/fairlead
   fairlead migrate --undo --apply`,
@@ -38,6 +39,7 @@ If Fairlead does not start, or at Ctrl-C, it puts MetalLB back. After any other 
 	flags := cmd.Flags()
 	flags.BoolVar(&f.apply, "apply", false, "carry out the steps")
 	flags.BoolVar(&f.undo, "undo", false, "put MetalLB back from the backup, and remove Fairlead")
+	flags.BoolVar(&f.force, "force", false, "go on although the checks predict a loss of traffic")
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVar(&f.backup, "backup", "",
 		"new `directory` for the backup (default: fairlead-backup-TIME); for --undo, an old one (default: the newest)")
@@ -61,7 +63,9 @@ func (f *migrateFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	f.backup = cmp.Or(f.backup, migrate.BackupPrefix+time.Now().Format("20060102-150405"))
-	options := migrate.Options{Backup: f.backup, Timeout: f.timeout, ImageGiven: cmd.Flags().Changed("image")}
+	options := migrate.Options{
+		Backup: f.backup, Timeout: f.timeout, ImageGiven: cmd.Flags().Changed("image"), Force: f.force,
+	}
 	m, err := migrate.Plan(cmd.Context(), client, in, options)
 	if err != nil {
 		return err
@@ -75,7 +79,7 @@ func (f *migrateFlags) run(cmd *cobra.Command) error {
 	if err != nil && report.Values != "" && !m.RolledBack && m.Steps[1].Done {
 		err = fmt.Errorf("%w\nThe way back: %s", err, f.wayBack())
 	}
-	report.Idle = m.Idle
+	report.Idle, report.Dark = m.Idle, m.Dark
 	return f.conclude(cmd.OutOrStdout(), report, err,
 		"Fairlead has replaced MetalLB already: there is nothing to do.",
 		"Fairlead has replaced MetalLB."+f.nextSteps(report))
@@ -86,7 +90,8 @@ func (f *migrateFlags) runUndo(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	p, err := migrate.PlanUndo(cmd.Context(), client, migrate.Options{Backup: f.backup, Timeout: f.timeout})
+	options := migrate.Options{Backup: f.backup, Timeout: f.timeout, Force: f.force}
+	p, err := migrate.PlanUndo(cmd.Context(), client, options)
 	if err != nil {
 		return err
 	}
@@ -102,6 +107,9 @@ func (f *migrateFlags) nextSteps(report procedureReport) string {
 	var text strings.Builder
 	if len(report.Idle) > 0 {
 		fmt.Fprintf(&text, "\nNot announced, as under MetalLB: %s", strings.Join(report.Idle, ", "))
+	}
+	if len(report.Dark) > 0 {
+		fmt.Fprintf(&text, "\nNo longer announced in full, as forced: %s", strings.Join(report.Dark, ", "))
 	}
 	f.printUpgrades(&text, shell.Word(report.Values))
 	fmt.Fprintf(&text, "\nThe way back needs the backup, which holds passwords and keys:\n  %s", f.wayBack())

@@ -37,6 +37,7 @@ type procedureReport struct {
 	Backup     string          `json:"backup,omitempty"`
 	Values     string          `json:"values,omitempty"`
 	Idle       []string        `json:"idle,omitempty"`
+	Dark       []string        `json:"dark,omitempty"`
 	Error      string          `json:"error,omitempty"`
 	RolledBack bool            `json:"rolledBack,omitempty"`
 

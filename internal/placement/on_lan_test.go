@@ -14,7 +14,8 @@ import (
 
 func TestPoolThatGoesOutByBGPAloneInTheNodesSubnet(t *testing.T) {
 	link := view.Link{Name: "eth0", Addresses: []netip.Prefix{
-		netip.MustParsePrefix("10.77.0.11/24"), netip.MustParsePrefix("fd77::11/64"), netip.MustParsePrefix("10.9.9.9/32"),
+		netip.MustParsePrefix("10.77.0.11/24"), netip.MustParsePrefix("fd77::11/64"),
+		netip.MustParsePrefix("10.9.9.9/32"),
 	}}
 	nodes := map[string]*view.Node{
 		"birch": {Name: "birch", Speaker: &view.Speaker{Links: []view.Link{link}}, Lease: view.LeaseHeld},

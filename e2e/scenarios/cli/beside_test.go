@@ -86,4 +86,18 @@ func TestMigrationMovesNoAddress(t *testing.T) {
 	if entries := web.Get().Status.LoadBalancer.Ingress; len(entries) != 1 {
 		t.Errorf("the status is left with %v", entries)
 	}
+
+	started := 0
+	k.startMetalLB = func(node *lab.Node) {
+		started++
+		l.WaitOwner(web, owner)
+		if !node.Speaker.Running() {
+			t.Errorf("Fairlead's speaker on %s has stopped before MetalLB's starts", node.Name)
+		}
+	}
+	k.run("migrate", "--undo", "--apply")
+	connections.MustEcho()
+	if started != len(l.Nodes) || owner.Speaker.Running() {
+		t.Errorf("%d of MetalLB's speakers have started, and Fairlead's runs: %t", started, owner.Speaker.Running())
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +20,8 @@ import (
 type kubelet struct {
 	t *testing.T
 	l *lab.Lab
-	// stopMetalLB, if set, stops the speaker of MetalLB on a node.
-	stopMetalLB func(*lab.Node)
+	// startMetalLB and stopMetalLB, if set, start and stop the speaker of MetalLB on a node.
+	startMetalLB, stopMetalLB func(*lab.Node)
 }
 
 // run runs a command of Fairlead's that must succeed, and returns what it printed.
@@ -82,7 +83,8 @@ func (k kubelet) syncWorkloads(ctx context.Context) error {
 	return err
 }
 
-// ensurePods makes one missing pod in each round, so that a DaemonSet's do not start together.
+// ensurePods makes one missing pod in each round, so that a DaemonSet's do not start together. If none is missing, it
+// deletes one of Fairlead's speakers whose arguments are outdated.
 func (k kubelet) ensurePods(
 	ctx context.Context, selector *metav1.LabelSelector, from corev1.PodTemplateSpec, nodes []*lab.Node,
 ) error {
@@ -90,6 +92,12 @@ func (k kubelet) ensurePods(
 	existing, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
 	if err != nil {
 		return err
+	}
+	for _, pod := range existing.Items {
+		if pod.Spec.HostNetwork && !slices.Equal(pod.Spec.Containers[0].Args, from.Spec.Containers[0].Args) &&
+			len(existing.Items) == len(nodes) && pod.Labels["app.kubernetes.io/name"] == "fairlead" {
+			return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})
+		}
 	}
 	for _, node := range nodes {
 		if !slices.ContainsFunc(existing.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node.Name }) {
@@ -121,6 +129,9 @@ func (k kubelet) syncPods(ctx context.Context) error {
 				role.Kubeconfig = "" // Its ServiceAccount may be a new one.
 				role.Start()
 			}
+			if role == nil && pod.Spec.HostNetwork && k.startMetalLB != nil {
+				k.startMetalLB(k.nodeOf(pod))
+			}
 			pod.Status = statusOf(pod)
 			_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 		}
@@ -133,7 +144,8 @@ func (k kubelet) roleOf(pod *corev1.Pod) *lab.Role {
 	if pod.Labels["app.kubernetes.io/name"] != "fairlead" {
 		return nil
 	}
-	return map[string]*lab.Role{"controller": k.l.Controller, "speaker": k.nodeOf(pod).Speaker}[pod.Labels["component"]]
+	roles := map[string]*lab.Role{"controller": k.l.Controller, "speaker": k.nodeOf(pod).Speaker}
+	return roles[strings.TrimPrefix(pod.Labels["component"], "fairlead-")]
 }
 
 func (k kubelet) nodeOf(pod *corev1.Pod) *lab.Node {

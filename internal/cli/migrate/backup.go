@@ -25,6 +25,9 @@ const (
 	snapshotFile = "snapshot.json"
 )
 
+// announcementsFile says who answered for each address, and which routes were sent.
+const announcementsFile = "announcements.txt"
+
 // BackupPrefix begins the name of a backup that the user has not named.
 const BackupPrefix = "fairlead-backup-"
 
@@ -114,8 +117,8 @@ func (m *Migration) backUp(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return finalf("%w: give --backup a directory that does not exist yet, inside one that does", err)
 	}
-	for name, content := range files {
-		if err := writeDurably(filepath.Join(dir, name), content); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := writeDurably(filepath.Join(dir, name), files[name]); err != nil {
 			return finalError{err}
 		}
 	}
@@ -129,7 +132,10 @@ func (m *Migration) backupFiles() (map[string][]byte, error) {
 			addresses = fmt.Appendf(addresses, "%s %s\n", service, address)
 		}
 	}
-	files := map[string][]byte{"addresses.txt": addresses}
+	// A backup has keys, and is often written inside a checkout.
+	files := map[string][]byte{
+		".gitignore": []byte("*\n"), "addresses.txt": addresses, announcementsFile: m.announcements,
+	}
 	var errs [4]error
 	files["configuration.yaml"], errs[0] = restorable(m.configuration)
 	files[metalLBFile], errs[1] = restorable(m.saved.Objects)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/distribution/reference"
 	"go4.org/netipx"
@@ -25,6 +24,7 @@ import (
 const (
 	peerOffLink       reason.Reason = "PeerOffLink"
 	familyNotCarried  reason.Reason = "FamilyNotCarried"
+	bfdPortsTaken     reason.Reason = "BFDPortsTaken"
 	passwordElsewhere reason.Reason = "PasswordElsewhere"
 )
 
@@ -37,17 +37,22 @@ func (m *Migration) checkPeers(ctx context.Context, loaded *config.Config) error
 	if err != nil {
 		return err
 	}
-	var speaker corev1.PodTemplateSpec
-	if len(m.inventory.speakers) > 0 {
-		if speaker, err = podTemplateOf(m.inventory.speakers[0]); err != nil {
-			return err
-		}
+	speaker, err := m.saved.metalLBSpeaker()
+	if err != nil {
+		return err
 	}
-	bothFamilies := m.sessionsCarryBothFamilies(&speaker)
+	frrK8s := len(m.inventory.frr) > 0 || slices.ContainsFunc(speaker.Spec.Containers,
+		func(c corev1.Container) bool { return envValue(&c, "METALLB_BGP_TYPE") == "frr-k8s" })
 	for _, peer := range loaded.Peers {
 		m.checkOnLink(peer, nodes)
-		if bothFamilies && !m.hasDisableMP(peer.Name) {
+		if m.behaviour.bothFamilies && !m.hasDisableMP(peer.Name) {
 			m.checkOtherFamily(peer, loaded)
+		}
+		if frrK8s && peer.BFD != nil {
+			m.warnOfPeer(peer, bfdPortsTaken,
+				"frr-k8s keeps the BFD ports of each node, so its sessions will run without BFD, "+
+					"and a router that insists on BFD will refuse them",
+				"delete frr-k8s as soon as MetalLB's speakers have stopped, and BFD starts by itself")
 		}
 		if why := placement.RestartWarning(peer); why != nil {
 			m.warnOfPeer(peer, why.Reason, why.Detail, "after the migration, "+why.Fix)
@@ -60,7 +65,7 @@ func (m *Migration) warnOfPeer(peer config.Peer, cause reason.Reason, detail, fi
 	m.report(config.Warning, string(config.KindPeer), peer.Name, cause, detail, fix)
 }
 
-// checkOnLink warns of a single-hop eBGP peer that seems to lie behind a gateway, which MetalLB's native mode reaches
+// checkOnLink refuses a single-hop eBGP peer that seems to lie behind a gateway, which MetalLB's native mode reaches
 // and Fairlead does not.
 func (m *Migration) checkOnLink(peer config.Peer, nodes []corev1.Node) {
 	if peer.IBGP() || peer.MultiHop || !peer.Address.IsValid() || peer.Address.IsLinkLocalUnicast() {
@@ -82,7 +87,7 @@ func (m *Migration) checkOnLink(peer config.Peer, nodes []corev1.Node) {
 		fix += " right after the migration: localASN makes the session eBGP, " +
 			"but MetalLB refuses that field while myASN equals peerASN"
 	}
-	m.warnOfPeer(peer, peerOffLink,
+	m.refuseLoss(string(config.KindPeer), peer.Name, peerOffLink,
 		fmt.Sprintf("%s may be off-link, since node %q has no known address in %s, "+
 			"and no session with an off-link router comes up without ebgpMultiHop",
 			peer.Address, nodes[outside].Name, subnet), fix)
@@ -100,25 +105,6 @@ func sourcesOn(node *corev1.Node, peer config.Peer) []netip.Addr {
 		}
 	}
 	return sources
-}
-
-// sessionsCarryBothFamilies reports whether MetalLB sends IPv4 and IPv6 routes on every session, as its FRR modes did
-// before v0.15.
-func (m *Migration) sessionsCarryBothFamilies(speaker *corev1.PodTemplateSpec) bool {
-	for _, container := range speaker.Spec.Containers {
-		if !strings.HasPrefix(envValue(&container, "METALLB_BGP_TYPE"), "frr") {
-			continue
-		}
-		if v := imageVersion(container.Image); v != nil {
-			return v.LessThan(version.MajorMinor(0, 15))
-		}
-		// The CRD got this field in the same release, and tells the age of an image that has no version in its tag.
-		return !slices.ContainsFunc(m.inventory.crds, func(crd *object) bool {
-			text, _ := crd.MarshalJSON() // It was decoded from JSON.
-			return strings.Contains(string(text), `"dualStackAddressFamily"`)
-		})
-	}
-	return false
 }
 
 // imageVersion returns the version in an image's tag, or nil.
@@ -156,7 +142,7 @@ func (m *Migration) hasDisableMP(name string) bool {
 	})
 }
 
-// checkOtherFamily warns if a peer now hears of a pool's addresses of the family that is not its own, and no session
+// checkOtherFamily refuses if a peer now hears of a pool's addresses of the family that is not its own, and no session
 // with its AS will carry those afterwards.
 func (m *Migration) checkOtherFamily(peer config.Peer, loaded *config.Config) {
 	for _, pool := range loaded.Pools {
@@ -171,7 +157,7 @@ func (m *Migration) checkOtherFamily(peer config.Peer, loaded *config.Config) {
 			continue
 		}
 		family := view.FamilyOf(addr)
-		m.warnOfPeer(peer, familyNotCarried,
+		m.refuseLoss(string(config.KindPeer), peer.Name, familyNotCarried,
 			fmt.Sprintf("it will lose the %s routes of pool %q, which MetalLB before v0.15 sends on every session",
 				family, pool.Name),
 			fmt.Sprintf("add a BGPPeer with the router's %s address first; or, right after the migration, run "+

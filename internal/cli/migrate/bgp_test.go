@@ -16,6 +16,9 @@ func metalLBObject(kind, name, spec string) string {
 		"metadata: {name: %s, namespace: metallb-system}, spec: {%s}}", kind, name, spec)
 }
 
+// otherCases are the errors that a case for one reason may meet besides.
+var otherCases = []reason.Reason{config.MissingPassword, peerOffLink, familyNotCarried}
+
 // problemsOf plans the migration of two nodes in different subnets, with a dual-stack pool that is advertised by BGP.
 // It returns the problems that have one reason, a line each.
 func problemsOf(t *testing.T, cause reason.Reason, speakerContainer string, documents ...string) string {
@@ -40,7 +43,7 @@ func problemsOf(t *testing.T, cause reason.Reason, speakerContainer string, docu
 	for _, p := range m.Problems {
 		if p.Why.Reason == cause {
 			lines = append(lines, p.Diagnostic())
-		} else if p.Severity == config.Error && p.Why.Reason != config.MissingPassword {
+		} else if p.Severity == config.Error && !slices.Contains(otherCases, p.Why.Reason) {
 			t.Fatalf("the configuration is not valid: %s", p.Diagnostic())
 		}
 	}
@@ -64,7 +67,7 @@ const (
 func TestPeerThatMayBeOffLinkIsNamed(t *testing.T) {
 	const far = "peerAddress: 10.9.9.9"
 	for spec, want := range map[string][]string{
-		eBGP + far:                                  {"warning: BGPPeer/tor", "10.9.9.9 may be", "set ebgpMultiHop"},
+		eBGP + far:                                  {"error: BGPPeer/tor", "10.9.9.9 may be", "set ebgpMultiHop"},
 		eBGP + "peerAddress: 192.0.2.1":             {`node "cedar" has no known address in 192.0.2.0/24`},
 		"myASN: 1, dynamicASN: external, " + far:    {"ebgpMultiHop"},
 		"myASN: 1, peerASN: 1, localASN: 2, " + far: {"right after the migration", "localASN makes the session eBGP"},
@@ -88,7 +91,7 @@ func TestSessionThatWouldLoseAFamilyIsNamed(t *testing.T) {
 	v4, v6 := peer("tor", "peerAddress: 192.0.2.1"), peer("tor6", `peerAddress: "2001:db8::1"`)
 	const newCRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, " +
 		"metadata: {name: bgppeers.metallb.io}, spec: {versions: [{schema: {dualStackAddressFamily: {}}}]}}"
-	old, losesV6 := speaker("frr", ":v0.14.9"), []string{"BGPPeer/tor:", `IPv6 routes of pool "routed"`, "patch"}
+	old, losesV6 := speaker("frr", ":v0.14.9"), []string{"error: BGPPeer/tor:", `IPv6 routes of pool "routed"`, "patch"}
 	for name, test := range map[string]struct {
 		speaker   string
 		documents []string

@@ -52,6 +52,10 @@ func (m *Migration) check(ctx context.Context) error {
 	m.checkAddresses(result.Config)
 	m.checkCosts()
 	m.checkManagers()
+	m.checkExcludeList()
+	if err := m.forecast(ctx, m.behaviour); err != nil {
+		return err
+	}
 	if err := m.checkPeers(ctx, result.Config); err != nil {
 		return err
 	}
@@ -200,6 +204,9 @@ func (m *Migration) checkManagers() {
 	}
 }
 
+// instanceLabel is how Argo CD tracks objects before its version 3. Helm charts set it too.
+const instanceLabel = "app.kubernetes.io/instance"
+
 // gitOpsTools are known by a part of the labels or annotations that they put on what they manage.
 var gitOpsTools = []struct{ mark, name string }{
 	{"argocd.argoproj.io/", "Argo CD"}, {"toolkit.fluxcd.io/", "Flux"},
@@ -208,6 +215,11 @@ var gitOpsTools = []struct{ mark, name string }{
 
 func gitOpsManager(o *object) string {
 	marks := slices.Concat(slices.Collect(maps.Keys(o.GetLabels())), slices.Collect(maps.Keys(o.GetAnnotations())))
+	for _, entry := range o.GetManagedFields() {
+		if strings.HasPrefix(entry.Manager, "argocd") {
+			return "Argo CD"
+		}
+	}
 	for _, known := range gitOpsTools {
 		if slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(mark, known.mark) }) {
 			return known.name
@@ -221,6 +233,10 @@ func managerOf(o *object, releases []*object) string {
 		return manager
 	}
 	release := o.GetAnnotations()[helmReleaseAnnotation]
+	if instance := o.GetLabels()[instanceLabel]; instance != "" && release == "" {
+		return fmt.Sprintf("Argo CD, by the label %s=%s, or whatever else has applied it without Helm,",
+			instanceLabel, instance)
+	}
 	isRelease := func(r *object) bool { return r.GetLabels()["name"] == release }
 	if release == "" || slices.ContainsFunc(releases, isRelease) {
 		return ""

@@ -41,13 +41,15 @@ var (
 	leaseKind      = kind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}
 	budgetKind     = kind{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"}
 	speakerKind    = v1alpha1.GroupVersion.WithKind("Speaker")
+	sliceKind      = kind{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice"}
+	bgpStatusKind  = v1beta1.GroupVersion.WithKind("ServiceBGPStatus")
 	l2StatusKind   = v1beta1.GroupVersion.WithKind("ServiceL2Status")
 
 	workloadKinds = []kind{deploymentKind, daemonSetKind}
 	// reportKinds are those in which the roles report.
 	reportKinds = []kind{
-		speakerKind, l2StatusKind,
-		v1beta1.GroupVersion.WithKind("ServiceBGPStatus"), v1beta1.GroupVersion.WithKind("ConfigurationState"),
+		speakerKind, l2StatusKind, bgpStatusKind,
+		v1beta1.GroupVersion.WithKind("ConfigurationState"),
 	}
 )
 

@@ -66,7 +66,7 @@ func resourceOf(k kind) schema.GroupVersionResource {
 
 func newFakeCluster(t *testing.T, documents string) *fakeCluster {
 	kinds := slices.Concat(touchedKinds, []kind{
-		nodeKind, revisionKind, budgetKind,
+		nodeKind, sliceKind, revisionKind, budgetKind,
 		monitoringKind("PodMonitor"), monitoringKind("ServiceMonitor"), monitoringKind("PrometheusRule"),
 	})
 	for _, name := range append([]config.Kind{config.KindLegacyPool}, config.Kinds()...) {
@@ -132,6 +132,10 @@ func (c *fakeCluster) react(action clienttesting.Action) (handled bool, _ runtim
 	if action.GetVerb() == "create" {
 		c.startPod(written)
 	}
+	if action.Matches("update", "daemonsets") && isFairlead(written) {
+		c.deletePods(labels.SelectorFromSet(written.GetLabels()))
+		c.startWorkload(written)
+	}
 	return false, nil, nil
 }
 
@@ -174,11 +178,16 @@ func (c *fakeCluster) startWorkload(workload *object) {
 	pod.SetNamespace(workload.GetNamespace())
 	pod.SetName(workload.GetLabels()[install.NameLabel] + "-" + workload.GetName())
 	pod.SetLabels(workload.GetLabels())
+	containers, _, _ := unstructured.NestedSlice(workload.Object, "spec", "template", "spec", "containers")
+	must(c.t, unstructured.SetNestedSlice(pod.Object, containers, "spec", "containers"))
 	must(c.t, c.Tracker().Add(pod))
 }
 
 // report writes what Fairlead's roles do once a speaker runs.
 func (c *fakeCluster) report() {
+	if len(c.all(speakerKind)) > 0 {
+		return
+	}
 	c.add(`apiVersion: fairlead.io/v1alpha1
 kind: Speaker
 metadata: {name: birch, namespace: metallb-system, managedFields: [{manager: fairlead-speaker}]}

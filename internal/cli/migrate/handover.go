@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
+	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 )
@@ -39,7 +40,7 @@ func (m *Migration) releaseSpeakers(ctx context.Context) error {
 	if err := m.cluster.orphan(ctx, m.inventory.speakers...); err != nil {
 		return err
 	}
-	if err := m.relabel(ctx, "speaker", releasedComponent); err != nil {
+	if err := m.relabel(ctx, metalLBSelectors[0], "speaker", releasedComponent); err != nil {
 		return err
 	}
 	// Fairlead's DaemonSet would adopt these too, and kubectl rollout undo would then bring back MetalLB's image.
@@ -52,9 +53,9 @@ func (m *Migration) releaseSpeakers(ctx context.Context) error {
 	})...)
 }
 
-// relabel changes the component label of MetalLB's pods. Those of its chart have none.
-func (s *site) relabel(ctx context.Context, from, to string) error {
-	pods, err := s.cluster.list(ctx, podKind, s.namespace, metalLBSelectors[0]+",component="+from)
+// relabel changes the component label of the pods that a selector picks. Those of MetalLB's chart have none.
+func (s *site) relabel(ctx context.Context, selector, from, to string) error {
+	pods, err := s.cluster.list(ctx, podKind, s.namespace, selector+",component="+from)
 	if err != nil {
 		return err
 	}
@@ -68,6 +69,10 @@ func (m *Migration) startSpeakers(ctx context.Context) error {
 	i := slices.IndexFunc(objects, func(o *object) bool { return o.GroupVersionKind() == daemonSetKind })
 	var err error
 	if objects[i], err = m.withoutTakenPorts(ctx, objects[i]); err != nil {
+		return err
+	}
+	// The DaemonSet is to adopt any speakers that an interrupted undoing has left running.
+	if err := m.relabel(ctx, install.Selector, ourReleasedComponent, "speaker"); err != nil {
 		return err
 	}
 	if err := m.cluster.putAll(ctx, objects); err != nil {

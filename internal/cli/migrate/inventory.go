@@ -24,7 +24,7 @@ func isMetalLB(o *object) bool {
 
 // role returns "controller" or "speaker" for the labels of those workloads and their pods.
 func role(labels map[string]string) string {
-	if component := labels["component"]; component == releasedComponent {
+	if component := labels["component"]; component == releasedComponent || component == ourReleasedComponent {
 		return "speaker"
 	} else if component != "" {
 		return component
@@ -162,7 +162,7 @@ func (s *inventory) findNamed(ctx context.Context, c cluster, namespace string) 
 	wanted := []named{
 		{serviceKind, "metallb-webhook-service"},
 		{secretKind, "metallb-webhook-cert"}, {secretKind, "metallb-memberlist"},
-		{configMapKind, "metallb-excludel2"}, {configMapKind, "metallb-frr-startup"},
+		{configMapKind, excludeListName}, {configMapKind, "metallb-frr-startup"},
 	}
 	// In a namespace that MetalLB shares, names as plain as these may be another program's.
 	if strings.Contains(namespace, "metallb") {

@@ -26,14 +26,17 @@ type Options struct {
 	Timeout time.Duration
 	// ImageGiven prefers the installation's image to the one that an interrupted run recorded.
 	ImageGiven bool
+	// Force goes on although the checks predict a loss of traffic.
+	Force bool
 }
 
 // Migration is a plan for one cluster.
 type Migration struct {
 	// Procedure has no steps if nothing of MetalLB is left. Otherwise they begin with the backup.
 	Procedure
-	// Idle names, after Run, each Service that is not Ready for a reason that held under MetalLB too.
-	Idle []string
+	// Idle names, after Run, each Service that is not Ready and that MetalLB did not announce either.
+	// Dark names those that it did announce, and that Options.Force has given up.
+	Idle, Dark []string
 
 	site
 	install   *install.Install
@@ -45,6 +48,12 @@ type Migration struct {
 	configuration []*object
 	// addresses are those of each Service that MetalLB serves, by namespace/name.
 	addresses map[string][]string
+	// served has the Services that MetalLB announces, and goingDark those that Fairlead will not announce in full.
+	served, goingDark map[string]bool
+	// announcements says, for the backup, how MetalLB announces each address.
+	announcements []byte
+	// behaviour is MetalLB's.
+	behaviour behaviour
 	// loaded is the configuration as Fairlead reads it.
 	loaded *config.Config
 	// saved is what the backup holds of MetalLB.
@@ -56,7 +65,7 @@ func (m *Migration) Replaces() bool { return m.replacing }
 
 // Plan reads the cluster and changes nothing.
 func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, options Options) (*Migration, error) {
-	m := &Migration{install: in}
+	m := &Migration{install: in, Procedure: Procedure{force: options.Force}}
 	var err error
 	if m.site, err = newSite(ctx, cluster{client, options.Timeout}, in.Namespace); err != nil {
 		return nil, err
@@ -74,6 +83,10 @@ func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, op
 	if m.saved, err = m.takeSnapshot(ctx, earlier); err != nil {
 		return nil, err
 	}
+	if m.behaviour, err = m.saved.behaviour(); err != nil {
+		return nil, err
+	}
+	m.behaviour.carryOver(&in.Values)
 	if m.wanted, err = wantedObjects(in); err != nil {
 		return nil, err
 	}

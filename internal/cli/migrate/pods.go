@@ -146,7 +146,8 @@ func (s *site) stopMetalLB(ctx context.Context, name string, workloads []*object
 
 func (s *site) stopFairlead(ctx context.Context, name string, workloads []*object) error {
 	otherRole := func(o *object) bool { return role(o.GetLabels()) != name }
-	return s.stop(ctx, slices.DeleteFunc(slices.Clone(workloads), otherRole), install.Selector+",component="+name)
+	return s.stop(ctx, slices.DeleteFunc(slices.Clone(workloads), otherRole),
+		fmt.Sprintf("%s,component in (%s,fairlead-%[2]s)", install.Selector, name))
 }
 
 // stop deletes workloads, and returns when their pods have ended. It deletes the pods itself, all in one call, where

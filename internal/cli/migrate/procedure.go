@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/config"
@@ -23,6 +24,9 @@ type Procedure struct {
 	Steps []*Step
 	// RolledBack is true if Run failed, and put MetalLB back.
 	RolledBack bool
+
+	// force makes a warning of each loss of traffic.
+	force bool
 }
 
 // Step is one thing that a procedure does. Doing it twice does no harm.
@@ -53,6 +57,16 @@ func (p *Procedure) report(severity config.Severity, kind, name string, cause re
 		Severity: severity, Object: config.Ref{Kind: config.Kind(kind), Name: name},
 		Why: reason.Why{Reason: cause, Detail: detail, Fix: fix},
 	})
+}
+
+// refuseLoss reports something that would lose traffic, or send it where it is not wanted.
+func (p *Procedure) refuseLoss(kind, name string, cause reason.Reason, detail, fix string) {
+	if p.force {
+		p.report(config.Warning, kind, name, cause, detail, fix)
+	} else {
+		fix = strings.TrimPrefix(fix+"; or accept that with --force", "; or ")
+		p.report(config.Error, kind, name, cause, detail, fix)
+	}
 }
 
 // Heading returns a step's number and description.

@@ -14,16 +14,17 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// idleReasons are those for which MetalLB did not announce a Service either, so that no wait would make it Ready.
+// idleReasons are those that no wait would change. A Service that has lost its last pod meanwhile is idle too.
 var idleReasons = []reason.Reason{
-	placement.NoAdvertisement, placement.NoEndpoints, placement.NoLocalEndpoint, placement.NoPeer,
+	placement.NoAdvertisement, placement.NoEligibleNode, placement.NoLocalEndpoint, placement.NoPeer,
 }
 
-// awaitServices returns when each Service that had an address is Ready, or idle.
+// awaitServices returns when each Service that MetalLB announced is Ready, which takes the report of a speaker
+// that answers for each address, or of a session that carries it.
 func (m *Migration) awaitServices(ctx context.Context) error {
 	return m.cluster.await(ctx, func(ctx context.Context) (string, error) {
 		services, err := listAs[corev1.Service](ctx, m.cluster, serviceKind, "", "")
-		m.Idle = nil
+		m.Idle, m.Dark = nil, nil
 		for _, service := range services {
 			name := service.Namespace + "/" + service.Name
 			ready := meta.FindStatusCondition(service.Status.Conditions, v1alpha1.ReadyCondition)
@@ -32,7 +33,10 @@ func (m *Migration) awaitServices(ctx context.Context) error {
 			case ready == nil:
 				return "Fairlead's controller has said nothing of Service " + name, nil
 			case ready.Status == metav1.ConditionTrue:
-			case slices.Contains(idleReasons, reason.Reason(ready.Reason)):
+			case m.goingDark[name]:
+				m.Dark = append(m.Dark, fmt.Sprintf("%s (%s)", name, ready.Reason))
+			case reason.Reason(ready.Reason) == placement.NoEndpoints,
+				!m.served[name] && slices.Contains(idleReasons, reason.Reason(ready.Reason)):
 				m.Idle = append(m.Idle, fmt.Sprintf("%s (%s)", name, ready.Reason))
 			default:
 				return fmt.Sprintf("Service %s is not Ready (%s: %s)", name, ready.Reason, ready.Message), nil

@@ -34,10 +34,11 @@ func (m *Migration) plan(backup string) {
 	m.add(m.replacing, "install Fairlead's CRDs and controller, and wait until it is ready", m.startController)
 	m.add(m.replacing, "start Fairlead's speakers beside MetalLB's, and wait until they answer", m.startSpeakers)
 	m.add(m.replacing, "stop all of MetalLB's speakers at once", m.stopSpeakers)
+	m.add(m.replacing, fmt.Sprintf("wait until the Services (%d) are served again", len(m.addresses)), m.confirm)
 	if m.replacing && !m.saved.Partial {
 		for _, step := range m.Steps[first:] {
 			step.planRollBack = func(ctx context.Context) (*Procedure, error) {
-				return planUndo(ctx, m.cluster, m.saved, backup)
+				return planUndo(ctx, m.cluster, m.saved, backup, true)
 			}
 		}
 	}
@@ -46,8 +47,7 @@ func (m *Migration) plan(backup string) {
 	removal(slices.DeleteFunc(slices.Concat(s.frr, s.leftovers), func(o *object) bool {
 		return m.replacing && (contains(m.wanted, o) || contains(s.frr, o))
 	}), "")
-	m.add(m.replacing, fmt.Sprintf("wait until the Services (%d) are Ready, with their addresses", len(m.addresses)),
-		m.finish)
+	m.add(m.replacing, "delete the record of the migration", m.removeRecord)
 	if onlyTheBackup := len(m.Steps) == 1; onlyTheBackup {
 		m.Steps = []*Step{}
 	}
@@ -77,8 +77,8 @@ func (m *Migration) startController(ctx context.Context) error {
 	return m.awaitReady(ctx, "controller")
 }
 
-// finish waits for the Services, reports each that has lost an address, and deletes the record of the migration.
-func (m *Migration) finish(ctx context.Context) error {
+// confirm waits for the Services, and fails for each that has lost an address.
+func (m *Migration) confirm(ctx context.Context) error {
 	if err := m.awaitServices(ctx); err != nil {
 		return err
 	}
@@ -95,5 +95,5 @@ func (m *Migration) finish(ctx context.Context) error {
 				finalf("%s had %v and now has %v: kubectl describe says why", service, m.addresses[service], after))
 		}
 	}
-	return errors.Join(append(changes, m.removeRecord(ctx))...)
+	return errors.Join(changes...)
 }

@@ -148,7 +148,7 @@ func TestInterruptLeavesMetalLBAsItWasOrFairleadServing(t *testing.T) {
 		m, _ := c.plan()
 		err := m.Run(ctx, quietly)
 		handedOver := slices.ContainsFunc(m.Steps, func(s *Step) bool {
-			return s.Done && strings.HasPrefix(s.Description, "stop all")
+			return s.Done && strings.HasPrefix(s.Description, "wait until the Services")
 		})
 		if handedOver {
 			must(t, c.migrate())
@@ -243,23 +243,7 @@ func TestMetalLBStaysIfTheImageDoesNotRun(t *testing.T) {
 	}
 }
 
-func TestLastStepWaitsForReadyUnlessTheServiceIsIdle(t *testing.T) {
-	for cause, want := range map[string]string{
-		"NoBGPSession": "after 1m0s, Service shop/web is not Ready (NoBGPSession",
-		"NoEndpoints":  "<nil> [shop/web (NoEndpoints)]",
-	} {
-		withMetalLB(t, func(t *testing.T, c *fakeCluster) {
-			c.verdict = `status: "False", reason: ` + cause
-			m, _ := c.plan()
-			err := m.Run(t.Context(), quietly)
-			if wantAll(t, fmt.Sprint(err, m.Idle), want); m.RolledBack {
-				t.Error("one Service took Fairlead from all the others")
-			}
-		})
-	}
-}
-
-func TestLastStepReportsALostAddress(t *testing.T) {
+func TestLostAddressIsReported(t *testing.T) {
 	withMetalLB(t, func(t *testing.T, c *fakeCluster) {
 		m, _ := c.plan()
 		must(t, c.Tracker().Delete(resourceOf(serviceKind), "shop", "web"))
@@ -276,6 +260,8 @@ func TestBackupIsPrivateAndCanBeApplied(t *testing.T) {
 			"configuration.yaml": {"192.0.2.240/30", "kind: L2Advertisement", "aHVudGVyMg=="},
 			metalLBFile:          {"kind: DaemonSet", "strategy: Webhook", "name: pod-lister", "name: memberlist"},
 			"addresses.txt":      {"shop/web 192.0.2.241\n"},
+			".gitignore":         {"*\n"},
+			announcementsFile:    {"shop/web 192.0.2.241: layer 2 from birch\n"},
 			ValuesFile:           {"key: edge", "--ignore-exclude-lb"},
 			snapshotFile:         {`"cluster":"ours"`},
 		} {

@@ -8,9 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
-	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
 // PlanUndo plans to put MetalLB back from a migration's backup, and to remove Fairlead. It changes nothing.
@@ -24,10 +22,10 @@ func PlanUndo(ctx context.Context, client dynamic.Interface, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	return planUndo(ctx, c, saved, backup)
+	return planUndo(ctx, c, saved, backup, options.Force)
 }
 
-func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string) (*Procedure, error) {
+func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string, force bool) (*Procedure, error) {
 	r, err := newRemoval(ctx, c, saved.workloads()[0].GetNamespace(), saved.Objects)
 	if err != nil {
 		return nil, err
@@ -40,34 +38,39 @@ func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string) (*
 	if err := metalLB.findWorkloads(ctx, c, r.namespace); err != nil {
 		return nil, err
 	}
-	p := &Procedure{Steps: []*Step{}}
-	p.add(record != nil, "let any of MetalLB's speakers that still run announce again", r.endSilence)
-	if err := r.planStop(ctx, p); err != nil {
-		return nil, err
-	}
 	// A MetalLB that is back already may have been upgraded since, so it is not written over.
 	restoring := record != nil || len(metalLB.workloads()) == 0
-	p.add(restoring, fmt.Sprintf("restore MetalLB's objects (%d) from %q", len(r.restored), backup),
-		func(ctx context.Context) error { return r.restore(ctx, saved, backup) })
+	overlap, err := r.canOverlap(ctx, restoring)
+	if err != nil {
+		return nil, err
+	}
+	p := &Procedure{Steps: []*Step{}, force: force}
+	p.add(record != nil, "let any of MetalLB's speakers that still run announce again", r.endSilence)
+	planRestore := func() {
+		p.add(restoring, fmt.Sprintf("restore MetalLB's objects (%d) from %q", len(r.restored), backup),
+			func(ctx context.Context) error { return r.restore(ctx, saved, backup) })
+	}
+	err = r.planStop(ctx, p, func() {
+		if overlap {
+			p.add(true, "free the ports of Fairlead's speakers, and leave them running", r.releaseOwnSpeakers)
+			planRestore()
+			p.add(true, "wait until MetalLB's pods are ready beside Fairlead's speakers", r.awaitMetalLB)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !overlap {
+		planRestore()
+	}
 	if err := r.planCleanUp(ctx, p); err != nil {
 		return nil, err
 	}
-	p.add(restoring, "wait until MetalLB's pods are ready", r.awaitMetalLB)
+	p.add(restoring && !overlap, "wait until MetalLB's pods are ready", r.awaitMetalLB)
 	if len(p.Steps) == 0 {
 		return p, nil
 	}
 	return p, r.checkReadable(ctx, p)
-}
-
-// checkReadable warns of configuration that MetalLB would not see.
-func (r *removal) checkReadable(ctx context.Context, p *Procedure) error {
-	configMaps, err := r.cluster.list(ctx, configMapKind, r.namespace, v1alpha1.ConfigLabel)
-	for _, o := range configMaps {
-		p.report(config.Warning, o.GetKind(), o.GetName(), unreadByMetalLB,
-			"MetalLB does not read it, and takes the address from any Service outside the pools that it knows",
-			"first apply the objects in it as custom resources, unless MetalLB has them in its own ConfigMap")
-	}
-	return err
 }
 
 // restore writes MetalLB's objects. Until it has finished, the record tells the next run that they are incomplete.
@@ -80,7 +83,7 @@ func (r *removal) restore(ctx context.Context, saved *snapshot, backup string) e
 		return err
 	}
 	// The DaemonSet then adopts those of its pods that never stopped.
-	if err := r.relabel(ctx, releasedComponent, "speaker"); err != nil {
+	if err := r.relabel(ctx, metalLBSelectors[0], releasedComponent, "speaker"); err != nil {
 		return err
 	}
 	for _, o := range r.restored {

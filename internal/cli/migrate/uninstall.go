@@ -70,7 +70,7 @@ func PlanUninstall(ctx context.Context, client dynamic.Interface, namespace stri
 			"or go back with fairlead migrate --undo", describe(record))
 	}
 	p := &Procedure{Steps: []*Step{}}
-	if err := r.planStop(ctx, p); err != nil {
+	if err := r.planStop(ctx, p, func() {}); err != nil {
 		return nil, err
 	}
 	if err := r.planCleanUp(ctx, p); err != nil {
@@ -83,8 +83,9 @@ func PlanUninstall(ctx context.Context, client dynamic.Interface, namespace stri
 	return p, nil
 }
 
-// planStop adds the steps that stop the roles, and remove what they have written.
-func (r *removal) planStop(ctx context.Context, p *Procedure) error {
+// planStop adds the steps that stop the roles, and remove what they have written. It calls beforeSpeakers to
+// add any steps that still need the speakers.
+func (r *removal) planStop(ctx context.Context, p *Procedure, beforeSpeakers func()) error {
 	workloads, err := r.cluster.listAll(ctx, workloadKinds, r.namespace, install.Selector)
 	if err != nil {
 		return err
@@ -107,8 +108,13 @@ func (r *removal) planStop(ctx context.Context, p *Procedure) error {
 		return r.stopFairlead(ctx, "controller", workloads)
 	})
 	p.add(running || len(marked) > 0, "take Fairlead's conditions off Services and the configuration", r.unmark)
+	beforeSpeakers()
 	p.add(running, "stop Fairlead's speakers", func(ctx context.Context) error {
-		return r.stopFairlead(ctx, "speaker", workloads)
+		left, err := r.cluster.listAll(ctx, workloadKinds, r.namespace, install.Selector)
+		if err != nil {
+			return err
+		}
+		return r.stopFairlead(ctx, "speaker", left)
 	})
 	p.add(running || len(state) > 0, "delete their Leases, reports and state", r.removing(r.state))
 	return err

@@ -94,3 +94,9 @@ kind: Service
 metadata: {name: web, namespace: shop}
 spec: {type: LoadBalancer}
 status: {loadBalancer: {ingress: [{ip: 192.0.2.241}]}}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: web, namespace: shop, labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+endpoints: [{addresses: [10.244.0.5], nodeName: birch}]
