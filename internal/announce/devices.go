@@ -32,13 +32,13 @@ type Devices struct {
 	Tasks []func(context.Context) error
 }
 
-// OpenDevices opens this machine's devices, for the named node and class of load balancer.
-func OpenDevices(node, class string, log *slog.Logger) Devices {
+// OpenDevices opens this machine's devices, for the named node and class of load balancer. upgraded is bgp.New's.
+func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Devices {
 	if err := host.ShortenTimeSlices(); err != nil {
 		log.Debug("could not shorten the time slices", "error", err)
 	}
 	interfaces := make(chan []host.Interface)
-	router, table, checker := bgp.New(node, log), netfilter.Open(log, class), forwarding.NewChecker(log)
+	router, table, checker := bgp.New(node, log, upgraded), netfilter.Open(log, class), forwarding.NewChecker(log)
 	return Devices{
 		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: router, Checker: checker, Table: table,
 		Tasks: []func(context.Context) error{

@@ -21,7 +21,7 @@ func OpenWire(node string, log *slog.Logger) Devices {
 	}
 	interfaces := make(chan []host.Interface)
 	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: bgp.New(node, log),
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: bgp.New(node, log, func() bool { return false }),
 		Checker: noChecker{}, Table: noTable{},
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },

@@ -36,6 +36,7 @@ const stopTimeout = 900 * time.Millisecond
 type Advertiser struct {
 	node     string
 	log      *slog.Logger
+	upgraded func() bool
 	bfdPorts bfd.Ports
 
 	started   chan struct{}
@@ -57,11 +58,13 @@ type routeRef struct {
 	ad     *config.BGPAdvertisement
 }
 
-// New returns an Advertiser for the named node, with no peers.
-func New(node string, log *slog.Logger) *Advertiser {
+// New returns an Advertiser for the named node, with no peers. It may call upgraded once, as it stops, to learn
+// whether a successor is on its way.
+func New(node string, log *slog.Logger, upgraded func() bool) *Advertiser {
 	return &Advertiser{
 		node:      node,
 		log:       log,
+		upgraded:  sync.OnceValue(upgraded),
 		started:   make(chan struct{}),
 		peerAdded: wake.New(),
 		changed:   wake.New(),
@@ -70,8 +73,8 @@ func New(node string, log *slog.Logger) *Advertiser {
 	}
 }
 
-// Run keeps the sessions until ctx ends. Then it withdraws the routes from each peer, except those with graceful
-// restart, which keep them. A cordoned node withdraws its routes from those too.
+// Run keeps the sessions until ctx ends. Then it withdraws the routes, unless the routers are to keep them for a
+// successor.
 func (a *Advertiser) Run(ctx context.Context) error {
 	select {
 	case <-a.started:
@@ -112,7 +115,7 @@ func (a *Advertiser) runPeer(ctx context.Context, p *peer) {
 	openBFD := func(path bfd.Path, profile bfd.Profile) (bfdSession, error) {
 		return a.bfdPorts.Open(path, profile, p.wake.Send)
 	}
-	newPeerLoop(a.node, p, a.log.With("peer", p.name), start, paths, openBFD).run(ctx)
+	newPeerLoop(a.node, p, a.log.With("peer", p.name), start, paths, openBFD).run(ctx, a.upgraded)
 }
 
 // Start lets sessions open. Call it once, when every address has been set: a router that has kept the routes of a

@@ -36,7 +36,7 @@ func clusterWith(peers []config.Peer, ads ...config.BGPAdvertisement) *placement
 
 // newAdvertiser is never run, so its tables can be read at leisure.
 func newAdvertiser(cluster *placement.Cluster) *Advertiser {
-	r := New("birch", slog.New(slog.DiscardHandler))
+	r := New("birch", slog.New(slog.DiscardHandler), func() bool { return false })
 	r.SetPeers(cluster.Sessions("birch"), false, 0)
 	return r
 }

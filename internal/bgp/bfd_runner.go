@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp/bfd"
-	"github.com/fairlead-lb/fairlead/internal/bgp/session"
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
@@ -96,9 +95,9 @@ func (b *bfdRunner) counts() bfd.Counts {
 
 // park leaves the session up at the router for as long as a graceful restart may take, so that BFD does not end it.
 // The next session is dormant again, and takes it over.
-func (b *bfdRunner) park() {
+func (b *bfdRunner) park(restartTime time.Duration) {
 	if b.session != nil {
-		b.session.Park(session.RestartTime)
+		b.session.Park(restartTime)
 		b.closedCounts, b.session = b.counts(), nil
 	}
 	b.close()

@@ -33,6 +33,8 @@ type fixture struct {
 	bfd     *fakeBFD
 	// bfdOpenErr, unless nil, is what opening BFD returns.
 	bfdOpenErr error
+	// upgraded is true if a successor is on its way, and noRestart if the router lacks graceful restart.
+	upgraded, noRestart bool
 	// calls are those that the loop has made to sessions and to BFD since the last expectCalls.
 	calls []string
 }
@@ -75,7 +77,8 @@ func withEstablished(t *testing.T, settings config.Peer, test func(*fixture)) {
 func (f *fixture) start() {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	f.cancel = cancel
-	go newPeerLoop("birch", f.peer, slog.New(slog.DiscardHandler), f.startSession, &f.paths, f.openBFD).run(ctx)
+	loop := newPeerLoop("birch", f.peer, slog.New(slog.DiscardHandler), f.startSession, &f.paths, f.openBFD)
+	go loop.run(ctx, func() bool { return f.upgraded })
 	f.wait(0)
 }
 
@@ -115,7 +118,7 @@ func (f *fixture) sessionReports(status session.Status) {
 }
 
 func (f *fixture) establish() {
-	router := session.Capabilities{Families: bothFamilies, GracefulRestart: true}
+	router := session.Capabilities{Families: bothFamilies, GracefulRestart: !f.noRestart}
 	f.sessionReports(session.Status{State: session.Established, Router: router})
 }
 

@@ -94,11 +94,11 @@ func newPeerLoop(
 }
 
 // run returns when the peer is removed or ctx ends.
-func (l *peerLoop) run(ctx context.Context) {
+func (l *peerLoop) run(ctx context.Context, upgraded func() bool) {
 	for {
 		c := l.peer.currentConfig()
 		if c.removed || ctx.Err() != nil {
-			l.stop(c)
+			l.stop(c, upgraded)
 			return
 		}
 		l.readSession()
@@ -112,23 +112,28 @@ func (l *peerLoop) run(ctx context.Context) {
 	}
 }
 
-// stop withdraws the routes, unless the router is to keep them through a graceful restart. A speaker that stops on a
-// cordoned node is taken to go down with the node, so its routes are never kept.
-func (l *peerLoop) stop(c peerConfig) {
+// stop withdraws the routes, unless the router is to keep them through a graceful restart: in an upgrade, or always if
+// the BGPPeer says so. A speaker that stops on a cordoned node is taken to go down with the node, so its routes are
+// never kept.
+func (l *peerLoop) stop(c peerConfig, upgraded func() bool) {
 	switch {
 	case c.removed:
 		l.closeSession(session.Deconfigured)
-	case c.cordoned || !l.params.gracefulRestart:
-		l.closeSession(session.Shutdown)
-	default:
+	case !c.cordoned && (l.params.gracefulRestart || l.routerKeepsRoutes() && upgraded()):
 		l.leaveRoutes()
+	default:
+		l.closeSession(session.Shutdown)
 	}
 	l.bfd.close()
 }
 
+func (l *peerLoop) routerKeepsRoutes() bool {
+	return l.state == session.Established && l.exporter.router.GracefulRestart
+}
+
 // leaveRoutes ends BGP and BFD in such a way that a router with graceful restart keeps the routes.
 func (l *peerLoop) leaveRoutes() {
-	l.bfd.park()
+	l.bfd.park(l.params.restartTime())
 	l.dropSession()
 	l.restartedAt = time.Now()
 }
@@ -146,7 +151,7 @@ func (l *peerLoop) reconfigure(c peerConfig) {
 	if !duplicateChanged && (next == l.params || mayWait && !reached(l.turnAt)) {
 		return
 	}
-	if mayWait && !duplicateChanged && l.params.gracefulRestart && next.differOnlyInTimers(l.params) {
+	if !duplicateChanged && l.routerKeepsRoutes() && next.differOnlyInTimers(l.params) {
 		l.leaveRoutes()
 	}
 	l.disconnect(session.Reconfigured, "its BGPPeer or its password was changed")
@@ -337,11 +342,8 @@ func (l *peerLoop) setState(state session.State) {
 
 // bfdDelay returns how long BFD waits now that BGP is up.
 func (l *peerLoop) bfdDelay() time.Duration {
-	switch {
-	case l.bfd.running():
+	if l.bfd.running() {
 		return 0
-	case l.params.gracefulRestart:
-		return max(bfdDelayEstablished, bfdDelayRestart-time.Since(l.restartedAt))
 	}
-	return bfdDelayEstablished
+	return max(bfdDelayEstablished, bfdDelayRestart-time.Since(l.restartedAt))
 }

@@ -90,7 +90,7 @@ func TestOnlyChangesToTheConnectionRestartTheSession(t *testing.T) {
 			func(c *peerConfig) { c.settings.BFD = peerWithBFD().BFD }, []string{"BFD every 300ms"},
 		},
 		"the password":         {func(c *peerConfig) { c.settings.Password = "sesame" }, restart},
-		"the hold time":        {func(c *peerConfig) { c.settings.HoldTime = time.Hour }, restart},
+		"the hold time":        {func(c *peerConfig) { c.settings.HoldTime = time.Hour }, []string{"drop", "dial"}},
 		"the router ID":        {func(c *peerConfig) { c.settings.RouterID = ip("10.9.9.9") }, restart},
 		"the connect time":     {func(c *peerConfig) { c.settings.ConnectTime = time.Hour }, nil},
 		"becoming a duplicate": {func(c *peerConfig) { c.duplicateOf = "other" }, []string{"cease"}},
@@ -128,6 +128,21 @@ func TestStoppingWithdrawsUnlessARestartIsGraceful(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeLeavesTheRoutesWithARouterThatCanKeepThem(t *testing.T) {
+	for noRestart, want := range map[bool][]string{
+		false: {"BFD parked for 15s", "drop"}, true: {"cease", "BFD closed"},
+	} {
+		withSession(t, peerWithBFD(), func(f *fixture) {
+			f.upgraded, f.noRestart = true, noRestart
+			f.start()
+			f.establish()
+			f.calls = nil
+			f.stop()
+			f.expectCalls(want...)
+		})
+	}
+}
+
 func TestNodesTakeTurnsToRestartForAnEdit(t *testing.T) {
 	lengthen := func(c *peerConfig) { c.turn, c.settings.HoldTime = 2, time.Hour }
 	for name, story := range map[string]func(*fixture){
@@ -135,7 +150,7 @@ func TestNodesTakeTurnsToRestartForAnEdit(t *testing.T) {
 			f.wait(2*turnTime - time.Millisecond)
 			f.expectCalls()
 			f.wait(time.Millisecond)
-			f.expectCalls("cease", "dial")
+			f.expectCalls("drop", "dial")
 		},
 		"routes change meanwhile": func(f *fixture) {
 			f.removeRoute("10.77.8.1/32", plainAd)
@@ -147,7 +162,7 @@ func TestNodesTakeTurnsToRestartForAnEdit(t *testing.T) {
 			f.wait(2*turnTime - time.Millisecond)
 			f.expectCalls()
 			f.wait(time.Millisecond)
-			f.expectCalls("cease", "dial")
+			f.expectCalls("drop", "dial")
 		},
 		"an edit that is undone restarts nothing": func(f *fixture) {
 			f.configure(func(c *peerConfig) { c.settings = externalPeer() })
@@ -395,6 +410,7 @@ func TestBFDIsRetriedWhileBGPRuns(t *testing.T) {
 	withSession(t, peerWithBFD(), func(f *fixture) {
 		f.bfdOpenErr = errors.New("the port is taken")
 		f.start()
+		f.wait(bfdDelayRestart)
 		f.establish()
 		r := f.expectReport(session.Established, "")
 		if r.BFD != "Unavailable" || !strings.Contains(r.BFDMessage, "port") {

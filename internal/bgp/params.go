@@ -13,6 +13,14 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/placement"
 )
 
+const (
+	// shortRestartTime is enough to start an image that is on the node. It equals the default hold time, so a node that
+	// dies just after its speaker draws traffic for no longer than any other.
+	shortRestartTime = 15 * time.Second
+	// longRestartTime, under enableGracefulRestart, allows for pulling the image.
+	longRestartTime = 120 * time.Second
+)
+
 // params are the settings of a BGPPeer that shape the connection or the OPEN, so that changing one restarts the
 // session. Two BGPPeers that mean the same have equal params.
 type params struct {
@@ -54,8 +62,16 @@ func paramsOf(peer config.Peer) params {
 }
 
 func (p params) differOnlyInTimers(q params) bool {
-	p.timers = q.timers
+	p.timers, p.gracefulRestart = q.timers, q.gracefulRestart
 	return p == q
+}
+
+// restartTime is how long the router is asked to keep the routes of a speaker that has gone without a word.
+func (p params) restartTime() time.Duration {
+	if p.gracefulRestart {
+		return longRestartTime
+	}
+	return shortRestartTime
 }
 
 // internal reports whether the session is iBGP.
@@ -80,7 +96,7 @@ func (p params) session(to path, node string) session.Config {
 	return session.Config{
 		Local: to.local, Router: to.router, Port: p.port, Device: to.device, MultiHop: p.multiHop, Password: p.password,
 		ASN: p.asn, RouterID: p.id(to, node), PeerASN: p.peerASN,
-		Families: p.families, GracefulRestart: p.gracefulRestart,
+		Families: p.families, RestartTime: p.restartTime(),
 		// A hold time that nobody chose is short so that the router soon drops a dead node. The router's keepalives
 		// may not keep up with it, and holding the router to it would then take all nodes' routes at once.
 		HoldTime: p.hold, KeepaliveTime: p.keepalive, LeastSilence: p.fallbackHold,

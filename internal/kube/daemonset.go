@@ -2,28 +2,39 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 // speakerDaemonSet is the name that the manifest gives it.
 const speakerDaemonSet = "speaker"
 
-// SpeakerDaemonSet returns the UID of the speakers' DaemonSet. That is empty if it has gone or is going, and if it may
+// SpeakerSet identifies a version of the speakers' DaemonSet.
+type SpeakerSet struct {
+	UID types.UID
+	// Template is its pod template, in JSON.
+	Template string
+}
+
+// SpeakerDaemonSet reads the speakers' DaemonSet. The result is empty if that has gone or is going, and if it may
 // not be read, since an uninstall takes the permission too. The error is for every other failure.
-func (c *Client) SpeakerDaemonSet(ctx context.Context) (types.UID, error) {
+func (c *Client) SpeakerDaemonSet(ctx context.Context) (SpeakerSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, leaderRenewal)
 	defer cancel()
 	set, err := c.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("daemonsets")).
 		Namespace(c.Namespace).Get(ctx, speakerDaemonSet, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-		return "", nil
+		return SpeakerSet{}, nil
 	case err != nil || set.GetDeletionTimestamp() != nil:
-		return "", err
+		return SpeakerSet{}, err
 	}
-	return set.GetUID(), nil
+	template, _, _ := unstructured.NestedMap(set.Object, "spec", "template")
+	text, err := json.Marshal(template)
+	return SpeakerSet{set.GetUID(), string(text)}, err
 }

@@ -17,15 +17,15 @@ const (
 // NoGracefulRestart is the reason of RestartWarning.
 const NoGracefulRestart reason.Reason = "NoGracefulRestart"
 
-// RestartWarning says that a peer loses a node's routes whenever its speaker restarts, or is nil if it keeps them.
+// RestartWarning says that a peer loses a node's routes if its speaker is slow to restart, or is nil if it waits.
 func RestartWarning(peer config.Peer) *reason.Why {
 	if peer.GracefulRestart {
 		return nil
 	}
 	return &reason.Why{
 		Reason: NoGracefulRestart,
-		Detail: "it has no graceful restart, so each upgrade withdraws a node's routes and can break connections",
-		Fix:    "set enableGracefulRestart: true if the router supports it, which restarts the sessions once",
+		Detail: "in an upgrade the router keeps a node's routes for only 15 s, and pulling an image can take longer",
+		Fix:    "set enableGracefulRestart: true for 120 s, and from then on drain a node before you shut it down",
 	}
 }
 

@@ -74,7 +74,8 @@ func newSpeaker(options Options, log *slog.Logger, seams seams, devices announce
 // Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
-	devices := announce.OpenDevices(node, options.LBClass.Name, log)
+	set := &daemonSet{client: client}
+	devices := announce.OpenDevices(node, options.LBClass.Name, log, set.upgraded)
 	defer devices.Close()
 	m := mirror.ForSpeaker(client, options.LBClass, node)
 	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
@@ -104,7 +105,12 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 		return nil
 	})
 	uninstalled := false
-	group.Go(func() error { uninstalled = awaitUninstall(ctx, client); return nil })
+	group.Go(func() error {
+		set.start(ctx)
+		<-ctx.Done()
+		uninstalled = set.uninstalled(context.WithoutCancel(ctx))
+		return nil
+	})
 	err := group.Wait()
 	// A speaker whose Node has been deleted loses its token too, but its connections need the rules.
 	if uninstalled && m.Nodes()[node] != nil {

@@ -88,8 +88,9 @@ spec:
                   than one hop away.
                 type: boolean
               enableGracefulRestart:
-                description: EnableGracefulRestart asks the router to keep a node's
-                  routes while its speaker restarts.
+                description: |-
+                  EnableGracefulRestart asks the router to keep a node's routes for 120 s whenever its speaker stops.
+                  Without it, that is 15 s, and only after an upgrade or a crash.
                 type: boolean
               holdTime:
                 description: |-
@@ -358,8 +359,9 @@ spec:
                   than one hop away.
                 type: boolean
               enableGracefulRestart:
-                description: EnableGracefulRestart asks the router to keep a node's
-                  routes while its speaker restarts.
+                description: |-
+                  EnableGracefulRestart asks the router to keep a node's routes for 120 s whenever its speaker stops.
+                  Without it, that is 15 s, and only after an upgrade or a crash.
                 type: boolean
               holdTime:
                 description: |-

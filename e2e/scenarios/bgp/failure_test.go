@@ -34,8 +34,12 @@ func TestBGPThroughFailures(t *testing.T) {
 		})
 		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, without BFD", r.cordonThenStop)
 		r.Story(t, "BGP comes up though BFD's port is taken", r.bfdPortTaken)
-		r.Story(t, "nodes take turns to turn graceful restart on", func(t *testing.T) {
-			r.editsPeer(t, `"holdTime": "12s", "enableGracefulRestart": true`, 12, 1)
+		r.Story(t, "an upgrade withdraws nothing, with no field set", r.upgrade)
+		r.Story(t, "turning graceful restart on withdraws nothing", func(t *testing.T) {
+			r.editsPeer(t, `"holdTime": "12s", "enableGracefulRestart": true`, 12, len(r.Nodes))
+		})
+		r.Story(t, "nodes take turns for any other edit", func(t *testing.T) {
+			r.editsPeer(t, `"holdTime": "21s", "dualStackAddressFamily": false`, 21, 1)
 		})
 		r.Story(t, "routes stay without the API server, and go at SIGTERM", r.withoutAPIServer)
 	})
@@ -79,11 +83,27 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 	}
 }
 
+// upgrade restarts a speaker after a change to its DaemonSet's pods, and then as its node's shutdown would.
+func (r *routedLab) upgrade(t *testing.T) {
+	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
+	r.Kubectl("-n", r.Namespace, "rollout", "restart", "daemonset/speaker")
+	kept := r.restartsGracefully(t, 0)
+	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
+	kept()
+	r.birch.Speaker.Stop()
+	// The router would keep them for 15 s.
+	r.WaitUpTo(10*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
+	r.birch.Speaker.Start()
+	r.router.WaitReaches(r.web, r.Nodes...)
+}
+
 // editsPeer changes the BGPPeer's spec, and checks that the router never has fewer than so many next hops meanwhile.
 func (r *routedLab) editsPeer(t *testing.T, spec string, holdSeconds, leastHops int) {
-	r.router.WaitReaches(r.web, r.Nodes...)
+	ipv4 := r.web.Addresses()[:1]
+	routed := func() error { return r.router.Reaches(ipv4, r.Nodes...) }
+	r.Wait("the routes", routed)
 	// FRR changes an IPv6 route's next hops by deleting the route and adding it again, so only IPv4 shows a true gap.
-	log := r.router.LogRoutes(r.web.Addresses()[0])
+	log := r.router.LogRoutes(ipv4...)
 	r.Kubectl("-n", r.Namespace, "patch", "bgppeer", "router", "--type=merge", "-p", `{"spec": {`+spec+`}}`)
 	for _, node := range r.Nodes {
 		r.router.WaitNeighbor(node.IPv4, lab.Neighbor{RouterID: node.IPv4, HoldSeconds: holdSeconds})
@@ -91,7 +111,7 @@ func (r *routedLab) editsPeer(t *testing.T, spec string, holdSeconds, leastHops 
 	for _, node := range r.Nodes {
 		r.router.WaitBFD(node.IPv4, lab.PatientBFDMillis)
 	}
-	r.router.WaitReaches(r.web, r.Nodes...)
+	r.Wait("the routes", routed)
 	for _, change := range log.Changes() {
 		if len(change.NextHops) < leastHops {
 			t.Fatalf("the routes changed: %v", log.Changes())

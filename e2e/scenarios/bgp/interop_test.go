@@ -101,9 +101,10 @@ func (w *wireLab) startRouter(kind lab.RouterKind, neighbors ...neighbor) {
 func configFor(n neighbor) session.Config {
 	c := session.Config{
 		Local: n.address, Router: ip("10.77.0.1"), Port: 179, MultiHop: n.far,
-		ASN: cmp.Or(n.as, 64601), PeerASN: 64600, RouterID: ip("10.77.0.11"), GracefulRestart: n.graceful,
+		ASN: cmp.Or(n.as, 64601), PeerASN: 64600, RouterID: ip("10.77.0.11"),
 		Families: session.Families{IPv4: n.dualStack || n.address.Is4(), IPv6: n.dualStack || n.address.Is6()},
 		HoldTime: 15 * time.Second, KeepaliveTime: time.Second, LeastSilence: 90 * time.Second,
+		RestartTime: 15 * time.Second,
 	}
 	if n.password != "" {
 		c.Password = peerPassword
@@ -298,19 +299,21 @@ func (w *wireLab) manyRoutes(t *testing.T) {
 
 func (w *wireLab) gracefulRestart(t *testing.T) {
 	kept, gone := nthRoute(forRestart, 1), nthRoute(forRestart, 2)
-	s := w.connect(t, configFor(forRestart), kept, gone)
+	c := configFor(forRestart)
+	c.RestartTime = 2 * time.Minute
+	s := w.connect(t, c, kept, gone)
 	w.waitHops(kept, kept.NextHop)
 	w.waitHops(gone, gone.NextHop)
 	s.Drop()
 	stay := func() error { return w.router.HasNextHops(gone.Prefix, gone.NextHop) }
 	w.Holds(time.Second/2, "the routes to stay", stay)
-	s = w.connectUntil(t, configFor(forRestart), func(s session.Status) bool { return s.State == session.Established })
+	s = w.connectUntil(t, c, func(s session.Status) bool { return s.State == session.Established })
 	w.Holds(time.Second/2, "the routes to stay until End-of-RIB", stay)
 	s.Update([]session.Route{kept})
 	w.waitHops(gone)
 	w.waitHops(kept, kept.NextHop)
 	s.Close(session.Shutdown)
-	w.WaitUpTo(session.RestartTime/4, "the route to go", func() error { return w.router.HasNextHops(kept.Prefix) })
+	w.WaitUpTo(c.RestartTime/4, "the route to go", func() error { return w.router.HasNextHops(kept.Prefix) })
 }
 
 func (w *wireLab) reasons(t *testing.T) {

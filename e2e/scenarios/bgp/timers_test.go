@@ -42,6 +42,18 @@ func TestDefaultTimersOnTheWire(t *testing.T) {
 		w.WaitUpTo(40*time.Second, "the route to go", func() error { return w.router.HasNextHops(route.Prefix) })
 		w.waitFailure(s, "took none of our messages")
 	})
+	for _, kind := range []lab.RouterKind{lab.BIRD, lab.FRR} {
+		t.Run(string(kind)+" keeps no route of a dead node for a graceful restart", func(t *testing.T) {
+			t.Parallel()
+			w, c := newWireLab(t), configFor(n)
+			c.HoldTime, c.RestartTime = 9*time.Second, 2*time.Minute
+			w.startRouter(kind, n)
+			w.connect(t, c, route)
+			w.waitHops(route, n.address)
+			w.node.PullCable()
+			w.WaitUpTo(time.Minute, "the route to go", func() error { return w.router.HasNextHops(route.Prefix) })
+		})
+	}
 	t.Run("a router that is slow with its keepalives keeps its routes", func(t *testing.T) {
 		t.Parallel()
 		w := newWireLab(t)

@@ -10,9 +10,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/config"
 )
 
-// RestartTime is how long a router keeps the routes of a restarting speaker. It allows for pulling an image.
-const RestartTime = 120 * time.Second
-
 // Config says how to reach a router, and what to offer it.
 type Config struct {
 	// Local and Router have no zone: a link-local pair needs a Device.
@@ -26,10 +23,11 @@ type Config struct {
 	ASN      uint32
 	RouterID netip.Addr
 	// PeerASN is the router's ASN, or 0 for any but our own.
-	PeerASN         uint32
-	Families        Families
-	GracefulRestart bool
-	Form            OpenForm
+	PeerASN  uint32
+	Families Families
+	// RestartTime, unless 0, offers graceful restart: it is how long the router is to keep the routes after Drop.
+	RestartTime time.Duration
+	Form        OpenForm
 
 	// HoldTime is offered to the router. If either end offers 0, there are no keepalives.
 	HoldTime      time.Duration

@@ -77,8 +77,8 @@ func ourCapabilities(c Config) (list []wire.ParameterCapabilityInterface) {
 			wire.NewCapExtendedNexthopTuple(wire.RF_IPv4_UC, wire.AFI_IP6),
 		}))
 	}
-	if c.GracefulRestart {
-		list = append(list, wire.NewCapGracefulRestart(true, false, uint16(RestartTime/time.Second), kept))
+	if c.RestartTime > 0 {
+		list = append(list, wire.NewCapGracefulRestart(true, false, uint16(c.RestartTime/time.Second), kept))
 	}
 	return list
 }

@@ -33,7 +33,7 @@ func TestOurOpen(t *testing.T) {
 			c.Form = ExtendedOpen
 		},
 		"04 5ba0 000f 0a4d000b 20 021e" + capIPv4 + "0200 4104fa56ea00" + restartAndNextHop: func(c *Config) {
-			c.ASN, c.Local, c.Families.IPv6, c.GracefulRestart = 4200000000, ip("fd77::11"), false, true
+			c.ASN, c.Local, c.Families.IPv6, c.RestartTime = 4200000000, ip("fd77::11"), false, 2*time.Minute
 		},
 	} {
 		c := usual()
