@@ -156,7 +156,8 @@ func (h *HandOver) putNodes() {
 		}
 		if len(nodes) > 0 && !inVain {
 			for _, number := range []byte{unix.IPPROTO_TCP, unix.IPPROTO_UDP, t.header.icmp} {
-				protocols = append(protocols, element{set: t.asking, key: string([]byte{number}), lifetime: shortLifetime})
+				key := string([]byte{number})
+				protocols = append(protocols, element{set: t.asking, key: key, lifetime: shortLifetime})
 			}
 		}
 		t.put(group{name: "nodes"}, nodes)

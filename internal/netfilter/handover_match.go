@@ -23,7 +23,9 @@ const (
 
 var (
 	back         = clause{&expr.Verdict{Kind: expr.VerdictReturn}}
-	fromLoopback = clause{meta(expr.MetaKeyIIF), compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(loopbackIndex)...)}
+	fromLoopback = clause{
+		meta(expr.MetaKeyIIF), compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(loopbackIndex)...),
+	}
 	// invertPort leaves the checksum alone, since it is always done twice.
 	invertPort = clause{
 		load(expr.PayloadBaseTransportHeader, 2, 2),

@@ -25,8 +25,8 @@ const (
 	answerTime = 100 * time.Millisecond
 	// discardPort is one that no Service is likely to have.
 	discardPort = 9
-	// macInKey is the length of a MAC in a set's key.
-	macInKey = 8
+	// macInKey and portInKey are the lengths of a MAC and a port in a set's key.
+	macInKey, portInKey = 8, 4
 )
 
 // probe is one network's test: a reset from a made-up client, which no node without the rules replies to. It goes to a
@@ -122,7 +122,9 @@ func (h *HandOver) compareTargets(a, b, last netip.Addr, stay bool) int {
 
 func (h *HandOver) send(lo loopback, p probe) {
 	tester := h.tableOf(p.target.Addr()).tester
-	s := segment.Segment{From: netip.AddrPortFrom(tester, p.id), To: p.target, Flags: segment.RST, HopLimit: ttlAskAgain}
+	s := segment.Segment{
+		From: netip.AddrPortFrom(tester, p.id), To: p.target, Flags: segment.RST, HopLimit: ttlAskAgain,
+	}
 	err := lo.inject(s.Packet())
 	if p.withTwin {
 		s.From, s.To = netip.AddrPortFrom(tester, p.id+1), netip.AddrPortFrom(p.target.Addr(), discardPort)
@@ -138,10 +140,13 @@ func (h *HandOver) send(lo loopback, p probe) {
 func (t *handOverTable) resultOf(p *probe, before probe) (result handover.Result) {
 	answered, _ := t.read(t.testsAnswered)
 	for _, e := range answered {
-		switch mac, id := view.MAC(e.Key), binary.BigEndian.Uint16(e.Key[macInKey:]); {
-		case id == p.id:
+		mac, id := view.MAC(e.Key), binary.BigEndian.Uint16(e.Key[macInKey:])
+		// A test that comes back with another destination has been translated before it met the rules.
+		destination, _ := netip.AddrFromSlice(e.Key[macInKey+portInKey:])
+		switch {
+		case id == p.id && destination == p.target.Addr():
 			p.prompt, result.Answers = append(p.prompt, mac), append(result.Answers, mac)
-		case id == before.id && !slices.Contains(before.prompt, mac):
+		case id == before.id && destination == before.target.Addr() && !slices.Contains(before.prompt, mac):
 			result.Answers = append(result.Answers, mac)
 		case id == p.id+1:
 			result.ClosedPortAnswered = true

@@ -66,8 +66,8 @@ type handOverTable struct {
 	home, asked, waiting, answered *nftables.Set
 	// These have the keys of nodes, former and home. Linux before 6.5 cannot test a map for a key.
 	nodeMACs, offering, homed *nftables.Set
-	// The rules write these for the speaker: the tests that have left, those that came back with the MAC that they came
-	// from, and the addresses for which a MAC has answered.
+	// The rules write these for the speaker: the tests that have left, those that came back with their MAC and
+	// destination, and the addresses for which a MAC has answered.
 	testsSent, testsAnswered, handed *nftables.Set
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
@@ -112,7 +112,8 @@ func (t *handOverTable) declareSets() {
 	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
 	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
 	t.testsSent = dynamic("tests-sent", port, maxRecords, recordLifetime)
-	t.testsAnswered = dynamic("tests-answered", nftables.MustConcatSetType(mac, port), maxRecords, recordLifetime)
+	answer := nftables.MustConcatSetType(mac, port, address)
+	t.testsAnswered = dynamic("tests-answered", answer, maxRecords, recordLifetime)
 	t.handed = dynamic("handed", nftables.MustConcatSetType(mac, address), maxRecords, recordLifetime)
 }
 
@@ -189,7 +190,7 @@ func (t *handOverTable) readMessages() {
 	c.add(h.ttlIs(ttlAsk-1), fromNode, state(expr.CtStateBitNEW|expr.CtStateBitINVALID), drop)
 }
 
-// answerNodes acts on the messages of other nodes. No answer is answered, and no message is sent on, so none can circle.
+// answerNodes acts on the messages of other nodes. No answer is answered and none is sent on, so none can circle.
 func (t *handOverTable) answerNodes() {
 	h := t.header
 	known := state(expr.CtStateBitESTABLISHED)
@@ -206,7 +207,8 @@ func (t *handOverTable) answerNodes() {
 	c.add(h.ttlIs(ttlMine-1), h.hashAddresses(), goTo("claimed"))
 	c.add(h.ttlIs(ttlOffer-1), protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(),
 		flowNotIn(t.homed), h.setTTL(ttlDecline), t.copyToSender(), drop)
-	c.add(h.ttlIs(ttlDecline-1), protocol(unix.IPPROTO_UDP), h.hashAddresses(), deleteFlow(t.waiting), clearHash, accept)
+	c.add(h.ttlIs(ttlDecline-1), protocol(unix.IPPROTO_UDP), h.hashAddresses(),
+		deleteFlow(t.waiting), clearHash, accept)
 	c.add(drop)
 
 	c = t.chain("claimed")
@@ -235,9 +237,10 @@ func (t *handOverTable) answerTests() {
 	c := t.chain("test")
 	c.add(fromLoopback, h.setTTL(ttlAsk), jump(t.toAll.Name))
 	c.add(fromLoopback, drop)
+	c.add(state(expr.CtStateBitUNTRACKED), drop)
 	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), t.copyToSender(), drop)
 	c.add(h.ttlIs(ttlMine-1), sourceMAC(), clause{in(t.nodeMACs)},
-		sourceMAC(), clause{sourcePortIn(afterMAC), update(t.testsAnswered)})
+		sourceMAC(), clause{sourcePortIn(afterMAC), h.destinationIn(afterMAC + 1), update(t.testsAnswered)})
 	c.add(drop)
 
 	t.hook("postrouting", nftables.ChainTypeFilter, nftables.ChainHookPostrouting, afterFirewalls).
@@ -250,7 +253,8 @@ func (t *handOverTable) hideFromIPVS() {
 	const beforeIPVS, afterIPVS = -101, -97
 	ours := slices.Concat(t.header.isMessage(), state(expr.CtStateBitUNTRACKED), t.forService(),
 		clause{meta(expr.MetaKeyL4PROTO), compare(expr.CmpOpNeq, t.header.icmp)})
-	t.hook("before-ipvs", nftables.ChainTypeFilter, nftables.ChainHookOutput, beforeIPVS).add(ours, invertPort, clearHash)
+	t.hook("before-ipvs", nftables.ChainTypeFilter, nftables.ChainHookOutput, beforeIPVS).
+		add(ours, invertPort, clearHash)
 	t.hook("after-ipvs", nftables.ChainTypeFilter, nftables.ChainHookOutput, afterIPVS).add(ours, invertPort)
 }
 
@@ -279,7 +283,8 @@ func (t *handOverTable) learnRules(hop handover.Hop) (rules []clause) {
 		rules = append(rules, slices.Concat(sourceMAC(), clause{compare(expr.CmpOpEq, mac[:]...)}, flowKey, clause{
 			&expr.Immediate{Register: spareRegister, Data: hop.Address.AsSlice()},
 			&expr.Dynset{
-				Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: t.home.Name, SrcRegKey: register, SrcRegData: spareRegister,
+				Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: t.home.Name,
+				SrcRegKey: register, SrcRegData: spareRegister,
 			},
 		}, updateFlow(t.homed), back))
 	}

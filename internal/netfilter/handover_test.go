@@ -271,16 +271,21 @@ func TestHandOverIsOnOnlyWhileTestsGetThrough(t *testing.T) {
 			}
 			return func() {
 				for _, n := range b.nodes {
-					n.nft("add table inet fault; delete table inet fault\nadd table netdev fault; delete table netdev fault")
+					n.nft("add table inet fault; delete table inet fault")
+					n.nft("add table netdev fault; delete table netdev fault")
 				}
 			}
 		}
 	}
 	for want, fault := range map[reason.Reason]func(*bed) (undo func()){
-		handover.OutputFiltered: onEachNode(
-			"table inet fault { chain out { type filter hook output priority 0; ct state untracked meta l4proto tcp drop; }; }"),
-		handover.ConntrackBypassed: onEachNode(
-			"table netdev fault { chain in { type filter hook ingress device eth0 priority 0; tcp dport 80 drop; }; }"),
+		handover.OutputFiltered: onEachNode(`table inet fault { chain out {
+			type filter hook output priority 0
+			ct state untracked meta l4proto tcp drop
+		}; }`),
+		handover.ConntrackBypassed: onEachNode(`table netdev fault { chain in {
+			type filter hook ingress device eth0 priority 0
+			tcp dport 80 ip daddr set 10.244.0.2
+		}; }`),
 		handover.TestsUnanswered: func(b *bed) func() { return b.drop("ip saddr != { 10.77.0.0/24, 10.77.9.0/24 }") },
 	} {
 		t.Run(string(want), func(t *testing.T) {

@@ -53,7 +53,8 @@ func carriesNow(node *view.Node, peer string, addr netip.Addr) bool {
 // sameRouter allows for a BGPPeer for each node.
 func (c *Cluster) sameRouter(a, b string) bool {
 	addressOf := func(name string) netip.Addr {
-		return c.Config.Peers[slices.IndexFunc(c.Config.Peers, func(p config.Peer) bool { return p.Name == name })].Address
+		i := slices.IndexFunc(c.Config.Peers, func(p config.Peer) bool { return p.Name == name })
+		return c.Config.Peers[i].Address
 	}
 	return a == b || (addressOf(a).IsValid() && addressOf(a) == addressOf(b))
 }

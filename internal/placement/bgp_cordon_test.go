@@ -24,11 +24,13 @@ func TestACordonWithdrawsRoutesOnlyWhereThatCostsNothing(t *testing.T) {
 			birch.Speaker.Unreached, cedar.Speaker.Unreached = []string{"cedar"}, []string{"birch"}
 		}, both},
 		"it has the only pod under Local": {func(w *bgpWorld, _, _ *view.Node) {
-			w.holders[0].Service.Local, w.holders[0].Endpoints.ByNode = true, map[string]view.Health{"birch": view.Ready}
+			w.holders[0].Service.Local = true
+			w.holders[0].Endpoints.ByNode = map[string]view.Health{"birch": view.Ready}
 		}, "[birch]"},
 		"each has a BGPPeer for one router": {func(w *bgpWorld, _, _ *view.Node) {
 			w.peers[0].NodeSelectors = nameIs("cedar")
-			w.peers = append(w.peers, config.Peer{Name: "own", Address: w.peers[0].Address, NodeSelectors: nameIs("birch")})
+			w.peers = append(w.peers,
+				config.Peer{Name: "own", Address: w.peers[0].Address, NodeSelectors: nameIs("birch")})
 		}, cedarAlone},
 		"it alone has a second router": {func(w *bgpWorld, _, _ *view.Node) {
 			w.peers = append(w.peers, config.Peer{Name: "wan", Address: w.addr.Next(), NodeSelectors: nameIs("birch")})

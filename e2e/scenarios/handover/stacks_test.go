@@ -32,7 +32,7 @@ func TestSlowHandOverNeedsNoHistory(t *testing.T) {
 	c := onStack(t, lab.Kubespray())
 	c.Story(t, "the whole LAN pauses for 8 s", func(*testing.T) {
 		c.survives(func() {
-			undo := c.LAN.Lose(100)
+			undo := c.LAN.Drop("meta length > 0")
 			time.Sleep(8 * time.Second)
 			undo()
 		})

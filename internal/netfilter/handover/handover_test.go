@@ -121,7 +121,8 @@ func TestJudge(t *testing.T) {
 		"one on another subnet": {[]*view.Node{near, far}, []netip.Addr{service}, "", []string{"far"}},
 		"all on other subnets":  {[]*view.Node{far}, []netip.Addr{service}, "NoSharedSubnet", []string{"far"}},
 		"a family that the nodes lack": {
-			[]*view.Node{near}, []netip.Addr{service, netip.MustParseAddr("fd77::200")}, "NoSharedSubnet", []string{"near"},
+			[]*view.Node{near}, []netip.Addr{service, netip.MustParseAddr("fd77::200")},
+			"NoSharedSubnet", []string{"near"},
 		},
 	} {
 		tracker := tracking(test.nodes...)

@@ -125,7 +125,8 @@ func outputFiltered(addr netip.Addr) *reason.Why {
 	}
 	return &reason.Why{
 		Reason: OutputFiltered,
-		Detail: fmt.Sprintf("this node's firewall drops outgoing packets to Services' addresses%s, so %s", example, Loss),
+		Detail: fmt.Sprintf("this node's firewall drops outgoing packets to Services' addresses%s, so %s",
+			example, Loss),
 		Fix: "allow outgoing packets to each pool on every node: ufw allow out to POOL, " +
 			"or iptables -I OUTPUT -m conntrack --ctstate UNTRACKED -j ACCEPT and the same with ip6tables",
 	}
