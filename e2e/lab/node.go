@@ -52,6 +52,7 @@ func (l *Lab) AddNode() *Node {
 	}
 	n.AddRoutes()
 	n.startStack()
+	n.passTests()
 	if l.options.noCluster {
 		return n
 	}
@@ -126,6 +127,7 @@ func (n *Node) Boot() {
 		n.pod.serve()
 	}
 	n.startStack()
+	n.passTests()
 	if n.kubeProxy != nil {
 		n.kubeProxy.Start()
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
@@ -60,10 +61,12 @@ type Announcer struct {
 	network
 	// machine is nil until the other nodes can know this one's links.
 	machine *election.Machine
+	// health is nil unless the Role has it judged. dead has the nodes whose kernels have stopped answering.
+	health *health.Monitor
+	dead   map[string]time.Time
 
 	// handOverStatus is as of the last refresh.
-	handOverStatus   handover.Status
-	kubeProxyHealthy bool
+	handOverStatus handover.Status
 
 	addresses map[netip.Addr]*address
 	// pending are the addresses whose plans are out of date.
@@ -124,9 +127,10 @@ func (a *Announcer) loop(ctx context.Context) {
 			}
 		case h := <-a.devices.Wire.Frames():
 			a.hear(h)
-		case result := <-a.devices.Checker.Results():
-			a.machine.SetResult(time.Now(), result)
-		case a.kubeProxyHealthy = <-a.devices.Checker.KubeProxy():
+		case result := <-a.devices.Prober.Results():
+			a.takeResult(result)
+		case look := <-a.devices.Prober.Hosts():
+			a.health.SetHost(time.Now(), look)
 		case <-a.devices.Router.Changed():
 			a.outcomes.Sessions = true
 		case <-refresh.C:
@@ -189,9 +193,7 @@ func (a *Announcer) act(actions election.Actions) {
 	for _, t := range actions.Send {
 		a.devices.Wire.Send(t.Link, t.Frame)
 	}
-	for _, test := range actions.Tests {
-		a.devices.Checker.Start(test)
-	}
+	a.noteDeaths(actions)
 	for _, change := range actions.Changes {
 		a.noteOwnership(change)
 	}
@@ -203,9 +205,7 @@ func (a *Announcer) act(actions election.Actions) {
 
 // refresh does what no event calls for: it tries failed links again, and looks at whether hand-over works.
 func (a *Announcer) refresh() {
-	if a.machine != nil {
-		a.machine.SetKubeProxy(time.Now(), a.kubeProxyHealthy)
-	}
+	a.refreshHealth()
 	handOverChanged := a.refreshHandOver()
 	if (len(a.linkErrors) > 0 && a.refreshLinks()) || handOverChanged {
 		a.role.HostChanged()

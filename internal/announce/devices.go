@@ -8,11 +8,11 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/bgp"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/health"
+	"github.com/fairlead-lb/fairlead/internal/health/probe"
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
-	"github.com/fairlead-lb/fairlead/internal/layer2/forwarding"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
-	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/monitor/metrics"
 	"github.com/fairlead-lb/fairlead/internal/netfilter"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
@@ -26,7 +26,7 @@ type Devices struct {
 	Interfaces <-chan []host.Interface
 	Wire       Wire
 	Router     Router
-	Checker    Checker
+	Prober     Prober
 	Table      Table
 	// Tasks are the devices' goroutines.
 	Tasks []func(context.Context) error
@@ -38,13 +38,14 @@ func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Dev
 		log.Debug("could not shorten the time slices", "error", err)
 	}
 	interfaces := make(chan []host.Interface)
-	router, table, checker := bgp.New(node, log, upgraded), netfilter.Open(log, class), forwarding.NewChecker(log)
+	router, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
+	prober := probe.New(log, table.Untranslated)
 	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: router, Checker: checker, Table: table,
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: router, Prober: prober, Table: table,
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
 			func(ctx context.Context) error { table.Run(ctx); return nil },
-			func(ctx context.Context) error { checker.Run(ctx); return nil },
+			func(ctx context.Context) error { prober.Run(ctx); return nil },
 			router.Run,
 		},
 	}
@@ -65,11 +66,11 @@ type Wire interface {
 	Close()
 }
 
-// Checker is a forwarding.Checker.
-type Checker interface {
-	Start(liveness.Test)
-	Results() <-chan liveness.Result
-	KubeProxy() <-chan bool
+// Prober is a probe.Prober.
+type Prober interface {
+	Start(health.Test)
+	Results() <-chan health.Result
+	Hosts() <-chan health.Host
 }
 
 // Router is a bgp.Advertiser.
@@ -90,6 +91,7 @@ type Table interface {
 	SetNodes(self string, own []view.Link, nodes []*view.Node)
 	Keep(addr netip.Addr, ports []view.Port, announced bool)
 	Forget(netip.Addr)
+	Avoid(addr netip.Addr, pods []netip.Addr)
 	MovedFrom(addr netip.Addr, node string)
 	Await()
 	HandOver() handover.Status

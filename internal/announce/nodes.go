@@ -68,6 +68,9 @@ func (a *Announcer) SetNodes(nodes []*view.Node) {
 	macs := view.IndexMACs(nodes)
 	a.devices.Wire.SetMACs(macs)
 	a.devices.Table.SetNodes(a.options.Node, a.links, nodes)
+	if a.health != nil {
+		a.health.SetNodes(nodes)
+	}
 	if a.machine != nil {
 		a.machine.SetNodes(now, nodes, macs)
 	}

@@ -23,6 +23,8 @@ type Plan struct {
 	Routes []placement.Route
 	// Ports stay open while this node announces the address. The others are refused.
 	Ports []view.Port
+	// Avoid are the pods that new connections are to be kept from, while this node announces the address.
+	Avoid []netip.Addr
 	// OnInterface is true if some node has the address on an interface, where it answers like a host unaided.
 	OnInterface bool
 }
@@ -72,6 +74,7 @@ func (a *Announcer) planPending(deadline time.Time) {
 		}
 		plan, wanted := a.role.Plan(addr)
 		a.apply(now, addr, plan)
+		a.notePlan(now, addr, wanted)
 		if !wanted {
 			a.devices.Table.Forget(addr)
 			a.devices.Table.RemoveAnnounced(addr)
@@ -95,6 +98,7 @@ func (a *Announcer) apply(now time.Time, addr netip.Addr, plan Plan) {
 	}
 	a.devices.Router.SetRoutes(addr, plan.Routes)
 	a.answerLikeAHost(addr, known)
+	a.avoidPods(addr, known)
 }
 
 // applyCarried reports that the kernel has begun to answer for an address on a link, or with no link has ceased to.
@@ -113,6 +117,7 @@ func (a *Announcer) noteOwnership(change election.Change) {
 	if known := a.addresses[change.Address]; known != nil {
 		known.link = change.Link
 		a.answerLikeAHost(change.Address, known)
+		a.avoidPods(change.Address, known)
 	}
 	a.outcomes.Changes = append(a.outcomes.Changes, change)
 }

@@ -24,6 +24,8 @@ type Status struct {
 
 	Faults           []view.Fault
 	KubeProxyHealthy bool
+	// Isolated names the links that hear nobody. DeadNodes are those of the dead that this node is to publish.
+	Isolated, DeadNodes []string
 
 	HandOver handover.Status
 }
@@ -32,7 +34,7 @@ type Status struct {
 func (a *Announcer) Status() Status {
 	status := Status{
 		Links: a.links, Owned: map[string][]netip.Addr{}, Peers: a.devices.Router.Peers(),
-		KubeProxyHealthy: a.kubeProxyHealthy, HandOver: a.handOverStatus,
+		HandOver: a.handOverStatus,
 	}
 	// A count from before an address was lost must not be shown beside that loss.
 	status.HandOver.Connections = a.devices.Table.HandOver().Connections
@@ -46,6 +48,7 @@ func (a *Announcer) Status() Status {
 		status.Warnings = append(status.Warnings, a.machine.Warnings()...)
 		status.Conflicts, status.Faults = a.machine.Conflicts(), a.machine.Faults()
 	}
+	a.addHealth(&status)
 	return status
 }
 
@@ -76,7 +79,9 @@ func (a *Announcer) mayAnswerOn(link string, kind func(netip.Addr) bool) bool {
 	isSelf := func(c placement.Candidate) bool { return c.Node == a.options.Node && c.Link == link }
 	for addr, known := range a.addresses {
 		plan := known.plan.Layer2
-		if kind(addr) && (known.link == link || (plan != nil && slices.ContainsFunc(plan.Candidates, isSelf))) {
+		mayTake := plan != nil &&
+			(slices.ContainsFunc(plan.Candidates, isSelf) || slices.Contains(plan.FurtherLinks[a.options.Node], link))
+		if kind(addr) && (known.link == link || mayTake) {
 			return true
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 
 	"github.com/fairlead-lb/fairlead/internal/bgp"
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
-	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -22,18 +22,18 @@ func OpenWire(node string, log *slog.Logger) Devices {
 	interfaces := make(chan []host.Interface)
 	return Devices{
 		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: bgp.New(node, log, func() bool { return false }),
-		Checker: noChecker{}, Table: noTable{},
+		Prober: noProber{}, Table: noTable{},
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
 		},
 	}
 }
 
-type noChecker struct{}
+type noProber struct{}
 
-func (noChecker) Start(liveness.Test)             {}
-func (noChecker) Results() <-chan liveness.Result { return nil }
-func (noChecker) KubeProxy() <-chan bool          { return nil }
+func (noProber) Start(health.Test)             {}
+func (noProber) Results() <-chan health.Result { return nil }
+func (noProber) Hosts() <-chan health.Host     { return nil }
 
 type noTable struct{}
 
@@ -42,6 +42,7 @@ func (noTable) SetAnnounced(netip.Addr, []view.Port)       {}
 func (noTable) RemoveAnnounced(netip.Addr)                 {}
 func (noTable) SetNodes(string, []view.Link, []*view.Node) {}
 func (noTable) Keep(netip.Addr, []view.Port, bool)         {}
+func (noTable) Avoid(netip.Addr, []netip.Addr)             {}
 func (noTable) Forget(netip.Addr)                          {}
 func (noTable) MovedFrom(netip.Addr, string)               {}
 func (noTable) Await()                                     {}

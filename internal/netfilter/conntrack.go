@@ -17,8 +17,10 @@ const statusAssured = 1 << 2
 // flow is a conntrack entry.
 type flow struct {
 	source, destination netip.Addr
-	protocol, tcpState  uint8
-	status              uint32
+	// replier is the destination after translation.
+	replier            netip.Addr
+	protocol, tcpState uint8
+	status             uint32
 	// message is the entry as the kernel gave it, by which it can be deleted.
 	message []byte
 }
@@ -76,6 +78,7 @@ func (f *flow) decodeUnder(path []uint16, d *netlink.AttributeDecoder) error {
 		switch key {
 		case [3]uint16{nl.CTA_TUPLE_ORIG}, [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP},
 			[3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO},
+			[3]uint16{nl.CTA_TUPLE_REPLY}, [3]uint16{nl.CTA_TUPLE_REPLY, nl.CTA_TUPLE_IP},
 			[3]uint16{nl.CTA_PROTOINFO}, [3]uint16{nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP}:
 			d.Nested(func(inner *netlink.AttributeDecoder) error { return f.decodeUnder(here, inner) })
 		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP, nl.CTA_IP_V4_SRC},
@@ -84,6 +87,9 @@ func (f *flow) decodeUnder(path []uint16, d *netlink.AttributeDecoder) error {
 		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP, nl.CTA_IP_V4_DST},
 			[3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP, nl.CTA_IP_V6_DST}:
 			f.destination, _ = netip.AddrFromSlice(d.Bytes())
+		case [3]uint16{nl.CTA_TUPLE_REPLY, nl.CTA_TUPLE_IP, nl.CTA_IP_V4_SRC},
+			[3]uint16{nl.CTA_TUPLE_REPLY, nl.CTA_TUPLE_IP, nl.CTA_IP_V6_SRC}:
+			f.replier, _ = netip.AddrFromSlice(d.Bytes())
 		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_NUM}:
 			f.protocol = d.Uint8()
 		case [3]uint16{nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE}:

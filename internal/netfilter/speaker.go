@@ -16,6 +16,9 @@ type Table struct {
 	ping     *ping
 	closed   *closedPorts
 	sweeper  *sweeper
+
+	untranslated *untranslated
+	avoider      *avoider
 }
 
 // Open installs those of a speaker's tables that the kernel takes, and says once why it refuses each of the others.
@@ -27,6 +30,8 @@ func open(r *Rules) *Table {
 	t.ping = newPing(r)
 	t.closed = newClosedPorts(r)
 	t.sweeper = newSweeper(t.ping)
+	t.untranslated = newUntranslated(t.closed)
+	t.avoider = newAvoider(r)
 	r.sync(context.Background())
 	return t
 }
@@ -35,7 +40,7 @@ func open(r *Rules) *Table {
 func (t *Table) Run(ctx context.Context) { runAll(ctx, t.tasks()) }
 
 func (t *Table) tasks() []func(context.Context) {
-	return append(t.handOver.tasks(), t.Rules.Run, t.sweeper.run)
+	return append(t.handOver.tasks(), t.Rules.Run, t.sweeper.run, t.avoider.run)
 }
 
 // Prune is Rules.Prune. All addresses are known by then, so the connections to them can be counted.

@@ -172,7 +172,7 @@ func (c *Cluster) servers(
 	servedBy := func(h Holder) []string {
 		return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !h.servedOn(node) })
 	}
-	sound := func(node string) bool { return c.byName[node].Ready && c.faults[node] == nil }
+	sound := func(node string) bool { return c.byName[node].Ready && c.Fault(node, addr) == nil }
 	nodes = servedBy(p.lead)
 	for _, h := range p.others {
 		both := servedBy(h)
@@ -190,7 +190,7 @@ func (c *Cluster) fullOffer(
 	switch o := c.reach(node, addr, ads); {
 	case len(o.routes) == 0:
 		return o
-	case !serves(node.Name):
+	case !serves(node.Name) || c.leavesToSoundNode(node, addr, ads, serves):
 		return offer{unmet: needEndpoint}
 	default:
 		return checkLocalPref(o.routes, holders)

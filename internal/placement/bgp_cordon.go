@@ -26,7 +26,7 @@ func (c *Cluster) offer(
 		if len(theirs) > 0 && !view.HandsOver(node, other) {
 			return o
 		}
-		sound := !other.Cordoned && other.Ready && c.faults[other.Name] == nil &&
+		sound := !other.Cordoned && other.Ready && c.Fault(other.Name, addr) == nil &&
 			!slices.ContainsFunc(holders, func(h Holder) bool { return h.healthOn(other.Name) < h.healthOn(node.Name) })
 		for _, route := range theirs {
 			if sound && carriesNow(other, route.Peer, addr) {

@@ -43,7 +43,7 @@ type Cluster struct {
 	reserved      map[netip.Addr]Reservation
 	// subnets are those of all speakers' links.
 	subnets []netip.Prefix
-	faults  map[string]*reason.Why
+	faults  map[string][]view.Fault
 }
 
 // NewCluster indexes the nodes for placement.

@@ -162,9 +162,17 @@ func (r *ranking) score(node *view.Node) (scoredNode, requirement) {
 	}
 	return scoredNode{
 		node: node.Name, link: link.Name, live: node.HasRunningSpeaker(), ready: node.Ready,
-		onSubnet: onSubnet(link, r.addr), weight: terms.weight, fault: r.cluster.faults[node.Name],
+		onSubnet: onSubnet(link, r.addr), weight: terms.weight, fault: r.fault(node.Name),
 		further: r.cluster.furtherLinks(node, link, r.addr, terms),
 	}, allMet
+}
+
+// fault counts one of the first holder's other address too, so that a Service's addresses stay on one node.
+func (r *ranking) fault(node string) *reason.Why {
+	if why := r.cluster.Fault(node, r.addr); why != nil || len(r.holders) == 0 {
+		return why
+	}
+	return r.cluster.Fault(node, r.holders[0].Service.Addresses...)
 }
 
 // applyRequests adds the operator's requests to move an address: a cordon, and the commands move and rebalance. They

@@ -91,6 +91,7 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		a.noteBehind(plan.Layer2.Records, verdict)
 	}
 	plan.Routes = s.cluster.Routes(s.node, addr, holders)
+	plan.Avoid = placement.PodsToAvoid(holders, s.announcer.DeadNodes())
 	plan.OnInterface = s.cluster.Reserved()[addr].Node != ""
 	// A route leads to the address, and so to every Service that shares it.
 	peers := placement.PeersOf(plan.Routes)
@@ -130,7 +131,6 @@ func (s *speaker) electionPlan(addr netip.Addr, holders []placement.Holder, verd
 		HashKey:      oldest.Addresses[0],
 		Candidates:   s.rankings.share(slices.Concat(verdict.Candidates, verdict.Lapsed)),
 		FurtherLinks: verdict.FurtherLinks,
-		Port:         testPort(holders),
 	}
 	// The reports on one holder do for all, and keep the records to one a node.
 	for _, status := range s.statusesOf(oldest.Key, addr) {
@@ -143,18 +143,6 @@ func (s *speaker) electionPlan(addr netip.Addr, holders []placement.Holder, verd
 		plan.Strangers = election.DeferToStrangers
 	}
 	return plan
-}
-
-// testPort returns a TCP port by which to test whether a node forwards an address, or 0 if it has none that is served.
-func testPort(holders []placement.Holder) uint16 {
-	for _, h := range holders {
-		for _, port := range h.Service.Ports {
-			if port.Protocol == "TCP" && h.Endpoints.Best != view.NoEndpoint {
-				return uint16(port.Number)
-			}
-		}
-	}
-	return 0
 }
 
 // rankings are the lists of candidates that were last made. Most addresses have the same, and a copy for each would

@@ -63,12 +63,14 @@ type speaker struct {
 }
 
 func newSpeaker(options Options, log *slog.Logger, seams seams, devices announce.Devices) *speaker {
-	return &speaker{
+	s := &speaker{
 		options: options, node: options.Election.Node, log: log, seams: seams,
 		announcer: announce.New(options.Election, log, devices),
 		services:  map[view.Key]*service{}, addresses: map[netip.Addr]*address{},
 		changed: map[view.Key]struct{}{}, unchecked: map[view.Key]struct{}{},
 	}
+	s.announcer.JudgeHealth(s.target)
+	return s
 }
 
 // Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.

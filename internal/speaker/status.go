@@ -55,12 +55,16 @@ func (s *speaker) status(state announce.Status) v1alpha1.SpeakerStatus {
 	for _, owned := range state.Owned {
 		status.AnnouncedCount += int32(len(owned))
 	}
+	status.DeadNodes = state.DeadNodes
 	for _, f := range state.Faults {
-		status.Faults = append(status.Faults, v1alpha1.Fault{Node: f.Node, Note: f.Why.Note()})
+		status.Faults = append(status.Faults, v1alpha1.Fault{
+			Node: f.Node, Addresses: texts(f.Addresses), Family: string(f.Family), Note: f.Why.Note(),
+		})
 	}
 	for _, link := range state.Links {
 		status.Links = append(status.Links, v1alpha1.Link{
 			Name: link.Name, MAC: link.MAC.String(), NoCarrier: link.NoCarrier, Default: link.Default,
+			Isolated:  slices.Contains(state.Isolated, link.Name),
 			Addresses: texts(link.Addresses), Gateways: texts(link.Gateways),
 			Announced: lowest(state.Owned[link.Name]),
 			PortMACs:  texts(link.PortMACs), DeprecatedAddresses: texts(link.Deprecated),

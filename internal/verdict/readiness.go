@@ -9,6 +9,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/ipam"
+	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -198,12 +199,29 @@ func (e *Evaluator) layer2Problem(
 		}
 	}
 	if owner, answered := e.Owner(key, addr); answered {
-		return e.cluster.Fault(owner.Node)
+		return cmp.Or(e.cluster.Fault(owner.Node, addr), e.isolation(addr, where.Candidates))
 	}
 	if c, reported := e.conflicts[addr]; reported && where.CheckConflict {
 		return c.waiting(assignment.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
 	}
 	return &reason.Why{Reason: Announcing, Detail: fmt.Sprintf("waiting for a speaker to answer for %s", addr)}
+}
+
+// isolation says that no candidate with carrier hears anyone, or is nil. While one does, the address moves there.
+func (e *Evaluator) isolation(addr netip.Addr, candidates []placement.Candidate) *reason.Why {
+	isolated := func(c placement.Candidate) bool {
+		return slices.Contains(e.cluster.Node(c.Node).Speaker.IsolatedLinks, c.Link)
+	}
+	if slices.ContainsFunc(candidates, func(c placement.Candidate) bool { return e.hasCarrier(c) && !isolated(c) }) {
+		return nil
+	}
+	first := candidates[slices.IndexFunc(candidates, e.hasCarrier)]
+	return &reason.Why{
+		Reason: liveness.LinkIsolated,
+		Detail: fmt.Sprintf("%s of node %q hears no one, and no other node that may announce %s does",
+			first.Link, first.Node, addr),
+		Fix: "check its switch port, or let the L2Advertisement use another interface or node",
+	}
 }
 
 func (e *Evaluator) hasCarrier(candidate placement.Candidate) bool {
@@ -221,20 +239,25 @@ func (e *Evaluator) bgpProblem(key view.Key, addr netip.Addr, where placement.BG
 		return &where.Unserved.Why
 	}
 	sentTo := e.sentTo(key)
-	var failure *reason.Why
+	var failure, fault *reason.Why
 	open := false
 	for _, advertiser := range where.Nodes {
 		for _, peer := range e.cluster.Node(advertiser.Node).Speaker.Peers {
 			switch {
 			case !slices.Contains(advertiser.Peers, peer.Name):
 			case carries(peer, addr) && slices.Contains(sentTo[advertiser.Node], peer.Name):
-				return nil
+				if fault = e.cluster.Fault(advertiser.Node, addr); fault == nil {
+					return nil
+				}
 			case carries(peer, addr):
 				open = true
 			case failure == nil && (peer.Established || peer.Problem != ""):
 				failure = noSession(addr, advertiser.Node, peer)
 			}
 		}
+	}
+	if fault != nil {
+		return fault
 	}
 	if failure != nil && !open {
 		return failure

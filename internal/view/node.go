@@ -59,6 +59,9 @@ type Speaker struct {
 	DHCPSearches     []DHCPSearch
 	// ControlPlanes are the API server's own addresses.
 	ControlPlanes []netip.Addr
+	// DeadNodes have stopped answering on the wire, and IsolatedLinks name its own links that hear nobody. Speakers
+	// are not told of these two.
+	DeadNodes, IsolatedLinks []string
 }
 
 // DHCPSearch is a speaker's report on whether a subnet has a DHCP server.
@@ -105,10 +108,18 @@ func (l Link) SharesSubnet(other Link) bool {
 	})
 }
 
-// Fault is a speaker's report that a node, its own or another, is up but does not serve its layer 2 addresses.
+// Fault is a speaker's report that a node, its own or another, is up but does not serve its addresses.
 type Fault struct {
 	Node string
-	Why  reason.Why
+	// Addresses or Family, if either is set, are all that is affected.
+	Addresses []netip.Addr
+	Family    Family
+	Why       reason.Why
+}
+
+// Covers reports whether the fault affects an address.
+func (f Fault) Covers(addr netip.Addr) bool {
+	return (f.Family == "" || f.Family == FamilyOf(addr)) && (f.Addresses == nil || slices.Contains(f.Addresses, addr))
 }
 
 // Conflict is a speaker's report that a host outside the cluster answers for an address.

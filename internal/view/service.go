@@ -72,8 +72,17 @@ type Endpoints struct {
 	Best Health
 	// ByNode is the best endpoint on each node that has a usable one. It is kept only under the Local policy.
 	ByNode map[string]Health
+	// Pods are the usable endpoints.
+	Pods []Pod
 	// OtherTypes is true if the Service has usable endpoints of the other family, or FQDN ones.
 	OtherTypes bool
+}
+
+// Pod is an endpoint of a Service. Its Node is empty if it is on none.
+type Pod struct {
+	Address netip.Addr
+	Node    string
+	Health  Health
 }
 
 // L2Status is one ServiceL2Status: a node's report that it owns addresses of a Service.

@@ -60,6 +60,9 @@ type SpeakerStatus struct {
 	// Faults name the nodes, this one or others, that the speaker has found to be up but not serving.
 	// +optional
 	Faults []Fault `json:"faults,omitempty"`
+	// DeadNodes have stopped answering on the wire. Only the two speakers that follow a node in the ring list it.
+	// +optional
+	DeadNodes []string `json:"deadNodes,omitempty"`
 	// KubeProxyHealthy is true if kube-proxy passes its health check on the node.
 	// +optional
 	KubeProxyHealthy bool `json:"kubeProxyHealthy,omitempty"`
@@ -96,6 +99,9 @@ type Link struct {
 	// NoCarrier is true while the interface has no carrier.
 	// +optional
 	NoCarrier bool `json:"noCarrier,omitempty"`
+	// Isolated is true while the interface has carrier, and hears neither a node nor a gateway.
+	// +optional
+	Isolated bool `json:"isolated,omitempty"`
 	// Addresses are the interface's own addresses, with their prefix lengths.
 	// +optional
 	Addresses []string `json:"addresses,omitempty"`
@@ -128,6 +134,12 @@ type Conflict struct {
 type Fault struct {
 	// Node has the fault.
 	Node string `json:"node"`
+	// Addresses, if there are any, are the only ones that it does not serve.
+	// +optional
+	Addresses []string `json:"addresses,omitempty"`
+	// Family, if it is IPv4 or IPv6, is the only one that it does not serve.
+	// +optional
+	Family string `json:"family,omitempty"`
 
 	Note `json:",inline"`
 }

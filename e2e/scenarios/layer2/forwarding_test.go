@@ -24,6 +24,7 @@ func testedOwner(l *lab.Lab, s *lab.Service) *lab.Node {
 
 // mustLeave waits until the client's own cache points past a node, and its connections get through.
 func mustLeave(l *lab.Lab, s *lab.Service, addresses []netip.Addr, from *lab.Node) *lab.Node {
+	began := time.Now()
 	l.WaitUpTo(leaveLimit, "the addresses to leave "+from.Name, func() error {
 		for _, addr := range addresses {
 			if node := l.Client.CachedNode(addr); !slices.Contains(from.Others(), node) {
@@ -32,6 +33,7 @@ func mustLeave(l *lab.Lab, s *lab.Service, addresses []netip.Addr, from *lab.Nod
 		}
 		return nil
 	})
+	l.Logf("the addresses left %s after %v", from, time.Since(began))
 	l.Client.Fetch(s)
 	return l.WaitOwner(s, from.Others()...)
 }
@@ -94,13 +96,54 @@ func TestNodeThatDoesNotServe(t *testing.T) {
 		})
 	}
 
+	l.Story(t, "the owner's ruleset is flushed, and kube-proxy stays healthy", func(*testing.T) {
+		leaves(func(owner *lab.Node) func() {
+			owner.Nft("flush ruleset")
+			return func() {
+				l.WaitFindings("NodeNotForwarding.*" + owner.Name + ".*has no rule")
+				owner.StopKubeProxy()
+				owner.StartKubeProxy()
+				l.WaitNoFinding("NodeNotForwarding|KubeProxyDown")
+			}
+		})
+	})
+
+	l.Story(t, "the owner stops forwarding", func(*testing.T) {
+		leaves(func(owner *lab.Node) func() {
+			owner.Sysctl("net.ipv4.ip_forward", "0")
+			return func() {
+				l.WaitFindings("NodeNotForwarding.*" + owner.Name + ".*net.ipv4.ip_forward")
+				owner.Forward()
+				l.WaitNoFinding("NodeNotForwarding")
+			}
+		})
+	})
+
+	l.Story(t, "one Service gets no further on its owner, and only it moves", func(*testing.T) {
+		other := l.Service("other")
+		otherOwner, wire := testedOwner(l, other), l.LAN.Capture()
+		leaves(func(owner *lab.Node) func() {
+			owner.Nft(`table inet gap { chain in {
+				type filter hook prerouting priority -110
+				ip daddr %s drop
+			}; }`, addresses[0])
+			return func() {
+				other.WaitReady()
+				owner.Nft("delete table inet gap")
+				l.WaitNoFinding("NodeNotForwarding")
+			}
+		})
+		wire.MustNotHaveMoved(other, otherOwner)
+		other.Delete()
+	})
+
 	l.Story(t, "kube-proxy is gone with its rules", func(*testing.T) {
 		leaves(func(owner *lab.Node) func() {
 			owner.StopKubeProxy()
 			owner.DeleteKubeProxyRules()
 			return func() {
 				l.WaitFindings("KubeProxyDown.*" + owner.Name + ".*kube-proxy")
-				web.WaitEvent("nodeAssigned", "from node "+owner.Name, "kube-proxy is down")
+				web.WaitEvent("nodeAssigned", "from node "+owner.Name)
 				owner.StartKubeProxy()
 				l.WaitNoFinding("KubeProxyDown")
 			}

@@ -44,6 +44,26 @@ func TestEveryNetworkIsAnswered(t *testing.T) {
 		}
 	})
 
+	l.Story(t, "rp_filter on such a link is warned of, although no advertisement names it", func(*testing.T) {
+		owner := l.Owner(onBare)
+		owner.Sysctl("net.ipv4.conf.eth2.rp_filter", "2")
+		owner.IP("link set eth2 alias rescan") // a sysctl makes no event, so the speaker would take 10 s to see it
+		l.WaitFindings("ReversePathFilter.*eth2 has no IPv4 address")
+	})
+
+	l.Story(t, "a Local Service whose only node hears nobody on the pool's network is not Ready", func(*testing.T) {
+		l.Apply(lab.L2Pool("second", "10.77.1.200/32") + lab.L2Advertisement("second", "ipAddressPools: [second]"))
+		only := l.Nodes[0]
+		local := l.Service("local", lab.FromPool("second"), lab.IPv4Only(), lab.Local(only))
+		local.WaitReady()
+		l.WaitWatched(only.On(l.SecondLAN))
+		unblock := only.On(l.SecondLAN).Block()
+		local.WaitCondition("LinkIsolated", only.Name)
+		unblock()
+		local.WaitReady()
+		local.Delete()
+	})
+
 	l.Story(t, "both listed interfaces answer, and no other", func(t *testing.T) {
 		waitAnswered(onBoth, l.SecondLAN, l.Owner(onBoth))
 		if answers := bare.Ask(onBoth.Addresses()[0]); len(answers) > 0 {

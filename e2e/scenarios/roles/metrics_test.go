@@ -222,10 +222,10 @@ func (m *monitoredLab) failover(*testing.T) {
 	m.owner.Speaker.Stop()
 	m.expect(m.other.Speaker, "fairlead_layer2_standing_in = 2", "fairlead_layer2_addresses = 0")
 	m.owner.PowerOff()
-	// Each address took at least one probe of 60 ms and three of 30.
+	// Each address took one probe of 60 ms and three of 30, less what a late round makes up for.
 	m.expect(m.other.Speaker, "fairlead_layer2_standing_in = 0", "fairlead_layer2_addresses = 2",
 		`fairlead_layer2_failovers_total "OwnerUnreachable" = 2`, "fairlead_layer2_failover_duration_seconds_count = 2",
-		"fairlead_layer2_failover_duration_seconds_sum > 0.29", "fairlead_layer2_failover_duration_seconds_sum < 60")
+		"fairlead_layer2_failover_duration_seconds_sum > 0.2", "fairlead_layer2_failover_duration_seconds_sum < 60")
 }
 
 func (m *monitoredLab) withdrawal(*testing.T) {

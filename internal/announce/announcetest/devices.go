@@ -6,10 +6,10 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/announce"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
-	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -74,6 +74,7 @@ func (t table) HandOver() handover.Status {
 
 func (table) SetNodes(string, []view.Link, []*view.Node)        {}
 func (table) Keep(netip.Addr, []view.Port, bool)                {}
+func (table) Avoid(netip.Addr, []netip.Addr)                    {}
 func (table) Forget(netip.Addr)                                 {}
 func (table) Remove() error                                     { return nil }
 func (table) SetSelf([]netip.Addr)                              {}
@@ -93,9 +94,9 @@ func (t table) Await() {
 	t.host.offers = nil
 }
 
-// checker finds nothing out.
-type checker struct{}
+// prober finds nothing out.
+type prober struct{}
 
-func (checker) Start(liveness.Test)             {}
-func (checker) Results() <-chan liveness.Result { return nil }
-func (checker) KubeProxy() <-chan bool          { return nil }
+func (prober) Start(health.Test)             {}
+func (prober) Results() <-chan health.Result { return nil }
+func (prober) Hosts() <-chan health.Host     { return nil }

@@ -1,7 +1,7 @@
 package mirror
 
 import (
-	"maps"
+	"net/netip"
 	"slices"
 	"unique"
 
@@ -17,12 +17,7 @@ type sliceView struct {
 	// addressType is a view.Family, or FQDN.
 	addressType unique.Handle[string]
 	best        view.Health
-	nodes       []nodeHealth
-}
-
-type nodeHealth struct {
-	node   unique.Handle[string]
-	health view.Health
+	pods        []view.Pod
 }
 
 // Endpoints sums up a Service's EndpointSlices of one family. kube-proxy sends an address's traffic to no others.
@@ -39,9 +34,11 @@ func (m *Mirror) Endpoints(key view.Key, family view.Family) view.Endpoints {
 			continue
 		}
 		sum.Best = max(sum.Best, part.best)
-		for i := 0; sum.ByNode != nil && i < len(part.nodes); i++ {
-			node := part.nodes[i].node.Value()
-			sum.ByNode[node] = max(sum.ByNode[node], part.nodes[i].health)
+		sum.Pods = append(sum.Pods, part.pods...)
+	}
+	for _, pod := range sum.Pods {
+		if sum.ByNode != nil && pod.Node != "" {
+			sum.ByNode[pod.Node] = max(sum.ByNode[pod.Node], pod.Health)
 		}
 	}
 	return sum
@@ -52,20 +49,18 @@ func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
 		service:     view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]},
 		addressType: unique.Make(string(slice.AddressType)),
 	}
-	byNode := map[string]view.Health{}
 	for _, endpoint := range slice.Endpoints {
-		health := healthOf(endpoint)
-		v.best = max(v.best, health)
-		if node := ptr.Deref(endpoint.NodeName, ""); node != "" && health > byNode[node] {
-			byNode[node] = health
+		if health := healthOf(endpoint); health != view.NoEndpoint {
+			// kube-proxy uses only the first address. An FQDN leaves it invalid.
+			addr, _ := netip.ParseAddr(endpoint.Addresses[0])
+			node := unique.Make(ptr.Deref(endpoint.NodeName, "")).Value()
+			v.best, v.pods = max(v.best, health), append(v.pods, view.Pod{Address: addr, Node: node, Health: health})
 		}
 	}
 	if v.best == view.NoEndpoint {
 		return nil
 	}
-	for _, node := range slices.Sorted(maps.Keys(byNode)) {
-		v.nodes = append(v.nodes, nodeHealth{unique.Make(node), byNode[node]})
-	}
+	slices.SortFunc(v.pods, func(a, b view.Pod) int { return a.Address.Compare(b.Address) })
 	return v
 }
 

@@ -98,7 +98,10 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 		v.Unreached = status.HandOver.Unreached
 	}
 	for _, f := range status.Faults {
-		v.Faults = append(v.Faults, view.Fault{Node: f.Node, Why: reason.FromNote(f.Note)})
+		v.Faults = append(v.Faults, view.Fault{
+			Node: f.Node, Addresses: view.ParseAddresses(f.Addresses), Family: view.Family(f.Family),
+			Why: reason.FromNote(f.Note),
+		})
 	}
 	for _, link := range status.Links {
 		if mac, ok := view.ParseMAC(link.MAC); ok {
@@ -116,6 +119,12 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	}
 	// A flapping session would otherwise have every speaker look at every address again.
 	if m.forController {
+		v.DeadNodes = status.DeadNodes
+		for _, link := range status.Links {
+			if link.Isolated {
+				v.IsolatedLinks = append(v.IsolatedLinks, link.Name)
+			}
+		}
 		for _, peer := range status.Peers {
 			v.Peers = append(v.Peers, viewPeer(peer))
 		}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
-	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -14,10 +13,11 @@ import (
 type Actions struct {
 	Entries     []Entry
 	Send        []Transmission
-	Tests       []liveness.Test
 	Changes     []Change
 	Displaced   []Displacement
 	Transitions []Transition
+	// PeersChanged is true if Deaths may be different.
+	PeersChanged bool
 }
 
 // Entry is one line of the table from which questions are answered.

@@ -108,7 +108,7 @@ func (a *address) followLink(e event) event {
 
 // monitor tells the monitor which peers the address depends on.
 func (a *address) monitor(interest liveness.Interest) {
-	interest.Target = netip.AddrPortFrom(a.ip, a.plan.Port)
+	interest.Address = a.ip
 	if interest == a.interest && a.link == a.monitoredOn {
 		return
 	}

@@ -30,7 +30,6 @@ func (m *Machine) readMonitor() {
 	for _, p := range output.Probes {
 		m.link(p.Link.Name).transmit(p.Frame)
 	}
-	m.actions.Tests = append(m.actions.Tests, output.Tests...)
 	for _, e := range output.Events {
 		switch e.Kind {
 		case liveness.PeerStillUnheard:
@@ -45,7 +44,7 @@ func (m *Machine) readMonitor() {
 		case liveness.FramesMissed:
 			m.eachOn(e.Link, func(a *address) { a.query.oweRecheck() })
 		}
-		m.backlog.all = true
+		m.backlog.all, m.actions.PeersChanged = true, true
 	}
 }
 

@@ -88,6 +88,8 @@ func (s ownerInfo) causeOfClaim(in *situation) reason.Why {
 		return because(OwnerUnreachable, "which stopped answering probes on "+in.linkName)
 	case p.LosesTraffic():
 		return because(OwnerUnreachable, "whose interface "+p.Name+" is down or gone")
+	case p.Unattended():
+		return because(OwnerAbsent, "whose speaker is away, while no test shows that it serves without one")
 	case p.LeaseGone() && s.owner != nil && s.ownerAnswers():
 		return because(OwnerAbsent, "whose Lease ran out: it has lost the API server, or is dead")
 	case p.LeaseGone():

@@ -94,7 +94,7 @@ func (o ownership) holdsOutFor(in *situation, rival *liveness.Peer, current Stat
 func yield(in *situation, winner *liveness.Peer, presumed bool) outcome {
 	// The recheck makes the winner announce again, and shows at once if it has yielded too.
 	actions := append(release(in, causeYielded(winner, presumed)), clearConflict{}, noteWinner{winner}, recheck{})
-	if in.tier < in.plan.tierOf(winner.Node.Name) || winner.Lapsed() {
+	if in.tier < in.plan.tierOf(winner.Node.Name) || winner.Lapsed() || winner.Unattended() {
 		wait := min(longestBackoff, firstBackoff<<min(in.backoff.defeats, backoffDoublings))
 		if winner.EchoesJustStopped() {
 			// A new firewall on this node may be why it lost, and each new attempt would cut clients off.

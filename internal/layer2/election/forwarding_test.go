@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fairlead-lb/fairlead/internal/layer2/election"
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
@@ -50,14 +50,21 @@ func TestNodeThatDoesNotServeLosesItsAddresses(t *testing.T) {
 		inflict func(*simNode)
 	}{
 		{"Kubernetes stopped by SIGTERM", 3 * time.Second, func(n *simNode) { n.stopSpeaker(); n.noRules = true }},
-		{"Kubernetes stopped by SIGKILL", 3 * time.Second, func(n *simNode) { n.killSpeaker(); n.noRules = true }},
+		{"Kubernetes stopped by SIGKILL", 4 * time.Second, func(n *simNode) { n.killSpeaker(); n.noRules = true }},
 		{"a firewall that drops IP", 5 * time.Second, func(n *simNode) { n.dropsIP = true }},
+		{"lost rules, with the API server down", 8 * time.Second, func(n *simNode) {
+			n.noRules, n.sim.api.down = true, true
+		}},
 		{"no API server", 18 * time.Second, func(n *simNode) { n.cutFromAPI = true }},
-		{"death behind an ARP cache", 2 * time.Second, func(n *simNode) { n.sim.withARPCache(); n.powerOff() }},
+		{"death behind an ARP cache", 3 * time.Second, func(n *simNode) { n.sim.withARPCache(); n.powerOff() }},
 	}
 	eachSeed(t, 60, func(seed uint64) {
-		s, story := newSim(t, seed, 2+int(seed%3), 4), stories[seed%5]
-		if seed%4 == 0 {
+		s, story := newSim(t, seed, 2+int(seed/6%3), 4), stories[seed%6]
+		if seed%6 == 3 && len(s.nodes) == 2 {
+			// There is no control, and no API server by which the node could tell of itself.
+			return
+		}
+		if seed/6%4 == 0 {
 			// The victim is the preferred node, and so would take its addresses back.
 			for _, vip := range s.vips {
 				s.api.setTiers(vip, func(n *simNode) int { return min(1, slices.Index(s.nodes, n)) })
@@ -72,9 +79,7 @@ func TestNodeThatDoesNotServeLosesItsAddresses(t *testing.T) {
 func TestWithNoPortToTestADeadNodeBehindACacheLosesItsAddressesWithItsLease(t *testing.T) {
 	eachSeed(t, 6, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%3), 3)
-		for _, vip := range s.vips {
-			s.api.editPlan(vip, func(plan *election.Plan) { plan.Port = 0 })
-		}
+		s.udpOnly = true
 		victim := s.boot().owner(s.vips[0])
 		s.withARPCache()
 		victim.powerOff()
@@ -82,45 +87,45 @@ func TestWithNoPortToTestADeadNodeBehindACacheLosesItsAddressesWithItsLease(t *t
 	})
 }
 
-func TestAnUpgradeMovesNothingWhateverTheTestsShow(t *testing.T) {
+func TestAnUpgradeMovesNothingWhileTestsGetThrough(t *testing.T) {
 	circumstances := []func(*sim){
-		func(s *sim) { s.application = liveness.Refused },
-		func(s *sim) { s.application = liveness.Silence },
+		func(s *sim) { s.application = health.RefusedByPod },
 		func(s *sim) { s.loss = 0.2 },
 		func(s *sim) { s.api.down = true },
-		func(s *sim) {
-			for _, n := range s.nodes {
-				n.noKubeProxy, n.noRules = true, true
-			}
-		},
 	}
-	eachSeed(t, 20, func(seed uint64) {
-		s, circumstance := newSim(t, seed, 3, 3), circumstances[seed%5]
-		if seed%2 == 0 && seed%5 != 2 && seed%5 != 3 {
-			circumstance(s)
-		}
-		owner := s.boot().owner(s.vips[0])
-		circumstance(s)
-		upgrade.inflict(owner)
+	eachSeed(t, 30, func(seed uint64) {
+		s := settled(t, seed, 2+int(seed%2), 3)
+		circumstances[seed%3](s)
+		upgrade.inflict(s.owner(s.vips[0]))
 		s.run(10 * time.Second)
 		s.mustNotHaveMoved()
 	})
 }
 
-func TestThereAreNoTestsAtRest(t *testing.T) {
-	eachSeed(t, 4, func(seed uint64) {
-		s := newSim(t, seed, 3, 6)
-		for _, n := range s.nodes {
-			n.dropsICMP = seed%2 == 0
+// Under MetalLB they move at once after SIGTERM, and 5 s after SIGKILL.
+func TestWhereNoTestGetsThroughAddressesGoWithTheSpeaker(t *testing.T) {
+	eachSeed(t, 48, func(seed uint64) {
+		s := newSim(t, seed, 2+int(seed%3), 4)
+		if s.udpOnly = seed%4 == 0; !s.udpOnly {
+			// A policy is added later.
+			s.boot().application = health.Silence
 		}
-		s.boot()
-		for _, n := range s.nodes {
-			n.tests = 0
+		s.boot().run(time.Minute)
+		s.mustNotHaveMoved()
+		owner := s.owner(s.vips[0])
+		if seed/4%2 == 0 {
+			owner.stopSpeaker()
+			s.within(2*apiStep, "the move after SIGTERM", s.servedElsewhere(owner))
+		} else {
+			owner.killSpeaker()
+			s.within(2500*time.Millisecond, "the move after SIGKILL", s.servedElsewhere(owner))
 		}
-		s.run(time.Minute)
+		s.after(s.upTo(10*time.Second), func() { s.after(time.Second, owner.startSpeaker) })
+		s.run(15 * time.Second)
+		s.mustAgree()
 		for _, n := range s.nodes {
-			if n.tests > 0 {
-				s.failf("%v made %d tests", n, n.tests)
+			if faults := s.faults(n); len(faults) > 0 {
+				s.failf("%v has the faults %v", n, faults)
 			}
 		}
 	})
@@ -132,34 +137,13 @@ func (s *sim) faults(of *simNode) (reasons []reason.Reason) {
 		if n.machine == nil {
 			continue
 		}
-		for _, f := range n.machine.Faults() {
+		for _, f := range append(n.machine.Faults(), n.health.Faults()...) {
 			if f.Node == of.name {
 				reasons = append(reasons, f.Why.Reason)
 			}
 		}
 	}
 	return reasons
-}
-
-func TestOwnerReportsItsRulesOnlyOnceTrafficFails(t *testing.T) {
-	eachSeed(t, 8, func(seed uint64) {
-		s := settled(t, seed, 1+int(seed%4), 5)
-		s.application = []liveness.Reply{liveness.Accepted, liveness.Refused}[seed/4%2]
-		owner := s.owner(s.vips[0])
-		owner.noKubeProxy = true
-		s.run(20 * time.Second)
-		if faults := s.faults(owner); len(faults) > 0 || !owner.warns(liveness.KubeProxyDown) {
-			s.failf("with its rules intact it has the faults %v, and warns of %v", faults, owner.machine.Warnings())
-		}
-		owner.noRules = true
-		s.within(
-			4*time.Second,
-			"the fault",
-			func() bool { return slices.Contains(s.faults(owner), liveness.KubeProxyDown) },
-		)
-		owner.noKubeProxy, owner.noRules = false, false
-		s.within(time.Second, "its end", func() bool { return len(s.faults(owner)) == 0 })
-	})
 }
 
 func TestOwnerThatReceivesNoBroadcastsIsReported(t *testing.T) {

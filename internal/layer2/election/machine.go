@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/layer2/budget"
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -108,16 +109,13 @@ func (m *Machine) SetAPI(now time.Time, reachable bool) {
 	m.monitor.SetAPI(reachable)
 }
 
-// SetKubeProxy says whether this node's kube-proxy passes its health check.
-func (m *Machine) SetKubeProxy(now time.Time, healthy bool) {
-	m.advance(now)
-	m.monitor.SetKubeProxy(healthy)
-}
+// Neighbours lists the nodes through which package health can send tests.
+func (m *Machine) Neighbours() []health.Neighbour { return m.monitor.Neighbours() }
 
-// SetResult takes in the outcome of one of the Tests in Actions.
-func (m *Machine) SetResult(now time.Time, result liveness.Result) {
+// SetHealth takes in what those tests have shown, by node. A node that is left out is trusted to forward.
+func (m *Machine) SetHealth(now time.Time, states map[string]health.State) {
 	m.advance(now)
-	m.monitor.SetResult(result)
+	m.monitor.SetHealth(states)
 	m.readMonitor()
 }
 
@@ -232,7 +230,10 @@ func (m *Machine) StandingIn() int {
 	return count
 }
 
-// Faults lists the nodes that this one has found to be up and not to serve their addresses.
+// IsolatedLinks names this node's links that have carrier and hear nobody.
+func (m *Machine) IsolatedLinks() []string { return m.monitor.IsolatedLinks() }
+
+// Faults lists the nodes that this one has found to be up, and out of new clients' reach.
 func (m *Machine) Faults() []view.Fault { return m.monitor.Faults() }
 
 // Warnings says which nodes do not serve, and where the wire cannot be trusted.

@@ -120,7 +120,7 @@ func (o ownership) stay(current State, actions ...action) outcome {
 func (o ownership) defend(in *situation, e event, current State) outcome {
 	switch e := e.(type) {
 	case review:
-		watched := watch{liveness.Interest{Owned: true, Successor: in.firstSuccessor()}}
+		watched := watch{liveness.Interest{Successor: in.firstSuccessor()}}
 		return o.review(in, current).after(watched)
 	case claimHeard:
 		return o.hearRival(in, e, current)

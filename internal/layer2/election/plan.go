@@ -17,8 +17,6 @@ type Plan struct {
 	FurtherLinks map[string][]string
 	Records      []Record
 	Strangers    StrangerPolicy
-	// Port is a TCP port of the address by which to test whether a node forwards, or 0.
-	Port uint16
 	// KernelsAnswer is true if every node's kernel answers for the address, so that answers name no owner.
 	KernelsAnswer bool
 

@@ -100,7 +100,7 @@ func (in *situation) recordedOwner() *liveness.Peer {
 			continue
 		}
 		p := in.link.PeerNamed(c.Node, c.Link)
-		if p != nil && !p.LosesTraffic() && !p.LeaseGone() && in.plan.outranks(c, best) {
+		if p != nil && !p.LosesTraffic() && !p.LeaseGone() && !p.Unattended() && in.plan.outranks(c, best) {
 			owner, best = p, c
 		}
 	}

@@ -62,7 +62,7 @@ func (s *sim) addAddress(strangers election.StrangerPolicy) netip.Addr {
 		vip = netip.AddrFrom16([16]byte{0: 0xfd, 1: 0x77, 14: byte(i >> 8), 15: byte(i)})
 	}
 	s.vips = append(s.vips, vip)
-	s.api.plans[vip] = &election.Plan{HashKey: vip, Strangers: strangers, Port: 80}
+	s.api.plans[vip] = &election.Plan{HashKey: vip, Strangers: strangers}
 	s.api.setTiers(vip, func(*simNode) int { return 0 })
 	return vip
 }
@@ -227,7 +227,6 @@ func (a *simAPI) show(n *simNode) {
 		// Behind a firewall a speaker takes about as long to notice the loss as its Lease takes to run out.
 		unaware := n.dropsIP && a.nodes[slices.Index(s.nodes, n)].Lease == view.LeaseHeld
 		n.machine.SetAPI(s.now, a.reaches(n) || unaware)
-		n.machine.SetKubeProxy(s.now, !n.noKubeProxy)
 	}
 	i := len(a.history) - 1
 	for i > 0 && a.history[i].at.After(s.now.Add(-n.lag)) {
@@ -245,6 +244,7 @@ func (a *simAPI) show(n *simNode) {
 		options.Node = n.name
 		n.machine, was = election.New(options, s.now), &snapshot{}
 		n.machine.WatchAll(s.now, true)
+		n.startHealth()
 	}
 	n.seen = now
 	if !slices.Equal(was.nodes, now.nodes) {
@@ -255,8 +255,10 @@ func (a *simAPI) show(n *simNode) {
 		case plan == was.plans[vip]:
 		case plan.HashKey.IsValid():
 			n.machine.SetAddress(s.now, vip, *plan)
+			n.health.SetAddress(s.now, vip)
 		default:
 			n.machine.RemoveAddress(s.now, vip)
+			n.health.RemoveAddress(vip)
 		}
 	}
 	n.tick()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/reason"
@@ -23,9 +24,9 @@ type simNode struct {
 	side                                 int
 	// dropsIP is a firewall, which ARP and NDP pass. missesBroadcasts is a filter on its switch port.
 	dropsIP, missesBroadcasts bool
-	// noKubeProxy fails the health check, and noRules keeps it from forwarding.
-	noKubeProxy, noRules bool
-	noHandOver           bool
+	// noRules keeps it from forwarding.
+	noRules    bool
+	noHandOver bool
 	// lag is how far behind its view of the API is; cutFromAPI freezes the view.
 	lag        time.Duration
 	cutFromAPI bool
@@ -35,6 +36,7 @@ type simNode struct {
 	metalLB map[netip.Addr]bool
 
 	machine *election.Machine
+	health  *health.Monitor
 	stalled bool
 	// inbox waits for a stall to end, and echoes for the speaker to wake.
 	inbox, echoes []frame.Frame
@@ -45,8 +47,8 @@ type simNode struct {
 	seen      *snapshot
 	displaced []election.Displacement
 
-	// sent counts its speaker's frames, and tests its tests of forwarding.
-	sent, tests int
+	// sent counts its speaker's frames.
+	sent int
 	// originated has the times of its speaker's last ARP and NDP frames, and port those of its answers too.
 	originated, port lastSecond
 	// heard counts the frames that have woken its speaker, which echoes do not.
@@ -76,9 +78,11 @@ func (n *simNode) String() string { return n.name }
 func (n *simNode) plugged() bool { return !n.off && !n.unplugged && !n.blocked }
 
 func (n *simNode) link() view.Link {
+	ipv6 := netip.AddrFrom16([16]byte{0: 0xfd, 1: 0x77, 13: 1, 15: n.ip.As4()[3]})
 	return view.Link{
 		Name: simLink, MAC: n.mac, NoCarrier: n.unplugged,
-		Addresses: []netip.Prefix{netip.PrefixFrom(n.ip, 16)}, Gateways: []netip.Addr{gatewayIP},
+		Addresses: []netip.Prefix{netip.PrefixFrom(n.ip, 16), netip.PrefixFrom(ipv6, 64)},
+		Gateways:  []netip.Addr{gatewayIP},
 	}
 }
 
@@ -137,6 +141,7 @@ func (n *simNode) thaw() {
 func (n *simNode) setNodes() {
 	nodes := n.seen.nodesFor(n)
 	n.machine.SetNodes(n.sim.now, nodes, view.IndexMACs(nodes))
+	n.health.SetNodes(nodes)
 }
 
 func (n *simNode) speaker() *view.Speaker {
@@ -216,9 +221,6 @@ func (n *simNode) act(actions election.Actions) {
 			n.originated.add(s.now)
 		}
 		s.transmit(n, t.Frame)
-	}
-	for _, test := range actions.Tests {
-		n.runTest(test)
 	}
 	for _, c := range actions.Changes {
 		s.trace("%v: %s on %q: %s", n, c.Address, c.Link, c.Why.Detail)

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
-	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -52,8 +52,9 @@ type sim struct {
 	hidesAnnouncements bool
 	// antiSpoofing drops ARP from 0.0.0.0. noIPBetweenNodes drops all but ARP and NDP between the nodes.
 	antiSpoofing, noIPBetweenNodes bool
-	// application is how the Services' pods reply.
-	application liveness.Reply
+	// application is how the Services' pods reply. udpOnly leaves them no port to test.
+	udpOnly     bool
+	application health.Reply
 	// strangers are hosts outside the cluster, by the address that they answer for.
 	strangers map[netip.Addr]view.MAC
 	// cache is the client's, which follows announcements. The client and the gateway are on side 0.
@@ -100,7 +101,7 @@ func newSim(t testing.TB, seed uint64, nodes, addresses int) *sim {
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), options: election.DefaultOptions(), now: epoch,
 		byMAC: map[view.MAC]*simNode{}, byIP: map[netip.Addr]*simNode{},
 		strangers: map[netip.Addr]view.MAC{}, cache: map[netip.Addr]view.MAC{},
-		application: liveness.Accepted, transitions: map[[2]election.State]bool{},
+		application: health.Accepted, transitions: map[[2]election.State]bool{},
 	}
 	for i := range nodes {
 		n := &simNode{

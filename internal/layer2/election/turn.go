@@ -21,7 +21,7 @@ func (s ownerInfo) wants(in *situation) bool {
 	switch {
 	case in.tier == noTier:
 		return false
-	case p == nil || p.LosesTraffic() || p.Unfit():
+	case p == nil || p.LosesTraffic() || p.Unfit() || p.Unattended():
 		return true
 	case in.tier < in.plan.tierOf(p.Node.Name) && (in.hasAPI || in.backoff.defeats == 0):
 		// A node that has lost both the API server and a contest has cause to doubt its tiers, and its rules.
@@ -63,6 +63,9 @@ func (f *follower) turn(in *situation, r rank) time.Time {
 	if last != nil && last.Failed() {
 		// The first successor has claimed by now if it can, so the second need only ask.
 		return f.wantedSince.Add(stagger(max(0, in.placeInSuccession(last)-1)))
+	}
+	if last != nil && last.Unattended() {
+		return latest(f.wantedSince.Add(stagger(in.placeInSuccession(last))), in.backoff.until)
 	}
 	wait := stagger(r.ahead)
 	if r.unheardAhead {

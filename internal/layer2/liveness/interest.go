@@ -5,13 +5,10 @@ import "net/netip"
 // Interest is what the election needs to know on account of one Service address. Peers are probed only as far as some
 // Interest calls for it.
 type Interest struct {
-	// Target is the address, with one of its TCP ports or 0.
-	Target netip.AddrPort
+	Address netip.Addr
 	// Owner is set if this node would take over from that peer, or stand in for it. The peer is probed in every round,
-	// and its speaker and its forwarding are checked, by way of Target.
+	// and its speaker is asked for the Address now and then.
 	Owner *Peer
-	// Owned is true if this node has the address. Its own forwarding is then checked while kube-proxy is down.
-	Owned bool
 	// Successor would take over from this node. It is probed in every round, so that this node notices being cut off as
 	// soon as the successor does.
 	Successor *Peer
@@ -23,10 +20,7 @@ func (l *Link) Add(i Interest) {
 		l.wakeUp()
 	}
 	if i.Owner != nil {
-		i.Owner.watched.add(i.Target)
-	}
-	if i.Owned && i.Target.Port() != 0 {
-		l.owned.add(i)
+		i.Owner.watched.add(i.Address)
 	}
 	if i.Successor != nil {
 		i.Successor.succeeds++
@@ -36,12 +30,9 @@ func (l *Link) Add(i Interest) {
 // Remove undoes Add.
 func (l *Link) Remove(i Interest) {
 	if p := i.Owner; p != nil {
-		if p.watched.remove(i.Target); p.watched.empty() {
+		if p.watched.remove(i.Address); p.watched.empty() {
 			p.speaker = speakerCheck{askedAt: p.speaker.askedAt}
 		}
-	}
-	if i.Owned && i.Target.Port() != 0 {
-		l.owned.remove(i)
 	}
 	if i.Successor != nil {
 		i.Successor.succeeds--
@@ -54,27 +45,27 @@ func (l *Link) Check(p *Peer) {
 	l.wakeUp()
 }
 
-// rotation is a set whose members take turns, in an order that a seed replays.
-type rotation[T comparable] struct {
-	all   []T
-	index map[T]int
+// rotation is a set of addresses that take turns, in an order that a seed replays.
+type rotation struct {
+	all   []netip.Addr
+	index map[netip.Addr]int
 }
 
-func (r *rotation[T]) add(member T) {
+func (r *rotation) add(member netip.Addr) {
 	if r.index == nil {
-		r.index = map[T]int{}
+		r.index = map[netip.Addr]int{}
 	}
 	r.index[member], r.all = len(r.all), append(r.all, member)
 }
 
-func (r *rotation[T]) remove(member T) {
+func (r *rotation) remove(member netip.Addr) {
 	i, last := r.index[member], len(r.all)-1
 	r.all[i], r.index[r.all[last]] = r.all[last], i
 	r.all = r.all[:last]
 	delete(r.index, member)
 }
 
-func (r *rotation[T]) empty() bool { return len(r.all) == 0 }
+func (r *rotation) empty() bool { return len(r.all) == 0 }
 
 // at returns the member whose turn it is. The set must not be empty.
-func (r *rotation[T]) at(turn int) T { return r.all[turn%len(r.all)] }
+func (r *rotation) at(turn int) netip.Addr { return r.all[turn%len(r.all)] }

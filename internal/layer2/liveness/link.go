@@ -35,12 +35,8 @@ type Link struct {
 	firstControl int
 	// isolated is true while nobody answers who should.
 	isolated bool
-	// interruptedAt is when the link was last known to be out of service.
-	interruptedAt time.Time
-
-	// owned are this node's addresses that can be tested.
-	owned    rotation[Interest]
-	ownTests testRun
+	// isolatedAt is when that last began.
+	isolatedAt time.Time
 }
 
 // CutOff reports whether the link has no carrier or is isolated. Silence on it then says nothing about anyone else.
@@ -49,15 +45,23 @@ func (l *Link) CutOff() bool { return l.NoCarrier || l.isolated }
 // Isolated reports whether this node has stopped hearing everyone on the link.
 func (l *Link) Isolated() bool { return l.isolated }
 
-// connectedSince reports whether the link has been neither cut off nor interrupted since t.
-func (l *Link) connectedSince(t time.Time) bool { return !l.CutOff() && l.interruptedAt.Before(t) }
+// IsolatedLinks names the links that have carrier, and have heard nobody for longer than a passing disturbance lasts.
+func (m *Monitor) IsolatedLinks() (names []string) {
+	const disturbance = 2 * time.Second
+	for _, l := range m.links {
+		if l.isolated && !l.NoCarrier && m.now.Sub(l.isolatedAt) > disturbance {
+			names = append(names, l.Name)
+		}
+	}
+	return names
+}
 
 func (l *Link) setIsolated(isolated bool) {
 	if l.isolated == isolated {
 		return
 	}
-	l.isolated, l.interruptedAt = isolated, l.monitor.now
-	if isolated {
+	if l.isolated = isolated; isolated {
+		l.isolatedAt = l.monitor.now
 		l.monitor.emit(Event{Kind: LinkInterrupted, Link: l})
 		return
 	}
@@ -72,7 +76,6 @@ func (l *Link) setIsolated(isolated bool) {
 
 // interrupted reports a break in service whose length is unknown.
 func (l *Link) interrupted() {
-	l.interruptedAt = l.monitor.now
 	l.monitor.emit(Event{Kind: LinkInterrupted, Link: l})
 	l.monitor.emit(Event{Kind: FramesMissed, Link: l})
 }
@@ -155,7 +158,7 @@ func (l *Link) HearEchoReply(from netip.Addr) {
 	// An echo alone does not show that the peer is on this link.
 	if p := l.byAddr[from]; p != nil && p.Heard() {
 		p.kernelAnswered()
-		p.probes.echoed, p.echoedAt, p.forwarding.echoesStopped = true, l.monitor.now, false
+		p.probes.echoed, p.echoedAt = true, l.monitor.now
 	}
 }
 
@@ -224,7 +227,7 @@ func (l *Link) HostQuestion(addr netip.Addr, to view.MAC) frame.Frame {
 func (l *Link) ServiceQuestion(addr netip.Addr, to view.MAC) frame.Frame {
 	f := l.DuplicateProbe(addr, to)
 	if addr.Is4() {
-		f.Asker = l.globalSource(addr)
+		f.Asker = l.SourceFor(addr)
 	}
 	return f
 }

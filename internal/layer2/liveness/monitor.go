@@ -34,7 +34,7 @@ type EventKind uint8
 const (
 	// Changed means that the status of some peer or link may be different now.
 	Changed EventKind = iota
-	// PeerFailed means that the peer has just been found to have stopped answering, or forwarding.
+	// PeerFailed means that the peer has just been found to have stopped answering.
 	PeerFailed
 	// PeerStillUnheard repeats for as long as the peer is asked in vain, so that the caller can Forget it.
 	PeerStillUnheard
@@ -61,8 +61,6 @@ type Probe struct {
 type Output struct {
 	Events []Event
 	Probes []Probe
-	// Tests take up to two seconds each. The caller must pass the result of each to SetResult.
-	Tests []Test
 }
 
 // Monitor holds what one node knows of all others.
@@ -76,10 +74,7 @@ type Monitor struct {
 	links    []*Link
 	watchAll bool
 	// apiSince is when the API server became reachable. It is zero while it is not.
-	apiSince  time.Time
-	kubeProxy kubeProxy
-	// othersHaveKubeProxy is true if some other speaker reports a healthy one.
-	othersHaveKubeProxy bool
+	apiSince time.Time
 
 	now    time.Time
 	output Output
@@ -134,7 +129,6 @@ func (m *Monitor) Tick() {
 			l.runRound()
 		}
 		l.runRelays()
-		l.checkOwnForwarding()
 	}
 }
 
@@ -150,9 +144,6 @@ func (m *Monitor) Wake() time.Time {
 		wakeBy(l.roundAt)
 		for _, r := range l.relays {
 			wakeBy(l.relayDue(r))
-		}
-		if l.testsItself() && l.ownTests.startedAt.IsZero() && l.ownTests.due.After(m.now) {
-			wakeBy(l.ownTests.due)
 		}
 	}
 	return wake

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/health"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -21,9 +22,11 @@ type Node struct {
 	// LeaseEndedAt is when its Lease was last seen to run out.
 	LeaseEndedAt time.Time
 	Links        []view.Link
-	// KubeProxyHealthy is its speaker's report.
-	KubeProxyHealthy bool
-	handsOver        bool
+
+	handsOver bool
+	health    health.State
+	// wonContest is set by HearWinner, until its health changes.
+	wonContest bool
 }
 
 // NewNode returns a node with a Lease and no links.
@@ -59,7 +62,6 @@ func (m *Monitor) NodeWith(mac view.MAC) (node *Node, listed bool) {
 func (m *Monitor) SetNodes(nodes []*view.Node, macs view.MACs) {
 	known := m.nodes
 	m.nodes, m.macs = map[string]*Node{m.self.Name: m.self}, macs
-	m.othersHaveKubeProxy = false
 	for _, v := range nodes {
 		if v.Speaker == nil {
 			continue
@@ -81,8 +83,7 @@ func (m *Monitor) updateNode(n *Node, v *view.Node) {
 		if v.Lease == view.LeaseGone && n.Lease != view.LeaseGone {
 			n.LeaseEndedAt = m.now
 		}
-		n.Lease, n.KubeProxyHealthy = v.Lease, v.Speaker.KubeProxyHealthy && v.HasRunningSpeaker()
-		m.othersHaveKubeProxy = m.othersHaveKubeProxy || n.KubeProxyHealthy
+		n.Lease = v.Lease
 	}
 }
 

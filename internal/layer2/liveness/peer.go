@@ -49,11 +49,10 @@ type Peer struct {
 	echoedAt, hostAnsweredAt time.Time
 
 	speaker    speakerCheck
-	forwarding forwardingCheck
 	broadcasts broadcastCheck
 
 	// watched and succeeds sum up the Interests in which it is the Owner, and the Successor.
-	watched  rotation[netip.AddrPort]
+	watched  rotation
 	succeeds int
 	// awaitsCheck is set by Link.Check.
 	awaitsCheck bool
@@ -66,7 +65,7 @@ func (p *Peer) Status() Status {
 		return Down
 	case !p.Heard():
 		return Unknown
-	case p.forwarding.failed():
+	case p.failsUnranked():
 		return NotForwarding
 	case p.Node.Lease == view.LeaseStopping || (p.Node.Lease == view.LeaseHeld && p.SpeakerSilent()):
 		return SpeakerAway

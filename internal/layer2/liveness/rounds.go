@@ -57,9 +57,7 @@ func (r *probeRecord) echoesSeemFiltered() bool { return r.dropsEchoes || r.cont
 
 // needsFastProbes reports whether the peer is probed in every round, because this node would act on its failure.
 func (p *Peer) needsFastProbes() bool {
-	// An echo is what ends the status NotForwarding, if the loss of echoes led to it.
-	awaitsEcho := p.forwarding.failed() && p.forwarding.echoesStopped && !p.LeaseGone()
-	return p.kernel == answering && p.target.IsValid() && (p.matters() || p.awaitsCheck || awaitsEcho)
+	return p.kernel == answering && p.target.IsValid() && (p.matters() || p.awaitsCheck)
 }
 
 // matters reports whether some Interest names the peer.
@@ -141,7 +139,6 @@ func (l *Link) sendProbes(retry bool) {
 		}
 		if p.Node != nil {
 			p.checkSpeaker()
-			p.checkForwarding()
 			p.checkBroadcasts()
 		}
 	}
@@ -304,7 +301,6 @@ func (p *Peer) judgeEchoes() {
 	if (r.dropsEchoes && r.contrary >= cleanEchoes) ||
 		(!r.dropsEchoes && r.contrary >= p.via.monitor.options.ProbeMisses) {
 		r.dropsEchoes, r.contrary = !r.dropsEchoes, 0
-		p.forwarding.echoesStopped = r.dropsEchoes
 	}
 }
 

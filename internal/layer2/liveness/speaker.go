@@ -63,7 +63,7 @@ func (p *Peer) checkSpeaker() {
 // askSpeaker asks for the next of the peer's addresses.
 func (p *Peer) askSpeaker(to view.MAC) {
 	p.speaker.turn++
-	p.via.send(p.via.ServiceQuestion(p.watched.at(p.speaker.turn).Addr(), to))
+	p.via.send(p.via.ServiceQuestion(p.watched.at(p.speaker.turn), to))
 }
 
 // HearSpeaker takes in a frame about a Service address from a peer's speaker.

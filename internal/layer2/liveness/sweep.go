@@ -24,7 +24,7 @@ func (m *Monitor) WatchAll(all bool) {
 	}
 }
 
-// meetAll makes a peer of each node, on the first link that leads to it.
+// meetAll makes a peer of each node, on each link that leads to it.
 func (m *Monitor) meetAll() {
 	if !m.watchAll {
 		return
@@ -41,7 +41,7 @@ func (m *Monitor) meet(n *Node) {
 		for _, v := range n.Links {
 			if !l.NoCarrier && !v.NoCarrier && l.SharesSubnet(v) {
 				l.Peer(n, v.MAC)
-				return
+				break
 			}
 		}
 	}

@@ -23,7 +23,7 @@ const (
 
 // Warnings says which nodes do not serve, where the wire cannot be trusted, and what follows from that.
 func (m *Monitor) Warnings() []reason.Why {
-	warnings := m.kubeProxyWarnings()
+	var warnings []reason.Why
 	for _, f := range m.Faults() {
 		warnings = append(warnings, f.Why)
 	}

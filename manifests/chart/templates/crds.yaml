@@ -270,6 +270,12 @@ spec:
                   - members
                   type: object
                 type: array
+              deadNodes:
+                description: DeadNodes have stopped answering on the wire. Only the
+                  two speakers that follow a node in the ring list it.
+                items:
+                  type: string
+                type: array
               defaultLoadBalancer:
                 description: DefaultLoadBalancer is true if the speaker runs with
                   --default-lb.
@@ -390,6 +396,16 @@ spec:
                   description: Fault says that a node is up, but does not serve its
                     addresses.
                   properties:
+                    addresses:
+                      description: Addresses, if there are any, are the only ones
+                        that it does not serve.
+                      items:
+                        type: string
+                      type: array
+                    family:
+                      description: Family, if it is IPv4 or IPv6, is the only one
+                        that it does not serve.
+                      type: string
                     fix:
                       description: Fix says what would fix it.
                       type: string
@@ -517,6 +533,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    isolated:
+                      description: Isolated is true while the interface has carrier,
+                        and hears neither a node nor a gateway.
+                      type: boolean
                     mac:
                       description: MAC is the interface's hardware address.
                       type: string
