@@ -27,6 +27,13 @@ type Auto struct {
 
 func (a Auto) leases() bool { return a.Subnet.IsValid() && !a.DHCP.None }
 
+// Without returns some ranges less the Range, if a DHCP server has taken its place.
+func (a Auto) Without(ranges []netipx.IPRange) []netipx.IPRange {
+	return slices.DeleteFunc(slices.Clone(ranges), func(r netipx.IPRange) bool {
+		return a.DHCP.Server.IsValid() && r == a.Range
+	})
+}
+
 // NeedsLease reports whether the pool lists an address only for a Service that may have had it before the pool began
 // to lease. No other can have it until the DHCP server grants it.
 func (p *Pool) NeedsLease(addr netip.Addr) bool {

@@ -44,6 +44,7 @@ func TestLeasesAndAutoAddressesOfTheLastRelease(t *testing.T) {
 			t.Errorf("%s is not in the server's range", leased)
 		}
 		l.WaitVerdict(lab.Pools, l.Namespace, "lan", "True", "DHCP server 10.77.0.1, 1 of 16 leases: "+leased.String())
+		l.WaitPrints("fairlead status", 0, `lan `+leased.String()+` \(auto\)`)
 		l.WaitHolds(early, "10.77.0.239")
 		l.WaitOwner(early, l.Nodes[0])
 	})

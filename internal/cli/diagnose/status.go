@@ -147,7 +147,7 @@ func (s *Snapshot) pools() []Pool {
 		pool := Pool{Name: p.Name, AutoAssign: p.AutoAssign, AllocationOnly: p.AllocationOnly, Resolved: resolved(p),
 			Ranges: []string{}, Protocols: []string{}, Usage: []Usage{}}
 		var families []view.Family
-		for _, r := range p.Ranges {
+		for _, r := range p.Auto.Without(p.Ranges) {
 			pool.Ranges, families = append(pool.Ranges, r.String()), append(families, view.FamilyOf(r.From()))
 		}
 		if p.LeaseLimit() > 0 {
@@ -177,11 +177,13 @@ func (s *Snapshot) pools() []Pool {
 func resolved(p *config.Pool) map[string][]string {
 	entries := map[string][]string{}
 	for _, entry := range p.Entries {
-		if entry.Kind == config.RangeEntry {
+		ranges := p.Auto.Without(entry.Ranges)
+		// An auto entry that is yet to get its first lease lacks nothing.
+		if entry.Kind == config.RangeEntry || len(ranges) == 0 && len(entry.Ranges) > 0 {
 			continue
 		}
 		entries[entry.Text] = []string{}
-		for _, r := range entry.Ranges {
+		for _, r := range ranges {
 			entries[entry.Text] = append(entries[entry.Text], r.String())
 		}
 	}
