@@ -259,6 +259,27 @@ func TestRestoredEtcdIsListedAgain(t *testing.T) {
 	}
 }
 
+func TestListThatHangsAfterItsFirstPageStaysUnreadable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &apiStub{names: make([]string, pageSize+1)}
+		list := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			if opts.Continue == "" {
+				return s.list(ctx, opts)
+			}
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		m := emptyMirror(&kube.Client{Errors: kube.NewErrorLog(slog.New(slog.DiscardHandler), "")})
+		addStore(m, source{list: list, watch: s.watch},
+			func(ns *corev1.Namespace) *string { return &ns.Name }, func(view.Key, *string, *string) {})
+		go m.Run(t.Context())
+		time.Sleep(kube.RequestTimeout + kube.RequestTimeout/2)
+		if got := m.Unreadable(); len(got) != 1 {
+			t.Errorf("during the second try, unreadable are %q", got)
+		}
+	})
+}
+
 func TestResourceThatCannotBeListedIsUnreadable(t *testing.T) {
 	noCRD := apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, "")
 	for _, tt := range []struct {

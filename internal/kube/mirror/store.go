@@ -66,6 +66,9 @@ func (i *listItem[V]) DeepCopyObject() runtime.Object { return new(*i) }
 // that may lag, so it ignores a Reflector's options.
 func (s *store[O, V]) listAll(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	list, _, err := pager.New(s.page).List(ctx, metav1.ListOptions{Limit: pageSize})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listFailed, s.crdMissing = err != nil, apierrors.IsNotFound(err)
 	return list, err
 }
 
@@ -76,9 +79,6 @@ func (s *store[O, V]) page(ctx context.Context, opts metav1.ListOptions) (runtim
 	whole, err := s.list(ctx, metav1.ListOptions{
 		LabelSelector: s.labels, FieldSelector: s.fields, Limit: opts.Limit, Continue: opts.Continue,
 	})
-	s.mu.Lock()
-	s.listFailed, s.crdMissing = err != nil, apierrors.IsNotFound(err)
-	s.mu.Unlock()
 	if s.client.Errors.Note("list", s.resource, err) != nil {
 		return nil, err
 	}
