@@ -135,7 +135,11 @@ func printRenumberings(w io.Writer, all diagnose.Renumberings) error {
 			verb = "would move"
 		}
 		for _, move := range r.Moves {
-			p.printf("%s %s from %s to %s", r.Key(), verb, move.From, move.To)
+			to := "a new address, once the DHCP server grants a lease"
+			if move.To.IsValid() {
+				to = move.To.String()
+			}
+			p.printf("%s %s from %s to %s", r.Key(), verb, move.From, to)
 		}
 		if !r.DryRun && !r.Ready {
 			p.line(span{"It is not ready", yellow}, span{text: ": " + r.Message})

@@ -76,15 +76,18 @@ func (a *Allocator) leasingPool(s *serviceState) *pool {
 	return nil
 }
 
-// needsLease reports whether a free address of an auto entry is to be had only from the DHCP server.
+// needsLease reports whether an address of an auto entry is to be had only from the DHCP server. One that a Service has
+// had since before the pool leased stays the cluster's while it is held, and through a swap.
 func (a *Allocator) needsLease(p *pool, addr netip.Addr) bool {
-	return p.NeedsLease(addr) && a.holders[addr] == nil
+	return p.NeedsLease(addr) && (a.holders[addr] == nil && !a.isBeingSwapped(addr) || a.endedLease(addr) != nil)
 }
 
-// lacksIPv4 does not count an outgoing address, or what k3s's ServiceLB left. Both go as soon as there is another.
+// lacksIPv4 does not count an address that goes as soon as there is another: one that is outgoing or is to be
+// renumbered, or what k3s's ServiceLB left.
 func (a *Allocator) lacksIPv4(s *serviceState) bool {
-	return slices.Contains(s.Spec.Families, view.IPv4) && !slices.ContainsFunc(s.staying(),
-		func(addr netip.Addr) bool { return addr.Is4() && !a.isLeftByServiceLB(s, addr) })
+	return slices.Contains(s.Spec.Families, view.IPv4) && !slices.ContainsFunc(s.staying(), func(addr netip.Addr) bool {
+		return addr.Is4() && !a.isLeftByServiceLB(s, addr) && !a.isToBeRenumbered(s, addr)
+	})
 }
 
 func (a *Allocator) isLeased(addr netip.Addr) bool {

@@ -177,6 +177,16 @@ func (a *Allocator) hasRival(s *serviceState, ring map[*serviceState]struct{}) b
 	return false
 }
 
+// isBeingSwapped reports whether a Service has let its own address go to have this one.
+func (a *Allocator) isBeingSwapped(addr netip.Addr) bool {
+	for waiter := range a.waiters[addr] {
+		if waiter.swapping {
+			return true
+		}
+	}
+	return false
+}
+
 // swapRefusal returns why a Service cannot have an address that is on its way to another in a swap, or nil.
 func (a *Allocator) swapRefusal(s *serviceState, addr netip.Addr) *reason.Why {
 	for waiter := range a.waiters[addr] {

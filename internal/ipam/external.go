@@ -16,7 +16,8 @@ func (a *Allocator) findExternal(s *serviceState, family view.Family) netip.Addr
 	for _, addr := range s.Spec.ExternalIPs {
 		p := a.poolOf(addr)
 		if p != nil && view.FamilyOf(addr) == family && a.poolRefusal(s, addr) == nil && !a.inConflict(p, addr) &&
-			!a.awaitedByOther(addr, s) && !p.leasedForOther(addr, s) && a.sharingRefusal(s, addr) == nil {
+			!a.awaitedByOther(addr, s) && !p.leasedForOther(addr, s) && !a.needsLease(p, addr) &&
+			a.sharingRefusal(s, addr) == nil {
 			return addr
 		}
 	}

@@ -50,7 +50,7 @@ func (a *Allocator) fill(s *serviceState) {
 // track files a Service under what it waits for, and forgets what no longer bears on it.
 func (a *Allocator) track(s *serviceState, refusal *reason.Why) {
 	delete(a.waiting, s)
-	if refusal != nil || len(a.leftByServiceLB(s, s.decided.Addresses)) > 0 {
+	if refusal != nil || s.decided.AwaitsLease() || len(a.leftByServiceLB(s, s.decided.Addresses)) > 0 {
 		a.waiting[s] = struct{}{}
 	}
 	delete(a.blocked, s)

@@ -13,7 +13,8 @@ import (
 // Move exchanges a stranded address for another of its family.
 type Move struct {
 	From netip.Addr `json:"from"`
-	To   netip.Addr `json:"to"`
+	// To is the zero Addr while the Service has yet to get a DHCP lease.
+	To netip.Addr `json:"to"`
 }
 
 // Moves says what renumbering a Service would do now, or why it would do nothing. It changes nothing.
@@ -22,7 +23,19 @@ func (a *Allocator) Moves(key view.Key) ([]Move, error) {
 	if s == nil || s.Unmanaged {
 		return nil, fmt.Errorf("%s is not served by Fairlead", key)
 	}
-	return a.moves(s, s.decided.Addresses)
+	// A pool offers a lease only to a Service that has asked to move.
+	defer func(asked []netip.Addr) { s.Renumber = asked }(s.Renumber)
+	s.Renumber = s.decided.Addresses
+	return a.moves(s, s.Renumber)
+}
+
+// AwaitsLease reports whether a request to be renumbered still stands, because the new address is to be a DHCP lease.
+func (a Assignment) AwaitsLease() bool {
+	return slices.ContainsFunc(a.Warnings, func(why reason.Why) bool { return why.Reason == config.LeasePending })
+}
+
+func (a *Allocator) isToBeRenumbered(s *serviceState, addr netip.Addr) bool {
+	return slices.Contains(s.Renumber, addr) && !s.decided.Pins(addr) && a.stranded(s, addr) != nil
 }
 
 func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
@@ -49,6 +62,9 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 			"change or remove that request", s.Key, config.AddressesAnnotation)
 	}
 	chosen, refusal := a.choose(s, kept, families)
+	if p := a.leasingPool(s); p != nil && refusal != nil && refusal.Reason == config.LeasePending {
+		return movesToLease(s, p, stranded)
+	}
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("%s keeps %s, since no pool has another address for it: %s",
 			s.Key, List(stranded), refusal.Message())
@@ -56,6 +72,20 @@ func (a *Allocator) moves(s *serviceState, asked []netip.Addr) ([]Move, error) {
 	moves := make([]Move, len(chosen))
 	for i, addr := range chosen {
 		moves[i] = Move{From: stranded[slices.Index(families, view.FamilyOf(addr))], To: addr}
+	}
+	return moves, nil
+}
+
+// movesToLease returns the moves of a Service that waits for a lease. With no address yet, all that can be known of
+// whether it will be reachable is that the pool is announced.
+func movesToLease(s *serviceState, p *pool, stranded []netip.Addr) ([]Move, error) {
+	if len(p.L2)+len(p.BGP) == 0 && !p.AllocationOnly {
+		return nil, fmt.Errorf("%s keeps %s, since it would get a DHCP lease from pool %q, which has no advertisement",
+			s.Key, List(stranded), p.Name)
+	}
+	moves := make([]Move, len(stranded))
+	for i, addr := range stranded {
+		moves[i].From = addr
 	}
 	return moves, nil
 }
@@ -70,6 +100,12 @@ func (a *Allocator) renumber(s *serviceState) {
 	// The request is dropped if it cannot be met. The command that made it has the same refusal to show.
 	moves, _ := a.moves(s, append(left, s.Renumber...))
 	next := &s.decided
+	if len(moves) > 0 && !moves[0].To.IsValid() {
+		if len(s.Renumber) > 0 {
+			next.Warnings = append(next.Warnings, a.whyNoLease(a.leasingPool(s), s))
+		}
+		return
+	}
 	for _, move := range moves {
 		warning := *a.stranded(s, move.From)
 		a.take(s, move.To)

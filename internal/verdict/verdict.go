@@ -103,11 +103,16 @@ func (v Verdict) Status() view.ServiceStatus {
 			ready.Since = outage.End
 		}
 	}
+	var renumber string
+	if v.Assignment.AwaitsLease() {
+		renumber = v.Record.Status.Renumber
+	}
 	return view.ServiceStatus{
 		Addresses:   v.Assignment.Addresses,
 		Provisional: strings.Join(provisional, ","),
 		Joined:      v.Assignment.Joined,
 		Pool:        v.Assignment.Pool,
+		Renumber:    renumber,
 		Ready:       ready,
 	}
 }

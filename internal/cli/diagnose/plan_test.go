@@ -30,6 +30,15 @@ func TestRenumberingAllGivesEachServiceAnAddressOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestRenumberingOntoALeaseIsPlannedWithNoAddress(t *testing.T) {
+	c := newCluster(t, append(announced("web", "10.0.0.200"), pool("dhcp"))...)
+	plans := c.read().PlanRenumberings("")
+	if len(plans.Services) != 1 || plans.Services[0].Request() != "10.0.0.200" ||
+		plans.Services[0].Moves[0].To.IsValid() {
+		t.Errorf("it plans %+v", plans)
+	}
+}
+
 func TestMoveHasArrivedOnceTheOldOwnerHasLetGo(t *testing.T) {
 	c := newCluster(t, announced("web", "10.0.0.200")...)
 	plan, err := c.read().PlanMove(t.Context(), view.Key{Namespace: "default", Name: "web"}, "")

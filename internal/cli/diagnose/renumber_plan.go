@@ -111,6 +111,9 @@ func (s *Snapshot) planRenumbering(key view.Key, v verdict.Verdict) (Renumbering
 		return plan, fmt.Errorf("%s is not renumbered while a change waits: %s", key, s.service(v).Message)
 	}
 	for _, move := range moves {
+		if !move.To.IsValid() {
+			continue
+		}
 		holders := slices.DeleteFunc(s.evaluator.Holders(move.From),
 			func(h placement.Holder) bool { return h.Service.Key != key })
 		l2, bgp := s.cluster.Layer2(move.To, holders), s.cluster.BGP(move.To, holders)

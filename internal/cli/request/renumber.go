@@ -68,8 +68,8 @@ func askToRenumber(
 	case err != nil:
 		return done, withdraw(ctx, api, key, err)
 	case !moved:
-		return done, fmt.Errorf("%s got no new address, since the last free one was taken meanwhile "+
-			"or another host answers for it: %s", key, done.Message)
+		return done, fmt.Errorf("%s got no new address, since the last free one was taken meanwhile, "+
+			"another host answers for it, or no DHCP server granted one: %s", key, done.Message)
 	}
 	return done, nil
 }
