@@ -72,7 +72,7 @@ func dial(address string, timeout time.Duration) (*connection, error) {
 
 // get asks over this very connection. net/http's client would quietly open another.
 func (c *connection) get() (page, error) {
-	if err := c.SetDeadline(time.Now().Add(patience / 4)); err != nil {
+	if err := c.SetDeadline(time.Now().Add(waitLimit / 4)); err != nil {
 		return page{}, err
 	}
 	if _, err := io.WriteString(c, "GET / HTTP/1.1\r\nHost: web\r\n\r\n"); err != nil {
@@ -120,7 +120,7 @@ func (c *cluster) keepTalking(service string, happen func()) {
 	var connections []*connection
 	for _, address := range c.addresses(service) {
 		for range 10 {
-			conn, err := dial(address, patience)
+			conn, err := dial(address, waitLimit)
 			c.must(err)
 			defer conn.Close()
 			connections = append(connections, conn)

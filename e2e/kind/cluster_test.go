@@ -26,8 +26,8 @@ const (
 	checkout  = "../.."
 	image     = "localhost/fairlead:" + version.Release
 	nextImage = "localhost/fairlead:next"
-	// patience is far more than any wait needs, for the sake of a loaded machine.
-	patience = 2 * time.Minute
+	// waitLimit is far more than any wait needs, for the sake of a loaded machine.
+	waitLimit = 2 * time.Minute
 )
 
 // cluster is a kind cluster with backend pods, no cluster DNS, and neither Fairlead nor its image.
@@ -61,9 +61,9 @@ func newCluster(tb testing.TB) *cluster {
 	c.readNetwork()
 	c.run("kind", "load", "docker-image", "--name", c.name, "localhost/probe:test")
 	c.kubectl("--namespace=kube-system", "scale", "deployment/coredns", "--replicas=0")
-	c.kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout="+patience.String())
+	c.kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout="+waitLimit.String())
 	c.kubectl("apply", "-f", "testdata/backends.yaml")
-	c.kubectl("rollout", "status", "daemonset/web", "--timeout="+patience.String())
+	c.kubectl("rollout", "status", "daemonset/web", "--timeout="+waitLimit.String())
 	return c
 }
 
@@ -166,7 +166,7 @@ func (c *cluster) must(err error) {
 
 func (c *cluster) wait(what string, check func() error) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(200 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return

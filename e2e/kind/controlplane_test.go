@@ -29,7 +29,7 @@ func (c *cluster) onNode(node, stdin, script string) string {
 func daemonSetHoldsAddress(c *cluster) {
 	address := c.address4(190)
 	c.apply(c.run("fairlead", "manifests", "--control-plane", address))
-	c.kubectl(inFairlead, "rollout", "status", "daemonset/control-plane", "--timeout="+patience.String())
+	c.kubectl(inFairlead, "rollout", "status", "daemonset/control-plane", "--timeout="+waitLimit.String())
 	// The address is not in this cluster's certificate.
 	through := []string{"--server=https://" + net.JoinHostPort(address, "6443"), "--tls-server-name=kubernetes"}
 	c.waitFor(append(through, "get", "--raw=/readyz"), "ok")
@@ -67,7 +67,7 @@ func workerJoinsThroughAddress(c *cluster) {
 	worker := c.nodes[1]
 	c.onNode(worker, "", "kubeadm join --config="+kubeadmConfig)
 	c.must(hasAll(c.onNode(worker, "", "cat /etc/kubernetes/kubelet.conf"), "server: https://"+c.endpoint()))
-	c.kubectl("wait", "--for=condition=Ready", "node/"+worker, "--timeout="+patience.String())
+	c.kubectl("wait", "--for=condition=Ready", "node/"+worker, "--timeout="+waitLimit.String())
 }
 
 func secondServerJoins(c *cluster) {

@@ -55,7 +55,7 @@ func BenchmarkApplyToFirstRequest(b *testing.B) {
 		start := time.Now()
 		c.apply(c.run("fairlead", "manifests", "--pool", address))
 		for _, err := fetch(address, 50*time.Millisecond); err != nil; _, err = fetch(address, 50*time.Millisecond) {
-			if time.Since(start) > patience {
+			if time.Since(start) > waitLimit {
 				b.Fatal(err)
 			}
 			time.Sleep(10 * time.Millisecond)

@@ -66,7 +66,7 @@ func hasAll(text string, parts ...string) error {
 func (c *cluster) waitForRollout() {
 	c.Helper()
 	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--selector="+fairleadLabel,
-		"--timeout="+patience.String())
+		"--timeout="+waitLimit.String())
 }
 
 func (c *cluster) mustNotHaveRestarted() {

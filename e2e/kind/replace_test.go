@@ -35,7 +35,7 @@ func (c *cluster) installMetalLBShape(first byte, class string, install func(val
 	}
 	c.kubectl("patch", "service/web", "--subresource=status",
 		`--patch={"status":{"loadBalancer":{"ingress":[{"ip":"`+address+`"}]}}}`)
-	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--timeout="+patience.String())
+	c.kubectl(inFairlead, "rollout", "status", "deployment,daemonset", "--timeout="+waitLimit.String())
 	if _, err := c.try("", "kubectl", editPool...); err == nil || hasAll(err.Error(), "failed calling webhook") != nil {
 		c.Fatalf("the webhook should refuse an edit, but: %v", err)
 	}

@@ -173,15 +173,15 @@ func (p *Progress) note(service *corev1.Service) {
 	}
 }
 
-// patience grows with the Batch, and is enough for a load balancer that takes 50 ms over each Service.
-func (b *Batch) patience() time.Duration {
+// waitLimit grows with the Batch, and is enough for a load balancer that takes 50 ms over each Service.
+func (b *Batch) waitLimit() time.Duration {
 	return Patience + time.Duration(b.Size)*150*time.Millisecond
 }
 
 // Wait is Lab.Wait for something that happens once for each Service.
 func (b *Batch) Wait(what string, count func() int) {
 	b.lab.t.Helper()
-	b.lab.WaitUpTo(b.patience(), what, func() error {
+	b.lab.WaitUpTo(b.waitLimit(), what, func() error {
 		if done := count(); done < b.Size {
 			return fmt.Errorf("only %d of %d", done, b.Size)
 		}

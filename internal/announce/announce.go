@@ -73,8 +73,8 @@ type Announcer struct {
 	pending   map[netip.Addr]struct{}
 	outcomes  Outcomes
 	failovers failovers
-	// routerStarted is true once every address has had its first plan, and ready once the election has settled too.
-	routerStarted, ready bool
+	// bgpStarted is true once every address has had its first plan, and ready once the election has settled too.
+	bgpStarted, ready bool
 }
 
 // New returns an Announcer that does nothing until it is Run.
@@ -131,7 +131,7 @@ func (a *Announcer) loop(ctx context.Context) {
 			a.takeResult(result)
 		case look := <-a.devices.Prober.Hosts():
 			a.health.SetHost(time.Now(), look)
-		case <-a.devices.Router.Changed():
+		case <-a.devices.Advertiser.Changed():
 			a.outcomes.Sessions = true
 		case <-refresh.C:
 			a.refresh()
@@ -165,10 +165,10 @@ func (a *Announcer) step() time.Time {
 	if len(a.pending) > 0 {
 		return time.Now().Add(workRest)
 	}
-	if !a.routerStarted {
-		a.routerStarted = true
+	if !a.bgpStarted {
+		a.bgpStarted = true
 		a.devices.Table.Await()
-		a.devices.Router.Start()
+		a.devices.Advertiser.Start()
 	}
 	if !a.ready && a.machine.Settled() {
 		a.ready = true

@@ -25,7 +25,7 @@ type Devices struct {
 	// Interfaces delivers the host's interfaces, at first and whenever they change.
 	Interfaces <-chan []host.Interface
 	Wire       Wire
-	Router     Router
+	Advertiser Advertiser
 	Prober     Prober
 	Table      Table
 	// Tasks are the devices' goroutines.
@@ -38,15 +38,15 @@ func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Dev
 		log.Debug("could not shorten the time slices", "error", err)
 	}
 	interfaces := make(chan []host.Interface)
-	router, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
+	advertiser, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
 	prober := probe.New(log, table.Untranslated)
 	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: router, Prober: prober, Table: table,
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: advertiser, Prober: prober, Table: table,
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
 			func(ctx context.Context) error { table.Run(ctx); return nil },
 			func(ctx context.Context) error { prober.Run(ctx); return nil },
-			router.Run,
+			advertiser.Run,
 		},
 	}
 }
@@ -73,8 +73,8 @@ type Prober interface {
 	Hosts() <-chan health.Host
 }
 
-// Router is a bgp.Advertiser.
-type Router interface {
+// Advertiser is a bgp.Advertiser.
+type Advertiser interface {
 	Changed() <-chan struct{}
 	Start()
 	SetPeers(peers []config.Peer, cordoned bool, turn int)

@@ -51,7 +51,7 @@ func (a *Announcer) Measure() func(*metrics.Page) {
 	if a.machine != nil {
 		standingIn, conflicts = a.machine.StandingIn(), len(a.machine.Conflicts())
 	}
-	byCause, sessions := maps.Clone(a.failovers.byCause), a.devices.Router.Measure()
+	byCause, sessions := maps.Clone(a.failovers.byCause), a.devices.Advertiser.Measure()
 	handsOver, handOvers := a.handsOver(), a.handOverStatus.InProgress
 
 	return func(page *metrics.Page) {

@@ -83,7 +83,7 @@ func (a *Announcer) Started() bool { return a.machine != nil }
 // SetPeers says with which routers to hold BGP sessions, whether this node is cordoned, and its place among
 // all nodes, which is its turn to restart a session.
 func (a *Announcer) SetPeers(peers []config.Peer, cordoned bool, turn int) {
-	a.devices.Router.SetPeers(peers, cordoned, turn)
+	a.devices.Advertiser.SetPeers(peers, cordoned, turn)
 	a.replanAll()
 }
 

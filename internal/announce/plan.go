@@ -96,7 +96,7 @@ func (a *Announcer) apply(now time.Time, addr netip.Addr, plan Plan) {
 	if plan.Carried != wasCarried {
 		a.applyCarried(now, addr, plan.Carried)
 	}
-	a.devices.Router.SetRoutes(addr, plan.Routes)
+	a.devices.Advertiser.SetRoutes(addr, plan.Routes)
 	a.answerLikeAHost(addr, known)
 	a.avoidPods(addr, known)
 }

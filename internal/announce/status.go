@@ -33,7 +33,7 @@ type Status struct {
 // Status looks at every address, so it is not for every event.
 func (a *Announcer) Status() Status {
 	status := Status{
-		Links: a.links, Owned: map[string][]netip.Addr{}, Peers: a.devices.Router.Peers(),
+		Links: a.links, Owned: map[string][]netip.Addr{}, Peers: a.devices.Advertiser.Peers(),
 		HandOver: a.handOverStatus,
 	}
 	// A count from before an address was lost must not be shown beside that loss.

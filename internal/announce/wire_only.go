@@ -21,7 +21,7 @@ func OpenWire(node string, log *slog.Logger) Devices {
 	}
 	interfaces := make(chan []host.Interface)
 	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Router: bgp.New(node, log, func() bool { return false }),
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: bgp.New(node, log, func() bool { return false }),
 		Prober: noProber{}, Table: noTable{},
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },

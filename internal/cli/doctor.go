@@ -89,9 +89,14 @@ func (p *page) findings(findings []diagnose.Finding) {
 				p.fix(finding.Fix)
 			}
 		}
-		if more := n - len(shown); more > 0 {
-			p.printf("  and %d more, which -o json lists", more)
-		}
+		p.notShown(n)
 		findings = findings[n:]
+	}
+}
+
+// notShown counts the items of a list beyond the first maxShown.
+func (p *page) notShown(total int) {
+	if total > maxShown {
+		p.printf("  and %d more, which -o json lists", total-maxShown)
 	}
 }

@@ -115,9 +115,7 @@ func (p *page) staying(all []diagnose.Staying) {
 	for _, s := range all[:min(len(all), maxShown)] {
 		p.line(span{fmt.Sprintf("  %s (%s) stays", s.Service, s.Address), yellow}, span{text: ": " + s.Message})
 	}
-	if more := len(all) - maxShown; more > 0 {
-		p.printf("  and %d more, which -o json lists", more)
-	}
+	p.notShown(len(all))
 }
 
 func remainder(d diagnose.Drain) string {

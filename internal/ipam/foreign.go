@@ -9,9 +9,9 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// obeyed returns the part of a Service's request that counts. Another load balancer's annotation counts only until the
-// Service has an address, since it may have stood there unread for years, and only if it fits the pool asked for.
-func (a *Allocator) obeyed(s *serviceState) config.Request {
+// requestOf returns the part of a Service's request that counts. Another load balancer's annotation counts only until
+// the Service has an address, since it may have stood there unread for years, and only if it fits the pool asked for.
+func (a *Allocator) requestOf(s *serviceState) config.Request {
 	r := s.asked
 	if r.ForeignAnnotation == "" {
 		return r

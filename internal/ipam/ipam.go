@@ -99,7 +99,7 @@ type Allocator struct {
 // serviceState is a Service, with what has been decided for it.
 type serviceState struct {
 	Service
-	// asked is all that it asks for, and request the part of that which is obeyed.
+	// asked is all that it asks for, and request the part of that which counts.
 	asked, request config.Request
 	terms          terms
 	decided        Assignment

@@ -19,7 +19,7 @@ func (a *Allocator) keep(s *serviceState) {
 		s.decided, s.clashes = Assignment{}, nil
 		return
 	}
-	s.request = a.obeyed(s)
+	s.request = a.requestOf(s)
 	a.goBack(s)
 	was := s.decided
 	next := Assignment{

@@ -50,7 +50,7 @@ var (
 	servicePorts     = []view.Port{{Protocol: "TCP", Number: servicePort}, {Protocol: "UDP", Number: servicePort}}
 )
 
-const servicePort, closedPort, patience = 80, 81, time.Minute
+const servicePort, closedPort, waitLimit = 80, 81, time.Minute
 
 // bed is a client and some nodes on one switch. Each node translates the Service to a server of its own.
 type bed struct {
@@ -262,7 +262,7 @@ func (b *syncBuffer) String() string {
 
 func (b *bed) wait(what string, check func() error) {
 	b.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			b.Fatalf("waited for %s: %v", what, err)

@@ -119,7 +119,7 @@ func (b *bed) open(network string, count int) (all flows) {
 	b.client.do(func() error {
 		for _, addr := range serviceAddresses {
 			for range count {
-				conn, err := net.DialTimeout(network, netip.AddrPortFrom(addr, servicePort).String(), patience)
+				conn, err := net.DialTimeout(network, netip.AddrPortFrom(addr, servicePort).String(), waitLimit)
 				if err != nil {
 					return err
 				}
@@ -139,7 +139,7 @@ func (all flows) echo(size int) (first []byte, failures []error) {
 	done := make(chan struct{})
 	for i, conn := range all {
 		go func() {
-			first[i], failures[i] = exchange(conn, size, patience)
+			first[i], failures[i] = exchange(conn, size, waitLimit)
 			done <- struct{}{}
 		}()
 	}
@@ -173,7 +173,7 @@ func (b *bed) mustBeReset(all flows) {
 func (b *bed) mustBeServedBy(n *node, all flows, size int) {
 	b.Helper()
 	for _, conn := range all {
-		if server, err := exchange(conn, size, patience); err != nil || int(server) != n.number {
+		if server, err := exchange(conn, size, waitLimit); err != nil || int(server) != n.number {
 			b.Fatalf("the flow to %s is served by node %d, not by %s: %v", conn.RemoteAddr(), server, n.name(), err)
 		}
 	}

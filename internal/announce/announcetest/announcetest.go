@@ -48,7 +48,8 @@ func NewHost(t *testing.T) *Host {
 // Devices returns the Host's devices.
 func (h *Host) Devices() announce.Devices {
 	return announce.Devices{
-		Interfaces: h.Interfaces, Wire: wire{host: h}, Router: router{host: h}, Table: table{h}, Prober: prober{},
+		Interfaces: h.Interfaces, Wire: wire{host: h}, Advertiser: advertiser{host: h}, Table: table{h},
+		Prober: prober{},
 	}
 }
 

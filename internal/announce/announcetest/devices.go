@@ -53,16 +53,16 @@ func (w wire) Send(_ string, f frame.Frame) {
 	}
 }
 
-type router struct {
-	announce.Router
+type advertiser struct {
+	announce.Advertiser
 	host *Host
 }
 
-func (router) Changed() <-chan struct{}                         { return nil }
-func (r router) Start()                                         { r.host.Note("start BGP") }
-func (router) SetPeers([]config.Peer, bool, int)                {}
-func (router) Peers() []v1alpha1.Peer                           { return nil }
-func (r router) SetRoutes(addr netip.Addr, _ []placement.Route) { r.host.Note("route %s", addr) }
+func (advertiser) Changed() <-chan struct{}                         { return nil }
+func (r advertiser) Start()                                         { r.host.Note("start BGP") }
+func (advertiser) SetPeers([]config.Peer, bool, int)                {}
+func (advertiser) Peers() []v1alpha1.Peer                           { return nil }
+func (r advertiser) SetRoutes(addr netip.Addr, _ []placement.Route) { r.host.Note("route %s", addr) }
 
 type table struct{ host *Host }
 

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 const (
@@ -46,7 +48,7 @@ type Session struct {
 	end  context.CancelCauseFunc
 	done chan struct{}
 	// work wakes the writer.
-	work chan struct{}
+	work wake.Signal
 
 	mu      sync.Mutex
 	machine machine
@@ -62,7 +64,7 @@ func Start(c Config, dial Dialer, counters *Counters, changed func()) *Session {
 	ctx, end := context.WithCancelCause(context.Background())
 	s := &Session{
 		config: c, counters: counters, changed: changed, end: end,
-		done: make(chan struct{}), work: make(chan struct{}, 1),
+		done: make(chan struct{}), work: wake.New(),
 		machine: machine{config: c, state: Active}, outbox: newOutbox(),
 	}
 	go s.run(ctx, dial)
@@ -89,7 +91,7 @@ func (s *Session) Update(routes []Route) {
 		s.outbox.set(route)
 	}
 	s.updated = true
-	s.wakeWriter()
+	s.work.Send()
 }
 
 // Close ends the session with a NOTIFICATION, at which the router drops the routes even under graceful restart. It
@@ -179,7 +181,7 @@ func (s *Session) receive(msg message) (machine, *Failure) {
 		s.changed()
 	}
 	if s.machine.state != before.state || s.machine.refresh != before.refresh {
-		s.wakeWriter()
+		s.work.Send()
 	}
 	return s.machine, failure
 }
@@ -188,11 +190,4 @@ func (s *Session) snapshot() machine {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.machine
-}
-
-func (s *Session) wakeWriter() {
-	select {
-	case s.work <- struct{}{}:
-	default:
-	}
 }

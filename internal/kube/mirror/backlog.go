@@ -54,7 +54,7 @@ func (m *Mirror) touchEndpoints(key view.Key) {
 	m.touchService(key)
 	now := time.Now()
 	if m.backlog.endpoints.note(now); len(m.unlisted) == 0 && !m.backlog.endpoints.inBurst(now) {
-		m.wakeReader()
+		m.wake.Send()
 	}
 }
 

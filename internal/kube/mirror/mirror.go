@@ -12,6 +12,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/view"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // Mirror holds small views of the objects that a role decides from. Its watches only record what has changed; the
@@ -25,7 +26,7 @@ type Mirror struct {
 	node    string
 	tasks   []func(context.Context)
 	readers []*reader
-	wake    chan struct{}
+	wake    wake.Signal
 
 	mu sync.Mutex
 	// unlisted has the resources whose first list has yet to succeed.
@@ -83,7 +84,7 @@ func newMirror(client *kube.Client, lbClass view.Class, node string) *Mirror {
 
 func emptyMirror(client *kube.Client) *Mirror {
 	return &Mirror{
-		client: client, wake: make(chan struct{}, 1), unlisted: map[string]*syncState{},
+		client: client, wake: wake.New(), unlisted: map[string]*syncState{},
 		stores: map[string]*syncState{},
 		dirty:  dirty{services: map[view.Key]struct{}{}, namespaces: map[string]struct{}{}, nodes: true, config: true},
 	}
@@ -162,17 +163,10 @@ func (m *Mirror) signal() {
 	m.backlog.changes.note(now)
 	switch {
 	case !m.backlog.changes.inBurst(now):
-		m.wakeReader()
+		m.wake.Send()
 	case !now.Before(m.backlog.batchEnd):
 		m.backlog.batchEnd = now.Add(batchTime)
-		time.AfterFunc(batchTime, m.wakeReader)
-	}
-}
-
-func (m *Mirror) wakeReader() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
+		time.AfterFunc(batchTime, m.wake.Send)
 	}
 }
 
