@@ -27,6 +27,8 @@ type address struct {
 	gained *reason.Why
 	// behind says why each node that reports owning it should not, so that the cause of a move can say so.
 	behind map[string]string
+	// dark has the holders whose clients cannot reach it, as of its last plan.
+	dark map[view.Key]darkness
 	// peers are those that are to hear of it from this node by BGP.
 	peers []string
 }
@@ -83,7 +85,9 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		return plan, true
 	}
 	holders := s.holdersOf(addr, a)
-	switch verdict := s.cluster.Layer2(addr, holders); {
+	verdict := s.cluster.Layer2(addr, holders)
+	s.noteDarkness(addr, holders, verdict)
+	switch {
 	case verdict.Carrier == s.node:
 		plan.Carried = verdict.Candidates[0].Link
 	case verdict.Advertised && verdict.Carrier == "":

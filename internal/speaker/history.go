@@ -1,8 +1,7 @@
 package speaker
 
 import (
-	"maps"
-	"slices"
+	"net/netip"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/history"
@@ -19,10 +18,7 @@ const witnesses = 2
 // witness is the speaker's part in the history. It needs neither a controller nor the API server to see what happens.
 type witness struct {
 	log history.Log
-	// dead are the nodes that were silent at the last look, and cluster is the one that it went by.
-	dead    map[string]time.Time
-	cluster *placement.Cluster
-	// served has the Services that this speaker has seen served, and whether they are now. Only these can go dark.
+	// served has the Services that were served at the last look. Only these can go dark.
 	served map[view.Key]bool
 }
 
@@ -35,19 +31,49 @@ func (s *speaker) noteMove(key view.Key, change election.Change) {
 	}
 }
 
+// darkness says why a Service's clients cannot reach an address, and since when.
+type darkness struct {
+	why   reason.Why
+	since time.Time
+}
+
+// noteDarkness works out which holders of an address are dark, as far as a speaker can tell by itself.
+func (s *speaker) noteDarkness(addr netip.Addr, holders []placement.Holder, ranked placement.Layer2) {
+	a, pool := s.addresses[addr], s.cluster.Config.AnnouncingPool(addr)
+	// A node whose Lease has run out may answer still.
+	unanswered := ranked.Refusal != nil && len(ranked.Lapsed) == 0 &&
+		pool != nil && len(pool.BGP) == 0 && !pool.AllocationOnly
+	before := a.dark
+	a.dark = nil
+	for _, h := range holders {
+		key := h.Service.Key
+		why, since := placement.LostPods(h.Endpoints, s.announcer.DeadNodes())
+		switch {
+		case h.Endpoints.Best == view.NoEndpoint:
+			why, since = new(placement.NoEndpoint(h.Service, addr)), time.Now()
+		case why == nil && unanswered:
+			why, since = ranked.Refusal, time.Now()
+		}
+		if _, was := before[key]; was != (why != nil) {
+			s.unchecked[key] = struct{}{}
+		}
+		if why != nil {
+			if a.dark == nil {
+				a.dark = map[view.Key]darkness{}
+			}
+			a.dark[key] = darkness{*why, since}
+		}
+	}
+}
+
 // keepHistory begins and ends the outages of the Services that may have changed, and stores what is new.
 func (s *speaker) keepHistory(now time.Time) {
-	w, dead := &s.witness, s.deadNodes()
-	keys := maps.Keys(s.unchecked)
-	if w.cluster != s.cluster || !maps.Equal(dead, w.dead) {
-		keys = slices.Values(slices.AppendSeq(slices.Collect(keys), maps.Keys(s.services)))
-	}
-	w.dead, w.cluster = dead, s.cluster
+	w := &s.witness
 	if w.served == nil {
 		w.served = map[view.Key]bool{}
 	}
-	records := s.isWitness()
-	for key := range keys {
+	records := len(s.unchecked) > 0 && s.isWitness()
+	for key := range s.unchecked {
 		svc := s.services[key]
 		if svc == nil {
 			// A Service that has only lost its address is dark still, and the controller records that.
@@ -55,16 +81,14 @@ func (s *speaker) keepHistory(now time.Time) {
 			delete(w.served, key)
 			continue
 		}
-		why, since := s.whyDark(svc, now)
-		switch wasServed, known := w.served[key]; {
-		case why == nil:
+		dark, isDark := s.darknessOf(svc)
+		switch {
+		case !isDark:
 			w.log.EndOutage(key, now)
-			w.served[key] = true
-		case known:
-			if w.served[key] = false; records && wasServed {
-				w.log.Dark(key, svc.Addresses, *why, since)
-			}
+		case records && w.served[key]:
+			w.log.Dark(key, svc.Addresses, dark.why, dark.since)
 		}
+		w.served[key] = !isDark
 	}
 	w.log.Save(s.history, now, func(key view.Key) bool { return s.services[key] != nil && !w.served[key] })
 }
@@ -73,21 +97,18 @@ func (s *speaker) keepHistory(now time.Time) {
 func (s *speaker) isWitness() bool {
 	earlier := 0
 	for _, node := range s.cluster.Nodes {
-		if _, dead := s.witness.dead[node.Name]; node.Name < s.node && node.HasRunningSpeaker() && !dead {
+		if _, dead := s.announcer.DeadNodes()[node.Name]; node.Name < s.node && node.HasRunningSpeaker() && !dead {
 			earlier++
 		}
 	}
 	return earlier < witnesses
 }
 
-// whyDark returns why no client can reach one of a Service's addresses, and since when, or nil.
-func (s *speaker) whyDark(svc *service, now time.Time) (*reason.Why, time.Time) {
+func (s *speaker) darknessOf(svc *service) (darkness, bool) {
 	for _, addr := range svc.Addresses {
-		if s.mirror.Endpoints(svc.Key, view.FamilyOf(addr)).Best == view.NoEndpoint {
-			return new(placement.NoEndpoint(svc.Service, addr)), now
+		if dark, isDark := s.addresses[addr].dark[svc.Key]; isDark {
+			return dark, true
 		}
 	}
-	return nil, now
+	return darkness{}, false
 }
-
-func (s *speaker) deadNodes() map[string]time.Time { return nil }

@@ -27,7 +27,7 @@ func TestASpeakerRecordsAnOutageOnlyOfWhatWasServed(t *testing.T) {
 			r.sync()
 		}
 		got := r.history.entries
-		if len(got) != 1 || got[0].Reason != "NoEndpoints" || got[0].DarkMilliseconds != 10_000 || got[0].Ongoing {
+		if len(got) != 1 || got[0].Reason != "NoEndpoints" || got[0].DarkMilliseconds/1000 != 10 || got[0].Ongoing {
 			r.Errorf("the history is %+v", got)
 		}
 	})

@@ -56,6 +56,8 @@ type Evaluator struct {
 	conflicts map[netip.Addr]conflict
 	// avoidedUntil has the addresses that the allocator passes over because of an earlier conflict.
 	avoidedUntil map[netip.Addr]time.Time
+	// dead are the nodes whose pods cannot answer. When they died is not known here.
+	dead map[string]time.Time
 	// carried has the addresses that nodes have, or have lately had.
 	carried carried
 }
@@ -164,7 +166,7 @@ func (e *Evaluator) configure(now time.Time) {
 		Config: loaded.Config, Missing: loaded.MissingPools, Reserved: e.carried.update(e.cluster.Reserved(), now),
 		RenumberStranded: e.options.RenumberStranded,
 	})
-	e.conflicts = reportedConflicts(e.cluster)
+	e.conflicts, e.dead = reportedConflicts(e.cluster), deadNodes(e.cluster)
 }
 
 func (e *Evaluator) servicesIn(namespaces []string) []view.Key {

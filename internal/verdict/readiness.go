@@ -59,8 +59,12 @@ func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdi
 	for _, addr := range v.Assignment.Addresses {
 		a := e.evaluateAddress(key, addr, e.place(addr, placements), v.Assignment)
 		// An address can be announced for a Service that shares it, or by another program.
-		if a.ready && e.source.Endpoints(key, view.FamilyOf(addr)).Best == view.NoEndpoint {
+		endpoints := e.source.Endpoints(key, view.FamilyOf(addr))
+		if a.ready && endpoints.Best == view.NoEndpoint {
 			a.ready, a.why = false, placement.NoEndpoint(s.record.Service, addr)
+		}
+		if lost, _ := placement.LostPods(endpoints, e.dead); lost != nil && (a.ready || a.why.Reason == Announcing) {
+			a.ready, a.why = false, *lost
 		}
 		if v.Warnings = append(v.Warnings, a.warnings...); a.ready {
 			ready = append(ready, a.why)

@@ -51,6 +51,17 @@ var readinessCases = map[string]struct {
 	"a request that cannot be met": {
 		func(w *world) { w.request(netip.MustParseAddr("10.9.9.9")) }, "Ready Announced !RequestIgnored", "",
 	},
+	"its only pod is on a dead node": {func(w *world) {
+		w.endpoints.Pods = []view.Pod{{Node: "cedar", Health: view.Ready}, {Node: "birch", Health: view.Terminating}}
+		w.birch.Speaker.DeadNodes, w.cedar.Lease = []string{"cedar"}, view.LeaseGone
+	}, "PodsOnDeadNode", `stopped answering: "cedar"`},
+	"one pod of two is on a dead node": {func(w *world) {
+		w.endpoints.Pods = []view.Pod{{Node: "cedar", Health: view.Ready}, {Node: "birch", Health: view.Ready}}
+		w.birch.Speaker.DeadNodes, w.cedar.Lease = []string{"cedar"}, view.LeaseGone
+	}, "Ready Announced", ""},
+	"its pod's node is silent, but renews its Lease": {func(w *world) {
+		w.endpoints.Pods, w.birch.Speaker.DeadNodes = []view.Pod{{Node: "cedar", Health: view.Ready}}, []string{"cedar"}
+	}, "Ready Announced", ""},
 	"no selector": {
 		func(w *world) { w.endpoints, w.web.Service.NoSelector = view.Endpoints{}, true },
 		"NoEndpoints", "it has no selector, so its EndpointSlices must come from",

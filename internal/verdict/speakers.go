@@ -3,6 +3,7 @@ package verdict
 import (
 	"time"
 
+	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -36,4 +37,21 @@ func (s *StaleSpeakers) Due(nodes []*view.Node, now time.Time) []string {
 		s.since[node.Name] = since
 	}
 	return due
+}
+
+// deadNodes returns the nodes that a running speaker cannot hear, and whose own speakers have lost their Leases. One
+// that still renews its Lease is only out of that speaker's reach.
+func deadNodes(cluster *placement.Cluster) map[string]time.Time {
+	dead := map[string]time.Time{}
+	for _, reporter := range cluster.Nodes {
+		if !reporter.HasRunningSpeaker() {
+			continue
+		}
+		for _, name := range reporter.Speaker.DeadNodes {
+			if !cluster.Node(name).HasRunningSpeaker() {
+				dead[name] = time.Time{}
+			}
+		}
+	}
+	return dead
 }

@@ -72,10 +72,13 @@ func TestWhatHappenedIsKept(t *testing.T) {
 			t.Errorf("the metrics are %v: %v", scrape.Matching("fairlead_service_"), err)
 		}
 	})
-	l.Story(t, "a node dies while the API server is down, and is deleted", func(t *testing.T) {
+	l.Story(t, "a node dies with no controller and no API server", func(t *testing.T) {
 		dying := l.Owner(web)
-		l.Client.Fetch(web)
-		l.WaitWatched(dying.On(l.LAN))
+		lonely := l.Service("lonely", lab.IPv4Only(), lab.Endpoints(lab.Ready(dying)))
+		lonely.WaitReady()
+		l.Client.Fetch(lonely)
+		l.WaitWatched(dying.NIC)
+		l.Controller.Kill()
 		l.API.Stop()
 		dying.PowerOff()
 		heir := l.WaitOwner(web, dying.Others()...)
@@ -85,6 +88,17 @@ func TestWhatHappenedIsKept(t *testing.T) {
 			netip.MustParseAddr(e.Addresses[0]) != web.Addresses()[0] {
 			t.Errorf("the entry is %+v", e)
 		}
+		outage := waitEntry(l, lonely, history.Outage, func(e history.Entry) bool {
+			return e.Reason == "PodsOnDeadNode"
+		})
+		if outage.Time.Sub(e.Time).Abs() > 5*time.Second {
+			t.Errorf("the node died at %s, and the outage is %+v", e.Time, outage)
+		}
+		l.Controller.Start()
+		lonely.WaitCondition("PodsOnDeadNode: ", dying.Name)
+		lonely.SetEndpoints(lab.Ready(heir))
+		lonely.WaitEvent("Outage", "was dark for", "PodsOnDeadNode")
+
 		heir.Speaker.Restart()
 		l.Kubectl("delete", "node", heir.Name)
 		waitEntry(l, web, history.Move, func(kept history.Entry) bool { return kept.Time.Equal(e.Time) })

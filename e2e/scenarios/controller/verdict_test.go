@@ -21,7 +21,8 @@ func controllerWrites(l *lab.Lab, since time.Time) []lab.Request {
 // waitControllerIdle waits until the controller has written nothing for a while, and returns since when.
 func waitControllerIdle(l *lab.Lab) (since time.Time) {
 	l.Wait("the controller to stop writing", func() error {
-		since = time.Now().Add(-2 * time.Second)
+		// The history is written up to 3 s after what it tells of.
+		since = time.Now().Add(-4 * time.Second)
 		if writes := controllerWrites(l, since); len(writes) > 0 {
 			return fmt.Errorf("it wrote %+v", writes)
 		}
