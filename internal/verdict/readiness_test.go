@@ -79,15 +79,16 @@ var readinessCases = map[string]struct {
 	"BGP of both": {
 		func(w *world) { w.addBGP(established); w.l2 = nil }, "Ready Announced", "announced by BGP",
 	},
-	"a session that fails":      {func(w *world) { w.addBGP(refused); w.pool.L2 = nil }, "NoBGPSession", "refused"},
-	"a session that is opening": {func(w *world) { w.addBGP(view.Peer{}); w.pool.L2 = nil }, "Announcing", "BGP"},
+	"a session that fails":      {func(w *world) { w.addBGP(refused); w.onlyRouted() }, "NoBGPSession", "refused"},
+	"a session that is opening": {func(w *world) { w.addBGP(view.Peer{}); w.onlyRouted() }, "Announcing", "BGP"},
 	"a session of the other family": {func(w *world) {
 		w.addBGP(view.Peer{Established: true, Families: []view.Family{view.IPv6}})
-		w.pool.L2 = nil
+		w.onlyRouted()
 	}, "NoBGPSession", "takes no IPv4 routes"},
 	"a route that is not sent yet": {func(w *world) {
 		w.addBGP(established)
-		w.pool.L2, w.bgp = nil, nil
+		w.onlyRouted()
+		w.bgp = nil
 	}, "Announcing", "BGP"},
 	"one address of two": {func(w *world) {
 		w.web.Spec.Families = []view.Family{view.IPv4, view.IPv6}

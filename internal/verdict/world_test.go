@@ -122,6 +122,11 @@ func (w *world) addBGP(session view.Peer) {
 	w.bgp = []view.BGPStatus{{Node: "birch", Peers: []string{"tor"}}}
 }
 
+// onlyRouted takes the pool off layer 2, and the nodes off its subnet.
+func (w *world) onlyRouted() {
+	w.pool.L2, w.birch.Speaker.Links, w.cedar.Speaker.Links = nil, nil, nil
+}
+
 func (w *world) otherHostAnswers(addr netip.Addr) {
 	w.cedar.Speaker.Conflicts = []view.Conflict{{Address: addr, MAC: view.MAC{2, 0, 0, 0, 0, 9}, Link: "eth0"}}
 }
