@@ -258,9 +258,10 @@ func (m *monitoredLab) outage(t *testing.T) {
 func (m *monitoredLab) allSeen(t *testing.T) {
 	for _, group := range metrics.Groups() {
 		for _, metric := range group.Metrics {
-			// The scenarios of the control plane scrape its members.
-			ofMember := strings.HasPrefix(metric.Name, "fairlead_control_plane_")
-			if !ofMember && !m.seen[metric.Name] && !m.seen[metric.Name+"_count"] {
+			// The scenarios of the control plane and of hand-over scrape these.
+			elsewhere := strings.HasPrefix(metric.Name, "fairlead_control_plane_") ||
+				metric.Name == "fairlead_handover_addresses"
+			if !elsewhere && !m.seen[metric.Name] && !m.seen[metric.Name+"_count"] {
 				t.Errorf("no scrape had %s", metric.Name)
 			}
 		}
