@@ -66,11 +66,33 @@ func (a *Allocator) giveUp(s *serviceState, successors []netip.Addr) {
 			if s.replaced == nil {
 				s.replaced = map[netip.Addr]predecessor{}
 			}
+			a.endExchanges(s, func(other netip.Addr) bool { return other == successor })
 			s.replaced[successor] = predecessor{addr, next.Pool}
+			a.keptFor[addr] = s
 		}
 		s.outgoing, next.Addresses = without(s.outgoing, addr), without(next.Addresses, addr)
 		next.Provisional = without(next.Provisional, addr)
 	}
+}
+
+// endExchanges frees the predecessors of those successors from which a Service will not go back.
+func (a *Allocator) endExchanges(s *serviceState, ended func(successor netip.Addr) bool) {
+	for successor, before := range s.replaced {
+		if !ended(successor) {
+			continue
+		}
+		delete(s.replaced, successor)
+		if a.keptFor[before.addr] == s {
+			delete(a.keptFor, before.addr)
+			a.retry = true
+		}
+	}
+}
+
+// isKeptForOther reports whether another Service may yet go back to a free address.
+func (a *Allocator) isKeptForOther(addr netip.Addr, s *serviceState) bool {
+	other := a.keptFor[addr]
+	return other != nil && other != s
 }
 
 // CanGoBack reports whether a Service could return from a provisional address to the one that it had before.

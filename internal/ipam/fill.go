@@ -60,9 +60,7 @@ func (a *Allocator) track(s *serviceState, refusal *reason.Why) {
 		a.blocked[s] = struct{}{}
 	}
 	s.swapping = s.swapping && len(s.awaited) > 0
-	maps.DeleteFunc(s.replaced, func(successor netip.Addr, _ predecessor) bool {
-		return !slices.Contains(s.claims, successor)
-	})
+	a.endExchanges(s, func(successor netip.Addr) bool { return !slices.Contains(s.claims, successor) })
 	a.forgetClashes(s)
 }
 

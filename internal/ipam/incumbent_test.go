@@ -63,6 +63,7 @@ func TestAWaitingRequestIsMetWhenItCanBe(t *testing.T) {
 	c.mustBe(t, "a=10.0.0.1!RequestIgnored b=10.0.0.2!RequestIgnored c=10.0.0.3 d=PoolExhausted")
 	c.restart()
 	c.remove("c")
+	c.announce()
 	c.mustBe(t, "a=10.0.0.1!RequestIgnored b=10.0.0.3 d=10.0.0.2")
 	c.setPools(lan, both)
 	c.mustBe(t, "a=10.0.1.0 b=10.0.0.3 d=10.0.0.2")
@@ -210,4 +211,25 @@ func TestClusterIPs(t *testing.T) {
 	}
 	c.SetClusterIPs(api, nil)
 	c.mustBe(t, "new=10.0.0.4 pinned=10.0.0.1 served=10.0.0.2!Stranded")
+}
+
+func TestTheOldAddressIsNotGivenOutUntilItsSuccessorIsAnnounced(t *testing.T) {
+	repinned := func() *cluster {
+		c := newCluster(lan)
+		c.apply(newService("a"))
+		c.announce()
+		c.apply(newService("a", pinned("10.0.0.3")))
+		c.mustBe(t, "a=10.0.0.3")
+		c.apply(newService("b"))
+		c.mustBe(t, "a=10.0.0.3 b=10.0.0.2")
+		return c
+	}
+	c := repinned()
+	c.MarkConflict(netip.MustParseAddr("10.0.0.3"), view.MAC{2})
+	c.mustBe(t, "a=10.0.0.1!RequestIgnored b=10.0.0.2")
+
+	c = repinned()
+	c.apply(newService("c"))
+	c.announce()
+	c.mustBe(t, "a=10.0.0.3 b=10.0.0.2 c=10.0.0.1")
 }

@@ -94,6 +94,8 @@ type Allocator struct {
 	clashing  map[*serviceState]struct{}
 	// blocked are the Services that would exchange an address for one that others hold.
 	blocked map[*serviceState]struct{}
+	// keptFor has the addresses that Services have left for successors which are not announced yet.
+	keptFor map[netip.Addr]*serviceState
 }
 
 // serviceState is a Service, with what has been decided for it.
@@ -118,7 +120,7 @@ func New() *Allocator {
 		conflicts: map[netip.Addr]view.MAC{}, services: map[view.Key]*serviceState{}, claimIndex: newClaimIndex(),
 		due: map[*serviceState]struct{}{}, waiting: map[*serviceState]struct{}{}, clusterIPs: newClusterIPs(),
 		unchecked: map[netip.Addr]struct{}{}, clashing: map[*serviceState]struct{}{},
-		blocked: map[*serviceState]struct{}{},
+		blocked: map[*serviceState]struct{}{}, keptFor: map[netip.Addr]*serviceState{},
 	}
 }
 
@@ -203,6 +205,7 @@ func (a *Allocator) Forget(key view.Key) {
 	a.leave(s, nil)
 	a.dropClaims(s)
 	a.setAwaited(s, nil)
+	a.endExchanges(s, func(netip.Addr) bool { return true })
 	a.unindex(s)
 	delete(a.services, key)
 	delete(a.due, s)
@@ -215,7 +218,7 @@ func (a *Allocator) Forget(key view.Key) {
 func (a *Allocator) Announced(key view.Key, addr netip.Addr) {
 	if s := a.services[key]; s != nil && slices.Contains(s.Addresses, addr) {
 		s.decided.Provisional = without(s.decided.Provisional, addr)
-		delete(s.replaced, addr)
+		a.endExchanges(s, func(successor netip.Addr) bool { return successor == addr })
 	}
 }
 
