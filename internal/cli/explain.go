@@ -73,11 +73,11 @@ func printExplanation(w io.Writer, format outputFormat, explanation diagnose.Exp
 		return printJSON(w, explanation)
 	}
 	p := newPage(w)
-	for i, story := range explanation.Services {
+	for i, service := range explanation.Services {
 		if i > 0 {
 			p.line()
 		}
-		p.story(story)
+		p.explanation(service)
 	}
 	if len(explanation.Findings) > 0 {
 		p.heading("Elsewhere in the cluster")
@@ -86,7 +86,7 @@ func printExplanation(w io.Writer, format outputFormat, explanation diagnose.Exp
 	return p.writeTo(w)
 }
 
-func (p *page) story(s diagnose.ServiceExplanation) {
+func (p *page) explanation(s diagnose.ServiceExplanation) {
 	state := span{"is ready", green}
 	if !s.Ready {
 		state = span{fmt.Sprintf("is not ready (%s)", s.Reason), red}

@@ -47,7 +47,7 @@ func TestScreenMarksWhatChangedForAWhile(t *testing.T) {
 	}
 }
 
-func TestSmallScreenKeepsChangesTroubleAndTheVerdict(t *testing.T) {
+func TestSmallScreenKeepsChangesTroubleAndTheSummary(t *testing.T) {
 	var rows [][]span
 	for i := range 100 {
 		rows = append(rows, uncoloured(fmt.Sprint("s", i), "elm"))

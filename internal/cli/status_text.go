@@ -56,10 +56,10 @@ func (p *page) status(s *diagnose.Status) {
 	if s.Hint != "" {
 		p.printf("%s", s.Hint)
 	}
-	p.statusVerdict(s)
+	p.summary(s)
 }
 
-func (p *page) statusVerdict(s *diagnose.Status) {
+func (p *page) summary(s *diagnose.Status) {
 	for _, finding := range s.Findings[:min(len(s.Findings), maxShown)] {
 		subject := span{strings.TrimPrefix(finding.Object, "Service/"), severityColours[finding.Severity]}
 		p.line(subject, span{text: ": " + finding.Message})

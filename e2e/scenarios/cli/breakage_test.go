@@ -104,7 +104,7 @@ func (c commandLab) overwrittenCRD(*testing.T) {
 }
 
 func (c commandLab) wrongClass(*testing.T) {
-	node := c.Owner(c.web)
+	node := c.Owner(c.web).Others()[0]
 	node.Speaker.Restart("--lb-class=example.com/lan")
 	finding := `Node/` + node.Name +
 		`: its speaker serves Services with class "example.com/lan", and the controller those with no class`

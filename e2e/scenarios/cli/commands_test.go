@@ -98,7 +98,7 @@ func (c commandLab) explains(*testing.T) {
 	second := c.WaitOwner(c.web, first.Others()...)
 	c.WaitPrints("fairlead explain web", 0, `^ 1 `+second.Name+` .* answers now`,
 		`^ out `+first.Name+` its speaker is not running`)
-	c.WaitFindings(`warning SpeakerMissing Node/` + first.Name)
+	c.WaitFindings(`warning SpeakerMissing Node/` + first.Name + `: .*the node is dead.* => check its power`)
 	c.WaitPrints("fairlead status", 1, `^`+first.Name+` Down`, `1 speaker is not running`)
 	moved := `default/web \S+ moved from ` + first.Name + ` to ` + second.Name + ` \w+\n .*10.77.0.200`
 	c.WaitPrints("fairlead history web --since 1h", 0, moved, `^default/web [─█]*[●█]\S* \S+ [1-9]$`)

@@ -219,6 +219,10 @@ func (s *Snapshot) missingSpeakers(refusal error) []Finding {
 }
 
 func (s *Snapshot) whyNoSpeaker(node *view.Node, refusal error) Note {
+	if note, dead := s.unheard(node.Name); dead {
+		note.Message = "the node is dead or off the LAN, since " + note.Message
+		return note
+	}
 	if !node.Ready {
 		return Note{
 			Message: "the node is not Ready",

@@ -23,6 +23,20 @@ func speaksButNotReady(node *view.Node) bool {
 	return !node.Ready && node.Speaker != nil && node.Lease == view.LeaseHeld
 }
 
+// unheard says which speakers have lost a node itself, and not only its speaker, if any have.
+func (s *Snapshot) unheard(name string) (Note, bool) {
+	var witnesses []string
+	for _, node := range s.cluster.Nodes {
+		if node.Lease == view.LeaseHeld && slices.Contains(s.speakers[node.Name].DeadNodes, name) {
+			witnesses = append(witnesses, node.Name)
+		}
+	}
+	return Note{
+		NodeUnheard, "its kernel no longer answers the probes of " + some(witnesses),
+		"check its power and its cable, or if it is gone for good: kubectl delete node " + name,
+	}, len(witnesses) > 0
+}
+
 // speakerFindings passes on what the running speakers report.
 func (s *Snapshot) speakerFindings() []Finding {
 	var findings []Finding
@@ -33,6 +47,10 @@ func (s *Snapshot) speakerFindings() []Finding {
 		add := func(severity config.Severity, note Note) {
 			note.Fix = cmp.Or(note.Fix, "read the speaker's log: "+s.kubectl("logs -l component=speaker --prefix"))
 			findings = append(findings, Finding{severity, nodeObject(node.Name), note})
+		}
+		if note, dead := s.unheard(node.Name); dead && node.Lease == view.LeaseHeld {
+			note.Message = "it has just died, or is off the LAN, since " + note.Message
+			add(config.Warning, note)
 		}
 		if speaksButNotReady(node) {
 			add(config.Warning, Note{

@@ -25,6 +25,7 @@ const (
 	PodSecurity       reason.Reason = "PodSecurity"       // Pod Security refuses the speakers' pods
 	SpeakerMissing    reason.Reason = "SpeakerMissing"    // a node that should have a speaker has none running
 	NodeNotReady      reason.Reason = "NodeNotReady"      // a node is not Ready, though its speaker runs
+	NodeUnheard       reason.Reason = "NodeUnheard"       // other speakers have lost a node whose Lease is in date
 	RollingOut        reason.Reason = "RollingOut"        // Kubernetes is still replacing a role's pods
 	VersionSkew       reason.Reason = "VersionSkew"       // parts of the install run different versions
 	ClassMismatch     reason.Reason = "ClassMismatch"     // the controller and a speaker serve different classes

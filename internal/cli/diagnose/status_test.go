@@ -49,6 +49,20 @@ func TestStatusSumsUpWhatDoctorFinds(t *testing.T) {
 			pending: "1 speaker is not running",
 			finding: "warning SpeakerMissing Node/elm: .*pod speaker-elm cannot get its image",
 		},
+		"a node is powered off": {
+			objects: []string{speakerLease("cedar", gone), rolePod("speaker", "cedar", "running: {}"),
+				speaker("birch", "deadNodes: [cedar]")},
+			pending: "1 speaker is not running",
+			finding: "SpeakerMissing Node/cedar: .*the node is dead.* of birch => check its power",
+		},
+		"a node has only just been powered off": {
+			objects: []string{speaker("birch", "deadNodes: [cedar]")},
+			healthy: true, finding: "warning NodeUnheard Node/cedar: it has just died",
+		},
+		"a speaker that has gone had lost a node": {
+			objects: []string{speakerLease("birch", gone), speaker("birch", "deadNodes: [cedar]")},
+			pending: "1 speaker is not running", finding: `\Awarning SpeakerMissing Node/birch: .*\n\z`,
+		},
 		"a taint keeps the speaker off a node": {
 			objects: []string{node("elm", "taints: [{key: gpu, effect: NoSchedule}]")},
 			healthy: true, finding: "warning SpeakerMissing Node/elm: .*taint gpu:NoSchedule",
