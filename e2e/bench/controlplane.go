@@ -196,8 +196,12 @@ func (h *holder) measure(b *bench, fault, goal, watchGoal string, runs int, infl
 		undo()
 	}
 	b.times(fmt.Sprintf("API address: %s, to a new connection, %s", fault, h.name), goal, served)
+	last := ""
+	if reset > 0 {
+		last = ", the last after " + milliseconds(slowest) + " ms"
+	}
 	b.note(fmt.Sprintf("API address: %s, idle watches reset, %s", fault, h.name), watchGoal, runs,
-		"%d of %d, the last after %s ms", reset, runs*idleWatches, milliseconds(slowest))
+		"%d of %d%s", reset, runs*idleWatches, last)
 }
 
 // firstServed returns when a new connection was first served by another node than this one.

@@ -34,6 +34,7 @@ func TestBesideOtherHostsAndPrograms(t *testing.T) {
 	})
 	l.Story(t, "malformed and forged hellos change nothing", p.hearNonsense)
 	l.Story(t, "anonymous access is off", p.refuseAnonymous)
+	l.Story(t, "with every hello lost there is still one holder", p.loseHellos)
 }
 
 func TestBesideFirewalls(t *testing.T) {
@@ -194,4 +195,21 @@ func (p *plane) refuseAnonymous(t *testing.T) {
 		p.start(token)
 	}
 	p.abandon(t, func(s *lab.StubServer) { s.Unready.Store(true) })
+}
+
+func (p *plane) loseHellos(*testing.T) {
+	holder := p.waitAtRest()
+	p.LAN.Drop("udp dport 7474")
+	p.keeps(lab.Settling, holder)
+	// Once restarted, the others know of no member, and take the holder for a host that has the address.
+	for _, node := range p.others(holder) {
+		p.members[node].Stop()
+		p.members[node].Start()
+		p.members[node].WaitReady()
+	}
+	p.keeps(lab.Settling, holder)
+	holder.PowerOff()
+	p.stubs[holder].Close()
+	p.ask(p.Client, p.api, p.others(holder)...)
+	p.waitHolder(p.others(holder)...)
 }
