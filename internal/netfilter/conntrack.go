@@ -16,7 +16,8 @@ const statusAssured = 1 << 2
 
 // flow is a conntrack entry.
 type flow struct {
-	source, destination netip.Addr
+	source, destination         netip.Addr
+	sourcePort, destinationPort uint16
 	// replier is the destination after translation.
 	replier            netip.Addr
 	protocol, tcpState uint8
@@ -92,6 +93,10 @@ func (f *flow) decodeUnder(path []uint16, d *netlink.AttributeDecoder) error {
 			f.replier, _ = netip.AddrFromSlice(d.Bytes())
 		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_NUM}:
 			f.protocol = d.Uint8()
+		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_SRC_PORT}:
+			f.sourcePort = d.Uint16()
+		case [3]uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_DST_PORT}:
+			f.destinationPort = d.Uint16()
 		case [3]uint16{nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE}:
 			f.tcpState = d.Uint8()
 		case [3]uint16{nl.CTA_STATUS}:

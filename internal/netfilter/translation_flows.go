@@ -1,12 +1,10 @@
 package netfilter
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 
 	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -22,13 +20,12 @@ const (
 
 // Flow is an established connection to the API. Its Server is the address itself if it has not been translated.
 type Flow struct {
-	Client netip.AddrPort
-	Server netip.Addr
-	// key is conntrack's tuple for it.
-	key []byte
+	Client  netip.AddrPort
+	Server  netip.Addr
+	message []byte
 }
 
-// Flows is a socket to conntrack.
+// Flows is a socket to conntrack. It lasts, since thousands of flows may have to go at once.
 type Flows struct {
 	api    netip.AddrPort
 	socket *netlink.Conn
@@ -47,30 +44,35 @@ func OpenFlows(api netip.AddrPort) (*Flows, error) {
 func (f *Flows) Close() error { return f.socket.Close() }
 
 // List returns the flows.
-func (f *Flows) List() ([]Flow, error) {
-	replies, err := f.request(nl.IPCTNL_MSG_CT_GET, netlink.Dump, func(e *netlink.AttributeEncoder) {
-		e.Nested(nl.CTA_TUPLE_ORIG, func(e *netlink.AttributeEncoder) error {
-			e.Nested(nl.CTA_TUPLE_PROTO, func(e *netlink.AttributeEncoder) error {
-				e.Uint8(nl.CTA_PROTO_NUM, unix.IPPROTO_TCP)
-				e.Bytes(nl.CTA_PROTO_DST_PORT, portBytes(f.api.Port()))
-				return nil
-			})
+func (f *Flows) List() (flows []Flow, err error) {
+	query := netlink.NewAttributeEncoder()
+	query.Nested(nl.CTA_TUPLE_ORIG, func(e *netlink.AttributeEncoder) error {
+		e.Nested(nl.CTA_TUPLE_PROTO, func(e *netlink.AttributeEncoder) error {
+			e.Uint8(nl.CTA_PROTO_NUM, unix.IPPROTO_TCP)
+			e.Bytes(nl.CTA_PROTO_DST_PORT, portBytes(f.api.Port()))
 			return nil
 		})
-		e.Nested(attributeFilter, func(e *netlink.AttributeEncoder) error {
-			e.Uint32(attributeFilterOriginal, filterProtocol|filterDestinationPort)
-			return nil
-		})
+		return nil
 	})
-	var flows []Flow
+	query.Nested(attributeFilter, func(e *netlink.AttributeEncoder) error {
+		e.Uint32(attributeFilterOriginal, filterProtocol|filterDestinationPort)
+		return nil
+	})
+	attributes, err := query.Encode()
+	if err != nil {
+		return nil, err
+	}
+	header := []byte{byte(headerOf(f.api.Addr()).family), unix.NFNETLINK_V0, 0, 0}
+	replies, err := f.request(nl.IPCTNL_MSG_CT_GET, netlink.Dump, append(header, attributes...))
 	for _, reply := range replies {
-		entry := reply.Data[min(nl.SizeofNfgenmsg, len(reply.Data)):]
-		key := attributeAt(entry, nl.CTA_TUPLE_ORIG)
-		client, to := f.ends(key)
-		server, _ := f.ends(attributeAt(entry, nl.CTA_TUPLE_REPLY))
-		state := attributeAt(entry, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)
-		if to == f.api && slices.Equal(state, []byte{nl.TCP_CONNTRACK_ESTABLISHED}) {
-			flows = append(flows, Flow{Client: client, Server: server.Addr(), key: key})
+		entry := flow{message: reply.Data}
+		if err := entry.decode(); err != nil {
+			return nil, err
+		}
+		to := netip.AddrPortFrom(entry.destination, entry.destinationPort)
+		if to == f.api && entry.tcpState == nl.TCP_CONNTRACK_ESTABLISHED {
+			client := netip.AddrPortFrom(entry.source, entry.sourcePort)
+			flows = append(flows, Flow{client, entry.replier, entry.message})
 		}
 	}
 	return flows, err
@@ -78,55 +80,14 @@ func (f *Flows) List() ([]Flow, error) {
 
 // Forget deletes a flow, so that its client's next packet draws a reset.
 func (f *Flows) Forget(flow Flow) error {
-	_, err := f.request(nl.IPCTNL_MSG_CT_DELETE, netlink.Acknowledge, func(e *netlink.AttributeEncoder) {
-		e.Bytes(netlink.Nested|nl.CTA_TUPLE_ORIG, flow.key)
-	})
+	_, err := f.request(nl.IPCTNL_MSG_CT_DELETE, netlink.Acknowledge, flow.message)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-func (f *Flows) request(
-	kind netlink.HeaderType, flags netlink.HeaderFlags, fill func(*netlink.AttributeEncoder),
-) ([]netlink.Message, error) {
-	encoder := netlink.NewAttributeEncoder()
-	fill(encoder)
-	attributes, err := encoder.Encode()
-	if err != nil {
-		return nil, err
-	}
-	return f.socket.Execute(netlink.Message{
-		Header: netlink.Header{Type: unix.NFNL_SUBSYS_CTNETLINK<<8 | kind, Flags: netlink.Request | flags},
-		Data:   append([]byte{byte(headerOf(f.api.Addr()).family), unix.NFNETLINK_V0, 0, 0}, attributes...),
-	})
-}
-
-// ends returns the source and the destination of a tuple.
-func (f *Flows) ends(tuple []byte) (from, to netip.AddrPort) {
-	end := func(addressAt, portAt uint16) netip.AddrPort {
-		addr, _ := netip.AddrFromSlice(attributeAt(tuple, nl.CTA_TUPLE_IP, addressAt))
-		if port := attributeAt(tuple, nl.CTA_TUPLE_PROTO, portAt); len(port) == 2 {
-			return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(port))
-		}
-		return netip.AddrPort{}
-	}
-	if f.api.Addr().Is4() {
-		return end(nl.CTA_IP_V4_SRC, nl.CTA_PROTO_SRC_PORT), end(nl.CTA_IP_V4_DST, nl.CTA_PROTO_DST_PORT)
-	}
-	return end(nl.CTA_IP_V6_SRC, nl.CTA_PROTO_SRC_PORT), end(nl.CTA_IP_V6_DST, nl.CTA_PROTO_DST_PORT)
-}
-
-// attributeAt follows a path through nested attributes. It returns nil if there is none.
-func attributeAt(data []byte, path ...uint16) []byte {
-	if len(path) == 0 {
-		return data
-	}
-	decoder, err := netlink.NewAttributeDecoder(data)
-	for err == nil && decoder.Next() {
-		if decoder.Type() == path[0] {
-			return attributeAt(decoder.Bytes(), path[1:]...)
-		}
-	}
-	return nil
+func (f *Flows) request(kind netlink.HeaderType, flags netlink.HeaderFlags, data []byte) ([]netlink.Message, error) {
+	header := netlink.Header{Type: unix.NFNL_SUBSYS_CTNETLINK<<8 | kind, Flags: netlink.Request | flags}
+	return f.socket.Execute(netlink.Message{Header: header, Data: data})
 }
