@@ -71,6 +71,9 @@ func (m *member) health() report.Health {
 		return report.Down
 	case m.Server != report.Unknown && (m.probed == report.Unknown || m.probed == report.Alive):
 		return m.Server
+	case m.probed == report.Unready && !m.silent() && (m.Server == report.Ready || m.Server == report.Alive):
+		// The probe may have timed out because this machine is busy, as it is while it boots.
+		return m.Server
 	}
 	return m.probed
 }

@@ -57,6 +57,7 @@ func TestServerThatIsDownLosesItsRankAtOnceAndItsConnectionsLater(t *testing.T) 
 func TestUnreadyCountsOnlyWhileAnotherIsReady(t *testing.T) {
 	r := newTrio()
 	for _, m := range r.all() {
+		m.Server = report.Unready
 		m.setProbed(report.Unready)
 		r.pass(2, r.cedar, r.elm)
 	}
@@ -75,6 +76,7 @@ func TestUnreadyCountsOnlyWhileAnotherIsReady(t *testing.T) {
 func TestServerThatStartsGetsNoTrafficUntilItIsReady(t *testing.T) {
 	r := newTrio()
 	r.self.setProbed(report.Down)
+	r.self.Server = report.Unready
 	r.self.setProbed(report.Unready)
 	r.want(t, r.cedar, rankUnready, rankServing, rankServing)
 }
@@ -139,4 +141,13 @@ func TestNameIsTakenOverOnlyFromAMemberThatIsAway(t *testing.T) {
 	if r.admit(helloOf("cedar", 99)) == nil || len(r.others) != 2 {
 		t.Errorf("a rebuilt machine is not admitted in its old place: %v", r.report())
 	}
+}
+
+func TestBusyMemberDoesNotDemoteAServerThatItsOwnMemberFindsReady(t *testing.T) {
+	r := newTrio()
+	r.cedar.setProbed(report.Unready)
+	r.pass(2*ticksUntilUnready, r.cedar, r.elm)
+	r.want(t, r.self, rankServing, rankServing, rankServing)
+	r.pass(ticksUntilSilent+ticksUntilUnready, r.elm)
+	r.want(t, r.self, rankServing, rankUnready, rankServing)
 }

@@ -78,7 +78,7 @@ func (p *probe) run(ctx context.Context, found func(report.Health)) {
 	defer ticker.Stop()
 	// A server that closes every connection is not asked without pause.
 	pace := rate.NewLimiter(rate.Every(probeInterval/2), 4)
-	for last := report.Down; pace.Wait(ctx) == nil; {
+	for last := report.Unknown; pace.Wait(ctx) == nil; {
 		health := p.ask(ctx)
 		if health == report.Down && last != report.Down {
 			// One broken connection must not move the address.

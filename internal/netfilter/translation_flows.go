@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -88,6 +89,9 @@ func (f *Flows) Forget(flow Flow) error {
 }
 
 func (f *Flows) request(kind netlink.HeaderType, flags netlink.HeaderFlags, data []byte) ([]netlink.Message, error) {
+	if err := f.socket.SetDeadline(time.Now().Add(replyLimit)); err != nil {
+		return nil, err
+	}
 	header := netlink.Header{Type: unix.NFNL_SUBSYS_CTNETLINK<<8 | kind, Flags: netlink.Request | flags}
 	return f.socket.Execute(netlink.Message{Header: header, Data: data})
 }
