@@ -57,8 +57,8 @@ func say(format string, args ...any) {
 }
 
 func install(t lab.T) *lab.Lab {
-	step("Starting a private LAN: etcd, kube-apiserver, three nodes with kube-proxy, and a client")
-	l := lab.New(t, lab.NoInstall())
+	step("Starting a private LAN: etcd, kube-apiserver, three nodes as k3s has them, a pod on each, and a client")
+	l := lab.New(t, lab.K3s(), lab.NoInstall())
 	for _, host := range append(lab.Hosts(l.Nodes...), l.Client) {
 		say("%-7s %-12s %-10s %s", host, host.IPv4, host.IPv6, host.MAC)
 	}

@@ -34,7 +34,7 @@ func (m *Mirror) watchNodes() {
 	m.watchLeases(sourceOf(kube.LeasesResource, v1alpha1.SpeakerLeaseLabel, c.Builtin.Leases(c.Namespace)))
 }
 
-// Nodes returns the nodes as of the last Drain, by name. Only the controller's have their speakers' Peers.
+// Nodes returns the nodes as of the last Drain, by name. A speaker's have only the Peers that are established.
 func (m *Mirror) Nodes() map[string]*view.Node {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -117,16 +117,21 @@ func (m *Mirror) viewSpeaker(speaker *v1alpha1.Speaker) *view.Speaker {
 	for _, plane := range status.ControlPlanes {
 		v.ControlPlanes = append(v.ControlPlanes, view.ParseAddresses([]string{plane.Address})...)
 	}
-	// A flapping session would otherwise have every speaker look at every address again.
+	// A cordoned speaker needs to know whose sessions are up. The rest would only have every speaker look at every
+	// address again.
+	for _, peer := range status.Peers {
+		if p := viewPeer(peer); m.forController {
+			v.Peers = append(v.Peers, p)
+		} else if p.Established {
+			v.Peers = append(v.Peers, view.Peer{Name: p.Name, Established: true, Families: p.Families})
+		}
+	}
 	if m.forController {
 		v.DeadNodes = status.DeadNodes
 		for _, link := range status.Links {
 			if link.Isolated {
 				v.IsolatedLinks = append(v.IsolatedLinks, link.Name)
 			}
-		}
-		for _, peer := range status.Peers {
-			v.Peers = append(v.Peers, viewPeer(peer))
 		}
 	}
 	return v
