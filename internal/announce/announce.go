@@ -113,7 +113,7 @@ func (a *Announcer) loop(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	refresh, wake := time.NewTicker(refreshInterval), time.NewTimer(0)
+	refresh := time.NewTicker(refreshInterval)
 	defer refresh.Stop()
 	for {
 		select {
@@ -135,13 +135,9 @@ func (a *Announcer) loop(ctx context.Context) {
 			a.outcomes.Sessions = true
 		case <-refresh.C:
 			a.refresh()
-		case <-wake.C:
+		case <-a.devices.Alarm.Rung():
 		}
-		if next := a.step(); next.IsZero() {
-			wake.Stop()
-		} else {
-			wake.Reset(time.Until(next))
-		}
+		a.devices.Alarm.Set(a.step())
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/bgp"
@@ -28,6 +29,7 @@ type Devices struct {
 	Advertiser Advertiser
 	Prober     Prober
 	Table      Table
+	Alarm      Alarm
 	// Tasks are the devices' goroutines.
 	Tasks []func(context.Context) error
 }
@@ -39,14 +41,15 @@ func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Dev
 	}
 	interfaces := make(chan []host.Interface)
 	advertiser, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
-	prober := probe.New(log, table.Untranslated)
+	prober, alarm := probe.New(log, table.Untranslated), host.NewAlarm()
 	return Devices{
 		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: advertiser, Prober: prober, Table: table,
+		Alarm: alarm,
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
 			func(ctx context.Context) error { table.Run(ctx); return nil },
 			func(ctx context.Context) error { prober.Run(ctx); return nil },
-			advertiser.Run,
+			advertiser.Run, alarm.Run,
 		},
 	}
 }
@@ -64,6 +67,12 @@ type Wire interface {
 	Send(link string, f frame.Frame)
 	Measure(*metrics.Page)
 	Close()
+}
+
+// Alarm is a host.Alarm.
+type Alarm interface {
+	Set(time.Time)
+	Rung() <-chan struct{}
 }
 
 // Prober is a probe.Prober.

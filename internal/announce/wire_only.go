@@ -19,12 +19,13 @@ func OpenWire(node string, log *slog.Logger) Devices {
 	if err := host.ShortenTimeSlices(); err != nil {
 		log.Debug("could not shorten the time slices", "error", err)
 	}
-	interfaces := make(chan []host.Interface)
+	interfaces, alarm := make(chan []host.Interface), host.NewAlarm()
 	return Devices{
 		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: bgp.New(node, log, func() bool { return false }),
-		Prober: noProber{}, Table: noTable{},
+		Prober: noProber{}, Table: noTable{}, Alarm: alarm,
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
+			alarm.Run,
 		},
 	}
 }

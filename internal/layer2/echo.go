@@ -72,9 +72,8 @@ func openICMP(link string, family, protocol int, findMessage bpf.Instruction) (i
 // MAC follow the text.
 func (p *port) sendEcho(f frame.Frame) error {
 	socket := p.echo6
-	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: f.Address.As16(), ZoneId: uint32(p.index)}
 	if f.Address.Is4() {
-		socket, to = p.echo4, &unix.SockaddrInet4{Addr: f.Address.As4()}
+		socket = p.echo4
 	}
 	if socket == nil {
 		return unix.EAFNOSUPPORT
@@ -87,8 +86,8 @@ func (p *port) sendEcho(f frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	// Without DONTROUTE an echo could reach the node through a router, and show a dead link as alive.
-	return unix.Sendto(socket.fd, raw, unix.MSG_DONTROUTE, to)
+	// An echo that reached the node through a router would show a dead link as alive.
+	return sendOnLink(socket.fd, raw, f.Address, p.index)
 }
 
 // Echoes returns the other speakers' probes, and the replies to this one's, that have come since it was last called.
@@ -107,7 +106,7 @@ func (w *Wire) Echoes() (heard []Heard) {
 func (s *echoSocket) read(link string, heard []Heard) []Heard {
 	var buffer [128]byte
 	for range echoesPerRead {
-		n, from, err := unix.Recvfrom(s.fd, buffer[:], 0)
+		n, from, err := receiveFrom(s.fd, buffer[:])
 		if err != nil {
 			break
 		}
@@ -118,12 +117,9 @@ func (s *echoSocket) read(link string, heard []Heard) []Heard {
 	return heard
 }
 
-func (s *echoSocket) decode(packet []byte, from unix.Sockaddr) (f frame.Frame, ok bool) {
-	switch from := from.(type) {
-	case *unix.SockaddrInet4:
-		f.Address, packet = netip.AddrFrom4(from.Addr), packet[4*(packet[0]&0x0f):]
-	case *unix.SockaddrInet6:
-		f.Address = netip.AddrFrom16(from.Addr)
+func (s *echoSocket) decode(packet []byte, from netip.Addr) (f frame.Frame, ok bool) {
+	if f.Address = from; from.Is4() {
+		packet = packet[4*(packet[0]&0x0f):]
 	}
 	message, err := icmp.ParseMessage(s.request.Protocol(), packet)
 	if err != nil {

@@ -49,7 +49,7 @@ func NewHost(t *testing.T) *Host {
 func (h *Host) Devices() announce.Devices {
 	return announce.Devices{
 		Interfaces: h.Interfaces, Wire: wire{host: h}, Advertiser: advertiser{host: h}, Table: table{h},
-		Prober: prober{},
+		Prober: prober{}, Alarm: newAlarm(),
 	}
 }
 

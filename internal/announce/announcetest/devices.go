@@ -2,6 +2,7 @@ package announcetest
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/announce"
@@ -13,6 +14,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // A fake that embeds its interface has only the methods that the tests reach.
@@ -92,6 +94,25 @@ func (t table) Await() {
 		t.host.Note("%s", offer)
 	}
 	t.host.offers = nil
+}
+
+// alarm runs on Go's clock, which synctest controls.
+type alarm struct {
+	timer *time.Timer
+	rung  wake.Signal
+}
+
+func newAlarm() alarm {
+	rung := wake.New()
+	return alarm{time.AfterFunc(0, rung.Send), rung}
+}
+
+func (a alarm) Rung() <-chan struct{} { return a.rung }
+
+func (a alarm) Set(at time.Time) {
+	if a.timer.Stop(); !at.IsZero() {
+		a.timer.Reset(time.Until(at))
+	}
 }
 
 // prober finds nothing out.

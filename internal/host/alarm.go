@@ -1,0 +1,67 @@
+package host
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/wake"
+)
+
+// Alarm is a timer that the kernel keeps. One of Go's wakes several of the runtime's threads each time, which at the
+// pace of the probes was the largest part of an idle speaker's work.
+type Alarm struct {
+	fd   int
+	err  error
+	rung wake.Signal
+	// at is the time that is set, or zero.
+	at time.Time
+}
+
+// NewAlarm returns an Alarm that is not set. If the kernel gives none, Run says so.
+func NewAlarm() *Alarm {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	return &Alarm{fd: fd, err: os.NewSyscallError("timerfd_create", err), rung: wake.New()}
+}
+
+// Rung delivers once the time has come, and now and then for nothing.
+func (a *Alarm) Rung() <-chan struct{} { return a.rung }
+
+// Set replaces the time at which it rings. The zero time is never. It is for one goroutine.
+func (a *Alarm) Set(at time.Time) {
+	if at.Equal(a.at) && time.Until(at) > 0 {
+		return
+	}
+	a.at = at
+	var spec unix.ItimerSpec
+	if !at.IsZero() {
+		// Zero would stop it.
+		spec.Value = unix.NsecToTimespec(max(1, time.Until(at).Nanoseconds()))
+	}
+	_ = unix.TimerfdSettime(a.fd, 0, &spec, nil) // fails only if there is no timer, which Run reports
+}
+
+// Run makes it ring, until the context ends.
+func (a *Alarm) Run(ctx context.Context) error {
+	if a.err != nil {
+		return a.err
+	}
+	// Set may still be called afterwards, so the original descriptor stays open.
+	fd, err := unix.FcntlInt(uintptr(a.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("fcntl", err)
+	}
+	file := os.NewFile(uintptr(fd), "alarm")
+	context.AfterFunc(ctx, func() { file.Close() })
+	raw, err := file.SyscallConn()
+	if err == nil {
+		// The poller reports each expiry, whether or not the last was read.
+		err = raw.Read(func(uintptr) (done bool) { a.rung.Send(); return false })
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return err
+}
