@@ -135,8 +135,12 @@ func TestNoFalseFault(t *testing.T) {
 		"the application refuses":           func(_ *cluster, s *service) { s.refuses = true },
 		"one on the host's network refuses": func(_ *cluster, s *service) { s.refuses, s.hostNetwork = true, true },
 		"a fifth of all packets are lost":   func(c *cluster, _ *service) { c.loss = 0.2 },
-		"a node pauses":                     func(c *cluster, _ *service) { forAWhile(c, 10*time.Second, &c.nodes[0].paused) },
-		"a firewall reloads":                func(c *cluster, _ *service) { forAWhile(c, 2*time.Second, &c.nodes[0].noRules) },
+		"a node pauses": func(c *cluster, _ *service) {
+			forAWhile(c, 10*time.Second, &c.nodes[0].paused)
+		},
+		"a firewall reloads": func(c *cluster, _ *service) {
+			forAWhile(c, 2*time.Second, &c.nodes[0].noRules)
+		},
 		"kube-proxy is slow with a new Service": func(c *cluster, _ *service) {
 			c.nodes[0].lacks = []*service{c.add(service{})}
 			c.throughout(2*time.Second, "no fault", c.sound)

@@ -54,7 +54,8 @@ func newAvoider(r *Rules) *avoider {
 		a.addresses[h] = a.set(&nftables.Set{Name: "addresses" + h.version, KeyType: h.addressType})
 		a.pods[h] = a.set(&nftables.Set{Name: "pods" + h.version, KeyType: h.addressType})
 		clients := a.set(&nftables.Set{
-			Name: "clients" + h.version, KeyType: h.portType(), Dynamic: true, Size: mostClients, Timeout: clientLifetime,
+			Name: "clients" + h.version, KeyType: h.portType(),
+			Dynamic: true, Size: mostClients, Timeout: clientLifetime,
 		})
 		isNew := append(state(expr.CtStateBitNEW), h.isFamily()...)
 		before.add(isNew, clause{h.destination(), in(a.addresses[h])}, h.client(), clause{update(clients)})

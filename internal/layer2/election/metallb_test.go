@@ -32,8 +32,8 @@ func TestAddressIsLeftToMetalLBsRecordWhileSpeakersStart(t *testing.T) {
 	})
 }
 
-// A busy MetalLB misses a query, and a speaker elsewhere claims. The speaker beside MetalLB follows that claim, and then
-// the claimant yields to MetalLB's answers. Each of the two now takes the other for the owner.
+// A busy MetalLB misses a query, and a speaker elsewhere claims. The speaker beside MetalLB follows that claim, and
+// then the claimant yields to MetalLB's answers. Each of the two now takes the other for the owner.
 func TestNoAddressIsLeftWithoutAnOwnerWhenMetalLBStops(t *testing.T) {
 	eachSeed(t, 100, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%3), 6)

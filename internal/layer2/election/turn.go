@@ -109,7 +109,9 @@ func (f *follower) turnHasCome(in *situation) bool {
 
 // conclude acts on a query that no owner answered. Unless this node claims the address, the calling state chooses the
 // next with otherwise.
-func (f follower) conclude(in *situation, found findings, silenceExpected bool, otherwise func(follower) state) outcome {
+func (f follower) conclude(
+	in *situation, found findings, silenceExpected bool, otherwise func(follower) state,
+) outcome {
 	actions, _, taken := in.takenByStranger(found)
 	if taken {
 		f.leaveToStranger(in)

@@ -2,8 +2,8 @@
 // for each link whether this node is cut off. It knows nothing of who owns an address; package election acts on what it
 // concludes. docs/internals/election.md has the protocol.
 //
-// It is pure. The caller sets the clock, says which peers matter, passes in what it hears, calls Tick when Wake says so,
-// and collects the Output. Only that evidence changes a Status: a Peer has no exported method that writes.
+// It is pure. The caller sets the clock, says which peers matter, passes in what it hears, calls Tick when Wake says
+// so, and collects the Output. Only that evidence changes a Status: a Peer has no exported method that writes.
 package liveness
 
 import (

@@ -29,7 +29,9 @@ func (p *Peer) askForRelays() {
 	others := slices.DeleteFunc(slices.Clone(p.via.peers), func(other *Peer) bool {
 		return other.Node == nil || other.Node == p.Node || !other.canBeControl()
 	})
-	slices.SortFunc(others, func(x, y *Peer) int { return cmp.Compare(x.Node.Hash-p.Node.Hash, y.Node.Hash-p.Node.Hash) })
+	slices.SortFunc(others, func(x, y *Peer) int {
+		return cmp.Compare(x.Node.Hash-p.Node.Hash, y.Node.Hash-p.Node.Hash)
+	})
 	for _, other := range others[:min(len(others), relaysAsked)] {
 		p.via.send(frame.Frame{Kind: frame.Echo, Address: other.target, Relay: frame.RelayRequest, MAC: p.MAC})
 	}

@@ -77,7 +77,8 @@ func (l *Link) HearSpeaker(p *Peer, kind frame.Kind) {
 		m.changed()
 	}
 	p.speaker.misses, p.speaker.due = 0, m.now.Add(speakerCheckInterval)
-	// An answer shows all that a probe of the kernel would. A peer with no address to probe is known by its speaker alone.
+	// An answer shows all that a probe of the kernel would. A peer with no address to probe is known by its speaker
+	// alone.
 	if kind == frame.Answer || (!p.Heard() && !p.target.IsValid()) {
 		p.kernelAnswered()
 	}
