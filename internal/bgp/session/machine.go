@@ -54,8 +54,8 @@ func (m *machine) receive(msg message) *Failure {
 	case m.state != Established || msg.kind == wire.BGP_MSG_OPEN:
 		return refuse(notification{wire.BGP_ERROR_FSM_ERROR, unexpectedIn[m.state], string([]byte{msg.kind})},
 			"the router sent a message of type %d, which has no place in the state %s", msg.kind, m.state)
-	case msg.kind == wire.BGP_MSG_ROUTE_REFRESH && msg.body[2] == 0:
-		// Any other value of that byte marks a refresh of the router's own routes (RFC 7313).
+	case msg.kind == wire.BGP_MSG_ROUTE_REFRESH:
+		// The byte between AFI and SAFI is ignored (RFC 2918), since enhanced route refresh is not offered.
 		m.refresh = m.refresh.with(wire.AfiSafiToRouteFamily(binary.BigEndian.Uint16(msg.body), msg.body[3]))
 	}
 	// An UPDATE, like a KEEPALIVE, shows only that the router is there.

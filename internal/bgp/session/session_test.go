@@ -261,13 +261,22 @@ func TestRouteRefresh(t *testing.T) {
 		ipv4 := r.take()
 		r.update(hostRoute6(1))
 		r.take()
-		r.send(frame(wire.BGP_MSG_ROUTE_REFRESH, "0019 00 46"), frame(wire.BGP_MSG_ROUTE_REFRESH, "0001 01 01"))
+		r.send(frame(wire.BGP_MSG_ROUTE_REFRESH, "0019 00 46"))
 		r.expect()
 		r.send(refreshIPv4)
 		r.expect(ipv4...)
 		r.send(bytes.Repeat(refreshIPv4, 100))
 		r.expect()
 		r.wait(3 * refreshGap)
+		r.expect(ipv4...)
+	})
+}
+
+func TestARouteRefreshIsAnsweredWhateverItsReservedByte(t *testing.T) {
+	withEstablished(t, usual(), func(r *router) {
+		r.update(hostRoute(1))
+		ipv4 := r.take()
+		r.send(frame(wire.BGP_MSG_ROUTE_REFRESH, "0001 ff 01"))
 		r.expect(ipv4...)
 	})
 }
@@ -336,6 +345,22 @@ func TestTimers(t *testing.T) {
 			})
 		})
 	}
+}
+
+// RFC 4271, section 4.4, allows one KEEPALIVE a second.
+func TestALateKeepaliveIsNotFollowedAtOnceByTheNext(t *testing.T) {
+	c := usual()
+	c.KeepaliveTime = time.Second
+	withEstablished(t, c, func(r *router) {
+		r.stopReading()
+		r.wait(3500 * time.Millisecond)
+		r.take()
+		r.resumeReading()
+		r.wait(time.Second - time.Millisecond)
+		r.expect(keepalive)
+		r.wait(time.Millisecond)
+		r.expect(keepalive)
+	})
 }
 
 func TestAHandshakeThatHangsIsGivenUp(t *testing.T) {

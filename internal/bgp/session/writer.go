@@ -48,6 +48,8 @@ func (w *writer) run(ctx context.Context) {
 			w.refreshRest = nil
 		case <-keepalives:
 			w.send(wire.NewBGPKeepAliveMessage())
+			// Counting from now keeps the next a second away even if this one was late (RFC 4271, section 4.4).
+			keepalives = time.Tick(m.keepaliveTime())
 		case <-ctx.Done():
 		}
 	}
