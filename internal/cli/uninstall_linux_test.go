@@ -31,7 +31,8 @@ func typedAtATerminal(t *testing.T, text string) *os.File {
 }
 
 func TestOnlyATerminalIsAskedAndOnlyYesGoesOn(t *testing.T) {
-	for typed, want := range map[string]bool{"y\n": true, " Yes\n": true, "\n": false, "no\n": false, "\x04": false} {
+	answers := map[string]bool{"y\n": true, "  Yes  \n": true, "\n": false, "no\n": false, "\x04": false}
+	for typed, want := range answers {
 		var cmd cobra.Command
 		var asked strings.Builder
 		cmd.SetContext(t.Context())

@@ -134,7 +134,10 @@ func (n *node) enter(s *service, own bool) health.Reply {
 }
 
 // lost decides whether a packet or its reply is lost between two nodes.
-func (c *cluster) lost() bool { return c.rng.Float64() < c.loss || c.rng.Float64() < c.loss }
+func (c *cluster) lost() bool {
+	there, back := c.rng.Float64(), c.rng.Float64()
+	return there < c.loss || back < c.loss
+}
 
 func (c *cluster) run(d time.Duration) {
 	for end := c.now.Add(d); c.now.Before(end); {
@@ -198,12 +201,12 @@ func (c *cluster) faults() (all []view.Fault) {
 	return all
 }
 
-// within runs until something is so, and fails if that takes longer than the limit.
-func (c *cluster) within(limit time.Duration, what string, holds func() bool) {
+// within runs until something is so, and fails if that takes longer than detectionLimit.
+func (c *cluster) within(what string, holds func() bool) {
 	c.Helper()
-	for end := c.now.Add(limit); !holds(); c.run(100 * time.Millisecond) {
+	for end := c.now.Add(detectionLimit); !holds(); c.run(100 * time.Millisecond) {
 		if c.now.After(end) {
-			c.Fatalf("%s took longer than %v. The faults are %+v", what, limit, c.faults())
+			c.Fatalf("%s took longer than %v. The faults are %+v", what, detectionLimit, c.faults())
 		}
 	}
 }

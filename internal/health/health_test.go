@@ -61,14 +61,14 @@ func TestDarkNodeIsFoundAndCleared(t *testing.T) {
 			remote := c.add(service{pods: c.nodes[len(c.nodes)-1:]})
 			c.settle()
 			story.inflict(victim, true)
-			c.within(detectionLimit, "the fault", c.blames(victim, remote, ""))
-			c.within(detectionLimit, "its cause", c.blames(victim, remote, story.words))
+			c.within("the fault", c.blames(victim, remote, ""))
+			c.within("its cause", c.blames(victim, remote, story.words))
 			c.throughout(time.Minute, "only that fault", func() bool {
 				return c.blames(victim, remote, "")() &&
 					!slices.ContainsFunc(c.faults(), func(f view.Fault) bool { return f.Node != victim.name })
 			})
 			story.inflict(victim, false)
-			c.within(detectionLimit, "its end", c.sound)
+			c.within("its end", c.sound)
 		})
 	}
 }
@@ -82,7 +82,7 @@ func TestKubeProxyThatStartsNowhereIsFoundEverywhere(t *testing.T) {
 		for _, n := range c.nodes {
 			n.noKubeProxy, n.noRules = true, true
 		}
-		c.within(detectionLimit, "a fault of every node", func() bool {
+		c.within("a fault of every node", func() bool {
 			return !slices.ContainsFunc(c.nodes, func(n *node) bool { return !c.blames(n, last, "kube-proxy")() })
 		})
 	})
@@ -94,14 +94,14 @@ func TestClientsPacketsShowLostRulesForUDP(t *testing.T) {
 		c.settle()
 		victim.noKubeProxy, victim.noRules = true, true
 		blamed := c.blames(victim, dns, "kube-proxy is down")
-		c.within(detectionLimit, "the fault", func() bool {
+		c.within("the fault", func() bool {
 			victim.enter(dns, false)
 			return blamed()
 		})
 		// The clients have gone to another node.
 		c.throughout(time.Minute, "the fault", blamed)
 		victim.noKubeProxy, victim.noRules = false, false
-		c.within(detectionLimit, "its end", c.sound)
+		c.within("its end", c.sound)
 	})
 }
 

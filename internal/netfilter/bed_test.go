@@ -232,7 +232,7 @@ func (n *node) start(r *Rules) {
 		running.Go(func() { n.do(func() error { task(ctx); return nil }) })
 	}
 	n.stop = func() { cancel(); running.Wait() }
-	n.machine.t.Cleanup(n.stop)
+	n.t.Cleanup(n.stop)
 	n.SetSelf(n.addresses())
 }
 

@@ -133,25 +133,25 @@ func (b *bed) open(network string, count int) (all flows) {
 	return all
 }
 
-// echo has all send some bytes at once, and returns each one's failure, or the first byte of its reply.
-func (all flows) echo(size int) (first []byte, failures []error) {
-	first, failures = make([]byte, len(all)), make([]error, len(all))
+// echo has all send some bytes at once, and returns each one's failure.
+func (all flows) echo(size int) []error {
+	failures := make([]error, len(all))
 	done := make(chan struct{})
 	for i, conn := range all {
 		go func() {
-			first[i], failures[i] = exchange(conn, size, waitLimit)
+			_, failures[i] = exchange(conn, size, waitLimit)
 			done <- struct{}{}
 		}()
 	}
 	for range all {
 		<-done
 	}
-	return first, failures
+	return failures
 }
 
 func (b *bed) mustEcho(all flows) {
 	b.Helper()
-	if _, failures := all.echo(1); errors.Join(failures...) != nil {
+	if failures := all.echo(1); errors.Join(failures...) != nil {
 		failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
 		b.Fatalf("%d of %d broke, the first with: %v", len(failures), len(all), failures[0])
 	}
@@ -160,7 +160,7 @@ func (b *bed) mustEcho(all flows) {
 func (b *bed) mustBeReset(all flows) {
 	b.Helper()
 	began := time.Now()
-	_, failures := all.echo(1)
+	failures := all.echo(1)
 	for _, err := range failures {
 		if !errors.Is(err, syscall.ECONNRESET) {
 			b.Fatalf("a connection ended with %v", err)

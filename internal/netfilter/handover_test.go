@@ -28,7 +28,7 @@ func TestConnectionsLiveThroughAnyMovesAndRestarts(t *testing.T) {
 	last.join(b.nodes)
 	b.route(last)
 	b.mustEcho(all)
-	if _, failures := all.echo(40_000); errors.Join(failures...) != nil {
+	if failures := all.echo(40_000); errors.Join(failures...) != nil {
 		t.Fatal(failures)
 	}
 	b.wait("the hand-overs to show", func() error {
@@ -104,7 +104,7 @@ func TestANodeThatIsCutOffResetsNothing(t *testing.T) {
 	undo := b.drop("iifname != port100 oifname != port100")
 	outcome := make(chan error)
 	go func() {
-		_, failures := all.echo(1)
+		failures := all.echo(1)
 		outcome <- errors.Join(failures...)
 	}()
 	b.waitOff(b.nodes[1], handover.TestsUnanswered)

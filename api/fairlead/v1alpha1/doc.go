@@ -14,7 +14,7 @@ const (
 	ConfigLabel = "fairlead.io/config"
 	// ReadyCondition is the Service condition that says whether its addresses are announced, and if not, why.
 	ReadyCondition = "fairlead.io/Ready"
-	// JoinedCondition, followed by IPv4 or IPv6, is the condition of a Service that shares an address which another
+	// JoinedCondition is, with IPv4 or IPv6 after it, the condition of a Service that shares an address which another
 	// held first. Its time orders the holders, and stands in the status so that no tenant can edit it.
 	JoinedCondition = "fairlead.io/Joined"
 	// ProvisionalAnnotation lists, with commas between them, the addresses of a Service that have never been

@@ -89,7 +89,7 @@ func TestHealthUnderK3s(t *testing.T) {
 		dns.Delete()
 	})
 
-	l.Story(t, "a policy admits only clients", func(t *testing.T) {
+	l.Story(t, "a policy admits only clients", func(*testing.T) {
 		web := l.Service("guarded", lab.Local(l.Nodes...))
 		owner := testedOwner(l, web)
 		for _, node := range l.Nodes {

@@ -197,7 +197,12 @@ func (r *router) expectState(want State) {
 	}
 }
 
-func (r *router) expectFailure(says string) *Failure {
+func (r *router) expectFailure(says string) {
+	r.t.Helper()
+	_ = r.failure(says)
+}
+
+func (r *router) failure(says string) *Failure {
 	r.t.Helper()
 	r.expectState(Idle)
 	failure := r.Status().Failure

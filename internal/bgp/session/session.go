@@ -112,7 +112,7 @@ func (s *Session) run(ctx context.Context, dial Dialer) {
 	conn, err := dial(ctx, s.config)
 	if err != nil {
 		s.end(explainDial(err, s.config))
-		s.fail(ctx)
+		_ = s.fail(ctx) // There is no connection on which to send it.
 		return
 	}
 	s.mu.Lock()

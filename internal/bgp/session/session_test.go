@@ -135,7 +135,7 @@ func TestNotificationsAreQuotedAndNotAnswered(t *testing.T) {
 		withRouter(t, usual(), func(r *router) {
 			r.take()
 			r.send(notice(body))
-			if failure := r.expectFailure(want.says); failure.Cause != want.cause || failure.WasEstablished {
+			if failure := r.failure(want.says); failure.Cause != want.cause || failure.WasEstablished {
 				r.t.Fatalf("the failure is %+v", *failure)
 			}
 			r.expect()
@@ -151,7 +151,7 @@ func TestARefusedOpenNamesTheFormToTry(t *testing.T) {
 	} {
 		withRouter(t, usual(), func(r *router) {
 			r.send(sent)
-			if got := r.expectFailure("rejected").TryForm; got != want {
+			if got := r.failure("rejected").TryForm; got != want {
 				r.t.Fatalf("after %x the form to try is %d, want %d", sent, got, want)
 			}
 		})

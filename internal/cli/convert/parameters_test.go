@@ -55,7 +55,7 @@ func TestParametersThatCannotBeFollowed(t *testing.T) {
 	for name, want := range map[string]string{
 		"address-pools[999999].name": "cannot follow",
 		"address-pools[x].name":      "cannot follow",
-		"address-pools[0].nmae":      `did you mean "name"`,
+		"address-pools[0].nane":      `did you mean "name"`,
 	} {
 		out, problems := run("", "\nset:\n  configInline."+name+": a")
 		if out != "" || len(problems) == 0 || problems[0].Line != 3 || !strings.Contains(problems[0].String(), want) {

@@ -59,7 +59,7 @@ func newCluster(t *testing.T, objects ...string) *cluster {
 	}
 	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: default}}`, pool("10.0.0.200-10.0.0.209"),
 		`{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: lan, namespace: $NS}}`,
-		lease(kube.LeaderLease, "leader", time.Hour), deployment("", ""), daemonSet("", ""))
+		lease(kube.LeaderLease, "leader", time.Hour), deployment(""), daemonSet("", ""))
 	for _, name := range []string{"birch", "cedar"} {
 		c.apply(node(name, ""), speaker(name, ""), speakerLease(name, time.Hour))
 	}
@@ -222,11 +222,12 @@ func speaker(node, status string) string {
 func roleWorkload(kind, role, spec, status string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, namespace: $NS, generation: 2,
   labels: {app.kubernetes.io/name: fairlead, component: %[2]s}},
-  spec: {template: {spec: {containers: [{name: %[2]s, image: fairlead}]}}, %s}, status: {%s}}`, kind, role, spec, status)
+  spec: {template: {spec: {containers: [{name: %[2]s, image: fairlead}]}}, %s}, status: {%s}}`,
+		kind, role, spec, status)
 }
 
-func deployment(spec, status string) string {
-	return roleWorkload("Deployment", "controller", spec, status)
+func deployment(status string) string {
+	return roleWorkload("Deployment", "controller", "", status)
 }
 
 func daemonSet(spec, status string) string { return roleWorkload("DaemonSet", "speaker", spec, status) }

@@ -83,7 +83,7 @@ func (s *Snapshot) watch(ctx context.Context, yield func(*Snapshot, error) bool)
 	}
 }
 
-// sameInstall reports whether Read would still choose the namespace and the class that it chose for an earlier snapshot.
+// sameInstall reports whether Read would still choose the namespace and the class of an earlier snapshot.
 func (s *Snapshot) sameInstall(earlier *Snapshot) bool {
 	_, otherClass := s.classServed()
 	return slices.Equal(s.installs, earlier.installs) && (!otherClass || s.target.LBClass != nil) &&

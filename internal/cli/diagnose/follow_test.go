@@ -85,6 +85,6 @@ func TestANewClassIsFollowed(t *testing.T) {
 	c := newCluster(t, service("shop", "10.0.0.200", "loadBalancerClass: front"))
 	await := follow(t, c)
 	await("Services:[]")
-	c.apply(strings.Replace(deployment("", ""), "image:", "args: [--lb-class=front], image:", 1))
+	c.apply(strings.Replace(deployment(""), "image:", "args: [--lb-class=front], image:", 1))
 	await("Services:[{Namespace:default Name:shop")
 }

@@ -109,14 +109,14 @@ func TestStatusSumsUpWhatDoctorFinds(t *testing.T) {
 			pending: "DaemonSet/speaker is being rolled out", finding: "1 of 2 pods are ready",
 		},
 		"the old controller leads while the new one cannot start": {
-			objects: []string{deployment("", "observedGeneration: 2, replicas: 2, updatedReplicas: 1"),
+			objects: []string{deployment("observedGeneration: 2, replicas: 2, updatedReplicas: 1"),
 				rolePod("controller", "birch", "running: {}"), rolePod("controller", "cedar", noImage)},
 			healthy: true, pending: "Deployment/controller is being rolled out",
 			finding: "1 of 2 pods are up to date, and pod controller-cedar cannot get its image.* => load that image",
 		},
 		"the rollout is over": {
 			objects: []string{daemonSet("", current+"updatedNumberScheduled: 2, numberAvailable: 2"),
-				deployment("", "observedGeneration: 2, replicas: 1, updatedReplicas: 1")},
+				deployment("observedGeneration: 2, replicas: 1, updatedReplicas: 1")},
 			healthy: true,
 		},
 		"the user replaces the speakers by hand": {

@@ -54,8 +54,9 @@ func (m *Migration) forecast(ctx context.Context, metalLB behaviour) error {
 	if err != nil {
 		return err
 	}
-	theirConfig := *m.loaded
-	theirConfig.Peers = slices.Clone(theirConfig.Peers)
+	theirConfig := config.Config{
+		Pools: m.loaded.Pools, Retired: m.loaded.Retired, Peers: slices.Clone(m.loaded.Peers), Leases: m.loaded.Leases,
+	}
 	for i := range theirConfig.Peers {
 		peer := &theirConfig.Peers[i]
 		peer.DualStack = peer.DualStack || metalLB.bothFamilies && !m.hasDisableMP(peer.Name)

@@ -33,7 +33,8 @@ func Move(
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx),
 		withdrawTimeout*time.Duration(1+len(done.Moves)/100))
 	defer cancel()
-	if left := askToMove(cleanup, api, done.Moves, func(diagnose.Move) string { return "" }); left != nil && err == nil {
+	left := askToMove(cleanup, api, done.Moves, func(diagnose.Move) string { return "" })
+	if left != nil && err == nil {
 		err = fmt.Errorf("the annotation %s could not be removed, and goes on preferring its node "+
 			"until you remove it: %w", v1alpha1.MoveAnnotation, left)
 	}

@@ -32,7 +32,7 @@ type reader struct {
 
 func (s *store[O, V]) reader() *reader {
 	r := &reader{resource: s.resource, list: s.refresh, state: &s.syncState}
-	if s.source.watch != nil {
+	if s.watch != nil {
 		r.watch = s.run
 	}
 	return r

@@ -21,7 +21,11 @@ const (
 )
 
 // The flags.
-const SYN, RST, ACK = 0x02, 0x04, 0x10
+const (
+	SYN = 0x02
+	RST = 0x04
+	ACK = 0x10
+)
 
 const usualHopLimit = 64
 

@@ -125,11 +125,12 @@ func (t *Tracker) Record(now time.Time, n Network, result Result) {
 	for _, hop := range n.Hops {
 		key := link{n.Subnet, hop.Node}
 		e := t.evidence[key]
-		if slices.ContainsFunc(hop.MACs, func(mac view.MAC) bool { return slices.Contains(result.Answers, mac) }) {
+		switch {
+		case slices.ContainsFunc(hop.MACs, func(mac view.MAC) bool { return slices.Contains(result.Answers, mac) }):
 			e = evidence{answered: true}
-		} else if e.silentSince.IsZero() {
+		case e.silentSince.IsZero():
 			e.silentSince = now
-		} else {
+		default:
 			e.silence = now.Sub(e.silentSince)
 		}
 		t.evidence[key] = e
