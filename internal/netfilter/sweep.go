@@ -22,6 +22,8 @@ const (
 	sweepDelay = time.Second
 	// sweepShare keeps sweeps of a large table to a twentieth of a core.
 	sweepShare = 20
+	// longestSweepPause keeps one sweep on a stalled machine from putting the count off for long.
+	longestSweepPause = 30 * time.Second
 )
 
 // sweeper reads conntrack after an address has come or gone. It counts the connections that are left of those that have
@@ -90,7 +92,7 @@ func (s *sweeper) run(ctx context.Context) {
 		s.ping.await()
 		began := time.Now()
 		left, err := s.sweep()
-		if pause = max(sweepDelay, sweepShare*time.Since(began)); err != nil {
+		if pause = min(max(sweepDelay, sweepShare*time.Since(began)), longestSweepPause); err != nil {
 			s.log.Debug("could not read conntrack", "error", err)
 			pause = retryInterval
 		}

@@ -14,9 +14,10 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/reason"
 )
 
-// passedOnTTL marks a packet that one member of the control plane passes to another. It arrives one lower, and is not
-// passed on again. Hosts start at 64, 128 or 255, so their packets do not arrive with that.
-const passedOnTTL = 140
+// passedOnTTL marks a packet that one member of the control plane passes to another. It arrives lower, by more than one
+// if a member without the rules has routed it back, and down to lowestPassedTTL it is not passed on again. Hosts start
+// at 64, 128 or 255, so their packets do not arrive with those.
+const passedOnTTL, lowestPassedTTL = 140, 129
 
 // The translation comes just after kube-proxy's, so that a Service may share the address, and its source translation
 // just before the masquerade of CNIs.
@@ -107,9 +108,9 @@ func (t *Translation) declareMain() {
 
 func (t *Translation) declarePassing() {
 	t.pass = t.passing.variableChain("pass")
-	fresh := clause{
-		t.header.destination(), in(t.armed[t.passing]), t.header.ttl(), compare(expr.CmpOpNeq, passedOnTTL-1),
-	}
+	fresh := clause{t.header.destination(), in(t.armed[t.passing]), t.header.ttl(), &expr.Range{
+		Op: expr.CmpOpNeq, Register: register, FromData: []byte{lowestPassedTTL}, ToData: []byte{passedOnTTL},
+	}}
 	hook := t.passing.hook("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, beforeDNAT-1)
 	hook.add(fresh, state(expr.CtStateBitNEW), notOpening(), goTo(t.pass.Name))
 	// Conntrack calls the end of an unknown connection invalid.
