@@ -134,3 +134,15 @@ func TestJudge(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeWhoseCableIsOutIsNotAskedForThatSubnetByAnother(t *testing.T) {
+	for unplugged, want := range map[byte]string{1: "[10.77.1.2] [10.77.0.2]", 0: "[10.77.1.2] [10.77.1.2]"} {
+		links := []view.Link{linkOn(0, 2), linkOn(1, 2)}
+		links[unplugged].NoCarrier = true
+		networks := tracking(nodeWith("other", links...)).Networks()
+		if got := hopsFor(networks, "10.77.1.200") + " " + hopsFor(networks, "10.77.8.1"); got != want {
+			t.Errorf("with cable %d out, the packets for subnet 1 and for no subnet go to %s; want %s",
+				unplugged, got, want)
+		}
+	}
+}

@@ -58,21 +58,23 @@ type path struct {
 	far     view.Link
 }
 
-// paths lists a peer's paths in the family of a subnet, best first.
-func (t *Tracker) paths(p *peer, family netip.Prefix) (paths []path) {
+// paths lists a peer's paths in the family of a subnet, best first. One whose cable is out counts too: asked another
+// way, the peer would claim flows on that subnet to which it cannot reply.
+func (t *Tracker) paths(p *peer, family netip.Prefix) []path {
+	byNoCarrier := map[bool][]path{}
 	for _, own := range t.subnets {
 		for _, far := range p.links {
 			for _, prefix := range far.Addresses {
 				// A single address may float between nodes, and machines behind separate NATs have the same.
 				addr := prefix.Addr()
-				if family.Contains(addr) && own.Contains(addr) && !prefix.IsSingleIP() && !far.NoCarrier &&
+				if family.Contains(addr) && own.Contains(addr) && !prefix.IsSingleIP() &&
 					!slices.ContainsFunc(t.subnets, func(p netip.Prefix) bool { return p.Addr() == addr }) {
-					paths = append(paths, path{own, addr, far})
+					byNoCarrier[far.NoCarrier] = append(byNoCarrier[far.NoCarrier], path{own, addr, far})
 				}
 			}
 		}
 	}
-	return paths
+	return append(byNoCarrier[false], byNoCarrier[true]...)
 }
 
 // subnetsOf returns a node's own addresses, those of the link with the default route first.
