@@ -2,6 +2,7 @@ package announce
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
@@ -73,6 +74,9 @@ func (a *Announcer) planPending(deadline time.Time) {
 			a.addresses[addr] = &address{}
 		}
 		plan, wanted := a.role.Plan(addr)
+		if a.health != nil && !slices.Equal(plan.Ports, a.addresses[addr].plan.Ports) {
+			a.health.PortsChanged(now, addr)
+		}
 		a.apply(now, addr, plan)
 		a.notePlan(now, addr, wanted)
 		if !wanted {

@@ -110,8 +110,8 @@ type Monitor struct {
 }
 
 type address struct {
-	place   int
-	addedAt time.Time
+	place     int
+	changedAt time.Time
 }
 
 // New returns the Monitor of the named node.
@@ -142,7 +142,7 @@ func (m *Monitor) SetNodes(nodes []*view.Node) {
 // SetAddress says that an address is new, or that its Target may have changed.
 func (m *Monitor) SetAddress(now time.Time, addr netip.Addr) {
 	if _, known := m.known[addr]; !known {
-		m.known[addr], m.addresses = address{place: len(m.addresses), addedAt: now}, append(m.addresses, addr)
+		m.known[addr], m.addresses = address{place: len(m.addresses), changedAt: now}, append(m.addresses, addr)
 	}
 	for _, s := range m.subjects {
 		if !s.proven {
@@ -158,7 +158,7 @@ func (m *Monitor) RemoveAddress(addr netip.Addr) {
 		return
 	}
 	last := m.addresses[len(m.addresses)-1]
-	m.addresses[gone.place], m.known[last] = last, address{place: gone.place, addedAt: m.known[last].addedAt}
+	m.addresses[gone.place], m.known[last] = last, address{place: gone.place, changedAt: m.known[last].changedAt}
 	m.addresses = m.addresses[:len(m.addresses)-1]
 	delete(m.known, addr)
 	delete(m.own.untranslated, addr)

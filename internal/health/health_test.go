@@ -207,3 +207,16 @@ func TestTestsAtRestDoNotGrowWithServices(t *testing.T) {
 		}
 	}
 }
+
+// The speaker opens a new port before kube-proxy has rules for it, each time that a Service joins the address.
+func TestPacketsThatComeJustAfterEachChangeOfPortsAreNoFault(t *testing.T) {
+	eachCluster(t, "sharers join", []int{1, 3}, func(c *cluster) {
+		s, n := c.add(service{}), c.nodes[0]
+		c.settle()
+		for range 3 {
+			n.monitor.PortsChanged(c.now, s.addr)
+			n.untranslated[s.addr] = c.now
+			c.throughout(5*time.Second, "no fault", c.sound)
+		}
+	})
+}

@@ -74,7 +74,7 @@ func (m *Monitor) noteUntranslated(addr netip.Addr, at time.Time) {
 	}
 	p, seen := m.own.untranslated[addr]
 	if !seen {
-		p.first = slices.MaxFunc([]time.Time{at, a.addedAt.Add(programmingTime)}, time.Time.Compare)
+		p.first = slices.MaxFunc([]time.Time{at, a.changedAt.Add(programmingTime)}, time.Time.Compare)
 	}
 	p.last = at
 	m.own.untranslated[addr] = p
@@ -125,4 +125,12 @@ func (m *Monitor) wentWithKubeProxy(answeredAt time.Time) bool {
 // even where two nodes blame each other, and it can name the cause.
 func (m *Monitor) doubtsItself() bool {
 	return m.own.blamed || m.kubeProxyDown() || len(m.own.untranslated) > 0
+}
+
+// PortsChanged gives kube-proxy its time for an address anew.
+func (m *Monitor) PortsChanged(now time.Time, addr netip.Addr) {
+	if a, known := m.known[addr]; known {
+		m.known[addr] = address{place: a.place, changedAt: now}
+		delete(m.own.untranslated, addr)
+	}
 }

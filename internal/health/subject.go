@@ -111,7 +111,7 @@ func (m *Monitor) fail(s *subject, addr netip.Addr, c cause, since time.Time) {
 		c = old.cause
 	}
 	s.failures[addr] = failure{
-		cause: c, since: since, confirmedAt: m.now, established: m.now.Sub(a.addedAt) > newAddressTime,
+		cause: c, since: since, confirmedAt: m.now, established: m.now.Sub(a.changedAt) > newAddressTime,
 	}
 }
 
