@@ -132,7 +132,7 @@ func (r *routed) endpointChanges() {
 		for _, node := range nodes {
 			endpoints = append(endpoints, lab.Ready(node))
 		}
-		randomPhase(4 * bfdInterval)
+		time.Sleep(time.Second) // so that it is a lone change, and not one of a burst
 		took.add(r.timeRoutes(r.local, func() { r.local.SetEndpoints(endpoints...) }, nodes...)...)
 	}
 	r.b.times(r.figure("endpoint change under Local, to the route change"), "20 ms", took)

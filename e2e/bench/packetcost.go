@@ -63,13 +63,15 @@ func passedPacketCost(b *bench) {
 	for _, addr := range c.web.Addresses() {
 		flows = append(flows, dialUDP(b, c.Client, netip.AddrPortFrom(addr, c.web.Port+1)))
 	}
+	// The flows take turns, since conntrack soon forgets one that rests.
 	fastest := func() (each []time.Duration) {
 		for _, conn := range flows {
-			best := timePackets(b, conn)
-			for range costRounds - 1 {
-				best = min(best, timePackets(b, conn))
+			each = append(each, timePackets(b, conn))
+		}
+		for range costRounds - 1 {
+			for i, conn := range flows {
+				each[i] = min(each[i], timePackets(b, conn))
 			}
-			each = append(each, best)
 		}
 		return each
 	}
