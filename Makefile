@@ -39,6 +39,9 @@ test-kernel: ## Test VLANs, bonds, a VRF and IPVS, which need a distribution's k
 	$(KERNEL_WRAPPER) true
 	$(GO_TEST) -count=1 -timeout 45m -v ./e2e/kernel -wrapper='$(KERNEL_WRAPPER)' $(ARGS)
 
+# The linter's cache keeps the paths of the files that it saw first. Shared with a checkout that has since been deleted,
+# it reports that checkout's files, and cannot read their exemptions.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint on all code
 	tools=$$(hack/tools golangci-lint) && "$$tools/golangci-lint" run ./...
 
