@@ -167,6 +167,8 @@ func (w *world) decide() {
 		if s, next := w.services[key.Name], w.allocator.Assignment(key); !slices.Equal(s.Addresses, next.Addresses) {
 			s.Addresses, s.Pool, w.released = next.Addresses, next.Pool, append(w.released, next.Released...)
 			w.store(s)
+		} else {
+			w.allocator.Checked(key, next.Next)
 		}
 	}
 }

@@ -22,6 +22,8 @@ type cluster struct {
 	stored  map[string]Service
 	// unwritten are the Services whose Assignment may differ from their status.
 	unwritten map[string]bool
+	// noSpeakers keeps next addresses from being checked.
+	noSpeakers bool
 	// clock counts writes, and time is what the Allocator is told.
 	clock int
 	time  time.Time
@@ -69,8 +71,12 @@ func (c *cluster) remove(name string) {
 
 func (c *cluster) decide() {
 	c.Advance(c.time)
-	for _, key := range c.Decide() {
-		c.unwritten[key.Name] = true
+	for keys := c.Decide(); len(keys) > 0; keys = c.Decide() {
+		for _, key := range keys {
+			if c.unwritten[key.Name] = true; !c.noSpeakers {
+				c.Checked(key, c.Assignment(key).Next)
+			}
+		}
 	}
 }
 

@@ -11,20 +11,16 @@ import (
 )
 
 // exchange is a Service's way from the addresses that it has to those that it asks for. An address goes only in the
-// step in which its successor is taken, so a request that cannot be met costs the Service nothing.
+// step in which its successor is taken, and that waits until no other host has answered for the successor. So a request
+// that cannot be met costs the Service nothing.
 type exchange struct {
 	// outgoing are those of its addresses that do not fit its request.
 	outgoing []netip.Addr
-	// replaced has, for each provisional address, the one in service whose place it took.
-	replaced map[netip.Addr]predecessor
+	// checked are the next addresses that it may go on to.
+	checked []netip.Addr
 	// swapping is true from when it has let an address go for a swap until it has those that it awaits. They are given
 	// to nobody else.
 	swapping bool
-}
-
-type predecessor struct {
-	addr netip.Addr
-	pool string
 }
 
 // staying returns the addresses that a Service holds and is content with.
@@ -62,68 +58,40 @@ func (a *Allocator) giveUp(s *serviceState, successors []netip.Addr) {
 			next.Released = append(next.Released,
 				*because(NewRequest, "the Service asks for %s, not %s", s.requestText(), addr))
 		}
-		if !slices.Contains(next.Provisional, addr) {
-			if s.replaced == nil {
-				s.replaced = map[netip.Addr]predecessor{}
-			}
-			a.endExchanges(s, func(other netip.Addr) bool { return other == successor })
-			s.replaced[successor] = predecessor{addr, next.Pool}
-			a.keptFor[addr] = s
-		}
 		s.outgoing, next.Addresses = without(s.outgoing, addr), without(next.Addresses, addr)
 		next.Provisional = without(next.Provisional, addr)
 	}
 }
 
-// endExchanges frees the predecessors of those successors from which a Service will not go back.
-func (a *Allocator) endExchanges(s *serviceState, ended func(successor netip.Addr) bool) {
-	for successor, before := range s.replaced {
-		if !ended(successor) {
-			continue
+// toCheck returns those of a Service's new addresses that would replace one in service, and may be another host's. Only
+// a speaker can find that out. A DHCP client has done so for a lease.
+func (a *Allocator) toCheck(s *serviceState, successors []netip.Addr) []netip.Addr {
+	var next []netip.Addr
+	for _, addr := range successors {
+		replaces := func(old netip.Addr) bool { return old.Is4() == addr.Is4() && a.inService(old) }
+		if slices.ContainsFunc(s.outgoing, replaces) && !a.inService(addr) && !a.isLeased(addr) {
+			next = append(next, addr)
 		}
-		delete(s.replaced, successor)
-		if a.keptFor[before.addr] == s {
-			delete(a.keptFor, before.addr)
-			a.retry = true
-		}
+	}
+	return next
+}
+
+// Checked lets a Service go on to some of its next addresses.
+func (a *Allocator) Checked(key view.Key, addrs []netip.Addr) {
+	if s := a.services[key]; s != nil && len(addrs) > 0 {
+		s.checked, a.due[s] = addrs, struct{}{}
 	}
 }
 
-// isKeptForOther reports whether another Service may yet go back to a free address.
-func (a *Allocator) isKeptForOther(addr netip.Addr, s *serviceState) bool {
-	other := a.keptFor[addr]
-	return other != nil && other != s
-}
-
-// CanGoBack reports whether a Service could return from a provisional address to the one that it had before.
-func (a *Allocator) CanGoBack(key view.Key, addr netip.Addr) bool {
-	s := a.services[key]
-	return s != nil && a.canGoBack(s, addr)
-}
-
-func (a *Allocator) canGoBack(s *serviceState, addr netip.Addr) bool {
-	before, known := s.replaced[addr]
-	return known && a.poolOf(before.addr) != nil && a.mayChoose(a.poolOf(before.addr), before.addr, s) &&
-		a.sharingRefusal(s, before.addr) == nil
-}
-
-// goBack undoes each exchange whose successor has proved to be another host's. Only a speaker can find that out, and
-// only for an address that is in a status.
-func (a *Allocator) goBack(s *serviceState) {
-	next := &s.decided
-	for _, addr := range next.Addresses {
-		p := a.poolOf(addr)
-		if len(s.replaced) == 0 || p == nil || !a.inConflict(p, addr) || a.inService(addr) || !a.canGoBack(s, addr) {
-			continue
+// NextHolders returns the Services that are to have an address next, oldest first.
+func (a *Allocator) NextHolders(addr netip.Addr) []view.Key {
+	var keys []view.Key
+	for _, s := range slices.SortedFunc(maps.Keys(a.waiters[addr]), oldestFirst) {
+		if slices.Contains(s.decided.Next, addr) {
+			keys = append(keys, s.Key)
 		}
-		before := s.replaced[addr]
-		next.Joined = maps.Clone(next.Joined)
-		a.take(s, before.addr)
-		next.Addresses = append(without(next.Addresses, addr), before.addr)
-		slices.SortFunc(next.Addresses, netip.Addr.Compare)
-		next.Provisional, next.Pool = without(without(next.Provisional, addr), before.addr), before.pool
-		next.Released = append(next.Released, *a.inUseByHost(addr))
 	}
+	return keys
 }
 
 func (a *Allocator) inUseByHost(addr netip.Addr) *reason.Why {

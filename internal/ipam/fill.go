@@ -19,11 +19,16 @@ func (a *Allocator) fill(s *serviceState) {
 	a.keepFamiliesTogether(s)
 	next := &s.decided
 	added, awaited, refusal := a.acquire(s)
+	slices.SortFunc(added, netip.Addr.Compare)
+	if unchecked := a.toCheck(s, added); subset(unchecked, s.checked) {
+		next.Next, s.checked = nil, nil
+	} else {
+		next.Next, added, awaited = unchecked, nil, added
+	}
 	if a.setAwaited(s, awaited) {
 		a.retry = true
 	}
 	a.giveUp(s, added)
-	slices.SortFunc(added, netip.Addr.Compare)
 	for _, addr := range added {
 		a.take(s, addr)
 	}
@@ -50,17 +55,17 @@ func (a *Allocator) fill(s *serviceState) {
 // track files a Service under what it waits for, and forgets what no longer bears on it.
 func (a *Allocator) track(s *serviceState, refusal *reason.Why) {
 	delete(a.waiting, s)
-	if refusal != nil || s.decided.AwaitsLease() || len(a.leftByServiceLB(s, s.decided.Addresses)) > 0 {
+	if refusal != nil || len(s.decided.Next) > 0 || s.decided.AwaitsLease() ||
+		len(a.leftByServiceLB(s, s.decided.Addresses)) > 0 {
 		a.waiting[s] = struct{}{}
 	}
 	delete(a.blocked, s)
 	// A Service that needs more than what it awaits could come out of a swap with nothing.
-	if len(s.outgoing) > 0 && len(s.awaited) > 0 &&
+	if len(s.outgoing) > 0 && len(s.awaited) > 0 && len(s.decided.Next) == 0 &&
 		(s.Spec.PreferDualStack || len(lackingFamilies(s, slices.Concat(s.staying(), s.awaited))) == 0) {
 		a.blocked[s] = struct{}{}
 	}
 	s.swapping = s.swapping && len(s.awaited) > 0
-	a.endExchanges(s, func(successor netip.Addr) bool { return !slices.Contains(s.claims, successor) })
 	a.forgetClashes(s)
 }
 

@@ -107,17 +107,39 @@ func TestSwaps(t *testing.T) {
 	}
 }
 
-func TestAServiceGoesBackIfAnotherHostHasWhatItAskedFor(t *testing.T) {
-	c, asked := newCluster(lan), netip.MustParseAddr("10.0.0.3")
+func TestAnAddressInServiceStaysUntilItsSuccessorIsChecked(t *testing.T) {
+	for name, request := range map[string]option{"a pin": pinned("10.0.7.1"), "a pool": fromPool("other")} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(newPool("lan", "10.0.0.1/32"), newPool("other", "10.0.7.1/32"))
+			c.apply(newService("a"))
+			c.announce()
+			c.noSpeakers = true
+			c.apply(newService("a", request), newService("b"))
+			for range 2 {
+				if c.mustBe(t, "a=10.0.0.1 b=PoolExhausted"); List(c.of("a").Next) != "10.0.7.1" {
+					t.Errorf("its next addresses are %v", c.of("a").Next)
+				}
+				c.restart()
+			}
+			c.noSpeakers = false
+			c.mustBe(t, "a=10.0.7.1 b=10.0.0.1")
+		})
+	}
+}
+
+func TestANextAddressThatAnotherHostHasIsPassedOver(t *testing.T) {
+	c := newCluster(lan, newPool("other", "10.0.7.0/31", manual))
 	c.apply(newService("a"))
 	c.announce()
-	c.apply(newService("a", pinned("10.0.0.3")))
-	c.mustBe(t, "a=10.0.0.3")
-	c.MarkConflict(asked, view.MAC{2})
+	c.noSpeakers = true
+	c.apply(newService("a", fromPool("other")))
+	for _, addr := range []string{"10.0.7.0", "10.0.7.1"} {
+		if c.mustBe(t, "a=10.0.0.1"); List(c.of("a").Next) != addr {
+			t.Fatalf("its next addresses are %v, want %s", c.of("a").Next, addr)
+		}
+		c.MarkConflict(netip.MustParseAddr(addr), view.MAC{2})
+	}
 	c.mustBe(t, "a=10.0.0.1!RequestIgnored")
-	c.mustWarn(t, "a", "10.0.0.3 is in use by another host")
-	c.ClearConflict(asked)
-	c.mustBe(t, "a=10.0.0.3")
 }
 
 // sharedByTwo has the Service first on 10.0.0.1, and then the older Service later.
@@ -211,25 +233,4 @@ func TestClusterIPs(t *testing.T) {
 	}
 	c.SetClusterIPs(api, nil)
 	c.mustBe(t, "new=10.0.0.4 pinned=10.0.0.1 served=10.0.0.2!Stranded")
-}
-
-func TestTheOldAddressIsNotGivenOutUntilItsSuccessorIsAnnounced(t *testing.T) {
-	repinned := func() *cluster {
-		c := newCluster(lan)
-		c.apply(newService("a"))
-		c.announce()
-		c.apply(newService("a", pinned("10.0.0.3")))
-		c.mustBe(t, "a=10.0.0.3")
-		c.apply(newService("b"))
-		c.mustBe(t, "a=10.0.0.3 b=10.0.0.2")
-		return c
-	}
-	c := repinned()
-	c.MarkConflict(netip.MustParseAddr("10.0.0.3"), view.MAC{2})
-	c.mustBe(t, "a=10.0.0.1!RequestIgnored b=10.0.0.2")
-
-	c = repinned()
-	c.apply(newService("c"))
-	c.announce()
-	c.mustBe(t, "a=10.0.0.3 b=10.0.0.2 c=10.0.0.1")
 }

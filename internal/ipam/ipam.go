@@ -44,6 +44,8 @@ type Assignment struct {
 	Provisional []netip.Addr
 	// Joined has those of Addresses that another Service held first, with the second in which this one joined it.
 	Joined map[netip.Addr]time.Time
+	// Next are to take the place of addresses in service, once Checked says that no other host has them.
+	Next []netip.Addr
 	// Pool names the pool of the addresses, or two with a comma between them.
 	Pool string
 	// Refusal says why there are no Addresses.
@@ -94,8 +96,6 @@ type Allocator struct {
 	clashing  map[*serviceState]struct{}
 	// blocked are the Services that would exchange an address for one that others hold.
 	blocked map[*serviceState]struct{}
-	// keptFor has the addresses that Services have left for successors which are not announced yet.
-	keptFor map[netip.Addr]*serviceState
 }
 
 // serviceState is a Service, with what has been decided for it.
@@ -120,7 +120,7 @@ func New() *Allocator {
 		conflicts: map[netip.Addr]view.MAC{}, services: map[view.Key]*serviceState{}, claimIndex: newClaimIndex(),
 		due: map[*serviceState]struct{}{}, waiting: map[*serviceState]struct{}{}, clusterIPs: newClusterIPs(),
 		unchecked: map[netip.Addr]struct{}{}, clashing: map[*serviceState]struct{}{},
-		blocked: map[*serviceState]struct{}{}, keptFor: map[netip.Addr]*serviceState{},
+		blocked: map[*serviceState]struct{}{},
 	}
 }
 
@@ -205,7 +205,6 @@ func (a *Allocator) Forget(key view.Key) {
 	a.leave(s, nil)
 	a.dropClaims(s)
 	a.setAwaited(s, nil)
-	a.endExchanges(s, func(netip.Addr) bool { return true })
 	a.unindex(s)
 	delete(a.services, key)
 	delete(a.due, s)
@@ -218,17 +217,17 @@ func (a *Allocator) Forget(key view.Key) {
 func (a *Allocator) Announced(key view.Key, addr netip.Addr) {
 	if s := a.services[key]; s != nil && slices.Contains(s.Addresses, addr) {
 		s.decided.Provisional = without(s.decided.Provisional, addr)
-		a.endExchanges(s, func(successor netip.Addr) bool { return successor == addr })
 	}
 }
 
 // MarkConflict keeps an address for which another host answers from being chosen, and moves the Services that were
-// given it by choice or can go back to another, unless it has been announced.
+// given it by choice, or were to have it next, unless it has been announced.
 func (a *Allocator) MarkConflict(addr netip.Addr, host view.MAC) {
 	a.conflicts[addr] = host
 	for _, s := range a.holders[addr] {
 		a.due[s] = struct{}{}
 	}
+	maps.Copy(a.due, a.waiters[addr])
 }
 
 // ClearConflict lets an address be chosen again.

@@ -20,7 +20,6 @@ func (a *Allocator) keep(s *serviceState) {
 		return
 	}
 	s.request = a.requestOf(s)
-	a.goBack(s)
 	was := s.decided
 	next := Assignment{
 		Pool: was.Pool, Joined: maps.Clone(was.Joined), Released: slices.Clone(was.Released),

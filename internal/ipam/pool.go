@@ -133,7 +133,7 @@ func (a *Allocator) awaitedByOther(addr netip.Addr, s *serviceState) bool {
 func (a *Allocator) find(p *pool, family view.Family, s *serviceState) netip.Addr {
 	for _, span := range p.spans[family] {
 		for addr := a.held.nextAbsent(span.From()); span.Contains(addr); addr = a.held.nextAbsent(addr.Next()) {
-			if a.mayChoose(p, addr, s) && !p.leasedForOther(addr, s) && !a.isKeptForOther(addr, s) {
+			if a.mayChoose(p, addr, s) && !p.leasedForOther(addr, s) {
 				return addr
 			}
 		}

@@ -43,6 +43,9 @@ func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
 		return BGP{Refusal: refusal}
 	}
 	ads := bgpAdvertisements(pool, holders)
+	if c.isAnothers(addr, holders) {
+		return BGP{} // Layer 2 has the reason.
+	}
 	if len(ads) == 0 {
 		return BGP{Refusal: noBGPAdvertisement(addr, pool)}
 	}
@@ -77,7 +80,7 @@ func (c *Cluster) BGP(addr netip.Addr, holders []Holder) BGP {
 // caller is that speaker, and its routes must stay while it cannot renew its Lease.
 func (c *Cluster) Routes(name string, addr netip.Addr, holders []Holder) []Route {
 	node, pool := c.byName[name], c.Config.AnnouncingPool(addr)
-	if node == nil || pool == nil || len(pool.BGP) == 0 {
+	if node == nil || pool == nil || len(pool.BGP) == 0 || c.isAnothers(addr, holders) {
 		return nil
 	}
 	ads := bgpAdvertisements(pool, holders)

@@ -29,6 +29,11 @@ func (h Holder) healthOn(node string) view.Health {
 
 func (h Holder) servedOn(node string) bool { return h.healthOn(node) != view.NoEndpoint }
 
+// inService reports whether an address has been announced for any of its holders.
+func inService(addr netip.Addr, holders []Holder) bool {
+	return slices.ContainsFunc(holders, func(h Holder) bool { return h.Service.Serves(addr) })
+}
+
 // precedence says whose endpoints decide where an address is announced, so that a Service which joins an address can
 // never take it from the nodes of one that had it earlier.
 type precedence struct {

@@ -65,9 +65,7 @@ func (c *Cluster) Layer2(addr netip.Addr, holders []Holder) Layer2 {
 	if len(ads) == 0 {
 		return Layer2{Refusal: noL2Advertisement(addr, pool)}
 	}
-	provisional := !slices.ContainsFunc(holders, func(h Holder) bool {
-		return !slices.Contains(h.Service.Provisional, addr)
-	})
+	provisional := !inService(addr, holders)
 	result := Layer2{
 		Advertised: true, CheckConflict: provisional && !pool.SkipConflictCheck, IgnoreConflict: pool.SkipConflictCheck,
 		ranking: &ranking{cluster: c, addr: addr, ads: ads, holders: holders},

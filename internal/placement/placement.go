@@ -42,8 +42,9 @@ type Cluster struct {
 	ignoreExclude bool
 	reserved      map[netip.Addr]Reservation
 	// subnets are those of all speakers' links.
-	subnets []netip.Prefix
-	faults  map[string][]view.Fault
+	subnets   []netip.Prefix
+	faults    map[string][]view.Fault
+	conflicts map[netip.Addr]Conflict
 }
 
 // NewCluster indexes the nodes for placement.
@@ -57,7 +58,7 @@ func NewCluster(cfg *config.Config, nodes map[string]*view.Node) *Cluster {
 		}
 	}
 	c.reserved, c.faults = reservations(c.Nodes), credibleFaults(c.Nodes)
-	c.subnets = subnetsOf(c.Nodes)
+	c.subnets, c.conflicts = subnetsOf(c.Nodes), reportedConflicts(cfg, c.Nodes)
 	return c
 }
 

@@ -39,12 +39,12 @@ func (s *speaker) readService(key view.Key) {
 	current := &service{Service: now}
 	if old != nil {
 		current.advertised = old.advertised
-		for _, addr := range old.Addresses {
+		for _, addr := range old.Claims() {
 			a := s.addresses[addr]
 			a.holders = slices.DeleteFunc(a.holders, func(h *service) bool { return h == old })
 			s.announcer.Replan(addr)
 		}
-		if now == nil || !slices.Equal(now.Addresses, old.Addresses) {
+		if now == nil || !slices.Equal(now.Claims(), old.Claims()) {
 			s.changed[key] = struct{}{}
 		}
 	}
@@ -53,7 +53,7 @@ func (s *speaker) readService(key view.Key) {
 		return
 	}
 	s.services[key] = current
-	for _, addr := range now.Addresses {
+	for _, addr := range now.Claims() {
 		a := s.addresses[addr]
 		if a == nil {
 			a = &address{}
@@ -64,7 +64,7 @@ func (s *speaker) readService(key view.Key) {
 		})
 		a.holders = slices.Insert(a.holders, i, current)
 		s.announcer.Replan(addr)
-		if s.announcer.Link(addr) != "" && (old == nil || !slices.Contains(old.Addresses, addr)) {
+		if s.announcer.Link(addr) != "" && (old == nil || !slices.Contains(old.Claims(), addr)) {
 			s.changed[key] = struct{}{}
 		}
 	}
@@ -94,6 +94,9 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		plan.Layer2 = s.electionPlan(addr, holders, verdict)
 		a.noteBehind(plan.Layer2.Records, verdict)
 	}
+	if a.isNext(addr) {
+		return plan, true
+	}
 	plan.Routes = s.cluster.Routes(s.node, addr, holders)
 	plan.Avoid = placement.PodsToAvoid(holders, s.announcer.DeadNodes())
 	plan.OnInterface = s.cluster.Reserved()[addr].Node != ""
@@ -107,6 +110,12 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 	}
 	a.peers = peers
 	return plan, true
+}
+
+// isNext reports whether the address is only claimed, to learn whether another host has it. It is in no status yet, so
+// kube-proxy has no rules for it.
+func (a *address) isNext(addr netip.Addr) bool {
+	return !slices.ContainsFunc(a.holders, func(h *service) bool { return !slices.Contains(h.Next, addr) })
 }
 
 func (a *address) noteBehind(records []election.Record, ranked placement.Layer2) {

@@ -11,7 +11,7 @@ import (
 // target says how to test an address. The answer is worked out afresh, since few addresses are ever asked about.
 func (s *speaker) target(addr netip.Addr) (target health.Target) {
 	a := s.addresses[addr]
-	if a == nil || len(a.holders) == 0 {
+	if a == nil || len(a.holders) == 0 || a.isNext(addr) {
 		return target
 	}
 	holders := s.holdersOf(addr, a)

@@ -97,7 +97,7 @@ func (s *speaker) reportChanged() {
 func (s *speaker) reportLayer2(svc *service) (withEvent []*address) {
 	var owned []netip.Addr
 	var links, gained []string
-	for _, addr := range svc.Addresses {
+	for _, addr := range svc.Claims() {
 		a, link := s.addresses[addr], s.announcer.Link(addr)
 		if link != "" {
 			owned, links = append(owned, addr), append(links, link)

@@ -21,42 +21,17 @@ const (
 	proxyARPTries = 3
 )
 
-// conflict is a node's report that a host outside the cluster answers for an address.
-type conflict struct {
-	view.Conflict
-	node string
-}
-
-func reportedConflicts(cluster *placement.Cluster) map[netip.Addr]conflict {
-	conflicts := map[netip.Addr]conflict{}
-	for _, node := range cluster.Nodes {
-		if !node.HasRunningSpeaker() {
-			continue
-		}
-		for _, reported := range node.Speaker.Conflicts {
-			pool := cluster.Config.AnnouncingPool(reported.Address)
-			if _, known := conflicts[reported.Address]; !known && pool != nil && !pool.SkipConflictCheck {
-				conflicts[reported.Address] = conflict{reported, node.Name}
-			}
-		}
-	}
-	return conflicts
-}
-
-// avoidConflicts moves the Services that were given another host's address by choice, or that can go back to
-// the one that they had, unless it is in service.
+// avoidConflicts moves the Services that were given another host's address by choice, unless it is in service.
 func (e *Evaluator) avoidConflicts(now time.Time) {
-	for addr, c := range e.conflicts {
+	for addr, c := range e.cluster.Conflicts() {
 		if _, avoided := e.avoidedUntil[addr]; avoided {
 			continue
 		}
 		movable, inService, proxied := false, false, false
-		for _, key := range e.allocator.Holders(addr) {
+		for _, key := range append(e.allocator.Holders(addr), e.allocator.NextHolders(addr)...) {
 			assignment := e.allocator.Assignment(key)
-			inService = inService || !slices.Contains(assignment.Provisional, addr)
-			if assignment.Pins(addr) {
-				movable = movable || e.allocator.CanGoBack(key, addr)
-			} else {
+			inService = inService || !slices.Contains(slices.Concat(assignment.Provisional, assignment.Next), addr)
+			if !assignment.Pins(addr) {
 				movable = true
 				proxied = e.services[key].suspectsProxy(c) || proxied
 			}
@@ -68,9 +43,38 @@ func (e *Evaluator) avoidConflicts(now time.Time) {
 	}
 }
 
+// checkNext lets a Service go on to each next address that a speaker has claimed, or that none can claim now.
+func (e *Evaluator) checkNext(key view.Key) {
+	next := e.allocator.Assignment(key).Next
+	for _, addr := range next {
+		holder := e.holder(key, addr)
+		where := e.cluster.Layer2(addr, append(e.Holders(addr), holder))
+		claimed := slices.ContainsFunc(e.source.L2Statuses(key), func(status view.L2Status) bool {
+			return slices.Contains(status.Addresses, addr)
+		})
+		if !claimed && where.CheckConflict && len(where.Candidates) > 0 {
+			return
+		}
+	}
+	e.allocator.Checked(key, next)
+}
+
+// heldBack warns a Service of each next address that another host answers for.
+func (e *Evaluator) heldBack(a ipam.Assignment) (warnings []reason.Why) {
+	for _, addr := range a.Next {
+		if c, reported := e.cluster.Conflicts()[addr]; reported {
+			why := conflictWaiting(c, a.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
+			warnings = append(warnings, reason.Why{
+				Reason: ipam.RequestIgnored, Detail: "keeping " + ipam.List(a.Addresses) + ": " + why.Detail, Fix: why.Fix,
+			})
+		}
+	}
+	return warnings
+}
+
 // suspectsProxy notes that a host answers for one more address of the Service, and reports whether to stop trying
 // others. The stored condition carries that over a restart.
-func (s *service) suspectsProxy(c conflict) bool {
+func (s *service) suspectsProxy(c placement.Conflict) bool {
 	if s.tried == nil {
 		s.tried = map[view.MAC][]netip.Addr{}
 	}
@@ -89,16 +93,16 @@ func (e *Evaluator) expireConflicts(now time.Time) {
 	}
 }
 
-func (c conflict) host() string {
-	return fmt.Sprintf("the host with MAC %s, heard on %s of node %q", c.MAC, c.Link, c.node)
+func conflictHost(c placement.Conflict) string {
+	return fmt.Sprintf("the host with MAC %s, heard on %s of node %q", c.MAC, c.Link, c.Node)
 }
 
-// waiting says why a Service stays on a provisional address that the other host uses.
-func (c conflict) waiting(pinned bool, pool string) *reason.Why {
+// conflictWaiting says why a Service waits for an address that the other host uses.
+func conflictWaiting(c placement.Conflict, pinned bool, pool string) *reason.Why {
 	if pinned {
 		return &reason.Why{
 			Reason: ipam.AddressConflict,
-			Detail: fmt.Sprintf("%s is in use by %s", c.Address, c.host()),
+			Detail: fmt.Sprintf("%s is in use by %s", c.Address, conflictHost(c)),
 			Fix: "it is announced as soon as that host gives it up; if the host has gone, clear the switch's ARP " +
 				"cache; or ask for another address",
 		}
@@ -106,17 +110,17 @@ func (c conflict) waiting(pinned bool, pool string) *reason.Why {
 	return &reason.Why{
 		Reason: ProxyARPSuspected,
 		Detail: fmt.Sprintf("%s, answers for %s as it did for the addresses tried before, which looks like proxy ARP",
-			c.host(), c.Address),
+			conflictHost(c), c.Address),
 		Fix: fmt.Sprintf(`if it is a router, annotate pool %q with %s: "false"; `+
 			"if it does use them, ask for another address", pool, v1alpha1.ConflictCheckAnnotation),
 	}
 }
 
-// inService is the warning for an address that is announced although the other host answers for it too.
-func (c conflict) inService() reason.Why {
+// conflictInService is the warning for an address that is announced although the other host answers for it too.
+func conflictInService(c placement.Conflict) reason.Why {
 	return reason.Why{
 		Reason: ipam.AddressConflict,
-		Detail: fmt.Sprintf("%s is in service, and is also answered for by %s", c.Address, c.host()),
+		Detail: fmt.Sprintf("%s is in service, and is also answered for by %s", c.Address, conflictHost(c)),
 		Fix:    "take the address off that host, or ask for another",
 	}
 }

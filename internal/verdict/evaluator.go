@@ -52,8 +52,6 @@ type Evaluator struct {
 	services  map[view.Key]*service
 	// shared has the placement of each address with several holders, as their last verdicts had it.
 	shared map[netip.Addr]placed
-	// conflicts are the speakers' present reports of other hosts that answer for addresses.
-	conflicts map[netip.Addr]conflict
 	// avoidedUntil has the addresses that the allocator passes over because of an earlier conflict.
 	avoidedUntil map[netip.Addr]time.Time
 	// dead are the nodes whose pods cannot answer. When they died is not known here.
@@ -114,6 +112,10 @@ func (e *Evaluator) Update(changes Changes, now time.Time) (verdicts []Verdict, 
 	e.avoidConflicts(now)
 	keys = append(keys, e.allocator.Decide()...)
 	for _, key := range keys {
+		e.checkNext(key)
+	}
+	keys = append(keys, e.allocator.Decide()...)
+	for _, key := range keys {
 		touch(key)
 	}
 	placements := map[netip.Addr]placed{}
@@ -134,7 +136,7 @@ func (e *Evaluator) confirm(key view.Key, placements map[netip.Addr]placed) {
 			e.allocator.Announced(key, addr)
 		}
 	}
-	if len(assignment.Addresses) > 0 && len(e.allocator.Assignment(key).Provisional) == 0 {
+	if len(assignment.Addresses) > 0 && len(e.allocator.Assignment(key).Provisional)+len(assignment.Next) == 0 {
 		e.services[key].tried = nil
 	}
 }
@@ -166,7 +168,7 @@ func (e *Evaluator) configure(now time.Time) {
 		Config: loaded.Config, Missing: loaded.MissingPools, Reserved: e.carried.update(e.cluster.Reserved(), now),
 		RenumberStranded: e.options.RenumberStranded,
 	})
-	e.conflicts, e.dead = reportedConflicts(e.cluster), deadNodes(e.cluster)
+	e.dead = deadNodes(e.cluster)
 }
 
 func (e *Evaluator) servicesIn(namespaces []string) []view.Key {
@@ -233,11 +235,14 @@ func (e *Evaluator) evaluateAll(keys []view.Key, placements map[netip.Addr]place
 func (e *Evaluator) Holders(addr netip.Addr) []placement.Holder {
 	var holders []placement.Holder
 	for _, key := range e.allocator.Holders(addr) {
-		assignment, holder := e.allocator.Assignment(key), *e.services[key].record.Service
-		holder.Addresses, holder.Provisional = assignment.Addresses, assignment.Provisional
-		holder.Joined = assignment.Joined
-		endpoints := e.source.Endpoints(key, view.FamilyOf(addr))
-		holders = append(holders, placement.Holder{Service: &holder, Endpoints: endpoints})
+		holders = append(holders, e.holder(key, addr))
 	}
 	return holders
+}
+
+func (e *Evaluator) holder(key view.Key, addr netip.Addr) placement.Holder {
+	assignment, service := e.allocator.Assignment(key), *e.services[key].record.Service
+	service.Addresses, service.Provisional = assignment.Addresses, assignment.Provisional
+	service.Joined, service.Next = assignment.Joined, assignment.Next
+	return placement.Holder{Service: &service, Endpoints: e.source.Endpoints(key, view.FamilyOf(addr))}
 }

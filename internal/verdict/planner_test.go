@@ -46,6 +46,7 @@ func (l *loop) waitUntilDue(eachSecond func()) time.Duration {
 
 func TestAWriteIsPlannedOnce(t *testing.T) {
 	l := newLoop()
+	l.pool.SkipConflictCheck = true
 	l.request(second)
 	if write := l.plan(); write == nil || !write.ChangesAddresses() {
 		t.Fatalf("the first plan is %+v", write)
@@ -100,6 +101,7 @@ func TestOnlyRepeatedOverwritesMakeTheControllerBackOff(t *testing.T) {
 
 func TestTheControllersOwnWritesAreNoOverwrites(t *testing.T) {
 	l := newLoop()
+	l.pool.SkipConflictCheck = true
 	for addr := second; addr != netip.MustParseAddr("10.77.0.249"); addr = addr.Next() {
 		l.request(addr)
 		write := l.plan()

@@ -47,7 +47,7 @@ type addressState struct {
 func (e *Evaluator) evaluate(s *service, placements map[netip.Addr]placed) Verdict {
 	key := s.record.Key
 	v := Verdict{Record: s.record, Assignment: e.allocator.Assignment(key)}
-	v.Warnings = slices.Clone(v.Assignment.Warnings)
+	v.Warnings = slices.Concat(v.Assignment.Warnings, e.heldBack(v.Assignment))
 	if v.Assignment.Refusal != nil {
 		v.Why = *v.Assignment.Refusal
 		return v
@@ -151,8 +151,8 @@ func (e *Evaluator) evaluateAddress(
 			a.warnings = append(a.warnings, *other)
 		}
 	}
-	if c, reported := e.conflicts[addr]; reported && where.l2.Advertised && !where.l2.CheckConflict {
-		a.warnings = append(a.warnings, c.inService())
+	if c, reported := e.cluster.Conflicts()[addr]; reported && where.l2.Advertised && !where.l2.CheckConflict {
+		a.warnings = append(a.warnings, conflictInService(c))
 	}
 	if where.l2.Carrier != "" {
 		a.warnings = append(a.warnings, reason.Why{
@@ -205,8 +205,8 @@ func (e *Evaluator) layer2Problem(
 	if owner, answered := e.Owner(key, addr); answered {
 		return cmp.Or(e.cluster.Fault(owner.Node, addr), e.isolation(addr, where.Candidates))
 	}
-	if c, reported := e.conflicts[addr]; reported && where.CheckConflict {
-		return c.waiting(assignment.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
+	if c, reported := e.cluster.Conflicts()[addr]; reported && where.CheckConflict {
+		return conflictWaiting(c, assignment.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
 	}
 	return &reason.Why{Reason: Announcing, Detail: fmt.Sprintf("waiting for a speaker to answer for %s", addr)}
 }

@@ -111,6 +111,7 @@ func (v Verdict) Status() view.ServiceStatus {
 		Addresses:   v.Assignment.Addresses,
 		Provisional: strings.Join(provisional, ","),
 		Joined:      v.Assignment.Joined,
+		Next:        v.Assignment.Next,
 		Pool:        v.Assignment.Pool,
 		Renumber:    renumber,
 		Ready:       ready,

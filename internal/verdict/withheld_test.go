@@ -62,14 +62,54 @@ func TestAPoolOverTheClusterIPsWarns(t *testing.T) {
 	}
 }
 
-func TestALiveServiceGoesBackFromAnotherHostsAddress(t *testing.T) {
+func TestALiveServiceWaitsOnItsOwnAddressForAnotherHosts(t *testing.T) {
 	w := newWorld()
+	expect := func(e *Evaluator, now time.Time, want string, addr netip.Addr) {
+		t.Helper()
+		v := w.update(e, now)
+		if w.store(v.Status()); summary(v) != want || ipam.List(v.Assignment.Addresses) != addr.String() {
+			t.Fatalf("web has %v: %s", v.Assignment.Addresses, summary(v))
+		}
+	}
 	e := w.evaluator()
 	w.request(second)
-	w.store(w.update(e, start).Status())
+	expect(e, start, "Ready Announced", first)
 	w.otherHostAnswers(second)
+	expect(e, start, "Ready Announced !RequestIgnored", first)
+	expect(e, start.Add(time.Hour), "Ready Announced !RequestIgnored", first)
+	e = w.evaluator()
+	expect(e, start, "Ready Announced !RequestIgnored", first)
+
+	w.cedar.Speaker.Conflicts = nil
+	w.l2 = append(w.l2, view.L2Status{Node: "cedar", Addresses: []netip.Addr{second}})
+	expect(e, start, "Ready Announced", second)
+}
+
+func TestAnExchangeWaitsForNoCheckThatCannotCome(t *testing.T) {
+	for name, change := range map[string]func(*world){
+		"no endpoints": func(w *world) { w.endpoints = view.Endpoints{} },
+		"no speakers":  func(w *world) { w.birch.Lease, w.cedar.Lease = view.LeaseGone, view.LeaseGone },
+		"no layer 2":   func(w *world) { w.pool.L2 = nil },
+		"no check":     func(w *world) { w.pool.SkipConflictCheck = true },
+	} {
+		w := newWorld()
+		change(w)
+		w.request(second)
+		if got := w.update(w.evaluator(), start).Assignment.Addresses; ipam.List(got) != second.String() {
+			t.Errorf("with %s web has %v", name, got)
+		}
+	}
+}
+
+func TestAnotherHostsAddressGetsNoRoute(t *testing.T) {
+	w := newWorld()
+	w.neverAnnounced()
+	w.request(first)
+	w.addBGP(view.Peer{Established: true, Families: []view.Family{view.IPv4}})
+	w.otherHostAnswers(first)
+	e := w.evaluator()
 	v := w.update(e, start)
-	if summary(v) != "Ready Announced !RequestIgnored" || ipam.List(v.Assignment.Addresses) != first.String() {
-		t.Errorf("web has %v: %s", v.Assignment.Addresses, summary(v))
+	if routes := e.Cluster().Routes("birch", first, e.Holders(first)); v.Why.Reason != ipam.AddressConflict || routes != nil {
+		t.Errorf("web is %s, with the routes %v", summary(v), routes)
 	}
 }

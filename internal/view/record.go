@@ -39,8 +39,9 @@ type ServiceStatus struct {
 	Addresses   []netip.Addr
 	Provisional string
 	Pool        string
-	// Joined is as in Service.
+	// Joined and Next are as in Service.
 	Joined map[netip.Addr]time.Time
+	Next   []netip.Addr
 	// Renumber is a user's request, which the controller only ever removes.
 	Renumber string
 	Ready    Condition
@@ -49,7 +50,7 @@ type ServiceStatus struct {
 // Equal reports whether writing one over the other would change nothing.
 func (s ServiceStatus) Equal(other ServiceStatus) bool {
 	return slices.Equal(s.Addresses, other.Addresses) && s.Provisional == other.Provisional && s.Pool == other.Pool &&
-		s.Renumber == other.Renumber && s.Ready.Equal(other.Ready) &&
+		s.Renumber == other.Renumber && s.Ready.Equal(other.Ready) && slices.Equal(s.Next, other.Next) &&
 		maps.EqualFunc(s.Joined, other.Joined, time.Time.Equal)
 }
 

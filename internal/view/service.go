@@ -5,6 +5,7 @@ package view
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -35,8 +36,18 @@ type Service struct {
 	Provisional []netip.Addr
 	// Joined has those of Addresses that another Service held first, with the second in which this one joined it.
 	Joined map[netip.Addr]time.Time
+	// Next are to replace some of Addresses, once a speaker has found that no other host has them.
+	Next []netip.Addr
 	// NoSelector is true if Kubernetes does not manage its endpoints.
 	NoSelector bool
+}
+
+// Claims returns the addresses that speakers are to answer for on its behalf.
+func (s *Service) Claims() []netip.Addr { return append(slices.Clip(s.Addresses), s.Next...) }
+
+// Serves reports whether an address is its own and has been announced.
+func (s *Service) Serves(addr netip.Addr) bool {
+	return !slices.Contains(s.Provisional, addr) && !slices.Contains(s.Next, addr)
 }
 
 // Seniority is a Service's place among the holders of an address.

@@ -42,6 +42,14 @@ const (
 // JoinedCondition is the type of the condition which says when a Service joined its address of the family.
 func (f Family) JoinedCondition() string { return v1alpha1.JoinedCondition + string(f) }
 
+// NextCondition is the type of the condition which has a Service's next address of the family.
+func (f Family) NextCondition() string { return v1alpha1.NextCondition + string(f) }
+
+// ServiceConditions are the types of all conditions that the controller writes on a Service.
+var ServiceConditions = []string{
+	v1alpha1.ReadyCondition, IPv4.JoinedCondition(), IPv6.JoinedCondition(), IPv4.NextCondition(), IPv6.NextCondition(),
+}
+
 // FamilyOf returns an address's family.
 func FamilyOf(addr netip.Addr) Family {
 	if addr.Is4() {

@@ -17,6 +17,9 @@ const (
 	// JoinedCondition is, with IPv4 or IPv6 after it, the condition of a Service that shares an address which another
 	// held first. Its time orders the holders, and stands in the status so that no tenant can edit it.
 	JoinedCondition = "fairlead.io/Joined"
+	// NextCondition is, with IPv4 or IPv6 after it, the condition of a Service that is to exchange its address. The
+	// message is the new address, which speakers claim first, so that the old one stays if another host answers.
+	NextCondition = "fairlead.io/Next"
 	// ProvisionalAnnotation lists, with commas between them, the addresses of a Service that have never been
 	// announced. The controller writes it together with the addresses.
 	ProvisionalAnnotation = "fairlead.io/provisional-addresses"

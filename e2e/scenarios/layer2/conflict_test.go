@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
@@ -38,6 +41,29 @@ func TestAddressThatAnotherHostUses(t *testing.T) {
 		}
 		l.Client.Fetch(web)
 		mustBeThePrinters(t)
+	})
+
+	l.Story(t, "a live Service that asks for the host's address never lets go of its own", func(t *testing.T) {
+		own := web.Addresses()
+		web.Edit(func(s *corev1.Service) {
+			s.Annotations = map[string]string{"metallb.io/loadBalancerIPs": fmt.Sprint(taken[0], ",", taken[1])}
+		})
+		web.WaitCondition("Announced: ", "keeping "+own[0].String(), printer.MAC.String())
+		l.Controller.Stop()
+		l.Controller.Start()
+		l.Controller.WaitReady()
+		l.Client.Fetch(web)
+		mustBeThePrinters(t)
+		if events := l.Kubectl("get", "events", "-o=jsonpath={..message}"); strings.Contains(events, "asks for") {
+			t.Errorf("it gave an address up for a while: %s", events)
+		}
+		web.Edit(func(s *corev1.Service) { s.Annotations = nil })
+		l.Wait("the request to be forgotten", func() error {
+			if conditions := web.Get().Status.Conditions; len(conditions) != 1 || !slices.Equal(web.Ingress(), own) {
+				return fmt.Errorf("it has %s and %v", web.Ingress(), conditions)
+			}
+			return nil
+		})
 	})
 
 	l.Story(t, "a pinned Service says why it waits, until the host has gone", func(t *testing.T) {

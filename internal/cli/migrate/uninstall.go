@@ -16,6 +16,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // dashboardName is the one object of the chart that may be in another namespace.
@@ -245,9 +246,9 @@ func (r *removal) unmark(ctx context.Context) error {
 // removeMarks removes what only Fairlead's controller would keep true. A Service's addresses and the annotation that
 // names their pool stay, so that it has them again under MetalLB or a new installation.
 func removeMarks(o *object) {
-	ready := v1beta1.ReadyCondition
+	ours := []string{v1beta1.ReadyCondition}
 	if o.GroupVersionKind() == serviceKind {
-		ready = v1alpha1.ReadyCondition
+		ours = view.ServiceConditions
 		for _, key := range []string{v1alpha1.ProvisionalAnnotation, v1alpha1.RenumberAnnotation} {
 			unstructured.RemoveNestedField(o.Object, "metadata", "annotations", key)
 		}
@@ -256,7 +257,7 @@ func removeMarks(o *object) {
 	kept := slices.DeleteFunc(slices.Clone(conditions), func(condition any) bool {
 		fields, _ := condition.(map[string]any)
 		kind, _ := fields["type"].(string)
-		return kind == ready || strings.HasPrefix(kind, v1alpha1.JoinedCondition)
+		return slices.Contains(ours, kind)
 	})
 	switch len(kept) {
 	case len(conditions):

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -70,13 +69,14 @@ func (m *Mirror) recordService(service *corev1.Service, ours *view.Service) *vie
 	record.Status = view.ServiceStatus{
 		Addresses:   stored.Addresses,
 		Joined:      stored.Joined,
+		Next:        stored.Next,
 		Provisional: service.Annotations[v1alpha1.ProvisionalAnnotation],
 		Pool:        service.Annotations[config.AllocatedFromAnnotation],
 		Renumber:    service.Annotations[v1alpha1.RenumberAnnotation],
 		Ready:       ReadCondition(service.Status.Conditions, v1alpha1.ReadyCondition),
 	}
 	record.OtherConditions = slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool {
-		return c.Type != v1alpha1.ReadyCondition && !strings.HasPrefix(c.Type, v1alpha1.JoinedCondition)
+		return !slices.Contains(view.ServiceConditions, c.Type)
 	})
 	for _, entry := range service.ManagedFields {
 		if entry.Subresource != "status" || entry.FieldsV1 == nil {

@@ -191,5 +191,11 @@ func viewService(service *corev1.Service) *view.Service {
 			v.Joined[addr] = joined.Since
 		}
 	}
+	for _, family := range []view.Family{view.IPv4, view.IPv6} {
+		next, err := netip.ParseAddr(ReadCondition(service.Status.Conditions, family.NextCondition()).Message)
+		if err == nil && !slices.Contains(v.Claims(), next) {
+			v.Next = append(v.Next, next)
+		}
+	}
 	return v
 }

@@ -34,8 +34,6 @@ type loadBalancerPatch struct {
 	Ingress []corev1.LoadBalancerIngress `json:"ingress"`
 }
 
-var conditionTypes = []string{v1alpha1.ReadyCondition, view.IPv4.JoinedCondition(), view.IPv6.JoinedCondition()}
-
 // ServiceStatus writes a Service's addresses, annotations and conditions in one request. It fails if the Service has
 // changed or gone since it was read. Admission control can give the same answers, so only the mirror can tell that
 // there is no need to try again.
@@ -65,7 +63,7 @@ func ServiceStatus(ctx context.Context, c *kube.Client, old *view.ServiceRecord,
 	}
 	if old.OtherConditions || len(conditions) == 0 {
 		kind = types.StrategicMergePatchType
-		for _, ours := range conditionTypes {
+		for _, ours := range view.ServiceConditions {
 			if meta.FindStatusCondition(conditions, ours) == nil {
 				deletion := []byte(`{"type":"` + ours + `","$patch":"delete"}`)
 				patch.Status.Conditions = append(patch.Status.Conditions, deletion)
@@ -94,6 +92,12 @@ func conditionsOf(old, status view.ServiceStatus) []metav1.Condition {
 				Message: "another Service held " + addr.String() + " first", LastTransitionTime: metav1.NewTime(at),
 			})
 		}
+	}
+	for _, addr := range status.Next {
+		meta.SetStatusCondition(&conditions, metav1.Condition{
+			Type: view.FamilyOf(addr).NextCondition(), Status: metav1.ConditionTrue, Reason: "Checking",
+			Message: addr.String(),
+		})
 	}
 	return conditions
 }
