@@ -368,6 +368,18 @@ func TestSpeakersStopAnsweringWithNoController(t *testing.T) {
 	}
 }
 
+func TestAControllerThatIsBackFirstWaitsForTheRenewals(t *testing.T) {
+	w := leased(t)
+	w.allocator, w.noAPI = nil, true
+	w.run(time.Hour)
+	w.startController()
+	w.run(soon)
+	w.noAPI = false
+	if w.after(soon, "web=10.0.0.100"); len(w.released) > 0 {
+		t.Errorf("released %v", w.released)
+	}
+}
+
 func TestNoTwoLeasesHaveOneHostName(t *testing.T) {
 	long := strings.Repeat("x", 63)
 	c := Cluster{Config: &config.Config{}, Held: func(netip.Addr) bool { return false }}

@@ -36,8 +36,9 @@ func Resolve(c Cluster, clusterID string, requests []Lease, now time.Time) []Lea
 	for _, lease := range c.leases(now) {
 		before := lease.Address
 		lease.DHCPState = c.latest(lease).DHCPState
-		if lease.Address.IsValid() && !now.Before(lease.Expires) {
-			lease.Address, lease.Problem = netip.Addr{}, v1alpha1.Note{} // No speaker is there to say so.
+		// A running speaker ends a lease itself. After an outage of the API server it may be about to report a renewal.
+		if lease.Address.IsValid() && !now.Before(lease.Expires) && len(c.placesFor(lease)) == 0 {
+			lease.Address, lease.Problem = netip.Addr{}, v1alpha1.Note{}
 		}
 		if before != lease.Address && c.Held(before) {
 			lease.Former = before
