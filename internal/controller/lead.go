@@ -18,6 +18,8 @@ const (
 	// unreadableLimit is how long a leader may fail to list a resource before it yields. An outage of the whole API
 	// server ends its term sooner.
 	unreadableLimit = 10 * time.Second
+	// successorLimit is how long a stopping controller waits for a pod that is to replace it. That one may never start.
+	successorLimit = 15 * time.Second
 	// exitLimit bounds the writes of a controller that stops for good. It is within the pod's grace period.
 	exitLimit = 25 * time.Second
 )
@@ -65,8 +67,7 @@ func yieldIfUnreadable(ctx context.Context, m *mirror.Mirror, yield func()) {
 func exit(ctx context.Context, client *kube.Client, options Options) {
 	ctx, cancel := context.WithTimeout(ctx, exitLimit)
 	defer cancel()
-	left := client.Remaining(ctx)
-	if left.Leader || left.Deployment && (left.Speaker || options.AllocationOnly) {
+	if isSucceeded(ctx, client, options.AllocationOnly) {
 		return
 	}
 	count, err := publish.ReadinessUnknown(ctx, client, noController)
@@ -75,6 +76,21 @@ func exit(ctx context.Context, client *kube.Client, options Options) {
 	} else if count > 0 {
 		options.Log.Info("no controller follows, so the Services' readiness is now Unknown", "services", count)
 	}
+}
+
+// isSucceeded reports whether another controller leads, or is about to, while speakers go on.
+func isSucceeded(ctx context.Context, client *kube.Client, allocationOnly bool) bool {
+	for began := time.Now(); time.Since(began) < successorLimit; {
+		switch left := client.Remaining(ctx); {
+		case left.Leader:
+			return true
+		case !left.Deployment || !left.Speaker && !allocationOnly:
+			return false
+		case !left.PodMissing:
+			return true
+		}
+	}
+	return false
 }
 
 var noController = reason.Why{

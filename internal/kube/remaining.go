@@ -24,8 +24,8 @@ const (
 type Remaining struct {
 	// Leader is true if another controller holds the Lease, and Speaker if some speaker runs and is not stopping.
 	Leader, Speaker bool
-	// Deployment is true if the controller's Deployment exists and wants a pod.
-	Deployment bool
+	// Deployment is true if the controller's Deployment exists and wants a pod, and PodMissing if it says that it lacks one.
+	Deployment, PodMissing bool
 }
 
 // Remaining is for a controller that has released its Lease. What it may no longer read has been uninstalled. What it
@@ -55,6 +55,8 @@ func (c *Client) Remaining(ctx context.Context) Remaining {
 	case err == nil:
 		replicas, _, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
 		left.Deployment = replicas > 0 && deployment.GetDeletionTimestamp() == nil
+		missing, _, _ := unstructured.NestedInt64(deployment.Object, "status", "unavailableReplicas")
+		left.PodMissing = missing > 0
 	case !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
 		return all
 	}

@@ -143,6 +143,17 @@ func (h helmInstall) rolesStop(t *testing.T) {
 	h.StartRoles()
 	h.web.WaitReady()
 
+	status := func(text string) {
+		h.Kubectl("-n", h.Namespace, "patch", "deployment/controller", "--subresource=status", "--type=merge",
+			`--patch={"status":`+text+`}`)
+	}
+	status(`{"replicas":1,"unavailableReplicas":1}`)
+	h.Controller.Stop()
+	expect("with a next pod that never starts", unknown)
+	status(`{"unavailableReplicas":0}`)
+	h.Controller.Start()
+	h.web.WaitReady()
+
 	h.Kubectl("-n", h.Namespace, "scale", "deployment/controller", "--replicas=0")
 	h.Controller.Stop()
 	expect("with the controller scaled to 0", unknown)
