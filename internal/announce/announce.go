@@ -67,6 +67,8 @@ type Announcer struct {
 
 	// handOverStatus is as of the last refresh.
 	handOverStatus handover.Status
+	// cutOffAt is when each link last heard nobody.
+	cutOffAt map[string]time.Time
 
 	addresses map[netip.Addr]*address
 	// pending are the addresses whose plans are out of date.
@@ -82,7 +84,7 @@ func New(options election.Options, log *slog.Logger, devices Devices) *Announcer
 	return &Announcer{
 		options: options, log: log, devices: devices, calls: make(chan func()), failovers: newFailovers(),
 		addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
-		handOverStatus: devices.Table.HandOver(),
+		handOverStatus: devices.Table.HandOver(), cutOffAt: map[string]time.Time{},
 	}
 }
 

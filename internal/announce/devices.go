@@ -102,6 +102,8 @@ type Table interface {
 	Forget(netip.Addr)
 	Avoid(addr netip.Addr, pods []netip.Addr)
 	MovedFrom(addr netip.Addr, node string)
+	LostInFailure(netip.Addr)
+	SetPartitioned(nodes []string)
 	Await()
 	HandOver() handover.Status
 	Remove() error

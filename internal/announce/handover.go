@@ -3,14 +3,21 @@ package announce
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
+
+// returnTime is how soon a node that was cut off hears who has replaced it.
+const returnTime = 3 * time.Second
 
 func (a *Announcer) handsOver() bool { return a.handOverStatus.Off == nil }
 
 // refreshHandOver reports whether other nodes have news of this one's hand-over to hear.
 func (a *Announcer) refreshHandOver() (changed bool) {
+	if a.machine != nil {
+		a.devices.Table.SetPartitioned(a.machine.HeardOnlyByOthers())
+	}
 	was, now := a.handOverStatus, a.devices.Table.HandOver()
 	a.handOverStatus = now
 	return (was.Off == nil) != (now.Off == nil) || !slices.Equal(was.Unreached, now.Unreached)
@@ -19,8 +26,14 @@ func (a *Announcer) refreshHandOver() (changed bool) {
 // handOver has the kernel ready for the older connections of the addresses that the election gives this node. It must
 // come before the actions are carried out.
 func (a *Announcer) handOver(actions election.Actions) {
+	for _, link := range a.machine.CutOffLinks() {
+		a.cutOffAt[link] = time.Now()
+	}
 	gained := false
 	for _, change := range actions.Changes {
+		if change.Link == "" && time.Since(a.cutOffAt[a.Link(change.Address)]) < returnTime {
+			a.devices.Table.LostInFailure(change.Address)
+		}
 		if change.Link != "" && change.From != "" && change.Outage == 0 {
 			a.devices.Table.MovedFrom(change.Address, change.From)
 		}

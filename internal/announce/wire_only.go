@@ -46,6 +46,8 @@ func (noTable) Keep(netip.Addr, []view.Port, bool)         {}
 func (noTable) Avoid(netip.Addr, []netip.Addr)             {}
 func (noTable) Forget(netip.Addr)                          {}
 func (noTable) MovedFrom(netip.Addr, string)               {}
+func (noTable) LostInFailure(netip.Addr)                   {}
+func (noTable) SetPartitioned([]string)                    {}
 func (noTable) Await()                                     {}
 func (noTable) HandOver() handover.Status                  { return handover.Status{} }
 func (noTable) Remove() error                              { return nil }

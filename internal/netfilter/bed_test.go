@@ -29,7 +29,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(mark) != "" {
 		os.Exit(m.Run())
 	}
-	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	// They mostly wait, so more run at once than there are cores.
+	cmd := exec.Command("/proc/self/exe", append([]string{"-test.parallel=6"}, os.Args[1:]...)...)
 	cmd.Env = append(os.Environ(), mark+"=1", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
@@ -224,8 +225,10 @@ func (n *node) rules() *Rules {
 }
 
 // start does what a speaker does as it starts.
-func (n *node) start(r *Rules) {
-	n.do(func() error { n.Table = open(r); return nil })
+func (n *node) start(r *Rules) { n.startWith(func() *Table { return open(r) }) }
+
+func (n *node) startWith(open func() *Table) {
+	n.do(func() error { n.Table = open(); return nil })
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	for _, task := range n.tasks() {

@@ -114,12 +114,44 @@ func (b *bed) countBetweenNodes() (count func() int) {
 type flows []net.Conn
 
 // open opens some to each of the Service's addresses, and has each carry an exchange.
-func (b *bed) open(network string, count int) (all flows) {
+func (b *bed) open(network string, count int) flows {
+	b.Helper()
+	all := b.dial(network, count)
+	b.mustEcho(all)
+	return all
+}
+
+// openFromFixedPorts opens connections that have the same ports each time, and begin with a sequence number.
+func (b *bed) openFromFixedPorts(count, sequence int) flows {
+	b.Helper()
+	const firstPort, sendQueue = 2000, 2
+	control := func(_, _ string, raw syscall.RawConn) (err error) {
+		failure := raw.Control(func(fd uintptr) {
+			set := func(option, value int) error { return unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, option, value) }
+			err = errors.Join(set(unix.TCP_REPAIR, 1), set(unix.TCP_REPAIR_QUEUE, sendQueue),
+				set(unix.TCP_QUEUE_SEQ, sequence), set(unix.TCP_REPAIR, 0))
+		})
+		return errors.Join(failure, err)
+	}
+	all := b.dialWith("tcp", count, func(i int) net.Dialer {
+		return net.Dialer{Timeout: waitLimit, LocalAddr: &net.TCPAddr{Port: firstPort + i}, Control: control}
+	})
+	b.mustEcho(all)
+	return all
+}
+
+func (b *bed) dial(network string, count int) flows {
+	b.Helper()
+	return b.dialWith(network, count, func(int) net.Dialer { return net.Dialer{Timeout: waitLimit} })
+}
+
+func (b *bed) dialWith(network string, count int, nth func(int) net.Dialer) (all flows) {
 	b.Helper()
 	b.client.do(func() error {
 		for _, addr := range serviceAddresses {
 			for range count {
-				conn, err := net.DialTimeout(network, netip.AddrPortFrom(addr, servicePort).String(), waitLimit)
+				dialer := nth(len(all))
+				conn, err := dialer.Dial(network, netip.AddrPortFrom(addr, servicePort).String())
 				if err != nil {
 					return err
 				}
@@ -129,7 +161,6 @@ func (b *bed) open(network string, count int) (all flows) {
 		}
 		return nil
 	})
-	b.mustEcho(all)
 	return all
 }
 

@@ -23,8 +23,6 @@ const (
 	answerLifetime, addressLifetime = 12 * time.Hour, 24 * time.Hour
 	// forgetDelay keeps an address's connections through a Service's being deleted and made again.
 	forgetDelay = time.Minute
-	// offerTime is how long datagrams are offered after a move. By then conntrack has dropped any flow that sent none.
-	offerTime = 3 * time.Minute
 )
 
 // HandOver keeps connections on the nodes that have their state, wherever their packets arrive. Any goroutine may call
@@ -34,12 +32,16 @@ type HandOver struct {
 	tables []*handOverTable
 	// testNow has the next test made at once.
 	testNow wake.Signal
+	// timeouts are conntrack's, as the rules were last told. They belong to the goroutine that tests.
+	timeouts []time.Duration
 
 	mu      sync.Mutex
 	tracker *handover.Tracker
 	kept    map[netip.Addr]keptAddress
 	// offers are the addresses whose new UDP flows are offered to their former owners.
 	offers map[netip.Addr]offer
+	// holding is the rule that holds a datagram. It is nil if the kernel cannot.
+	holding clause
 	// tested has, for each network with a Service address, the one that its latest test was sent to.
 	tested map[netip.Prefix]netip.Addr
 	// all and asked are the networks that the variable chains were last given.
@@ -47,6 +49,7 @@ type HandOver struct {
 	status     handover.Status
 	// inTouchSince is zero before the first test, and while this node is cut off.
 	inTouchSince time.Time
+	partitioned  []string
 	// noSocket is why the speaker's own packets cannot be sent.
 	noSocket error
 }
@@ -56,11 +59,6 @@ type keptAddress struct {
 	tcpPort uint16
 	hasUDP  bool
 	// until is zero while a Service has it.
-	until time.Time
-}
-
-type offer struct {
-	node  string
 	until time.Time
 }
 
@@ -90,7 +88,7 @@ func testerOf(family header, class string) netip.Addr {
 func (h *HandOver) Run(ctx context.Context) { runAll(ctx, h.tasks()) }
 
 func (h *HandOver) tasks() []func(context.Context) {
-	tasks := []func(context.Context){h.test}
+	tasks := []func(context.Context){h.test, h.holdDatagrams}
 	for _, t := range h.tables {
 		tasks = append(tasks, func(ctx context.Context) { h.resetUnclaimed(ctx, t.header) })
 	}
@@ -117,10 +115,13 @@ func (h *HandOver) tableOf(addr netip.Addr) *handOverTable {
 func (h *HandOver) SetNodes(self string, own []view.Link, nodes []*view.Node) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.tracker == nil {
+	first := h.tracker == nil
+	if first {
 		h.tracker = handover.New(h.inherited())
 	}
-	h.tracker.SetNodes(self, own, nodes)
+	if h.tracker.SetNodes(self, own, nodes); first {
+		h.inheritOffers()
+	}
 	changed := !reflect.DeepEqual(h.all, h.tracker.Networks())
 	h.judge()
 	h.putNodes()
@@ -200,27 +201,11 @@ func (h *HandOver) Forget(addr netip.Addr) {
 	}
 }
 
-// MovedFrom says that an address comes here from a node that lives on, and so can keep its UDP flows.
-func (h *HandOver) MovedFrom(addr netip.Addr, node string) {
+// SetPartitioned names the nodes that are known to live, although this one does not hear them.
+func (h *HandOver) SetPartitioned(nodes []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.kept[addr].hasUDP && h.tracker != nil {
-		h.offers[addr] = offer{node, time.Now().Add(offerTime)}
-		h.putOffer(addr)
-		h.testNow.Send()
-	}
-}
-
-// putOffer has datagrams offered only while the former owner answers, since a dead one would swallow them.
-func (h *HandOver) putOffer(addr netip.Addr) {
-	t := h.tableOf(addr)
-	var elements []element
-	if hop, ok := h.tracker.Answering(h.offers[addr].node, addr); ok {
-		elements = []element{
-			{t.former, raw(addr), raw(hop), shortLifetime}, {set: t.offering, key: raw(addr), lifetime: shortLifetime},
-		}
-	}
-	t.put(group{"former", addr}, elements)
+	h.partitioned = nodes
 }
 
 // Await waits, though not for long, until all that has been said is in the kernel. It must come before an address is
@@ -239,12 +224,7 @@ func (h *HandOver) expire(now time.Time) {
 			h.tableOf(addr).put(group{addr: addr}, nil)
 		}
 	}
-	for addr, o := range h.offers {
-		if now.After(o.until) {
-			delete(h.offers, addr)
-		}
-		h.putOffer(addr)
-	}
+	h.expireOffers(now)
 }
 
 // Status says whether hand-over works, and what it is doing.

@@ -59,6 +59,7 @@ func (h *HandOver) test(ctx context.Context) {
 		case <-h.testNow:
 		case <-time.After(pause):
 		}
+		h.followTimeouts()
 		probes := h.plan(failed)
 		h.Await()
 		for i := range probes {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/mdlayher/packet"
@@ -17,8 +18,9 @@ import (
 
 const (
 	// resetDelay is the time from asking every node for a connection to resetting it, if none answers. A node that
-	// stalls for less keeps its connections.
-	resetDelay = 2 * time.Second
+	// stalls for less keeps its connections. A client is to be told within 3 s of its next packet, and if that is lost
+	// in a failover, the search begins with a retransmission up to 0.45 s later.
+	resetDelay = 2400 * time.Millisecond
 	// headersLength holds an IPv6 and a TCP header.
 	headersLength = 60
 	// copiesBuffer holds the copies of a burst of searches.
@@ -32,8 +34,8 @@ var steps = [...]struct {
 	ttl   byte
 }{
 	{resetDelay / 2, ttlAskAgain},
-	{resetDelay/2 - 2*answerTime, ttlAskAgain},
-	{2 * answerTime, ttlReset},
+	{resetDelay/2 - answerTime, ttlAskAgain},
+	{answerTime, ttlReset},
 }
 
 // unclaimed is the headers of a packet that waits for a step.
@@ -92,11 +94,13 @@ func (h *HandOver) takeSteps(lo loopback, queues *[len(steps)][]unclaimed) (next
 	return next
 }
 
-// mayReset reports whether this node's questions have been able to reach the others since a search began.
+// mayReset reports whether this node's questions have been able to reach the others since a search began. A node
+// that lives behind a partition may be the one with the answer.
 func (h *HandOver) mayReset() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return !h.inTouchSince.IsZero() && time.Since(h.inTouchSince) >= resetDelay
+	return !h.inTouchSince.IsZero() && time.Since(h.inTouchSince) >= resetDelay &&
+		!slices.ContainsFunc(h.partitioned, h.tracker.FellSilent)
 }
 
 // loopback is a packet socket on the loopback device, by which packets pass between the speaker and the rules.

@@ -72,6 +72,12 @@ type handOverTable struct {
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
 	toAll, toAsked, learn *chain
+	// checkEntry returns unless conntrack's entry may be an older connection's.
+	checkEntry *chain
+	// hold is empty until the first planned move, since nft cannot load a saved ruleset that has a target of iptables.
+	// The HandOver's mutex guards holds, which says that it has its rule.
+	hold  *chain
+	holds bool
 }
 
 func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
@@ -81,13 +87,17 @@ func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
 	})}
 	t.declareSets()
 	t.toAll, t.toAsked, t.learn = t.variableChain("to-all"), t.variableChain("to-asked"), t.variableChain("learn")
+	t.checkEntry, t.hold = t.variableChain("check-entry"), t.variableChain("hold")
 	t.sortPackets()
 	t.askForUnknown()
+	t.doubtEntries()
 	t.offerDatagrams()
+	t.answerOffers()
 	t.readMessages()
 	t.answerNodes()
 	t.obeySpeaker()
 	t.answerTests()
+	t.readLabels()
 	t.hideFromIPVS()
 	return t
 }
@@ -123,10 +133,11 @@ func (t *handOverTable) sortPackets() {
 	h := t.header
 	c := t.hook("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, beforeDNAT)
 	c.add(h.isMessage(), jump("message"))
-	c.add(state(expr.CtStateBitNEW|expr.CtStateBitINVALID), t.forService(),
-		clause{meta(expr.MetaKeyL4PROTO), in(t.asking)}, goTo("unknown"))
+	c.add(state(expr.CtStateBitNEW|expr.CtStateBitINVALID), t.forService(), t.isAsking(), goTo("unknown"))
+	c.add(protocol(unix.IPPROTO_TCP), t.forService(), state(expr.CtStateBitESTABLISHED), jump(t.checkEntry.Name))
 
 	c = t.chain("unknown")
+	c.add(hasLabel(held), goTo("released"))
 	c.add(tcpFlags(tcpSYN|tcpACK, expr.CmpOpNeq, tcpSYN), h.hashAddresses(), goTo("segment"))
 	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(), goTo("datagram"))
 	// Path MTU discovery needs the errors about a connection to reach its node too.
@@ -136,16 +147,17 @@ func (t *handOverTable) sortPackets() {
 // askForUnknown passes a packet to its flow's node, or finds that node.
 func (t *handOverTable) askForUnknown() {
 	h := t.header
-	toHome := slices.Concat(flowKey, clause{lookUp(t.home)}, passOn)
-
 	c := t.chain("segment")
 	c.add(flowNotIn(t.asked), addFlow(t.asked), goTo("question"))
+	c.add(goTo("pass"))
+
+	c = t.chain("pass")
 	// A packet with a foreign TTL may be one that this node has passed on, and a router has brought back.
-	c.add(h.ttlIsNot(ttlForeign), h.setTTL(ttlPass), toHome)
+	c.add(h.ttlIsNot(ttlForeign), h.setTTL(ttlPass), t.copyToHome())
 	c.add(drop)
 
 	c = t.chain("question")
-	c.add(flowIn(t.homed), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), toHome)
+	c.add(flowIn(t.homed), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), t.copyToHome(), drop)
 	c.add(t.forgetHome(), goTo("search"))
 
 	c = t.chain("search")
@@ -154,26 +166,6 @@ func (t *handOverTable) askForUnknown() {
 	c.add(state(expr.CtStateBitNEW), protocol(unix.IPPROTO_TCP), h.setTTL(ttlCopy), copyTo(h.loopback()))
 	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
 	c.add(drop)
-}
-
-// offerDatagrams keeps UDP flows on their nodes. Nothing tells a flow's first datagram from a later one, so for a while
-// after a planned move the former owner is shown each that starts a flow here, and sends back those that are new.
-func (t *handOverTable) offerDatagrams() {
-	h := t.header
-	toFormer := clause{h.destination(), lookUp(t.former)}
-
-	c := t.chain("datagram")
-	c.add(flowIn(t.waiting), flowNotIn(t.asked), t.forgetHome(), deleteFlow(t.waiting), clearHash, accept)
-	c.add(flowIn(t.homed), goTo("segment"))
-	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump("offer"))
-	c.add(clearHash)
-
-	c = t.chain("offer")
-	c.add(overSearchRate(), back)
-	c.add(addFlow(t.asked), addFlow(t.waiting))
-	// The flow may be older than the former owner's time.
-	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
-	c.add(h.setTTL(ttlOffer), toFormer, passOn)
 }
 
 // readMessages sorts the packets whose TTL is in the range by where they come from.
@@ -201,14 +193,13 @@ func (t *handOverTable) answerNodes() {
 	c := t.chain("from-node")
 	c.add(h.ttlIs(ttlPass-1), known, accept)
 	c.add(h.ttlIs(ttlPass-1), knownUDP, accept)
+	c.add(h.ttlIs(ttlAsk-1), known, protocol(unix.IPPROTO_TCP), jump(t.checkEntry.Name))
 	c.add(h.ttlIs(ttlAsk-1), known, answer)
 	c.add(h.ttlIs(ttlAsk-1), knownUDP, answer)
 	c.add(h.ttlIs(ttlAsk-1), state(expr.CtStateBitRELATED), accept)
 	c.add(h.ttlIs(ttlMine-1), h.hashAddresses(), goTo("claimed"))
-	c.add(h.ttlIs(ttlOffer-1), protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(),
-		flowNotIn(t.homed), h.setTTL(ttlDecline), t.copyToSender(), drop)
-	c.add(h.ttlIs(ttlDecline-1), protocol(unix.IPPROTO_UDP), h.hashAddresses(),
-		deleteFlow(t.waiting), clearHash, accept)
+	c.add(h.ttlIs(ttlOffer-1), h.hashAddresses(), goTo("offered"))
+	c.add(h.ttlIs(ttlDecline-1), h.hashAddresses(), goTo("declined"))
 	c.add(drop)
 
 	c = t.chain("claimed")
@@ -245,6 +236,15 @@ func (t *handOverTable) answerTests() {
 
 	t.hook("postrouting", nftables.ChainTypeFilter, nftables.ChainHookPostrouting, afterFirewalls).
 		add(h.ttlIs(ttlAsk-1), h.sourceIs(t.tester), clause{sourcePortIn(register), update(t.testsSent)})
+}
+
+// readLabels gives a copy the TTL that its label asks for. That is for the copies of a packet that may yet be served
+// here, and so must keep its own TTL: a sum that the kernel keeps of an IPv6 packet covers it.
+func (t *handOverTable) readLabels() {
+	c := t.hook("output", nftables.ChainTypeFilter, nftables.ChainHookOutput, beforeDNAT)
+	for _, ttl := range []byte{ttlAsk, ttlOffer} {
+		c.add(hasLabel(ttl), state(expr.CtStateBitUNTRACKED), t.header.setTTL(ttl-1))
+	}
 }
 
 // hideFromIPVS gives a message another port while it passes IPVS's hooks. A copy leaves as this node's own packets do,
@@ -292,6 +292,12 @@ func (t *handOverTable) learnRules(hop handover.Hop) (rules []clause) {
 }
 
 func (t *handOverTable) forService() clause { return clause{t.header.destination(), in(t.addresses)} }
+
+func (t *handOverTable) isAsking() clause { return clause{meta(expr.MetaKeyL4PROTO), in(t.asking)} }
+
+func (t *handOverTable) copyToHome() clause {
+	return slices.Concat(flowKey, clause{lookUp(t.home)}, copyOn)
+}
 
 func (t *handOverTable) copyToSender() clause {
 	return append(sourceMAC(), lookUp(t.nodes), &expr.Dup{RegAddr: register})

@@ -143,31 +143,31 @@ func TestANodeWithoutTheRulesIsNotAsked(t *testing.T) {
 	b.mustEcho(all)
 }
 
+// Conntrack calls a packet invalid only if its numbers are ahead of the entry's. The client's are chosen here, and the
+// servers' are ahead for about half of the connections.
 func TestAStaleEntryForTheSamePortsClaimsNothing(t *testing.T) {
-	b := newCluster(t, 3)
-	stale := b.open("tcp", 3)
-	undo := b.unplug(b.nodes[0])
-	b.route(b.nodes[1])
-	b.mustBeReset(stale)
-	var again flows
-	b.client.do(func() error {
-		for _, old := range stale {
-			old.Close()
-			conn, err := (&net.Dialer{LocalAddr: old.LocalAddr()}).Dial("tcp", old.RemoteAddr().String())
-			if err != nil {
-				return err
+	for name, sequence := range map[string]int{"behind": 1 << 29, "ahead": 3 << 29} {
+		t.Run(name, func(t *testing.T) {
+			b := newCluster(t, 3)
+			stale := b.openFromFixedPorts(8, 1<<30)
+			undo := b.unplug(b.nodes[0])
+			for _, conn := range stale {
+				if err := errors.Join(conn.(*net.TCPConn).SetLinger(0), conn.Close()); err != nil {
+					t.Fatal(err)
+				}
 			}
-			t.Cleanup(func() { conn.Close() })
-			again = append(again, conn)
-		}
-		return nil
-	})
-	b.mustEcho(again)
-	undo()
-	b.waitProven(b.nodes...)
-	for _, n := range []*node{b.nodes[2], b.nodes[0]} {
-		b.route(n)
-		b.mustEcho(again)
+			b.route(b.nodes[1])
+			again := b.openFromFixedPorts(8, sequence)
+			undo()
+			b.waitProven(b.nodes...)
+			for _, n := range []*node{b.nodes[2], b.nodes[0]} {
+				b.route(n)
+				b.mustEcho(again)
+				if shown := n.handOver.handed(); len(shown) != 1 || shown[b.nodes[1].mac()] == nil {
+					t.Errorf("the claims at %s are %v", n.name(), shown)
+				}
+			}
+		})
 	}
 }
 
@@ -219,48 +219,6 @@ func TestStraysCauseBoundedTraffic(t *testing.T) {
 		t.Errorf("%d strays caused %d packets between nodes; want at most %d", strays, got, most)
 	}
 	b.mustEcho(all)
-}
-
-func (b *bed) movePlanned(from, to *node) {
-	for _, addr := range serviceAddresses {
-		to.MovedFrom(addr, from.name())
-	}
-	to.Await()
-	b.route(to)
-}
-
-func TestUDPFlowsKeepTheirNodeThroughPlannedMoves(t *testing.T) {
-	b := newCluster(t, 3)
-	const fragmented = 4000
-	first, second, third := b.nodes[0], b.nodes[1], b.nodes[2]
-	oldest, large := b.open("udp", 5), b.open("udp", 1)
-	b.movePlanned(first, second)
-	b.mustBeServedBy(first, oldest, 1)
-	b.mustBeServedBy(first, large, fragmented)
-	older := b.open("udp", 5)
-	b.mustBeServedBy(second, older, 1)
-	b.movePlanned(second, third)
-	for range 2 {
-		b.mustBeServedBy(first, oldest, 1)
-		b.mustBeServedBy(second, older, 1)
-		time.Sleep(askInterval)
-	}
-
-	t.Log("once the former owner is seen to be dead, no new flow is lost, and its own go on here")
-	b.unplug(second)
-	b.wait("the offers to end", func() error {
-		for _, table := range third.handOver.tables {
-			if offered, err := table.read(table.former); len(offered) > 0 {
-				return errors.Join(errors.New("they go on"), err)
-			}
-		}
-		return nil
-	})
-	b.mustBeServedBy(third, b.open("udp", 20), 1)
-	for _, conn := range older[4:6] {
-		b.wait("a reply", func() error { _, err := exchange(conn, 1, askInterval); return err })
-	}
-	b.mustBeServedBy(first, oldest, 1)
 }
 
 func TestHandOverIsOnOnlyWhileTestsGetThrough(t *testing.T) {
@@ -327,9 +285,17 @@ func TestConnectionsAreCountedUntilTheLastCloses(t *testing.T) {
 	waitLeft(0)
 }
 
-func TestThirtyNodesAndThousandsOfFlows(t *testing.T) {
-	b := newCluster(t, 30)
-	all := b.open("tcp", 500)
-	b.route(b.nodes[29])
-	b.mustEcho(all)
+func TestNothingIsResetWhileANodeIsKnownToLiveBehindAPartition(t *testing.T) {
+	b := newCluster(t, 3)
+	all, owner := b.open("tcp", 1), b.nodes[1]
+	owner.SetPartitioned([]string{b.nodes[0].name()})
+	undo := b.drop("iifname port1 oifname port2", "iifname port2 oifname port1")
+	b.route(owner)
+	outcome := make(chan error)
+	go func() { outcome <- errors.Join(all.echo(1)...) }()
+	time.Sleep(resetDelay + 5*answerTime)
+	undo()
+	if err := <-outcome; err != nil {
+		t.Fatal(err)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+	"github.com/google/nftables/xt"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/net/bpf"
 )
@@ -48,20 +49,43 @@ func TestAKernelThatDoesNotReplyHoldsNothingUp(t *testing.T) {
 
 func TestATableThatTheKernelRefusesLeavesTheOthers(t *testing.T) {
 	t.Parallel()
-	b := newBed(t, 1)
-	n := b.nodes[0]
-	r := n.rules()
-	// No kernel has dup in an inet table, and Talos's has it in none.
-	refused := r.newTable(nftables.TableFamilyINet, purpose{suffix: "_test", job: "copying"})
-	refused.hook("in", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, 0).
-		add(clause{ipv4.destination(), &expr.Dup{RegAddr: register}})
-	n.start(r)
-	n.announce()
-	b.route(n)
-	b.waitAnswersLikeAHost()
-	<-refused.flushed()
-	if why := refused.unavailable(); why == nil || strings.Count(n.log.String(), "is off") != 1 {
-		t.Errorf("the reason is %v, and the log:\n%s", why, &n.log)
+	for _, job := range []string{"hand-over", "ping", "refusing closed ports"} {
+		t.Run(job, func(t *testing.T) {
+			t.Parallel()
+			b := newBed(t, 2)
+			n, other := b.nodes[0], b.nodes[1]
+			other.join(b.nodes)
+			b.route(other)
+			older := b.open("tcp", 1)
+			// No kernel has this statement, as Talos's has no dup for IP.
+			refused := declareTables(n.rules())
+			for _, table := range refused.tables {
+				if table.job == job {
+					table.chain("refused").add(clause{&expr.Target{Name: "NONE", Info: &xt.Unknown{0}}})
+				}
+			}
+			n.startWith(func() *Table { refused.sync(t.Context()); return refused })
+			n.know(b.nodes)
+			n.announce()
+			b.route(n)
+			for _, addr := range serviceAddresses {
+				if job != "ping" {
+					b.wait("a reply to ping", func() error { return b.client.answersPing(addr) })
+				}
+				if job != "refusing closed ports" {
+					b.wait("a refusal", func() error { return b.client.isRefused(addr) })
+				}
+			}
+			if job == "hand-over" {
+				b.waitOff(n, NoNftables)
+			} else {
+				b.waitProven(n)
+				b.mustEcho(older)
+			}
+			if log := n.log.String(); strings.Count(log, "the kernel refuses") != 1 || !strings.Contains(log, job) {
+				t.Errorf("the log is:\n%s", log)
+			}
+		})
 	}
 }
 

@@ -25,6 +25,12 @@ type Table struct {
 func Open(log *slog.Logger, class string) *Table { return open(New(log, class)) }
 
 func open(r *Rules) *Table {
+	t := declareTables(r)
+	r.sync(context.Background())
+	return t
+}
+
+func declareTables(r *Rules) *Table {
 	t := &Table{Rules: r}
 	t.handOver = NewHandOver(r)
 	t.ping = newPing(r)
@@ -32,7 +38,6 @@ func open(r *Rules) *Table {
 	t.sweeper = newSweeper(t.ping)
 	t.untranslated = newUntranslated(t.closed)
 	t.avoider = newAvoider(r)
-	r.sync(context.Background())
 	return t
 }
 
@@ -84,6 +89,12 @@ func (t *Table) Forget(addr netip.Addr) {
 
 // MovedFrom is HandOver.MovedFrom.
 func (t *Table) MovedFrom(addr netip.Addr, node string) { t.handOver.MovedFrom(addr, node) }
+
+// LostInFailure says that another node took an address while this one was cut off, and so serves its UDP flows now.
+func (t *Table) LostInFailure(addr netip.Addr) { t.sweeper.dropDatagramFlows(addr) }
+
+// SetPartitioned is HandOver.SetPartitioned.
+func (t *Table) SetPartitioned(nodes []string) { t.handOver.SetPartitioned(nodes) }
 
 // Await is HandOver.Await.
 func (t *Table) Await() { t.handOver.Await() }

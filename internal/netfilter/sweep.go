@@ -27,8 +27,8 @@ const (
 )
 
 // sweeper reads conntrack after an address has come or gone. It counts the connections that are left of those that have
-// gone, until there are none. And it deletes the entry of a ping that began before its address came, since the kernel
-// translates only a flow's first packet.
+// gone, until there are none. It deletes the entry of a ping that began before its address came, since the kernel
+// translates only a flow's first packet, and those of UDP flows that another node has taken, which would claim them.
 type sweeper struct {
 	log  *slog.Logger
 	ping *ping
@@ -38,13 +38,17 @@ type sweeper struct {
 	// announced has every Service address, and whether this node announces it.
 	announced map[netip.Addr]bool
 	links     []view.Link
+	// taken has the addresses whose UDP entries the next sweep deletes.
+	taken map[netip.Addr]bool
 	// losses counts the addresses that have gone. left is nil unless a whole sweep has come after the last.
 	losses int
 	left   *int
 }
 
 func newSweeper(p *ping) *sweeper {
-	return &sweeper{log: p.owner.log, ping: p, due: wake.New(), announced: map[netip.Addr]bool{}}
+	return &sweeper{
+		log: p.owner.log, ping: p, due: wake.New(), announced: map[netip.Addr]bool{}, taken: map[netip.Addr]bool{},
+	}
 }
 
 func (s *sweeper) set(addr netip.Addr, announced bool) {
@@ -57,6 +61,13 @@ func (s *sweeper) set(addr netip.Addr, announced bool) {
 	if was && !announced {
 		s.losses, s.left = s.losses+1, nil
 	}
+}
+
+func (s *sweeper) dropDatagramFlows(addr netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken[addr] = true
+	s.due.Send()
 }
 
 func (s *sweeper) forget(addr netip.Addr) {
@@ -104,28 +115,33 @@ func (s *sweeper) run(ctx context.Context) {
 
 func (s *sweeper) sweep() (left int, err error) {
 	s.mu.Lock()
-	announced, links, losses := maps.Clone(s.announced), s.links, s.losses
+	announced, links, losses, taken := maps.Clone(s.announced), s.links, s.losses, s.taken
+	s.taken = map[netip.Addr]bool{}
 	s.mu.Unlock()
-	var pings [][]byte
-	bySource := map[netip.Addr]int{}
+	var stale [][]byte
+	own := map[netip.Addr]bool{}
+	isOwn := func(source netip.Addr) bool {
+		if _, known := own[source]; !known {
+			own[source] = isOnThisNode(source, links)
+		}
+		return own[source]
+	}
 	err = eachFlow(func(f flow) {
 		switch here, known := announced[f.destination]; {
 		case !known:
 		case f.protocol == headerOf(f.destination).icmp:
 			if here && f.status&statusDNAT == 0 {
-				pings = append(pings, slices.Clone(f.message))
+				stale = append(stale, slices.Clone(f.message))
 			}
-		case !here && f.live():
-			bySource[f.source]++
+		case here:
+		case f.protocol == unix.IPPROTO_UDP && taken[f.destination] && !isOwn(f.source):
+			stale = append(stale, slices.Clone(f.message))
+		case f.live() && !isOwn(f.source):
+			left++
 		}
 	})
-	for _, message := range pings {
+	for _, message := range stale {
 		err = errors.Join(err, deleteEntry(message))
-	}
-	for source, count := range bySource {
-		if !isOnThisNode(source, links) {
-			left += count
-		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -195,6 +195,18 @@ func (t *table) read(set *nftables.Set) (elements []nftables.SetElement, err err
 	return elements, err
 }
 
+// try returns the kernel's objection to a rule, if it has any. It leaves nothing behind.
+func (t *table) try(rule clause) error {
+	t.owner.readerMu.Lock()
+	defer t.owner.readerMu.Unlock()
+	return t.owner.reader.commit(func(b *batch) error {
+		trial := b.AddTable(&nftables.Table{Name: t.Name + "_trial", Family: t.Family})
+		b.AddRule(&nftables.Rule{Table: trial, Chain: b.AddChain(&nftables.Chain{Table: trial, Name: "in"}), Exprs: rule})
+		b.DelTable(trial)
+		return nil
+	})
+}
+
 // forbidden is true without the capability, which a process cannot gain later.
 func (t *table) forbidden() bool { return errors.Is(t.failure, os.ErrPermission) }
 
@@ -221,6 +233,7 @@ func (p purpose) explain(failure error) *reason.Why {
 	return &reason.Why{
 		Reason: NoNftables,
 		Detail: fmt.Sprintf("the kernel refuses the nftables rules for %s (%s), so %s", p.job, cause, p.loss),
-		Fix:    "use Linux 5.9 or later, with the modules nf_tables, " + p.modules,
+		Fix: "use Linux 5.9 or later, with the modules nf_tables, " + p.modules +
+			"; where the kernel cannot be chosen, as on Talos, do without: nothing else depends on it",
 	}
 }

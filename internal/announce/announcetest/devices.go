@@ -78,6 +78,8 @@ func (table) SetNodes(string, []view.Link, []*view.Node)        {}
 func (table) Keep(netip.Addr, []view.Port, bool)                {}
 func (table) Avoid(netip.Addr, []netip.Addr)                    {}
 func (table) Forget(netip.Addr)                                 {}
+func (table) LostInFailure(netip.Addr)                          {}
+func (table) SetPartitioned([]string)                           {}
 func (table) Remove() error                                     { return nil }
 func (table) SetSelf([]netip.Addr)                              {}
 func (t table) SetAnnounced(addr netip.Addr, ports []view.Port) { t.host.Announced[addr] = ports }

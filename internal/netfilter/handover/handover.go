@@ -56,6 +56,10 @@ type evidence struct {
 func (e evidence) answers() bool { return e.answered && e.silentSince.IsZero() }
 func (e evidence) asked() bool   { return e.answered && e.silence < askedWhileSilent }
 
+func (e evidence) fellSilent() bool {
+	return e.answered && !e.silentSince.IsZero() && e.silence < retriedWhileSilent
+}
+
 // Result is what came of one network's test.
 type Result struct {
 	// Left is true if the test got past this node's firewall.
@@ -196,6 +200,21 @@ func (t *Tracker) NodeOf(mac view.MAC) string {
 	return ""
 }
 
+// NodeAt names the node that is reached at an address. It is empty if none is.
+func (t *Tracker) NodeAt(addr netip.Addr) string {
+	for _, n := range t.networks {
+		if i := slices.IndexFunc(n.Hops, func(hop Hop) bool { return hop.Address == addr }); i >= 0 {
+			return n.Hops[i].Node
+		}
+	}
+	return ""
+}
+
+// FellSilent reports whether a node has lately stopped answering.
+func (t *Tracker) FellSilent(node string) bool {
+	return slices.ContainsFunc(t.networks, func(n Network) bool { return t.evidence[link{n.Subnet, node}].fellSilent() })
+}
+
 // Pause returns the time until the next test.
 func (t *Tracker) Pause() time.Duration {
 	for _, n := range t.networks {
@@ -217,7 +236,7 @@ func (t *Tracker) CutOff() bool {
 			switch e := t.evidence[link{n.Subnet, hop.Node}]; {
 			case e.answers():
 				return false
-			case e.answered && e.silence < retriedWhileSilent:
+			case e.fellSilent():
 				silent[hop.Node] = true
 			}
 		}
