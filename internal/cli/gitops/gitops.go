@@ -88,7 +88,9 @@ func Check(namespace string, files []config.File) Report {
 		}
 	}
 	slices.SortStableFunc(report.Problems, config.ByPlace)
-	if report.Objects+len(report.Unchecked) == 0 && !config.Failed(report.Problems) {
+	// What another tool has yet to render will be applied, and a file that no kustomization includes will not.
+	toRender := slices.ContainsFunc(report.Unchecked, func(u Unchecked) bool { return u.Cause != NotIncluded })
+	if report.Objects == 0 && !toRender && !config.Failed(report.Problems) {
 		report.Problems = append(report.Problems, config.Problem{Severity: config.Error, Why: reason.Why{
 			Reason: config.NoEffect, Detail: "there is nothing to check",
 			Fix: "give files with pools, advertisements, peers or LoadBalancer Services",
@@ -98,10 +100,15 @@ func Check(namespace string, files []config.File) Report {
 }
 
 func (g *group) mistakesInPatches(namespace string) (problems []config.Problem) {
-	if g.kustomized != nil {
-		for _, f := range g.kustomized.fragments {
-			problems = append(problems, f.mistakes(namespace, g.kustomized.patches)...)
-		}
+	if g.kustomized == nil {
+		return nil
+	}
+	var objects []*document.Node
+	for _, source := range g.sources {
+		objects = append(objects, source.Documents...)
+	}
+	for _, f := range g.kustomized.fragments {
+		problems = append(problems, f.mistakes(namespace, g.kustomized.patches, objects)...)
 	}
 	return problems
 }
@@ -171,7 +178,7 @@ func (r *repository) add(g *group, f *file, applied *overlay) {
 		}
 	}
 	for _, n := range f.Documents {
-		n = withNamespace(n, applied.namespaces[f])
+		n = withNamespace(n, cmp.Or(r.targetNamespaceOf(f), applied.namespaces[f]))
 		switch ref := config.RefOf(n); {
 		case !r.concernsUs(n):
 			if f.InDirectory && !config.IsObject(n) && !f.hasOurs {
@@ -206,7 +213,7 @@ func (r *repository) addObject(g *group, f *file, n *document.Node, applied *ove
 	}
 	r.unchecked.add(u.cause, f.Name, n.Line, toRender)
 	g.unchecked, g.unfinished[objectIn{f.Name, ref}] = append(g.unchecked, ref), u
-	if ref.Kind == config.KindPool && u.isPatchedIn("addresses") {
+	if ref.Kind == config.KindPool && u.isPatchedIn("spec.addresses") {
 		g.patchedPools[ref.Name] = true
 	}
 }

@@ -111,6 +111,46 @@ var repositories = map[string]struct {
 			object("IPAddressPool", "lan", "autoasign: false")),
 		"prod/all.yaml": lan + wire, "prod/p.yaml": pool("lan", "10.0.0.9-1"),
 	}, "error prod/kustomization.yaml UnknownField\nerror prod/p.yaml InvalidAddress\n" + patchedInProd},
+	"a patch that only mentions a field does not hide it": {tree{
+		"prod/kustomization.yaml": "resources: [all.yaml]\npatches:\n- {path: addresses.yaml, target: {name: lan}}\n" +
+			"- {target: {name: lan}, patch: '{kind: Any, metadata: {name: addresses, labels: {addresses: a}}}'}",
+		"prod/addresses.yaml": "- {op: add, path: /metadata/labels/team, value: addresses}",
+		"prod/all.yaml":       pool("lan", "10.0.0.9-1") + wire,
+	}, "error prod/all.yaml InvalidAddress\n" + patchedInProd},
+	"an added entry mends no other, and is checked itself": {tree{
+		"prod/kustomization.yaml": "resources: [all.yaml]\npatches: [{path: p.yaml, target: {name: lan}}]",
+		"prod/p.yaml":             "- {op: add, path: /spec/addresses/-, value: 10.0.0.256}",
+		"prod/all.yaml":           pool("lan", "10.0.0.9-1") + wire,
+	}, "error prod/all.yaml InvalidAddress\nerror prod/p.yaml InvalidAddress\n" + patchedInProd},
+	"an added entry fills an empty pool": {tree{
+		"prod/kustomization.yaml": "resources: [all.yaml]\npatches: [{path: p.yaml, target: {name: lan}}]",
+		"prod/p.yaml":             "- {op: add, path: /spec/addresses/-, value: 10.0.0.1}",
+		"prod/all.yaml":           object("IPAddressPool", "lan", "addresses: []") + wire,
+	}, patchedInProd},
+	"mistakes in what operations and patches of any kind set": {tree{
+		"prod/kustomization.yaml": "resources: [all.yaml]\n" +
+			"patches: [{path: p.yaml, target: {name: lan}}, {path: q.yaml, target: {name: lan}}]",
+		"prod/p.yaml":   "- {op: replace, path: /spec/addresses, value: [10.0.0.9-1]}",
+		"prod/q.yaml":   "{kind: Any, metadata: {name: any}, spec: {autoAssign: maybe}}",
+		"prod/all.yaml": lan + wire,
+	}, "error prod/p.yaml InvalidAddress\nerror prod/q.yaml WrongType\n" + patchedInProd},
+	"all that is ours is left out of its kustomization": {tree{"kustomization.yaml": "resources: []", "a.yaml": lan},
+		"error  NoEffect\n1 file that no kustomization includes; name it: fairlead validate a.yaml"},
+	"a template that Helm only copies": {tree{
+		"lb/Chart.yaml": "name: lb", "lb/templates/a.yaml": bare(lan + pool("bad", "10.0.1.9-1")),
+	}, "pool lan\nerror lb/templates/a.yaml InvalidAddress\n" +
+		"1 Helm chart; render it first: helm template lb | fairlead validate -"},
+	"the old format in a kustomization's chart": {tree{
+		"kustomization.yaml": "helmCharts: [{valuesInline: {configInline: {address-pools: []}}}]",
+	}, "error kustomization.yaml LegacyFormat"},
+	"Flux replaces the namespace": {tree{
+		"repo/flux.yaml":       flux + "{path: ./lb, targetNamespace: metallb-system}",
+		"repo/lb/lan/all.yaml": strings.ReplaceAll(lan+wire, "metallb-system", "default"),
+		"repo/other/a.yaml":    strings.ReplaceAll(peer, "metallb-system", "default"),
+	}, "pool lan\nwarning repo/other/a.yaml OtherNamespace"},
+	"Fleet gives the namespace": {
+		tree{"fleet.yaml": "defaultNamespace: metallb-system", "a.yaml": bare(lan + wire)}, "pool lan",
+	},
 	"patches that select other objects": {tree{
 		"kustomization.yaml": "resources: [all.yaml]\npatches:\n- {patch: addresses, target: {labelSelector: a=b}}\n" +
 			"- {patch: addresses, target: {annotationSelector: a}}\n- {patch: addresses, target: {group: apps}}",

@@ -109,8 +109,10 @@ func (r *repository) include(o *overlay, directory, namespace string) {
 			o.used[f], documents, from = true, f.Documents, fragment{file: f.Name}
 		}
 		o.patches = append(o.patches, patchesOf(entry, documents)...)
-		for _, from.Node = range documents {
-			o.fragments = append(o.fragments, from)
+		for _, n := range documents {
+			for _, from.part = range partsOf(n) {
+				o.fragments = append(o.fragments, from)
+			}
 		}
 	}
 }

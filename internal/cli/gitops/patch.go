@@ -16,30 +16,40 @@ import (
 type patch struct {
 	// target selects the objects that it changes, in kustomize's form.
 	target *document.Node
-	// text has the name of every field that it writes.
-	text string
+	// parts say what it changes: operations of a JSON patch, parts of objects, or a replacement's target.
+	parts []*document.Node
 }
 
 // patchesOf reads an entry of a list of patches, given the documents that it stands for.
 func patchesOf(entry *document.Node, documents []*document.Node) []patch {
-	text := string(entry.JSON())
 	if target := entry.Get("target"); target != nil {
+		var parts []*document.Node
 		for _, n := range documents {
-			text += string(n.JSON())
+			parts = append(parts, partsOf(n)...)
 		}
-		return []patch{{target, text}}
+		return []patch{{target, parts}}
 	}
 	var patches []patch
 	for _, replaced := range entry.Get("targets").List() {
-		patches = append(patches, patch{replaced.Get("select"), string(replaced.JSON())})
+		patches = append(patches, patch{replaced.Get("select"), []*document.Node{replaced}})
 	}
 	if metadata := entry.Get("metadata"); entry.Get("kind") != nil && metadata != nil {
-		patches = append(patches, patch{metadata.With("kind", entry.Get("kind")), text})
+		patches = append(patches, patch{metadata.With("kind", entry.Get("kind")), []*document.Node{entry}})
 	}
 	for _, n := range slices.Concat(documents, entry.List()) {
-		patches = append(patches, patchesOf(n, nil)...)
+		// A transformer holds its patch as text.
+		inline, _ := document.Parse(n.Get("patch").String())
+		patches = append(patches, patchesOf(n, inline)...)
 	}
 	return patches
+}
+
+// partsOf returns the operations of a JSON patch, or else the document itself.
+func partsOf(n *document.Node) []*document.Node {
+	if n.Type == document.List {
+		return n.Items
+	}
+	return []*document.Node{n}
 }
 
 // inlineText returns the value that holds an entry's patch, if that is not in a file.
@@ -66,38 +76,108 @@ func (p patch) selects(n *document.Node) bool {
 		marked("labelSelector", "labels") && marked("annotationSelector", "annotations")
 }
 
-func (p patch) writes(key string) bool { return strings.Contains(p.text, key) }
-
-// keyOf returns the key of a field below spec or metadata, as "addresses" is of spec.addresses[0], or else "".
-func keyOf(field string) string {
-	steps := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' })
-	if len(steps) < 2 {
-		return ""
-	}
-	return steps[1]
+// writes reports whether the patch may change the value of a field, such as spec.addresses[0]. It goes by the field's
+// first two steps. A patch that cannot be read may change any.
+func (p patch) writes(field string) bool {
+	steps := stepsOf(field)
+	return len(p.parts) == 0 || slices.ContainsFunc(p.parts, func(part *document.Node) bool {
+		// An item that is added to a list changes none of the others.
+		if written := stepsOf(part.Get("path").String()); addsItem(part) {
+			return len(steps) <= 2 && overlap(steps, written)
+		}
+		return slices.ContainsFunc(pathsOf(part), func(written []string) bool { return overlap(steps, written) })
+	})
 }
 
-// fragment is a patch that is written as part of an object.
+// pathsOf returns the places that a part of a patch writes. An empty one stands for the whole object.
+func pathsOf(part *document.Node) (paths [][]string) {
+	switch {
+	case part.Get("op") != nil:
+		return [][]string{stepsOf(part.Get("path").String())}
+	case part.Get("select") != nil:
+		for _, path := range part.Get("fieldPaths").List() {
+			paths = append(paths, stepsOf(path.String()))
+		}
+		return paths
+	case part.Type != document.Map || part.Get("$patch") != nil:
+		return [][]string{nil}
+	}
+	for _, section := range part.Entries() {
+		if section.Value.Get("$patch") != nil {
+			paths = append(paths, []string{section.Key})
+		}
+		for _, f := range section.Value.Entries() {
+			paths = append(paths, []string{section.Key, f.Key})
+		}
+	}
+	return paths
+}
+
+// stepsOf splits a problem's field, a replacement's path or a JSON pointer.
+func stepsOf(path string) []string {
+	return strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune("./[]", r) })
+}
+
+func overlap(a, b []string) bool {
+	common := min(len(a), len(b), 2)
+	return slices.Equal(a[:common], b[:common])
+}
+
+// listItem matches the path of an item of a list directly below spec.
+var listItem = regexp.MustCompile(`^/spec/\w+/(-|\d+)$`)
+
+func addsItem(operation *document.Node) bool {
+	return operation.Get("op").String() == "add" && listItem.MatchString(operation.Get("path").String())
+}
+
+// fragment is a part of a patch, and where it is written.
 type fragment struct {
-	*document.Node
+	part *document.Node
 	file string
 	// within is the value that holds it, if it is not a file of its own.
 	within *document.Node
 }
 
-// mistakes returns the errors in the values that the fragment sets, unless another patch may set them again.
-func (f fragment) mistakes(namespace string, all []patch) (problems []config.Problem) {
-	own := string(f.JSON())
-	if !config.IsOurs(f.Node) || config.HasVariable(own) {
+// asObject returns what the fragment sets as part of an object of ours, or nil. One that is not written so takes its
+// kind from an object that its patch selects.
+func (f fragment) asObject(all []patch, objects []*document.Node) *document.Node {
+	if config.IsOurs(f.part) {
+		return f.part
+	}
+	spec, path := f.part.Get("spec"), f.part.Get("path").String()
+	if value, steps := f.part.Get("value"), stepsOf(path); value != nil && f.part.Get("op").String() != "test" {
+		empty := &document.Node{Type: document.Map, Line: value.Line}
+		switch {
+		case listItem.MatchString(path):
+			spec = empty.With(steps[1], &document.Node{Type: document.List, Line: value.Line, Items: partsOf(value)})
+		case len(steps) == 2 && steps[0] == "spec":
+			spec = empty.With(steps[1], value)
+		}
+	}
+	own := slices.IndexFunc(all, func(p patch) bool { return slices.Contains(p.parts, f.part) })
+	if spec == nil || own < 0 {
 		return nil
 	}
-	source := config.Source{Name: f.file, Documents: []*document.Node{f.Node}}
+	i := slices.IndexFunc(objects, func(n *document.Node) bool { return config.IsOurs(n) && all[own].selects(n) })
+	if i < 0 {
+		return nil
+	}
+	return objects[i].With("spec", spec)
+}
+
+// mistakes returns the errors in the values that the fragment sets, unless another patch may set them again.
+func (f fragment) mistakes(namespace string, all []patch, objects []*document.Node) (problems []config.Problem) {
+	n := f.asObject(all, objects)
+	if n == nil || config.HasVariable(string(f.part.JSON())) {
+		return nil
+	}
+	source := config.Source{Name: f.file, Documents: []*document.Node{n}}
 	for _, p := range config.CheckSources(namespace, []config.Source{source}).Problems {
-		key, cause := keyOf(p.Field), p.Why.Reason
-		isSet := p.Field == "spec" || strings.HasPrefix(p.Field, "spec.") && !f.Get("spec", key).Blank()
+		steps, cause := stepsOf(p.Field), p.Why.Reason
+		isSet := p.Field == "spec" || strings.HasPrefix(p.Field, "spec.") && !n.Get(steps[:2]...).Blank()
 		standsAlone := cause == config.InvalidAddress || cause == document.UnknownField || cause == document.WrongType
 		setAgain := func(other patch) bool {
-			return key != "" && !other.writes(own) && other.selects(f.Node) && other.writes(key)
+			return p.Field != "spec" && !slices.Contains(other.parts, f.part) && other.selects(n) && other.writes(p.Field)
 		}
 		if p.Severity != config.Error || !isSet || !standsAlone || slices.ContainsFunc(all, setAgain) {
 			continue

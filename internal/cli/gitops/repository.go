@@ -3,6 +3,7 @@ package gitops
 import (
 	"bytes"
 	"maps"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -35,8 +36,12 @@ type repository struct {
 	// substitutes is true if Flux fills in variables anywhere, and fluxPatches are what it patches.
 	substitutes bool
 	fluxPatches []patch
-	// deploys is true if Flux or Argo CD applies the files, and so may give their objects a namespace.
+	// deploys is true if Flux, Argo CD or Fleet applies the files, and so may give their objects a namespace.
 	deploys bool
+	// targetNamespaces has, for each path that Flux applies, the namespace that it puts all objects into, if any.
+	targetNamespaces map[string]string
+	// plainTemplates are the templates of each chart that Helm copies as they are.
+	plainTemplates map[string][]*file
 	// passwordSecrets are the names of the Secrets that peers refer to.
 	passwordSecrets map[string]bool
 
@@ -52,6 +57,7 @@ func readRepository(files []config.File) *repository {
 	r := &repository{
 		byPath: map[string]*file{}, kustomizations: map[string]*kustomization{},
 		passwordSecrets: map[string]bool{}, unchecked: tally{},
+		targetNamespaces: map[string]string{}, plainTemplates: map[string][]*file{},
 	}
 	charts := map[string]bool{}
 	for _, given := range files {
@@ -64,11 +70,13 @@ func readRepository(files []config.File) *repository {
 		if chart := chartOf(given.Name, charts); chart != "" {
 			if mentionsUs.MatchString(text) {
 				r.unchecked.add(HelmChart, chart, 0, chart)
-				r.reportInline(given.Parse())
+				r.readChartFile(chart, given, text)
 			}
 			continue
 		}
 		f := &file{Source: given.Parse(), InDirectory: given.InDirectory, directory: filepath.Dir(given.Name)}
+		r.reportInline(f.Source)
+		r.deploys = r.deploys || filepath.Base(f.Name) == "fleet.yaml"
 		if isKustomization(f) {
 			r.kustomizations[f.directory] = readKustomization(f)
 			continue
@@ -76,7 +84,6 @@ func readRepository(files []config.File) *repository {
 		if f.InDirectory && !mentionsUs.MatchString(text) {
 			f.Faults = nil // The file is some other tool's to judge.
 		}
-		r.reportInline(f.Source)
 		for _, n := range f.Documents {
 			f.hasOurs = f.hasOurs || config.IsOurs(n)
 			r.note(n)
@@ -84,6 +91,32 @@ func readRepository(files []config.File) *repository {
 		r.files, r.byPath[filepath.Clean(f.Name)] = append(r.files, f), f
 	}
 	return r
+}
+
+func (r *repository) readChartFile(chart string, given config.File, text string) {
+	f := &file{Source: given.Parse(), InDirectory: true, directory: filepath.Dir(given.Name)}
+	r.reportInline(f.Source)
+	isTemplate := slices.Contains(strings.Split(filepath.ToSlash(f.directory), "/"), "templates")
+	if isTemplate && !strings.Contains(text, "{{") {
+		r.plainTemplates[chart] = append(r.plainTemplates[chart], f)
+	}
+}
+
+// targetNamespaceOf returns the namespace that Flux gives to the objects in a file, or "". The repository's root is not
+// known, so a path is matched by its end.
+func (r *repository) targetNamespaceOf(f *file) string {
+	if len(r.targetNamespaces) == 0 {
+		return ""
+	}
+	steps := strings.Split(filepath.ToSlash(f.directory), "/")
+	for end := len(steps); end > 0; end-- {
+		for start := range end {
+			if namespace, applied := r.targetNamespaces[path.Join(steps[start:end]...)]; applied {
+				return namespace
+			}
+		}
+	}
+	return ""
 }
 
 // reportInline reports the Helm values that hold configuration in the old format.
@@ -122,6 +155,9 @@ func (r *repository) note(n *document.Node) {
 		// postBuild may also stand in a patch that this Kustomization makes to others.
 		r.substitutes = r.substitutes || bytes.Contains(n.Get("spec").JSON(), []byte("postBuild"))
 		r.deploys = true
+		if namespace := n.Get("spec", "targetNamespace").String(); !config.HasVariable(namespace) {
+			r.targetNamespaces[path.Join(".", n.Get("spec", "path").String())] = namespace
+		}
 		for _, entry := range n.Get("spec", "patches").List() {
 			r.fluxPatches = append(r.fluxPatches, patchesOf(entry, inlineDocuments(entry))...)
 		}
@@ -156,9 +192,22 @@ func (r *repository) whyUnreadable(f *file, fault document.Fault) Cause {
 	return ""
 }
 
-// groups returns a group for each kustomization that no other includes, and then for the files that none includes.
+// chartGroups returns a group for the plain templates of each chart, to which the others may add anything.
+func (r *repository) chartGroups() (groups []*group) {
+	for _, chart := range slices.Sorted(maps.Keys(r.plainTemplates)) {
+		g := newGroup(chart)
+		g.kustomized, g.incomplete = &overlay{}, true // Helm, too, gives objects a namespace.
+		for _, f := range r.plainTemplates[chart] {
+			r.add(g, f, g.kustomized)
+		}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+// groups returns a group for each chart, for each kustomization that no other includes, and then for the other files.
 func (r *repository) groups() []*group {
-	var groups []*group
+	groups := r.chartGroups()
 	used := map[*file]bool{}
 	for _, directory := range r.topKustomizations() {
 		g, applied := newGroup(directory), r.expand(directory)

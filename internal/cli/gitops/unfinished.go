@@ -44,8 +44,8 @@ func hasMark(n *document.Node, marks ...string) bool {
 	return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
 }
 
-func (u *unfinished) isPatchedIn(key string) bool {
-	return u != nil && slices.ContainsFunc(u.patches, func(p patch) bool { return p.writes(key) })
+func (u *unfinished) isPatchedIn(field string) bool {
+	return u != nil && slices.ContainsFunc(u.patches, func(p patch) bool { return p.writes(field) })
 }
 
 // mayMend reports whether a problem lies in a value that is yet to be written. One with no field may lie anywhere.
@@ -59,7 +59,7 @@ func (u *unfinished) mayMend(p config.Problem) bool {
 		return false
 	}
 	value, _ := u.node.Find(p.Field)
-	return u.isPatchedIn(keyOf(p.Field)) || hasMark(value, u.marks...)
+	return u.isPatchedIn(p.Field) || hasMark(value, u.marks...)
 }
 
 // objectIn names an object in a file.
