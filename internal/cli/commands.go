@@ -20,6 +20,7 @@ func Commands() []*cobra.Command {
 		convertCommand(),
 		manifestsCommand(),
 		migrateCommand(),
+		observeCommand(),
 		uninstallCommand(),
 		versionCommand(),
 	}

@@ -28,6 +28,7 @@ func migrateCommand() *cobra.Command {
 		Long: `Replace MetalLB, installed from its manifest or by Helm, and keep every address and all configuration.
 Without --apply this only checks the cluster, and prints what would differ and the steps.
 
+With --apply, the nodes ask their LANs who answers for each address, and look at their BGP sessions, before and after.
 If Fairlead does not start or does not serve what MetalLB did, or at Ctrl-C, it puts MetalLB back. After any other
 interruption, run it again.`,
 		Example: `  fairlead migrate
@@ -76,10 +77,10 @@ func (f *migrateFlags) run(cmd *cobra.Command) error {
 			report.Values = filepath.Join(f.backup, migrate.ValuesFile)
 		}
 	}
-	if err != nil && report.Values != "" && !m.RolledBack && m.Steps[1].Done {
+	if err != nil && report.Values != "" && !m.RolledBack && m.Begun {
 		err = fmt.Errorf("%w\nThe way back: %s", err, f.wayBack())
 	}
-	report.Idle, report.Dark = m.Idle, m.Dark
+	report.Idle, report.Dark, report.Unheard = m.Idle, m.Dark, m.Unheard
 	return f.conclude(cmd.OutOrStdout(), report, err,
 		"Fairlead has replaced MetalLB already: there is nothing to do.",
 		"Fairlead has replaced MetalLB."+f.nextSteps(report))
@@ -110,6 +111,10 @@ func (f *migrateFlags) nextSteps(report procedureReport) string {
 	}
 	if len(report.Dark) > 0 {
 		fmt.Fprintf(&text, "\nNo longer announced in full, as forced: %s", strings.Join(report.Dark, ", "))
+	}
+	if len(report.Unheard) > 0 {
+		fmt.Fprintf(&text, "\nChecked only by the speakers' reports, since no other node heard MetalLB answer: %s",
+			strings.Join(report.Unheard, ", "))
 	}
 	f.printUpgrades(&text, shell.Word(report.Values))
 	fmt.Fprintf(&text, "\nThe way back needs the backup, which holds passwords and keys:\n  %s", f.wayBack())

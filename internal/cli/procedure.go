@@ -38,6 +38,7 @@ type procedureReport struct {
 	Values     string          `json:"values,omitempty"`
 	Idle       []string        `json:"idle,omitempty"`
 	Dark       []string        `json:"dark,omitempty"`
+	Unheard    []string        `json:"unheard,omitempty"`
 	Error      string          `json:"error,omitempty"`
 	RolledBack bool            `json:"rolledBack,omitempty"`
 
@@ -55,7 +56,19 @@ func (f *procedureFlags) namespace() string {
 	return cmp.Or(f.kubectl.Context.Namespace, config.DefaultNamespace)
 }
 
-func (f *procedureFlags) connect() (dynamic.Interface, error) {
+// apiClient reads and writes objects, and reads what pods print or serve.
+type apiClient struct {
+	dynamic.Interface
+	raw rest.Interface
+}
+
+func (c apiClient) Read(ctx context.Context, path string) ([]byte, error) {
+	result := c.raw.Get().AbsPath(path).Do(ctx)
+	body, _ := result.Raw() // Error has the same failure, in the server's own words.
+	return body, result.Error()
+}
+
+func (f *procedureFlags) connect() (migrate.Client, error) {
 	if err := checkTimeout(f.timeout, "5m"); err != nil {
 		return nil, err
 	}
@@ -64,7 +77,8 @@ func (f *procedureFlags) connect() (dynamic.Interface, error) {
 		return nil, err
 	}
 	connection.QPS, connection.WarningHandler = -1, rest.NoWarnings{}
-	return dynamic.NewForConfig(connection)
+	raw, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(connection))
+	return apiClient{dynamic.New(raw), raw}, err
 }
 
 // carryOut prints a procedure's problems and steps, and runs it unless a problem or a dry run forbids that.

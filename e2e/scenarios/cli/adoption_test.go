@@ -27,7 +27,7 @@ func TestWaysInAndOut(t *testing.T) {
 	l.OverwriteIngress(web, `[{"ip": "10.77.0.222"}]`)
 
 	l.Story(t, "Ctrl-C puts MetalLB back", func(t *testing.T) {
-		k, before := kubelet{t: t, l: l}, inventoryOf(l)
+		k, before := newKubelet(t, l), inventoryOf(l)
 		k.workUntil(func() bool { return strings.Count(l.Kubectl("get", "pods", "-A"), "Running") == 2 })
 		command := l.StartFairlead("migrate", "--apply", "--backup", "interrupted")
 		k.workUntil(l.Nodes[0].Speaker.Running)
@@ -40,7 +40,7 @@ func TestWaysInAndOut(t *testing.T) {
 	})
 	for i, helm := range []string{"helm", "helm3"} {
 		l.Story(t, helm+" adopts a migration, and MetalLB can be upgraded after its undoing", func(t *testing.T) {
-			k, before, backup := kubelet{t: t, l: l}, inventoryOf(l), filepath.Join(l.Dir, "it's "+helm)
+			k, before, backup := newKubelet(t, l), inventoryOf(l), filepath.Join(l.Dir, "it's "+helm)
 			printed := k.run("migrate", "--apply", "--backup", backup)
 			if said := l.Kubectl("get", "svc/web", "-o", "jsonpath={.status}"); !strings.Contains(said, `"True"`) {
 				t.Fatalf("migrate has ended, and the Service says %s", said)
@@ -64,7 +64,7 @@ func TestWaysInAndOut(t *testing.T) {
 }
 
 func uninstallsAfterAdoption(t *testing.T, l *lab.Lab, web *lab.Service, helm, flag string) {
-	k := kubelet{t: t, l: l}
+	k := newKubelet(t, l)
 	l.Shell("fairlead manifests --pool 10.77.0.150-160 | kubectl apply -f -")
 	l.Kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 	l.Apply(lab.DefaultPool)

@@ -3,8 +3,13 @@ package cli_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,14 +27,46 @@ type kubelet struct {
 	l *lab.Lab
 	// startMetalLB and stopMetalLB, if set, start and stop the speaker of MetalLB on a node.
 	startMetalLB, stopMetalLB func(*lab.Node)
+	// observers has the *lab.Process of each pod that runs fairlead observe, by the pod's name.
+	observers *sync.Map
+}
+
+// kubeletPort is where the API server asks a node for a pod's log.
+const kubeletPort = ":10250"
+
+func newKubelet(t *testing.T, l *lab.Lab) kubelet {
+	k := kubelet{t: t, l: l, observers: &sync.Map{}}
+	logs := http.NewServeMux()
+	logs.HandleFunc("/containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
+		if process, found := k.observers.Load(r.PathValue("pod")); found {
+			fmt.Fprint(w, process.(*lab.Process).Log())
+		}
+	})
+	for _, node := range l.Nodes {
+		server := &httptest.Server{Config: &http.Server{Handler: logs}}
+		if err := node.Do(func() (err error) {
+			server.Listener, err = net.Listen("tcp4", kubeletPort)
+			return err
+		}); err != nil {
+			t.Fatal(err)
+		}
+		server.StartTLS()
+		t.Cleanup(server.Close)
+	}
+	return k
 }
 
 // run runs a command of Fairlead's that must succeed, and returns what it printed.
 func (k kubelet) run(args ...string) string {
 	k.t.Helper()
+	return k.runToExit(0, args...)
+}
+
+func (k kubelet) runToExit(code int, args ...string) string {
+	k.t.Helper()
 	command := k.l.StartFairlead(args...)
-	if k.workUntil(func() bool { return !command.Running() }); command.WaitExit() != 0 {
-		k.t.Fatalf("fairlead %v failed:\n%s", args, command.Log())
+	if k.workUntil(func() bool { return !command.Running() }); command.WaitExit() != code {
+		k.t.Fatalf("fairlead %v did not exit with %d:\n%s", args, code, command.Log())
 	}
 	return command.Log()
 }
@@ -117,6 +154,8 @@ func (k kubelet) syncPods(ctx context.Context) error {
 		pod := &all.Items[i]
 		role := k.roleOf(pod)
 		switch {
+		case pod.Labels["component"] == "observe":
+			err = k.syncObserver(ctx, pod)
 		case pod.DeletionTimestamp != nil:
 			if role != nil && role.Running() {
 				role.Stop()
@@ -133,9 +172,37 @@ func (k kubelet) syncPods(ctx context.Context) error {
 				k.startMetalLB(k.nodeOf(pod))
 			}
 			pod.Status = statusOf(pod)
+			pod.Status.PodIP = k.nodeOf(pod).IPv4.String()
 			_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 		}
 	}
+	return err
+}
+
+// syncObserver runs a pod's command on its node, with the capabilities that it asks for.
+func (k kubelet) syncObserver(ctx context.Context, pod *corev1.Pod) error {
+	known, found := k.observers.Load(pod.Name)
+	if !found {
+		container := pod.Spec.Containers[0]
+		capabilities := "-all"
+		for _, name := range container.SecurityContext.Capabilities.Add {
+			capabilities += ",+" + strings.ToLower(string(name))
+		}
+		process := k.nodeOf(pod).Process("observe", append([]string{
+			"setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=" + capabilities, k.l.Build.Binary,
+		}, container.Args...)...)
+		process.Start()
+		k.observers.Store(pod.Name, process)
+		return nil
+	}
+	process := known.(*lab.Process)
+	if process.Running() || pod.Status.Phase != corev1.PodPending {
+		return nil
+	}
+	if pod.Status.Phase = corev1.PodSucceeded; process.WaitExit() != 0 {
+		pod.Status.Phase = corev1.PodFailed
+	}
+	_, err := k.l.Kube.CoreV1().Pods(k.l.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
 }
 

@@ -25,8 +25,13 @@ const (
 	snapshotFile = "snapshot.json"
 )
 
-// announcementsFile says who answered for each address, and which routes were sent.
-const announcementsFile = "announcements.txt"
+// These are added to a backup when the nodes have observed MetalLB.
+const (
+	// announcementsFile says who answered for each address, and which routes were sent.
+	announcementsFile = "announcements.txt"
+	// observationFile has the nodes' own reports, for a run that goes on when MetalLB has stopped.
+	observationFile = "observed.json"
+)
 
 // BackupPrefix begins the name of a backup that the user has not named.
 const BackupPrefix = "fairlead-backup-"
@@ -133,9 +138,7 @@ func (m *Migration) backupFiles() (map[string][]byte, error) {
 		}
 	}
 	// A backup has keys, and is often written inside a checkout.
-	files := map[string][]byte{
-		".gitignore": []byte("*\n"), "addresses.txt": addresses, announcementsFile: m.announcements,
-	}
+	files := map[string][]byte{".gitignore": []byte("*\n"), "addresses.txt": addresses}
 	var errs [4]error
 	files["configuration.yaml"], errs[0] = restorable(m.configuration)
 	files[metalLBFile], errs[1] = restorable(m.saved.Objects)

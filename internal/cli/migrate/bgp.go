@@ -98,13 +98,16 @@ func sourcesOn(node *corev1.Node, peer config.Peer) []netip.Addr {
 	if peer.SourceAddress.IsValid() {
 		return []netip.Addr{peer.SourceAddress}
 	}
-	var sources []netip.Addr
+	return addressesOf(node)
+}
+
+func addressesOf(node *corev1.Node) (addresses []netip.Addr) {
 	for _, address := range node.Status.Addresses {
 		if addr, err := netip.ParseAddr(address.Address); err == nil {
-			sources = append(sources, addr)
+			addresses = append(addresses, addr)
 		}
 	}
-	return sources
+	return addresses
 }
 
 // imageVersion returns the version in an image's tag, or nil.

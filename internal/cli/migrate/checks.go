@@ -53,7 +53,7 @@ func (m *Migration) check(ctx context.Context) error {
 	m.checkCosts()
 	m.checkManagers()
 	m.checkExcludeList()
-	if err := m.forecast(ctx, m.behaviour); err != nil {
+	if err := m.forecast(ctx); err != nil {
 		return err
 	}
 	if err := m.checkPeers(ctx, result.Config); err != nil {

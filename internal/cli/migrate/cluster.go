@@ -63,9 +63,16 @@ func rbacKind(name string) kind {
 
 const pollInterval = 500 * time.Millisecond
 
+// Client is a connection to an API server.
+type Client interface {
+	dynamic.Interface
+	// Read gets a path that is no object, such as a pod's log.
+	Read(ctx context.Context, path string) ([]byte, error)
+}
+
 // cluster reads and writes objects of any kind. An empty namespace means all of them, or a kind that has none.
 type cluster struct {
-	client  dynamic.Interface
+	client  Client
 	timeout time.Duration
 }
 
@@ -140,6 +147,9 @@ func (c cluster) await(ctx context.Context, pending func(context.Context) (strin
 	}
 	return err
 }
+
+// within returns the cluster with a limit on its waits, unless the user's is shorter.
+func (c cluster) within(limit time.Duration) cluster { return cluster{c.client, min(c.timeout, limit)} }
 
 // listAs lists objects as their Go type.
 func listAs[T any](ctx context.Context, c cluster, k kind, namespace, selector string) ([]T, error) {

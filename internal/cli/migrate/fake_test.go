@@ -1,8 +1,11 @@
 package migrate
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,7 +25,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/cli/observe"
 	"github.com/fairlead-lb/fairlead/internal/config"
+	"github.com/fairlead-lb/fairlead/internal/kube"
 )
 
 // fakeCluster is client-go's fake API server, plus dry runs, deletion by selector, a kubelet that starts each pod at
@@ -39,6 +45,53 @@ type fakeCluster struct {
 	speakerStatus string
 	// verdict is the status and reason that Services get when Fairlead's speaker has started.
 	verdict string
+	// force is Options.Force.
+	force bool
+	// speaker is the status of birch's Speaker, and reports are whatever else that speaker writes.
+	speaker, reports string
+	// wire adds to what a node observes, before or after Fairlead's speakers have started.
+	wire func(node string, afterwards bool, report *observe.Report)
+	// metrics are what each pod serves, by its name and port.
+	metrics map[string]string
+}
+
+// birchAnswers is a wire on which birch answers for all addresses throughout.
+func birchAnswers(node string, _ bool, report *observe.Report) {
+	if node != "birch" {
+		hear(report, "birch", "eth0")
+	}
+}
+
+// hear adds an answer for each address that was asked for. A node's MAC is its name, and eth0 is on the subnet.
+func hear(report *observe.Report, from, link string) {
+	for _, addr := range report.Asked {
+		report.Answers = append(report.Answers,
+			observe.Answer{Address: addr, MAC: from, Link: link, OnSubnet: link == "eth0"})
+	}
+}
+
+// Read returns a pod's metrics, or the log of one that observes.
+func (c *fakeCluster) Read(_ context.Context, path string) ([]byte, error) {
+	name, what, _ := strings.Cut(strings.TrimPrefix(path, "/api/v1/namespaces/metallb-system/pods/"), "/")
+	if text, served := c.metrics[name]; served && what == "proxy/metrics" {
+		return []byte(text), nil
+	}
+	o, err := c.Tracker().Get(resourceOf(podKind), "metallb-system", name)
+	if err != nil || c.wire == nil {
+		return nil, errRefused
+	}
+	pod, err := kube.As[corev1.Pod](o.(*object))
+	must(c.t, err)
+	report := observe.Report{
+		MACs: []string{pod.Spec.NodeName}, Subnets: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")},
+	}
+	for _, arg := range pod.Spec.Containers[0].Args {
+		if addr, err := netip.ParseAddr(arg); err == nil {
+			report.Asked = append(report.Asked, addr)
+		}
+	}
+	c.wire(pod.Spec.NodeName, len(c.all(speakerKind)) > 0, &report)
+	return json.Marshal(report)
 }
 
 const runningPod = "{phase: Running, containerStatuses: [{ready: true, state: {running: {}}}]}"
@@ -79,7 +132,8 @@ func newFakeCluster(t *testing.T, documents string) *fakeCluster {
 	c := &fakeCluster{
 		FakeDynamicClient: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists),
 		t:                 t, refuse: func(string) bool { return false }, imageCheckStatus: "{phase: Succeeded}",
-		speakerStatus: runningPod, verdict: `status: "True"`,
+		speakerStatus: runningPod, verdict: `status: "True"`, wire: birchAnswers,
+		speaker: "announcedCount: 1, links: [{announced: [192.0.2.241]}]",
 	}
 	c.add(documents)
 	c.PrependReactor("*", "*", c.react)
@@ -191,9 +245,12 @@ func (c *fakeCluster) report() {
 	c.add(`apiVersion: fairlead.io/v1alpha1
 kind: Speaker
 metadata: {name: birch, namespace: metallb-system, managedFields: [{manager: fairlead-speaker}]}
-status: {announcedCount: 1, links: [{announced: [192.0.2.241]}]}
+status: {` + c.speaker + `}
 ---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fairlead-speaker-birch, namespace: metallb-system}}`)
+	if c.reports != "" {
+		c.add(c.reports)
+	}
 	conditions := c.parse("{kind: Pod, of: [{type: fairlead.io/Ready, " + c.verdict + "}]}").Object["of"]
 	for _, service := range c.all(serviceKind) {
 		must(c.t, unstructured.SetNestedField(service.Object, conditions, "status", "conditions"))
@@ -228,7 +285,7 @@ func (c *fakeCluster) plan() (*Migration, string) {
 	in, err := install.New()
 	must(c.t, err)
 	backup := filepath.Join(c.t.TempDir(), "backup")
-	m, err := Plan(c.t.Context(), c, in, Options{Backup: backup, Timeout: time.Minute})
+	m, err := Plan(c.t.Context(), c, in, Options{Backup: backup, Timeout: time.Minute, Force: c.force})
 	must(c.t, err)
 	if config.Failed(m.Problems) {
 		c.t.Fatalf("the plan has errors: %v", m.Problems)

@@ -18,6 +18,7 @@ type town struct {
 	tag, speaker string
 	// These add to the node that has the Service's only pod.
 	birchLabels, birchCondition string
+	birchMetrics                string
 	policy                      string
 	objects                     []string
 	force                       bool
@@ -50,11 +51,14 @@ func (w town) plan(t *testing.T) *Migration {
 			fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}}, "+
 				`status: {conditions: [{type: Ready, status: "True"}, %s]}}`, node, more[0], more[1]),
 			fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: metallb-system, "+
-				"labels: {app: metallb, component: speaker}}, spec: {nodeName: %[1]s}}", node))
+				"labels: {app: metallb, component: speaker}}, spec: {nodeName: %[1]s, "+
+				"containers: [{ports: [{name: monitoring, containerPort: 7472}]}]}}", node))
 	}
 	in, err := install.New()
 	must(t, err)
-	m, err := Plan(t.Context(), newFakeCluster(t, strings.Join(documents, "\n---\n")), in, Options{Force: w.force})
+	c := newFakeCluster(t, strings.Join(documents, "\n---\n"))
+	c.metrics = map[string]string{"birch:7472": w.birchMetrics}
+	m, err := Plan(t.Context(), c, in, Options{Force: w.force})
 	must(t, err)
 	return m
 }
@@ -101,7 +105,24 @@ func TestDryRunPredictsTheDifferences(t *testing.T) {
 				tag: "v0.15.2", birchLabels: excluded, policy: "Local",
 				objects: append(routed, reportOf("ServiceBGPStatus", "birch")),
 			},
-			"192.0.2.241 from birch", []string{"GoesDark error"},
+			"192.0.2.241/32 from birch to its peers", []string{"GoesDark error"},
+		},
+		"a release with no reports tells by its metrics": {
+			town{
+				tag: "v0.13.9", policy: "Local",
+				objects: []string{metalLBObject("L2Advertisement", "lan", "nodeSelectors: [{matchLabels: {a: b}}]")},
+				birchMetrics: "# TYPE metallb_speaker_announced gauge\n" +
+					`metallb_speaker_announced{ip="192.0.2.241",protocol="layer2",service="shop/web"} 1` + "\n",
+			},
+			"layer 2 from birch (as MetalLB reports)", []string{"GoesDark error", "L2Advertisement"},
+		},
+		"one router loses its only route": {
+			town{
+				tag: "v0.13.9", birchLabels: "rack: a", birchCondition: unavailable, policy: "Cluster",
+				objects: append(routed, metalLBObject("BGPPeer", "rack",
+					"myASN: 1, peerASN: 1, peerAddress: 192.0.2.2, nodeSelectors: [{matchLabels: {rack: a}}]")),
+			},
+			"from birch to rack", []string{"GoesDark error", "routes 192.0.2.241/32 from birch to rack, and no other"},
 		},
 		"an old release ignores NetworkUnavailable": {
 			town{tag: "v0.13.9", birchCondition: unavailable, policy: "Local", objects: routed},
@@ -132,7 +153,7 @@ func TestDryRunPredictsTheDifferences(t *testing.T) {
 	} {
 		m := test.plan(t)
 		wantProblem(t, name, findings(m.Problems), test.want...)
-		wantAll(t, string(m.announcements), "shop/web 192.0.2.241: ", test.recorded)
+		wantAll(t, string(m.announcements()), "shop/web 192.0.2.241: ", test.recorded)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
-	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
 	"github.com/fairlead-lb/fairlead/internal/kube"
@@ -153,7 +152,7 @@ func (m *Migration) pendingSpeakers(ctx context.Context, settled *settling) (str
 	return m.pendingAnswers(ctx, speakers)
 }
 
-// pendingAnswers names a Service for which MetalLB reports answering, and none of Fairlead's speakers does.
+// pendingAnswers names an address for which MetalLB is known to answer, and none of Fairlead's speakers does.
 func (m *Migration) pendingAnswers(ctx context.Context, speakers []v1alpha1.Speaker) (string, error) {
 	answered := map[string]bool{}
 	for _, speaker := range speakers {
@@ -168,14 +167,11 @@ func (m *Migration) pendingAnswers(ctx context.Context, speakers []v1alpha1.Spea
 			return "", nil // A Speaker lists only so many, so the counts must do.
 		}
 	}
-	statuses, err := listAs[v1beta1.ServiceL2Status](ctx, m.cluster, l2StatusKind, m.namespace, "")
-	for _, report := range statuses {
-		service := report.Status.ServiceNamespace + "/" + report.Status.ServiceName
-		held := m.addresses[service]
-		if len(held) > 0 && !slices.Contains(m.notReady, report.Status.Node) &&
-			!slices.ContainsFunc(held, func(address string) bool { return answered[address] }) {
-			return fmt.Sprintf("ServiceL2Status/%s says that node %s answers for Service %s, and none of Fairlead's "+
-				"speakers does", report.Name, report.Status.Node, service), nil
+	owed, err := m.stillOwed(ctx)
+	for _, was := range owed {
+		if was.source != byRule && len(was.answering) > 0 && !answered[was.addr.String()] {
+			return fmt.Sprintf("node %s answered for %s of Service %s under MetalLB, and none of Fairlead's "+
+				"speakers does", was.answering[0], was.addr, was.service), nil
 		}
 	}
 	return "", err

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
@@ -37,6 +36,10 @@ type Migration struct {
 	// Idle names, after Run, each Service that is not Ready and that MetalLB did not announce either.
 	// Dark names those that it did announce, and that Options.Force has given up.
 	Idle, Dark []string
+	// Unheard names the layer 2 addresses for which no node heard MetalLB, so that none could confirm Fairlead's answer.
+	Unheard []string
+	// Begun is true once this run or an earlier one has changed MetalLB.
+	Begun bool
 
 	site
 	install   *install.Install
@@ -48,10 +51,11 @@ type Migration struct {
 	configuration []*object
 	// addresses are those of each Service that MetalLB serves, by namespace/name.
 	addresses map[string][]string
-	// served has the Services that MetalLB announces, and goingDark those that Fairlead will not announce in full.
-	served, goingDark map[string]bool
-	// announcements says, for the backup, how MetalLB announces each address.
-	announcements []byte
+	// before says how MetalLB announces each address, and observed is the nodes' evidence of that, once there is any.
+	before   []served
+	observed observation
+	// goingDark has the Services that Fairlead will not announce in full.
+	goingDark map[string]bool
 	// behaviour is MetalLB's.
 	behaviour behaviour
 	// loaded is the configuration as Fairlead reads it.
@@ -64,7 +68,7 @@ type Migration struct {
 func (m *Migration) Replaces() bool { return m.replacing }
 
 // Plan reads the cluster and changes nothing.
-func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, options Options) (*Migration, error) {
+func Plan(ctx context.Context, client Client, in *install.Install, options Options) (*Migration, error) {
 	m := &Migration{install: in, Procedure: Procedure{force: options.Force}}
 	var err error
 	if m.site, err = newSite(ctx, cluster{client, options.Timeout}, in.Namespace); err != nil {
@@ -82,6 +86,9 @@ func Plan(ctx context.Context, client dynamic.Interface, in *install.Install, op
 	}
 	if m.saved, err = m.takeSnapshot(ctx, earlier); err != nil {
 		return nil, err
+	}
+	if m.Begun = earlier != nil; m.Begun && !m.saved.Partial {
+		m.observed = readObservation(earlier.backup)
 	}
 	if m.behaviour, err = m.saved.behaviour(); err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -15,8 +14,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/cli/podstate"
 	"github.com/fairlead-lb/fairlead/internal/kube"
 )
-
-const imageCheckLabels = install.Selector + ",component=image-check"
 
 // failedStarts is how often a pod of Fairlead's may fail before MetalLB is put back. A kubelet restarts it at once,
 // then after 10 and 20 s.
@@ -65,77 +62,6 @@ func (s *site) metalLBPods(ctx context.Context, roles ...string) ([]corev1.Pod, 
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		return pod.Spec.NodeName == "" || !slices.Contains(roles, role(pod.Labels))
 	}), err
-}
-
-// checkImage runs fairlead version on each of MetalLB's nodes. That pulls the image while MetalLB still serves, and
-// shows that it runs on each node's architecture.
-func (m *Migration) checkImage(ctx context.Context) (err error) {
-	pods, err := m.metalLBPods(ctx, "controller", "speaker")
-	if err != nil {
-		return err
-	}
-	clean := func(ctx context.Context) error {
-		return m.cluster.resource(podKind, m.install.Namespace).DeleteCollection(ctx,
-			*metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: imageCheckLabels})
-	}
-	if err := clean(ctx); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, clean(context.WithoutCancel(ctx))) }()
-	checked := map[string]bool{}
-	for _, pod := range pods {
-		if checked[pod.Spec.NodeName] {
-			continue
-		}
-		checked[pod.Spec.NodeName] = true
-		check, err := newObject(podKind, m.imageCheckPod(&pod))
-		if err != nil {
-			return err
-		}
-		if _, err := m.cluster.resourceOf(check).Create(ctx, check, metav1.CreateOptions{}); err != nil {
-			return err
-		}
-	}
-	return m.cluster.await(ctx, m.pendingImageChecks)
-}
-
-// imageCheckPod borrows the ServiceAccount of MetalLB's pod on that node, which may hold the registry's credentials.
-func (m *Migration) imageCheckPod(beside *corev1.Pod) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: "fairlead-image-check-", Namespace: m.install.Namespace,
-			Labels: map[string]string{install.NameLabel: "fairlead", "component": "image-check"},
-		},
-		Spec: corev1.PodSpec{
-			NodeName:                     beside.Spec.NodeName,
-			ServiceAccountName:           beside.Spec.ServiceAccountName,
-			AutomountServiceAccountToken: new(false),
-			RestartPolicy:                corev1.RestartPolicyNever,
-			Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			ImagePullSecrets:             m.install.Values.ImagePullSecrets,
-			Containers: []corev1.Container{{
-				Name: "check", Image: m.install.Image().String(), ImagePullPolicy: corev1.PullIfNotPresent,
-				Args: []string{"version"},
-			}},
-		},
-	}
-}
-
-func (m *Migration) pendingImageChecks(ctx context.Context) (string, error) {
-	pods, err := listAs[corev1.Pod](ctx, m.cluster, podKind, m.install.Namespace, imageCheckLabels)
-	var pending string
-	for _, pod := range pods {
-		diagnosis := podstate.Diagnose(&pod)
-		if pod.Status.Phase == corev1.PodFailed || diagnosis.State == podstate.NoImage {
-			return "", finalf("node %s cannot run %s (%s): "+
-				"load the image there, or push it and name it with --image",
-				pod.Spec.NodeName, m.install.Image(), diagnosis.Detail)
-		}
-		if pod.Status.Phase != corev1.PodSucceeded {
-			pending = fmt.Sprintf("node %s has not run the image (%s)", pod.Spec.NodeName, diagnosis.Detail)
-		}
-	}
-	return pending, err
 }
 
 func (s *site) stopMetalLB(ctx context.Context, name string, workloads []*object) error {

@@ -27,6 +27,8 @@ type Procedure struct {
 
 	// force makes a warning of each loss of traffic.
 	force bool
+	// say prints a line of progress, during Run.
+	say func(string)
 }
 
 // Step is one thing that a procedure does. Doing it twice does no harm.
@@ -77,6 +79,7 @@ func (p *Procedure) Heading(step int) string {
 // Run carries out the steps, and calls say with each line of its progress. The end of the context counts as a failure
 // of the step under way, but does not stop the roll-back that follows.
 func (p *Procedure) Run(ctx context.Context, say func(string)) error {
+	p.say = say
 	for i, step := range p.Steps {
 		say(p.Heading(i))
 		err := withRetries(ctx, say, step.run)

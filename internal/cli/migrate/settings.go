@@ -80,18 +80,23 @@ func carryPlacement(pod *install.Pod, spec *corev1.PodSpec) {
 // carryMetrics keeps the port that MetalLB was scraped on, and whether it was open. MetalLB names that port
 // metricshttps if it, or a proxy beside it, asks for a token. The values are left unset where they are the defaults.
 func carryMetrics(metrics *install.Metrics, defaults install.Metrics, spec *corev1.PodSpec) {
-	ports := map[string]int32{}
-	for _, container := range spec.Containers {
-		for _, port := range container.Ports {
-			ports[port.Name] = port.ContainerPort
-		}
-	}
+	ports := namedPorts(spec)
 	if ports["metricshttps"] == 0 && ports["monitoring"] != 0 {
 		metrics.Secure = new(false)
 	}
 	if port := cmp.Or(ports["metricshttps"], ports["monitoring"]); port != defaults.Port {
 		metrics.Port = cmp.Or(port, metrics.Port)
 	}
+}
+
+func namedPorts(spec *corev1.PodSpec) map[string]int32 {
+	ports := map[string]int32{}
+	for _, container := range spec.Containers {
+		for _, port := range container.Ports {
+			ports[port.Name] = port.ContainerPort
+		}
+	}
+	return ports
 }
 
 // carryResources takes those of the role's own container, and not of FRR's beside it.

@@ -2,9 +2,7 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -20,9 +18,12 @@ func (m *Migration) plan(backup string) {
 	m.add(true, fmt.Sprintf("back up the configuration and MetalLB's own objects to %q", backup),
 		func(context.Context) error { return m.backUp(backup) })
 	m.add(len(s.workloads()) > 0, "run "+m.install.Image().String()+" once on each of MetalLB's nodes", m.checkImage)
+	m.add(m.replacing, "have the nodes record who answers for each address, and which BGP sessions are open",
+		func(ctx context.Context) error { return m.recordWire(ctx, backup) })
 
 	first := len(m.Steps)
 	m.add(m.replacing, "stop MetalLB's controller", func(ctx context.Context) error {
+		m.Begun = true
 		if err := m.writeRecord(ctx, m.install.Values, backup); err != nil {
 			return err
 		}
@@ -75,25 +76,4 @@ func (m *Migration) startController(ctx context.Context) error {
 		return err
 	}
 	return m.awaitReady(ctx, "controller")
-}
-
-// confirm waits for the Services, and fails for each that has lost an address.
-func (m *Migration) confirm(ctx context.Context) error {
-	if err := m.awaitServices(ctx); err != nil {
-		return err
-	}
-	now, err := m.serviceAddresses(ctx)
-	if err != nil {
-		return err
-	}
-	var changes []error
-	for _, service := range slices.Sorted(maps.Keys(m.addresses)) {
-		after, exists := now[service]
-		lost := func(address string) bool { return !slices.Contains(after, address) }
-		if exists && slices.ContainsFunc(m.addresses[service], lost) {
-			changes = append(changes,
-				finalf("%s had %v and now has %v: kubectl describe says why", service, m.addresses[service], after))
-		}
-	}
-	return errors.Join(changes...)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
+	"github.com/fairlead-lb/fairlead/internal/cli/observe"
 )
 
 func wantAll(t *testing.T, text string, parts ...string) {
@@ -39,6 +40,7 @@ func TestStepsComeInASafeOrder(t *testing.T) {
 		rest := c.writes
 		for _, write := range []string{
 			"create pods/fairlead-image-check-",
+			"create pods/fairlead-observe-",
 			"create configmaps/" + recordName,
 			"delete deployments/controller",
 			"delete validatingwebhookconfigurations/metallb-webhook-configuration",
@@ -52,6 +54,7 @@ func TestStepsComeInASafeOrder(t *testing.T) {
 			"update services/web",
 			"delete-collection pods/",
 			"update services/web",
+			"create pods/fairlead-observe-",
 			"delete roles/pod-lister",
 			"delete secrets/memberlist",
 			"delete configmaps/" + recordName,
@@ -73,7 +76,7 @@ func TestStepsComeInASafeOrder(t *testing.T) {
 }
 
 // alike matches the writes that are many, and after which a run goes on as it does after their neighbours.
-var alike = regexp.MustCompile(`customresourcedefinitions/|role|serviceaccounts/|image-check|speaker-[23]|patch d`)
+var alike = regexp.MustCompile(`customresourcedefinitions/|role|serviceaccounts/|image-check|observe|speaker-[23]|patch d`)
 
 // eachWrite tells a story for each write of a whole migration, and gives it what that migration leaves.
 func eachWrite(t *testing.T, story func(t *testing.T, c *fakeCluster, index int, migrated string)) {
@@ -167,12 +170,12 @@ func TestMetalLBsSpeakersNeverStopIfFairleadsDoNotAnswer(t *testing.T) {
 				"lastState: {terminated: {exitCode: 3, reason: Error}}}]}"
 		},
 		"after 1m0s, the speaker of node birch has not started": func(c *fakeCluster) { c.speakerStatus = "{}" },
-		"answers for Service shop/mail, and none of Fairlead's": func(c *fakeCluster) {
-			c.add(`{apiVersion: v1, kind: Service, metadata: {name: mail, namespace: shop}, spec: {type: LoadBalancer},
-  status: {loadBalancer: {ingress: [{ip: 192.0.2.242}]}}}
----
-{apiVersion: metallb.io/v1beta1, kind: ServiceL2Status, metadata: {name: l2-x, namespace: metallb-system},
-  status: {node: birch, serviceNamespace: shop, serviceName: mail}}`)
+		"birch answered for 192.0.2.241 of Service shop/web under MetalLB, and none": func(c *fakeCluster) {
+			c.speaker = "announcedCount: 0"
+		},
+		"cedar answered for 192.0.2.241": func(c *fakeCluster) { // as only its report says
+			c.speaker, c.wire = "announcedCount: 0", func(string, bool, *observe.Report) {}
+			c.add(reportOf("ServiceL2Status", "cedar"))
 		},
 	} {
 		withMetalLB(t, func(t *testing.T, c *fakeCluster) {
@@ -255,13 +258,14 @@ func TestLostAddressIsReported(t *testing.T) {
 func TestBackupIsPrivateAndCanBeApplied(t *testing.T) {
 	withMetalLB(t, func(t *testing.T, c *fakeCluster) {
 		m, backup := c.plan()
-		must(t, m.Steps[0].run(t.Context()))
+		must(t, m.Run(t.Context(), quietly))
 		for name, parts := range map[string][]string{
 			"configuration.yaml": {"192.0.2.240/30", "kind: L2Advertisement", "aHVudGVyMg=="},
 			metalLBFile:          {"kind: DaemonSet", "strategy: Webhook", "name: pod-lister", "name: memberlist"},
 			"addresses.txt":      {"shop/web 192.0.2.241\n"},
 			".gitignore":         {"*\n"},
-			announcementsFile:    {"shop/web 192.0.2.241: layer 2 from birch\n"},
+			announcementsFile:    {"shop/web 192.0.2.241: layer 2 from birch (heard)\n"},
+			observationFile:      {`"mac":"birch"`},
 			ValuesFile:           {"key: edge", "--ignore-exclude-lb"},
 			snapshotFile:         {`"cluster":"ours"`},
 		} {

@@ -9,10 +9,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 	"github.com/fairlead-lb/fairlead/internal/config"
-	"github.com/fairlead-lb/fairlead/internal/kube"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -24,7 +22,7 @@ type survey struct {
 	services map[view.Key]*view.Service
 	slices   map[view.Key][]discoveryv1.EndpointSlice
 	// answering and advertising are the nodes that MetalLB's speakers name in their reports. They write those for layer
-	// 2 from v0.14 on, and for BGP from v0.15.
+	// 2 from v0.14 on, and for BGP from v0.15. Before that, their metrics say the same.
 	answering, advertising map[view.Key][]string
 }
 
@@ -33,12 +31,6 @@ func (m *Migration) takeSurvey(ctx context.Context) (s survey, err error) {
 		return s, err
 	}
 	if s.services, err = m.viewServices(ctx); err != nil {
-		return s, err
-	}
-	if s.answering, err = m.reportedNodes(ctx, l2StatusKind); err != nil {
-		return s, err
-	}
-	if s.advertising, err = m.reportedNodes(ctx, bgpStatusKind); err != nil {
 		return s, err
 	}
 	all, err := listAs[discoveryv1.EndpointSlice](ctx, m.cluster, sliceKind, "", discoveryv1.LabelServiceName)
@@ -50,15 +42,22 @@ func (m *Migration) takeSurvey(ctx context.Context) (s survey, err error) {
 	return s, err
 }
 
-// speakersNodes counts Fairlead's speakers too, since an interrupted run may have stopped MetalLB's.
-func (m *Migration) speakersNodes(ctx context.Context) ([]corev1.Node, error) {
+// speakerPods counts Fairlead's speakers too, since an interrupted run may have stopped MetalLB's.
+func (m *Migration) speakerPods(ctx context.Context) ([]corev1.Pod, error) {
 	pods, err := m.livePods(ctx, append([]string{install.Selector}, metalLBSelectors...)...)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName == "" || role(pod.Labels) != "speaker"
+	}), err
+}
+
+func (m *Migration) speakersNodes(ctx context.Context) ([]corev1.Node, error) {
+	pods, err := m.speakerPods(ctx)
 	if err != nil {
 		return nil, err
 	}
 	hasSpeaker := map[string]bool{}
 	for _, pod := range pods {
-		hasSpeaker[pod.Spec.NodeName] = hasSpeaker[pod.Spec.NodeName] || role(pod.Labels) == "speaker"
+		hasSpeaker[pod.Spec.NodeName] = true
 	}
 	nodes, err := listAs[corev1.Node](ctx, m.cluster, nodeKind, "", "")
 	return slices.DeleteFunc(nodes, func(node corev1.Node) bool { return !hasSpeaker[node.Name] }), err
@@ -80,24 +79,6 @@ func (m *Migration) viewServices(ctx context.Context) (map[view.Key]*view.Servic
 		}
 	}
 	return views, err
-}
-
-func (m *Migration) reportedNodes(ctx context.Context, k kind) (map[view.Key][]string, error) {
-	reports, err := m.cluster.list(ctx, k, m.namespace, "")
-	nodes := map[view.Key][]string{}
-	for _, o := range reports {
-		report, err := kube.As[struct {
-			Status v1beta1.Announcement `json:"status"`
-		}](o)
-		if err != nil {
-			return nil, err
-		}
-		if !writtenBy(o, "fairlead-speaker") && !slices.Contains(m.notReady, report.Status.Node) {
-			key := view.Key{Namespace: report.Status.ServiceNamespace, Name: report.Status.ServiceName}
-			nodes[key] = append(nodes[key], report.Status.Node)
-		}
-	}
-	return nodes, err
 }
 
 // cluster returns what placement makes of the nodes, for speakers that behave so. Their links are not known yet, so

@@ -6,13 +6,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/install"
 )
 
 // PlanUndo plans to put MetalLB back from a migration's backup, and to remove Fairlead. It changes nothing.
-func PlanUndo(ctx context.Context, client dynamic.Interface, options Options) (*Procedure, error) {
+func PlanUndo(ctx context.Context, client Client, options Options) (*Procedure, error) {
 	c := cluster{client, options.Timeout}
 	id, err := c.identity(ctx)
 	if err != nil {

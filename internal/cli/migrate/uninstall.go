@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
@@ -57,7 +56,7 @@ func newRemoval(ctx context.Context, c cluster, namespace string, restored []*ob
 }
 
 // PlanUninstall plans to remove Fairlead from a namespace, and to keep the configuration. It changes nothing.
-func PlanUninstall(ctx context.Context, client dynamic.Interface, namespace string, timeout time.Duration) (
+func PlanUninstall(ctx context.Context, client Client, namespace string, timeout time.Duration) (
 	*Procedure, error,
 ) {
 	r, err := newRemoval(ctx, cluster{client, timeout}, namespace, nil)
@@ -204,9 +203,12 @@ func (r *removal) state(ctx context.Context) ([]*object, error) {
 		case configMapKind:
 			return o.GetName() != config.MemoryName
 		}
-		return !writtenBy(o, "fairlead-speaker") && !writtenBy(o, "fairlead-controller")
+		return !writtenBy(o, speakerManager) && !writtenBy(o, "fairlead-controller")
 	}), err
 }
+
+// speakerManager is the field manager of what Fairlead's speakers write.
+const speakerManager = "fairlead-speaker"
 
 func writtenBy(o *object, manager string) bool {
 	return slices.ContainsFunc(o.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {

@@ -1,6 +1,8 @@
 # A cluster in which a manifest of MetalLB's shape serves one Service. Node elm is not Ready.
 {apiVersion: v1, kind: Node, metadata: {name: birch}, status: {conditions: [{type: Ready, status: "True"}]}}
 ---
+{apiVersion: v1, kind: Node, metadata: {name: cedar}, status: {conditions: [{type: Ready, status: "True"}]}}
+---
 {apiVersion: v1, kind: Node, metadata: {name: elm}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: kube-system, uid: ours}}
