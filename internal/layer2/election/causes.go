@@ -98,6 +98,8 @@ func (s ownerInfo) causeOfClaim(in *situation) reason.Why {
 		return because(BetterCandidate, "which may no longer announce it")
 	case tier > in.tier:
 		return because(BetterCandidate, "which ranks lower")
+	case in.takesFrom(in.node, p.Node):
+		return because(BetterCandidate, "to be with "+in.plan.HashKey.String()+", the Service's first address")
 	}
 	return because(OwnerAbsent, "which no longer answers for it")
 }

@@ -70,7 +70,7 @@ func (o ownership) hearRival(in *situation, heard claimHeard, current State) out
 
 // ranksBelow reports whether this node's own view already says that a rival should have the address.
 func (in *situation) ranksBelow(rival *liveness.Peer) bool {
-	return in.tier == noTier || (in.plan.tierOf(rival.Node.Name) < in.tier && !rival.LosesTraffic() && !rival.Unfit())
+	return in.tier == noTier || (in.takesFrom(rival.Node, in.node) && !rival.LosesTraffic() && !rival.Unfit())
 }
 
 // holdsOutFor is how long this node goes on against a rival. It leaves out the tiers, of which their views may differ.
@@ -94,7 +94,7 @@ func (o ownership) holdsOutFor(in *situation, rival *liveness.Peer, current Stat
 func yield(in *situation, winner *liveness.Peer, presumed bool) outcome {
 	// The recheck makes the winner announce again, and shows at once if it has yielded too.
 	actions := append(release(in, causeYielded(winner, presumed)), clearConflict{}, noteWinner{winner}, recheck{})
-	if in.tier < in.plan.tierOf(winner.Node.Name) || winner.Lapsed() || winner.Unattended() {
+	if in.takesFrom(in.node, winner.Node) || winner.Lapsed() || winner.Unattended() {
 		wait := min(longestBackoff, firstBackoff<<min(in.backoff.defeats, backoffDoublings))
 		if winner.EchoesJustStopped() {
 			// A new firewall on this node may be why it lost, and each new attempt would cut clients off.

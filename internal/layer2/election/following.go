@@ -43,7 +43,7 @@ func (s listening) next(in *situation, e event) outcome {
 	case review:
 		return f.review(in, follower.idle)
 	case claimHeard:
-		if e.peer != s.owner || s.presumed || s.yielded {
+		if e.peer != s.owner || s.presumed || s.yielded || in.plan.firstOwner == in.node.Name {
 			return f.hearOwner(in, e.peer)
 		}
 		// Most frames only confirm what is known, and need no review: they put off the next query.

@@ -58,6 +58,8 @@ type Machine struct {
 	links   []*link
 	// budgets holds each link's, by its name.
 	budgets map[string]*budget.Budget
+	// described is what Kubernetes says of each node, by name.
+	described map[string]*view.Node
 	// speakerless maps the addresses of nodes that have no Speaker to their names.
 	speakerless map[netip.Addr]string
 	// speakersMissing is true while some node has no running speaker.
@@ -124,7 +126,9 @@ func (m *Machine) SetNodes(now time.Time, nodes []*view.Node, macs view.MACs) {
 	m.advance(now)
 	m.monitor.SetNodes(nodes, macs)
 	m.speakerless, m.speakersMissing = map[netip.Addr]string{}, false
+	m.described = make(map[string]*view.Node, len(nodes))
 	for _, n := range nodes {
+		m.described[n.Name] = n
 		m.speakersMissing = m.speakersMissing || !n.HasRunningSpeaker()
 		if n.Speaker == nil {
 			for _, addr := range n.Addresses {

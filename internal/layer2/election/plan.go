@@ -9,7 +9,7 @@ import (
 
 // Plan is what Kubernetes says of an address.
 type Plan struct {
-	// HashKey is the address whose hash orders equal candidates. A Service's addresses share it, to share a node.
+	// HashKey is the Service's first address. Its hash orders equal candidates, and its owner is preferred.
 	HashKey netip.Addr
 	// Candidates include nodes whose Lease has run out: such a node keeps what its speaker still answers for.
 	Candidates []placement.Candidate
@@ -22,6 +22,8 @@ type Plan struct {
 
 	// incumbent is the node that had the address before a recent withdrawal, if any.
 	incumbent string
+	// firstOwner is the node that has the Service's first address, if this is another. It is set in a situation.
+	firstOwner string
 }
 
 // Record is a node's report, in a ServiceL2Status, that it owns an address.

@@ -31,7 +31,7 @@ func (p *Plan) hashesFirst(a, b string) bool {
 }
 
 // outranks reports whether x has a better right than y to a vacant address: by tier, then by being its recorded
-// owner, then by having had it last, then by hash.
+// owner, then by having the Service's first address, then by having had it last, then by hash.
 func (p *Plan) outranks(x, y placement.Candidate) bool {
 	if x.Tier != y.Tier {
 		return x.Tier < y.Tier
@@ -39,8 +39,10 @@ func (p *Plan) outranks(x, y placement.Candidate) bool {
 	if p.recorded(x.Node) != p.recorded(y.Node) {
 		return p.recorded(x.Node)
 	}
-	if x.Node == p.incumbent || y.Node == p.incumbent {
-		return y.Node != p.incumbent
+	for _, preferred := range []string{p.firstOwner, p.incumbent} {
+		if x.Node == preferred || y.Node == preferred {
+			return y.Node != preferred
+		}
 	}
 	return p.hashesFirst(x.Node, y.Node)
 }

@@ -32,6 +32,8 @@ type situation struct {
 	// node is this one.
 	node  *liveness.Node
 	nodes nodesView
+	// described is what Kubernetes says of each node, by name.
+	described map[string]*view.Node
 	// justFailed are the peers whose failure the reviews under way are the first to see.
 	justFailed []*liveness.Peer
 	// speakerless and speakerlessMACs name the nodes that have no Speaker, by their addresses and by their MACs.
@@ -63,6 +65,7 @@ func (a *address) situation() *situation {
 		node: m.monitor.Self(), nodes: m.monitor, justFailed: m.backlog.failed, speakerless: m.speakerless,
 		hasAPI: m.monitor.HasAPI(), mayStandIn: m.options.StandIn, speakersMissing: m.speakersMissing,
 	}
+	in.described, in.plan.firstOwner = m.described, a.firstOwner()
 	in.conflict, in.hasConflict = m.conflicts[a.ip]
 	if l := a.link; l != nil {
 		in.link, in.linkName, in.noCarrier, in.speakerlessMACs = l.Link, l.Name, l.NoCarrier, l.speakerless

@@ -23,7 +23,7 @@ func (s ownerInfo) wants(in *situation) bool {
 		return false
 	case p == nil || p.LosesTraffic() || p.Unfit() || p.Unattended():
 		return true
-	case in.tier < in.plan.tierOf(p.Node.Name) && (in.hasAPI || in.backoff.defeats == 0):
+	case in.takesFrom(in.node, p.Node) && (in.hasAPI || in.backoff.defeats == 0):
 		// A node that has lost both the API server and a contest has cause to doubt its tiers, and its rules.
 		return true
 	case s.presumed:
