@@ -101,3 +101,29 @@ func TestEveryNodeLearnsOfADeathAndOfTheReturn(t *testing.T) {
 		s.within(1100*time.Millisecond, "its end", allSay())
 	})
 }
+
+// Hand-over cannot pass between the two, and resets a connection that it has looked for in vain for 2 s.
+func TestOwnerHasItsAddressesBackWhenNoThirdNodeCanVouchForIt(t *testing.T) {
+	eachSeed(t, 40, func(seed uint64) {
+		s := settled(t, seed, 2+int(seed%2), 4)
+		s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
+		s.run(20 * time.Second)
+		owner := s.owner(s.vips[0])
+		others := s.without(owner)
+		for range 2 {
+			if len(others) > 1 {
+				s.after(5*time.Second, stall.inflict(others[1]))
+			}
+			s.apart = [2]*simNode{owner, others[0]}
+			s.run(2 * time.Second)
+			for end := s.now.Add(time.Minute); s.now.Before(end); s.run(50 * time.Millisecond) {
+				if s.cache[s.vips[0]] != owner.mac || s.owner(s.vips[0]) != owner {
+					s.failf("%v has lost its address, or its client", owner)
+				}
+			}
+			s.apart = [2]*simNode{}
+			s.run(10 * time.Second)
+			s.mustAgree()
+		}
+	})
+}

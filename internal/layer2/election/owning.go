@@ -13,6 +13,9 @@ import (
 // ownership is the data of an owner that means to keep the address.
 type ownership struct {
 	contest contest
+	// takenFrom is the owner from which this node took the address at takenAt, if that was for missing its probes.
+	takenFrom *liveness.Peer
+	takenAt   time.Time
 	// verifiedAt is when this node last went from Unverified to Owning.
 	verifiedAt time.Time
 	// defendedAt is when it last reacted to a stranger.
@@ -24,17 +27,18 @@ type ownership struct {
 // claim makes this node the owner.
 func claim(in *situation, before ownerInfo, why reason.Why) outcome {
 	change := Change{Address: in.ip, Link: in.linkName, Why: why}
+	var o ownership
 	if last := before.lastOwner(); last != nil && why.Reason != Resumed {
 		change.From = last.Node.Name
 		if since := last.SilentSince(); !since.IsZero() {
-			change.Outage = in.now.Sub(since)
+			change.Outage, o.takenFrom, o.takenAt = in.now.Sub(since), last, in.now
 		}
 	}
 	gaps := takeoverGaps
 	if why.Reason == Vacant && in.plan.Strangers == DeferToStrangers {
 		gaps = newAddressGaps
 	}
-	out := enter(owning{}, report{change}, takeOver{gaps}).andReview()
+	out := enter(owning{o}, report{change}, takeOver{gaps}).andReview()
 	if p := before.owner; p != nil && before.presumed && !p.Failed() {
 		// The last owner may only be cut off, and then its return must be noticed.
 		return out.after(check{p})
