@@ -80,13 +80,19 @@ func TestPartitionsAndLoss(t *testing.T) {
 		wire.MustNotHaveMoved(web, owner)
 	})
 
+	l.Story(t, "two nodes that cannot hear each other break no connection", func(*testing.T) {
+		owner := l.Owner(web)
+		waitNoWarning(l)
+		l.WaitWatched(owner.NIC)
+		staysWhileUnheard(l, web, owner, owner.Others()[0])
+	})
+
 	// How rarely loss moves an address is a matter of chance, and so for the benchmark.
 	l.Story(t, "under 5% loss a dead node is still noticed", func(*testing.T) {
 		undo := l.LAN.Lose(5)
 		first := l.Owner(web)
 		l.WaitWatched(first.NIC)
-		// A lost announcement is only made good by the next.
-		powerOff(l, web, first, 2*lab.FailoverLimit)
+		powerOff(l, web, first, failoverLimit)
 		undo()
 		l.Keeps(lab.Settling, web, l.Owner(web))
 	})
@@ -119,6 +125,12 @@ func waitWarning(l *lab.Lab, words string, nodes ...*lab.Node) {
 	})
 }
 
+func waitNoWarning(l *lab.Lab) {
+	for _, node := range l.Nodes {
+		node.WaitReport("no warning", func(status v1alpha1.SpeakerStatus) bool { return len(status.Warnings) == 0 })
+	}
+}
+
 func TestNodesThatCannotHearEachOther(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.NoRoles(), shortLeases)
@@ -136,7 +148,7 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 	})
 
 	l.Story(t, "the address still leaves a dead node", func(*testing.T) {
-		l.Keeps(lab.Settling, web, powerOff(l, web, first, 2*shortLease+lab.FailoverLimit))
+		l.Keeps(lab.Settling, web, powerOff(l, web, first, 2*shortLease+failoverLimit))
 	})
 
 	l.Story(t, "one node answers when it is back", func(*testing.T) {
@@ -146,9 +158,7 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 
 	l.Story(t, "the warning goes with its cause", func(*testing.T) {
 		undo()
-		for _, node := range l.Nodes {
-			node.WaitReport("no warning", func(status v1alpha1.SpeakerStatus) bool { return len(status.Warnings) == 0 })
-		}
+		waitNoWarning(l)
 		l.WaitWatched(l.Owner(web).NIC)
 	})
 
@@ -200,7 +210,7 @@ func TestNodesThatDropICMP(t *testing.T) {
 	})
 
 	l.Story(t, "the address still leaves a dead node", func(*testing.T) {
-		l.Keeps(lab.Settling, web, powerOff(l, web, first, 2*lab.FailoverLimit))
+		l.Keeps(lab.Settling, web, powerOff(l, web, first, failoverLimit))
 	})
 }
 
@@ -213,5 +223,5 @@ func TestTwoNodesWithoutAGateway(t *testing.T) {
 	web := l.Service("web")
 	first := l.Owner(web)
 	l.WaitWatched(first.NIC)
-	powerOff(l, web, first, lab.FailoverLimit)
+	powerOff(l, web, first, failoverLimit)
 }

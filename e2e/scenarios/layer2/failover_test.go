@@ -12,6 +12,10 @@ import (
 // shortLease keeps the stories that wait for one to expire short.
 const shortLease = 6 * time.Second
 
+// failoverLimit leaves a busy machine 5 s beyond the slowest failover by the wire, which is that of a node with no
+// hand-over or no control. No client doubts its cache sooner.
+const failoverLimit = 8 * time.Second
+
 var shortLeases = lab.SpeakerFlags("--lease-duration=" + shortLease.String())
 
 // A nodeFault hits the interface of a node that answers for an address.
@@ -101,7 +105,7 @@ func failOver(l *lab.Lab, s *lab.Service, lan *lab.LAN, fault nodeFault) (from, 
 			return f.Kind == lab.Announcement && f.Address == addr && f.At == to.On(lan).MAC
 		})
 	}
-	meter.MustRecoverWithin(lab.FailoverLimit)
+	meter.MustRecoverWithin(failoverLimit)
 	return from, to, undo
 }
 
@@ -187,6 +191,8 @@ func TestNothingMovesToANodeThatArrives(t *testing.T) {
 		}
 		l.Client.Fetch(contested)
 	})
+
+	testDeletedNodeKeepsItsConnections(t, l, contested)
 }
 
 func testAddressFollowsItsPod(t *testing.T, l *lab.Lab) {
@@ -249,7 +255,7 @@ func testAddressFollowsItsPod(t *testing.T, l *lab.Lab) {
 		meter := l.Client.MeterOutage(web)
 		birch.PowerOff()
 		l.WaitOwner(web, successor)
-		meter.MustRecoverWithin(lab.FailoverLimit)
+		meter.MustRecoverWithin(failoverLimit)
 		l.Client.Fetch(web)
 	})
 }

@@ -74,6 +74,7 @@ func TestEveryNetworkIsAnswered(t *testing.T) {
 	l.Story(t, "another node stands in on both", func(*testing.T) {
 		owner := l.Owner(onBoth)
 		l.WaitWatched(owner.NIC)
+		l.WaitTested(owner)
 		owner.Speaker.Stop()
 		waitAnswered(onBoth, l.SecondLAN, owner)
 		owner.Speaker.Start()

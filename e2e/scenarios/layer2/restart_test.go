@@ -33,6 +33,7 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 
 	away := func(period time.Duration, leave, comeBack func()) {
 		l.WaitWatched(owner.NIC)
+		l.WaitTested(owner)
 		back := time.Now().Add(period)
 		leave()
 		waitStandIn(l, web, owner)
@@ -75,10 +76,11 @@ func TestSpeakerOutagesBreakNoConnection(t *testing.T) {
 
 	l.Story(t, "the node dies while another stands in for its speaker", func(*testing.T) {
 		l.WaitWatched(owner.NIC)
+		l.WaitTested(owner)
 		speaker.Stop()
 		waitStandIn(l, web, owner)
 		wire := l.LAN.Capture()
-		powerOff(l, web, owner, lab.FailoverLimit)
+		powerOff(l, web, owner, failoverLimit)
 		wire.WaitFrame("an announcement", func(f lab.Frame) bool {
 			return f.Kind == lab.Announcement && f.At != owner.MAC
 		})
@@ -106,8 +108,8 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 	l.Story(t, "an owner that alone has lost the API server yields when its Lease ends", func(*testing.T) {
 		first := l.Owner(web)
 		undo := l.LAN.Partition(lab.Hosts(first), []*lab.Host{l.Control})
-		l.Keeps(time.Second, web, first)
 		second := l.WaitOwner(web, first.Others()...)
+		web.WaitEvent("nodeAssigned", "from node "+first.Name, "Lease ran out")
 		l.Keeps(lab.Settling, web, second)
 		undo()
 		waitRecordedOwner(l, web, second, "eth0")
@@ -118,6 +120,7 @@ func TestLeasesDecideWhatTheWireCannot(t *testing.T) {
 	l.Story(t, "a speaker that got SIGTERM may stay away for longer than its Lease", func(*testing.T) {
 		owner := l.Owner(web)
 		conn, wire := l.Client.Dial(web), l.LAN.Capture()
+		l.WaitTested(owner)
 		owner.Speaker.Stop()
 		l.Keeps(shortLease+lab.Settling, web, owner)
 		owner.Speaker.Start()
@@ -168,6 +171,7 @@ func TestSpeakerFlags(t *testing.T) {
 	other := owner.Others()[0]
 
 	l.Story(t, "stand-in", func(*testing.T) {
+		l.WaitTested(owner)
 		owner.Speaker.Stop()
 		wire := l.LAN.Capture()
 		l.Holds(2*lab.Settling, "no answer", func() error {
