@@ -28,11 +28,24 @@ func (n *Node) StartKubeProxy() {
 }
 
 // UseIPTables starts the node's kube-proxy again in iptables mode.
-func (n *Node) UseIPTables() {
+func (n *Node) UseIPTables() { n.useProxyMode("iptables") }
+
+// UseNFTables starts it again in nftables mode.
+func (n *Node) UseNFTables() { n.useProxyMode("nftables") }
+
+func (n *Node) useProxyMode(mode string) {
 	n.lab.t.Helper()
 	n.StopKubeProxy()
 	n.DeleteKubeProxyRules()
-	n.proxyMode, n.kubeProxy.Command = "iptables", n.KubeProxyCommand("iptables")
+	n.proxyMode, n.kubeProxy.Command = mode, n.KubeProxyCommand(mode)
+	n.StartKubeProxy()
+}
+
+// RestoreRules starts the node's CNI and kube-proxy again, after its ruleset has been flushed.
+func (n *Node) RestoreRules() {
+	n.lab.t.Helper()
+	n.StopKubeProxy()
+	n.startStack()
 	n.StartKubeProxy()
 }
 
@@ -48,20 +61,15 @@ func (n *Node) DeleteKubeProxyRules() {
 	}
 }
 
-var emptyEndpointChain = regexp.MustCompile(`chain (endpoint-\S+) \{\s*\}`)
-
-// DeleteEmptyKubeProxyChains keeps a fault of kube-proxy 1.34's nftables mode out of a restart. It empties an
-// endpoint's chain some time before it deletes it, and its first sync leaves alone each chain that exists. So an
-// endpoint that goes just before a restart, and is back after it, gets no rules.
-func (n *Node) DeleteEmptyKubeProxyChains() {
+// EmptyKubeProxyChains leaves a Service's endpoints as kube-proxy 1.34's nftables mode does some that have just gone: it
+// empties their chains some time before it deletes them. Its first sync leaves alone each chain that exists, so after a
+// restart they get no rules.
+func (n *Node) EmptyKubeProxyChains(s *Service) {
 	n.lab.t.Helper()
-	if n.proxyMode != "nftables" {
-		return
-	}
+	chains := regexp.MustCompile(fmt.Sprintf(`chain (endpoint-\w+-%s/%s/\S+) \{`, s.Namespace, s.Name))
 	for _, family := range []string{"ip", "ip6"} {
-		table := n.Run("nft", "list", "table", family, "kube-proxy")
-		for _, match := range emptyEndpointChain.FindAllStringSubmatch(table, -1) {
-			n.Nft("delete chain %s kube-proxy %s", family, match[1])
+		for _, match := range chains.FindAllStringSubmatch(n.Run("nft", "list", "table", family, "kube-proxy"), -1) {
+			n.Nft("flush chain %s kube-proxy %s", family, match[1])
 		}
 	}
 }

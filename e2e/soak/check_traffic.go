@@ -39,21 +39,26 @@ type trafficCheck struct {
 	mu sync.Mutex
 	// missed counts the samples of each target since one got through.
 	missed map[target]int
-	// onlyAnchors is set while a fault may delay a change on its way to the nodes, or cut off a Service's only pod.
-	onlyAnchors            bool
-	samples, longestMissed int
+	// judges picks, by name, the Services that must be reachable. A fault may delay a change on its way to the nodes,
+	// or cut off a Service's only pod.
+	judges                             func(service string) bool
+	samples, longestMissed, mostSlowed int
 }
 
 func newTrafficCheck(l *lab.Lab, j *journal, services func() []*corev1.Service) *trafficCheck {
-	c := &trafficCheck{journal: j, client: l.AddHost("traffic-check"), services: services}
+	c := &trafficCheck{journal: j, client: l.AddHost("traffic-check"), services: services, judges: anyService}
 	l.LAN.Plug(c.client, 6)
 	c.client.RouteThrough(l.Gateway.NIC)
 	return c
 }
 
+func isReady(service *corev1.Service) bool {
+	return meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ReadyCondition)
+}
+
 func readyTargets(services []*corev1.Service) (targets []target) {
 	for _, service := range services {
-		if meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ReadyCondition) {
+		if isReady(service) && service.Spec.Ports[0].Protocol != corev1.ProtocolUDP {
 			for _, addr := range lab.IngressOf(service) {
 				server := netip.AddrPortFrom(addr, uint16(service.Spec.Ports[0].Port))
 				targets = append(targets, target{service.Name, server})
@@ -66,17 +71,39 @@ func readyTargets(services []*corev1.Service) (targets []target) {
 func (c *trafficCheck) run(ctx context.Context) {
 	var fetches sync.WaitGroup
 	defer fetches.Wait()
-	for sleep(ctx, sampleInterval) {
+	for sleep(ctx, sampleInterval*time.Duration(c.slowed())) {
 		targets := readyTargets(c.services())
 		c.count(targets)
 		for _, t := range targets {
-			fetches.Go(func() {
-				if c.fetch(t) == nil {
-					c.reached(t)
-				}
-			})
+			for range c.tries(t) {
+				fetches.Go(func() {
+					if c.fetch(t) == nil {
+						c.reached(t)
+					}
+				})
+			}
 		}
 	}
+}
+
+// slowed returns the slowdown, and keeps the greatest for the summary.
+func (c *trafficCheck) slowed() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := slowdown()
+	c.mostSlowed = max(c.mostSlowed, now)
+	return now
+}
+
+// tries is the number of connections in a sample. One may draw the pod of a node that the fault has hit, so after a miss
+// there are enough that chance alone does not lengthen an outage.
+func (c *trafficCheck) tries(t target) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.missed[t] > 1 {
+		return 4
+	}
+	return 1
 }
 
 func (c *trafficCheck) fetch(t target) error {
@@ -93,7 +120,7 @@ func (c *trafficCheck) count(targets []target) {
 	before := c.missed
 	c.missed = map[target]int{}
 	for _, t := range targets {
-		if c.onlyAnchors && !isAnchor(t.service) {
+		if !c.judges(t.service) {
 			continue
 		}
 		c.samples++
@@ -114,10 +141,13 @@ func (c *trafficCheck) reached(t target) {
 	delete(c.missed, t)
 }
 
-func (c *trafficCheck) limitToAnchors(limit bool) {
+func anyService(string) bool { return true }
+func noService(string) bool  { return false }
+
+func (c *trafficCheck) limitTo(judges func(service string) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.onlyAnchors = limit
+	c.judges = judges
 }
 
 // allReachable fetches a page from each Ready Service once.
@@ -133,6 +163,7 @@ func (c *trafficCheck) allReachable() error {
 func (c *trafficCheck) summary() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return fmt.Sprintf("%d connections to Ready Services; the most that failed in a row, one every %v: %d",
-		c.samples, sampleInterval, c.longestMissed)
+	return fmt.Sprintf("%d connections to Ready Services; the most that failed in a row, one every %v: %d; "+
+		"a busy machine made that interval and the limits up to %d times as long",
+		c.samples, sampleInterval, c.longestMissed, c.mostSlowed)
 }

@@ -117,7 +117,7 @@ func (c *wireCheck) run(ctx context.Context) {
 			c.journal.note("the wire check could not read the routes: %v", err)
 			continue
 		}
-		c.judge(began, addresses, routes)
+		c.judge(began, addresses, routes, slowdown())
 	}
 }
 
@@ -140,7 +140,7 @@ func (c *wireCheck) routes() (map[netip.Addr][]string, error) {
 	})
 }
 
-func (c *wireCheck) judge(began time.Time, addresses []netip.Addr, routes map[netip.Addr][]string) {
+func (c *wireCheck) judge(began time.Time, addresses []netip.Addr, routes map[netip.Addr][]string, slowed int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := round{began, c.answers, routes}
@@ -151,17 +151,17 @@ func (c *wireCheck) judge(began time.Time, addresses []netip.Addr, routes map[ne
 		if !slices.Equal(now.routed[addr], c.last.routed[addr]) {
 			c.journal.note("router: %s is through %v", addr, now.routed[addr])
 		}
-		if c.doubled.count(addr, len(now.answered[addr]) > 1) > doubledRounds {
+		if c.doubled.count(addr, len(now.answered[addr]) > 1) > slowed*doubledRounds {
 			c.journal.violate(fmt.Errorf("%v have all answered for %s for over %v",
 				now.answered[addr], addr, doubledRounds*roundTime))
 		}
 	}
 	for _, addr := range c.anchors {
-		if c.silent.count(addr, poolOf(addr).l2 && now.answered[addr] == nil) > missingRounds {
+		if c.silent.count(addr, poolOf(addr).l2 && now.answered[addr] == nil) > slowed*missingRounds {
 			c.journal.violate(fmt.Errorf("no node has answered for %s, which nobody changed, for over %v",
 				addr, missingRounds*roundTime))
 		}
-		if c.unrouted.count(addr, poolOf(addr).bgp && now.routed[addr] == nil) > missingRounds {
+		if c.unrouted.count(addr, poolOf(addr).bgp && now.routed[addr] == nil) > slowed*missingRounds {
 			c.journal.violate(fmt.Errorf("the router has had no route to %s, which nobody changed, for over %v",
 				addr, missingRounds*roundTime))
 		}

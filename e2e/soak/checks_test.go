@@ -61,7 +61,7 @@ func TestWireCheckFindsViolations(t *testing.T) {
 		wireCheck := &wireCheck{journal: newJournal(), anchors: []netip.Addr{l2, bgp}}
 		for range missingRounds + 1 {
 			wireCheck.answers = map[netip.Addr][]string{l2: c.answered}
-			wireCheck.judge(time.Now(), wireCheck.anchors, map[netip.Addr][]string{bgp: c.routed})
+			wireCheck.judge(time.Now(), wireCheck.anchors, map[netip.Addr][]string{bgp: c.routed}, 1)
 		}
 		wantViolation(t, "the wire check", wireCheck.journal.violation(), want)
 	}
@@ -83,7 +83,10 @@ func TestTrafficCheckFindsViolations(t *testing.T) {
 	} {
 		service := holding(c.service, poolAnnotation, "lan", "10.77.0.200")
 		service.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ReadyCondition, Status: c.ready}}
-		check := &trafficCheck{journal: newJournal(), onlyAnchors: c.onlyAnchors}
+		check := &trafficCheck{journal: newJournal(), judges: anyService}
+		if c.onlyAnchors {
+			check.limitTo(isAnchor)
+		}
 		for range unreachableSamples + 2 {
 			targets := readyTargets([]*corev1.Service{service})
 			check.count(targets)

@@ -69,7 +69,7 @@ func (c *churn) setRunning(running bool) {
 }
 
 func (c *churn) run(ctx context.Context) {
-	for sleep(ctx, rand.N(longestGap)) {
+	for sleep(ctx, rand.N(longestGap)*time.Duration(slowdown())) {
 		c.mu.Lock()
 		if c.running {
 			attempt, cancel := context.WithTimeout(ctx, changeTimeout)

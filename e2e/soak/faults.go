@@ -14,8 +14,6 @@ type fault struct {
 	begin func(*soak) (undo func())
 	// harmless is true if it gives no cause to move an address or to reset a BGP session.
 	harmless bool
-	// breaks is true if it may break open connections.
-	breaks bool
 	// prompt is true if changes reach the nodes as fast as ever meanwhile, so that every Ready Service must be
 	// reachable throughout, and not only the anchors.
 	prompt bool
@@ -29,7 +27,7 @@ func faults() []fault {
 	return []fault{
 		{name: "only changes", begin: (*soak).letChurnRun, harmless: true, prompt: true},
 		{name: "controller killed", begin: (*soak).killController, harmless: true},
-		{name: "speaker killed", begin: (*soak).killSpeaker, breaks: true},
+		{name: "speaker killed", begin: (*soak).killSpeaker},
 		{name: "leader frozen", begin: (*soak).freezeLeader, harmless: true},
 		{name: "API server restarted", begin: (*soak).stopAPIServer, harmless: true},
 		{name: "etcd restarted", begin: (*soak).stopEtcd, harmless: true},
@@ -39,20 +37,36 @@ func faults() []fault {
 		{name: "writes conflicting", begin: (*soak).contestWrites, harmless: true},
 		{name: "RBAC revoked", begin: (*soak).revokeRBAC, harmless: true, revokes: true},
 		{name: "CRDs deleted", begin: (*soak).deleteCRDs, harmless: true},
-		{name: "link flapping", begin: (*soak).flapLink, breaks: true},
+		{name: "link flapping", begin: (*soak).flapLink},
 		{name: "malformed frames", begin: (*soak).flood, harmless: true, prompt: true},
 		{name: "kube-proxy restarted", begin: (*soak).restartKubeProxy, harmless: true},
+		{name: "frames lost", begin: (*soak).loseFrames, harmless: true},
+		{name: "speakers upgraded", begin: (*soak).upgradeSpeakers},
+		{name: "move: the router hashes anew", begin: (*soak).rehash, prompt: true},
 		{name: "move: through every node", begin: (*soak).moveAround, prompt: true},
 		{name: "move: cordon and rebalance", begin: (*soak).drainOwner, prompt: true},
 		{name: "move: owner stalled", begin: (*soak).stallOwner},
-		{name: "node: Kubernetes stopped", begin: (*soak).stopKubernetes, breaks: true},
-		{name: "node: kube-proxy lost", begin: (*soak).loseKubeProxy, breaks: true},
-		{name: "node: firewall drops IP", begin: (*soak).dropIP, breaks: true},
-		{name: "node: cut off from the API server", begin: (*soak).cutOffFromAPI, breaks: true},
-		{name: "node: no broadcasts", begin: (*soak).dropBroadcasts, breaks: true},
-		{name: "node: one kind forbidden", begin: (*soak).forbidOneKind, breaks: true},
-		{name: "node: dead behind an ARP cache", begin: (*soak).dieBehindARPCache, breaks: true},
-		{name: "node: dead with a Service on its own address", begin: (*soak).dieWithOwnAddress, breaks: true},
+		{name: "dark: Kubernetes stopped", begin: (*soak).stopKubernetes},
+		{name: "dark: Kubernetes stopped, and the node refuses", begin: (*soak).refuseWithoutKubernetes},
+		{name: "dark: kube-proxy lost", begin: (*soak).loseKubeProxy},
+		{name: "dark: kube-proxy lost, for UDP", begin: (*soak).loseKubeProxyForUDP},
+		{name: "dark: firewall drops IP", begin: (*soak).dropIP},
+		{name: "dark: ruleset flushed", begin: (*soak).flushRuleset},
+		{name: "dark: forwarding off", begin: (*soak).stopForwarding},
+		{name: "dark: overlay lost", begin: (*soak).loseOverlay},
+		{name: "dark: one Service without rules", begin: (*soak).skipServiceInFirstSync},
+		{name: "dark: a boot without kube-proxy", begin: (*soak).bootWithoutKubeProxy},
+		{name: "policy: Kubernetes stopped", begin: (*soak).stopKubernetesUnderPolicy},
+		{name: "policy: speaker upgraded", begin: (*soak).upgradeUnderPolicy},
+		{name: "node: powered off", begin: (*soak).powerOff},
+		{name: "node: a Local Service's only one isolated", begin: (*soak).isolateOnlyNode},
+		{name: "node: rp_filter on a bare link", begin: (*soak).filterOnBareLink},
+		{name: "node: cut off from the API server", begin: (*soak).cutOffFromAPI},
+		{name: "node: no broadcasts", begin: (*soak).dropBroadcasts},
+		{name: "node: one kind forbidden", begin: (*soak).forbidOneKind},
+		{name: "node: dead behind an ARP cache", begin: (*soak).dieBehindARPCache},
+		{name: "node: dead with a Service on its own address", begin: (*soak).dieWithOwnAddress},
+		{name: "every node boots without kube-proxy", begin: (*soak).bootAllWithoutKubeProxy},
 	}
 }
 
@@ -157,6 +171,7 @@ func (s *soak) freezeLeader() (undo func()) {
 // flapLink takes a node off the LAN and back a few times, in three ways, and leaves it off.
 func (s *soak) flapLink() (undo func()) {
 	node := s.Nodes[s.random.IntN(len(s.Nodes))]
+	s.expose(node)
 	for _, way := range s.random.Perm(3) {
 		switch way {
 		case 0:
@@ -179,13 +194,4 @@ func (s *soak) flapLink() (undo func()) {
 	s.journal.note("pulling the cable of %s", node.Name)
 	node.PullCable()
 	return node.PlugCable
-}
-
-// restartKubeProxy leaves the rules in place, as an upgrade does.
-func (s *soak) restartKubeProxy() (undo func()) {
-	node := s.Owner(s.anchors[0].Service)
-	node.StopKubeProxy()
-	node.DeleteEmptyKubeProxyChains()
-	node.StartKubeProxy()
-	return func() {}
 }

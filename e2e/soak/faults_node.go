@@ -12,18 +12,34 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-// In each of these faults a node stays on the wire and stops serving. Each hits a node that answers for an anchor, and
-// lasts until the anchors have left it, so that a node that keeps them fails the traffic check.
+// In each of these faults a node dies, or loses part of the network. Most hit a node that answers for an anchor, and
+// last until the anchors have left it, so that a node that keeps them fails the traffic check.
 
-// anchorOwner picks a node that answers for an anchor, once its peers watch it.
-func (s *soak) anchorOwner() (*lab.Node, *role) {
-	onLAN := s.anchors[s.choice(anchorsOnLAN)]
-	node := s.Owner(onLAN.Service)
+// watchedOwner returns the node that answers for a Service, once its peers watch it.
+func (s *soak) watchedOwner(service *lab.Service) *lab.Node {
+	s.WaitProxied(service)
+	node := s.Owner(service)
 	s.WaitWatched(node.NIC)
-	s.journal.note("it hits %s, which answers for %s", node.Name, onLAN.Name)
-	return node, s.speakers[slices.Index(s.Nodes, node)]
+	s.journal.note("it hits %s, which answers for %s", node.Name, service.Name)
+	return node
 }
 
+// anchorOwner picks a node that answers for an anchor.
+func (s *soak) anchorOwner() (*lab.Node, *role) {
+	node := s.watchedOwner(s.anchors[s.choice(anchorsOnLAN)].Service)
+	return node, s.speakerOf(node)
+}
+
+// victim is anchorOwner, for a fault that may break the node's own connections.
+func (s *soak) victim() (*lab.Node, *role) {
+	node, speaker := s.anchorOwner()
+	s.expose(node)
+	return node, speaker
+}
+
+func (s *soak) speakerOf(node *lab.Node) *role { return s.speakers[slices.Index(s.Nodes, node)] }
+
+// waitAnchorsLeave waits until other nodes answer for the anchors on layer 2.
 func (s *soak) waitAnchorsLeave(node *lab.Node) {
 	s.wait("the anchors to leave "+node.Name, func() error {
 		now := s.wireCheck.next()
@@ -36,43 +52,69 @@ func (s *soak) waitAnchorsLeave(node *lab.Node) {
 	})
 }
 
-// stopKubernetes does as k3s-killall.sh: the machine stays up, without its speaker, kube-proxy and rules.
-func (s *soak) stopKubernetes() (undo func()) {
-	node, speaker := s.anchorOwner()
-	if s.choice(2) == 0 {
-		speaker.Stop()
-	} else {
-		s.kill(speaker)
-	}
-	s.down = speaker
-	node.StopKubeProxy()
-	node.DeleteKubeProxyRules()
+// waitTrafficLeaves also waits until the router has routes through the other nodes alone.
+func (s *soak) waitTrafficLeaves(node *lab.Node) {
 	s.waitAnchorsLeave(node)
+	for _, a := range s.anchors {
+		if a.pool.bgp {
+			s.router.WaitReaches(a.Service, node.Others()...)
+		}
+	}
+}
+
+// powerOff wants new connections to avoid the node's pod, which the endpoints go on listing.
+func (s *soak) powerOff() (undo func()) {
+	node, speaker := s.victim()
+	node.PowerOff()
+	s.down = speaker
+	s.waitTrafficLeaves(node)
+	s.Client.MustConnect(s.anchor("first").Service)
+	s.Client.MustConnect(s.anchor("routed").Service)
 	return func() {
 		s.down = nil
-		node.StartKubeProxy()
+		node.Boot()
 		s.revive(speaker)
 	}
 }
 
-func (s *soak) loseKubeProxy() (undo func()) {
-	node, _ := s.anchorOwner()
-	node.StopKubeProxy()
-	node.DeleteKubeProxyRules()
-	s.waitAnchorsLeave(node)
-	return node.StartKubeProxy
+// isolateOnlyNode blocks a node's port for all but the API server, while a Local Service has its only pod there.
+func (s *soak) isolateOnlyNode() (undo func()) {
+	node, _ := s.victim()
+	local := s.Service("only", lab.Local(node))
+	local.WaitReady()
+	port, control := s.LAN.Ports(node.Host), s.LAN.Ports(s.Control)
+	unblock := s.LAN.Drop("iifname "+port+" oifname != "+control, "oifname "+port+" iifname != "+control)
+	local.WaitCondition("LinkIsolated", node.Name)
+	s.waitTrafficLeaves(node)
+	return func() {
+		unblock()
+		local.WaitReady()
+		local.Delete()
+	}
 }
 
-// dropIP has the node's firewall drop all IP that comes in. ARP is not IP, and passes.
-func (s *soak) dropIP() (undo func()) {
-	node, _ := s.anchorOwner()
-	node.Nft(`table inet firewall { chain prerouting {
-		type filter hook prerouting priority raw
-		iifname eth0 icmpv6 type != { nd-neighbor-solicit, nd-neighbor-advert } drop
-		iifname eth0 meta l4proto != icmpv6 drop
-	}; }`)
-	s.waitAnchorsLeave(node)
-	return func() { node.Nft("delete table inet firewall") }
+// filterOnBareLink gives the nodes a link with no address, where the stack's rp_filter drops what clients send to a
+// Service that is answered there.
+func (s *soak) filterOnBareLink() (undo func()) {
+	if s.bareLAN == nil {
+		s.bareLAN = s.AddLAN()
+	}
+	for i, node := range s.Nodes {
+		node.IP("address flush dev %s scope global", s.bareLAN.Plug(node.Host, byte(11+i)).Interface)
+	}
+	config := lab.AddressPool("bare", "autoAssign: false, addresses: [10.77.1.200/32]") +
+		lab.L2Advertisement("bare", "ipAddressPools: [bare]")
+	s.Apply(config)
+	bare := s.Service("bare", lab.IPv4Only(), lab.FromPool("bare"))
+	s.WaitFindings("ReversePathFilter.*eth1 has no IPv4 address")
+	return func() {
+		bare.Delete()
+		s.Delete(config)
+		for _, node := range s.Nodes {
+			node.IP("link delete eth1")
+			node.NICs = node.NICs[:1]
+		}
+	}
 }
 
 func (s *soak) cutOffFromAPI() (undo func()) {
@@ -110,7 +152,7 @@ func (s *soak) forbidOneKind() (undo func()) {
 
 // dieBehindARPCache cuts a node off while the switch goes on answering ARP in its name.
 func (s *soak) dieBehindARPCache() (undo func()) {
-	node, _ := s.anchorOwner()
+	node, _ := s.victim()
 	entries := map[netip.Addr]lab.MAC{}
 	for addr, at := range s.wireCheck.next().answered {
 		if slices.Contains(at, node.Name) {
@@ -129,7 +171,7 @@ func (s *soak) dieBehindARPCache() (undo func()) {
 // dieWithOwnAddress cuts off a node whose own address a Service has. That address cannot move, so the Service must stop
 // being Ready.
 func (s *soak) dieWithOwnAddress() (undo func()) {
-	node, _ := s.anchorOwner()
+	node, _ := s.victim()
 	config := lab.L2Pool("own", node.IPv4.String()+"/32") + lab.L2Advertisement("own", "ipAddressPools: [own]")
 	s.Apply(config)
 	own := s.Service("own", lab.IPv4Only(), lab.FromPool("own"))

@@ -37,7 +37,7 @@ type pool struct {
 
 var (
 	// lan is the only pool that a Service gets without asking. It is never full.
-	lan    = pool{"lan", 0, 200, 219, true, false}
+	lan    = pool{"lan", 0, 200, 224, true, false}
 	routed = pool{"routed", 8, 10, 29, false, true}
 	// pinned is small, so that Services contend for its addresses. Its last is the one that Services share.
 	pinned = pool{"pinned", 0, 230, 233, true, true}

@@ -30,8 +30,7 @@ type snapshot struct {
 	speakers    []v1alpha1.Speaker
 }
 
-// settled returns all that is not yet as it should be after a fault.
-func (s *soak) settled() error {
+func (s *soak) rolesReady() error {
 	for _, r := range s.roles() {
 		if !r.Running() {
 			s.t.Fatalf("%s has exited", r.name)
@@ -40,6 +39,14 @@ func (s *soak) settled() error {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
+	return nil
+}
+
+// settled returns all that is not yet as it should be after a fault.
+func (s *soak) settled() error {
+	if err := s.rolesReady(); err != nil {
+		return err
+	}
 	if err := s.churn.finish(); err != nil {
 		return err
 	}
@@ -47,7 +54,7 @@ func (s *soak) settled() error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(now.checkServices(), now.checkNetwork(), now.checkStatuses(),
+	err = errors.Join(now.checkServices(), now.checkNetwork(), now.checkTogether(), now.checkStatuses(),
 		now.checkPools(), now.checkSpeakers())
 	if err != nil {
 		return err
@@ -200,6 +207,20 @@ func (s snapshot) checkNetwork() (err error) {
 				err = errors.Join(err,
 					fmt.Errorf("%s is routed through %v, and should be through %v", addr, s.routed[addr], mustRoute))
 			}
+		}
+	}
+	return err
+}
+
+// checkTogether wants a Service's two addresses on one node, where both are announced on layer 2.
+func (s snapshot) checkTogether() (err error) {
+	for i := range s.services {
+		addrs := lab.IngressOf(&s.services[i])
+		if len(addrs) != 2 {
+			continue
+		}
+		if a, b := s.answered[addrs[0]], s.answered[addrs[1]]; a != nil && b != nil && !slices.Equal(a, b) {
+			err = errors.Join(err, fmt.Errorf("%s has %v at %v and %v", s.services[i].Name, addrs, a, b))
 		}
 	}
 	return err

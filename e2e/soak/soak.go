@@ -56,8 +56,11 @@ type soak struct {
 	levels          levels
 	anchors         []*anchor
 	anchorAddresses []netip.Addr
-	// kept and broken count, over all faults, the open connections that outlasted one and those that did not.
-	kept, broken int
+	onLayer2, byBGP tally
+	// exposed are the open connections that the present fault may break.
+	exposed lab.Flows
+	// bareLAN is made by the first fault that needs it.
+	bareLAN *lab.LAN
 	// down is the role that the present fault keeps dead or frozen, if any.
 	down *role
 	// owners says who answered for the anchors when the cluster last settled.
@@ -96,12 +99,12 @@ func Run(t lab.T, options Options) {
 	}
 	t.Logf("seed %d", options.Seed)
 	// The denials are checked here, where it is known when to expect them.
-	settings := []lab.Option{lab.NoRoles(), lab.ExpectDenials()}
+	settings := []lab.Option{lab.K3s(), lab.NoRoles(), lab.ExpectDenials()}
 	if options.Binary != "" {
 		settings = append(settings, lab.Binary(options.Binary))
 	}
 	s := &soak{Lab: lab.New(t, settings...), Options: options, t: t, random: rand.New(rand.NewPCG(options.Seed, 1)),
-		journal: newJournal()}
+		journal: newJournal(), exposed: lab.Flows{}}
 	t.Cleanup(s.report)
 	s.start()
 
@@ -120,7 +123,7 @@ func Run(t lab.T, options Options) {
 	s.checkDenials()
 	t.Logf("%d faults and %d changes; %s", count, s.churn.made.Load(), s.wireCheck.summary())
 	t.Logf("%s", s.trafficCheck.summary())
-	t.Logf("open connections outlasted a fault %d times, and broke %d times", s.kept, s.broken)
+	t.Logf("open connections on layer 2 %v; by BGP they %v", s.onLayer2, s.byBGP)
 	t.Logf("%s", s.levels.summary())
 }
 
@@ -134,6 +137,8 @@ func (s *soak) start() {
 	for _, node := range s.Nodes {
 		s.speakers = append(s.speakers, s.addRole(node.Name, node.Speaker, firstMetricsPort))
 	}
+	statuses := newStatusCheck(s.Kube, s.journal)
+	s.trafficCheck = newTrafficCheck(s.Lab, s.journal, statuses.all)
 	s.Apply(standingConfig)
 	s.addAnchors()
 	s.churn = newChurn(s.Lab, s.journal, rand.New(rand.NewPCG(s.Seed, 2)))
@@ -142,8 +147,6 @@ func (s *soak) start() {
 		r.start()
 	}
 	s.wireCheck = newWireCheck(s.Lab, s.journal)
-	statuses := newStatusCheck(s.Kube, s.journal)
-	s.trafficCheck = newTrafficCheck(s.Lab, s.journal, statuses.all)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
@@ -170,13 +173,15 @@ func (s *soak) inflict(f fault) {
 	s.churn.resume()
 	s.pause(s.between(0, time.Second))
 
-	s.trafficCheck.limitToAnchors(!f.prompt)
+	if !f.prompt {
+		s.trafficCheck.limitTo(isAnchor)
+	}
 	undo := f.begin(s)
 	if s.Duration > 0 && s.random.IntN(3) == 0 {
-		s.trafficCheck.limitToAnchors(true)
-		if !s.killMeanwhile() {
-			f.harmless, f.breaks = false, true
+		if f.prompt {
+			s.trafficCheck.limitTo(isAnchor)
 		}
+		f.harmless = s.killMeanwhile() && f.harmless
 	}
 	s.pause(s.between(time.Second, s.longestFault()))
 	// Changes that go on can race with the recovery, but can also cover up a write that it lost.
@@ -209,11 +214,16 @@ func (s *soak) longestFault() time.Duration {
 	return 3 * time.Second
 }
 
-// settle waits, with the churn paused, until all is as it should be.
-func (s *soak) settle() {
+// quieten waits, with the churn paused, until the API, the wire and the router agree.
+func (s *soak) quieten() {
 	s.churn.pause()
 	s.wait("the cluster to settle", s.settled)
-	s.trafficCheck.limitToAnchors(false)
+}
+
+// settle also wants every Service reachable from now on, and nothing leaked.
+func (s *soak) settle() {
+	s.quieten()
+	s.trafficCheck.limitTo(anyService)
 	s.wait("the roles' goroutines, sockets and memory to be back at their level", s.levelled)
 	for _, r := range s.roles() {
 		if _, rest, raced := strings.Cut(r.Log(), "WARNING: DATA RACE"); raced {

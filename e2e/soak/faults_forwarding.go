@@ -1,0 +1,196 @@
+package soak
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
+)
+
+// In each of these faults a node answers its peers' probes, and some or all of the clients' packets die in it.
+
+// stopKubernetes does as k3s-killall.sh: the machine stays up, without its speaker, kube-proxy and rules.
+func (s *soak) stopKubernetes() (undo func()) {
+	node, speaker := s.victim()
+	undo = s.stopKubernetesOn(node, speaker)
+	s.waitAnchorsLeave(node)
+	return undo
+}
+
+func (s *soak) stopKubernetesOn(node *lab.Node, speaker *role) (undo func()) {
+	if s.choice(2) == 0 {
+		speaker.Stop()
+	} else {
+		s.kill(speaker)
+	}
+	s.down = speaker
+	loseRules(node)
+	return func() {
+		s.down = nil
+		node.StartKubeProxy()
+		s.revive(speaker)
+	}
+}
+
+func loseRules(node *lab.Node) {
+	node.StopKubeProxy()
+	node.DeleteKubeProxyRules()
+}
+
+// refuseWithoutKubernetes is stopKubernetes as it looks under IPVS, where the node has the addresses itself and so
+// refuses connections to them.
+func (s *soak) refuseWithoutKubernetes() (undo func()) {
+	node, speaker := s.victim()
+	start := s.stopKubernetesOn(node, speaker)
+	node.Nft(`table inet ipvs { chain prerouting {
+		type filter hook prerouting priority filter
+		fib daddr type != local ct status ! dnat iifname eth0 tcp flags syn / syn,ack reject with tcp reset
+	}; }`)
+	s.waitAnchorsLeave(node)
+	return func() {
+		node.Nft("delete table inet ipvs")
+		start()
+	}
+}
+
+func (s *soak) loseKubeProxy() (undo func()) {
+	node, _ := s.victim()
+	loseRules(node)
+	s.waitTrafficLeaves(node)
+	s.WaitFindings("KubeProxyDown.*" + node.Name)
+	return node.StartKubeProxy
+}
+
+// loseKubeProxyForUDP hits the owner of a Service that no speaker can test.
+func (s *soak) loseKubeProxyForUDP() (undo func()) {
+	dns := s.Service("dns", lab.With(func(service *corev1.Service) {
+		service.Spec.Ports = []corev1.ServicePort{{Name: "udp-echo", Protocol: corev1.ProtocolUDP, Port: 81}}
+	}))
+	node := s.watchedOwner(dns)
+	s.expose(node)
+	loseRules(node)
+	for _, addr := range dns.Addresses() {
+		s.wait("an answer from "+addr.String(), func() error {
+			return s.Client.Knock("udp", netip.AddrPortFrom(addr, dns.Port+1))
+		})
+	}
+	s.WaitOwner(dns, node.Others()...)
+	return func() {
+		dns.Delete()
+		node.StartKubeProxy()
+	}
+}
+
+// flushRuleset does as Debian's nftables.conf. kube-proxy goes on passing its health check.
+func (s *soak) flushRuleset() (undo func()) {
+	node, _ := s.victim()
+	// A change would have kube-proxy find its chains gone, and write them again.
+	s.quieten()
+	node.Nft("flush ruleset")
+	s.waitTrafficLeaves(node)
+	s.WaitFindings("NodeNotForwarding.*" + node.Name)
+	return node.RestoreRules
+}
+
+func (s *soak) stopForwarding() (undo func()) {
+	node, _ := s.victim()
+	node.Sysctl("net.ipv4.ip_forward", "0")
+	node.Sysctl("net.ipv6.conf.all.forwarding", "0")
+	s.waitTrafficLeaves(node)
+	s.WaitFindings("NodeNotForwarding.*" + node.Name + ".*net.ipv4.ip_forward")
+	return node.Forward
+}
+
+// dropIP has the node's firewall drop all IP that comes in. ARP is not IP, and passes.
+func (s *soak) dropIP() (undo func()) {
+	node, _ := s.victim()
+	undo = node.DropIncomingIP()
+	s.waitTrafficLeaves(node)
+	return undo
+}
+
+// loseOverlay hits the owner of a Service whose only pod is on another node.
+func (s *soak) loseOverlay() (undo func()) {
+	remote := s.Service("remote")
+	node := s.watchedOwner(remote)
+	remote.SetEndpoints(lab.Ready(node.Others()[0]))
+	s.Client.Fetch(remote)
+	s.expose(node)
+	node.DeleteOverlay()
+	s.waitLeaves(remote, node)
+	return func() {
+		node.AddOverlay()
+		remote.Delete()
+	}
+}
+
+// skipServiceInFirstSync brings about a fault of kube-proxy's nftables mode, which the node has for that time.
+func (s *soak) skipServiceInFirstSync() (undo func()) {
+	skipped := s.Service("skipped")
+	node := s.watchedOwner(skipped)
+	s.expose(node)
+	node.UseNFTables()
+	s.WaitProxied(skipped)
+	// The change of mode may itself have moved the address.
+	s.command("move", skipped.Name, "--to", node.Name)
+	node.StopKubeProxy()
+	node.EmptyKubeProxyChains(skipped)
+	node.StartKubeProxy()
+	s.waitLeaves(skipped, node)
+	s.WaitFindings("NodeNotForwarding.*" + node.Name)
+	return func() {
+		node.UseIPTables()
+		skipped.Delete()
+	}
+}
+
+// waitLeaves waits until a client gets through to a Service, and by another node.
+func (s *soak) waitLeaves(service *lab.Service, node *lab.Node) {
+	s.Client.Fetch(service)
+	s.WaitOwner(service, node.Others()...)
+}
+
+// bootWithoutKubeProxy has a node come back from a power cut with its speaker alone.
+func (s *soak) bootWithoutKubeProxy() (undo func()) {
+	node, speaker := s.victim()
+	node.PowerOff()
+	s.waitTrafficLeaves(node)
+	node.Boot()
+	loseRules(node)
+	s.revive(speaker)
+	s.WaitFindings("KubeProxyDown.*" + node.Name)
+	s.waitTrafficLeaves(node)
+	return node.StartKubeProxy
+}
+
+// bootAllWithoutKubeProxy leaves no node to move to, so the Services must say that they are dark, and keep their routes.
+func (s *soak) bootAllWithoutKubeProxy() (undo func()) {
+	for _, node := range s.Nodes {
+		s.expose(node)
+	}
+	// While no speaker runs, nothing is answered, and only the end of the Leases can say so.
+	s.wireCheck.anchor(nil)
+	s.trafficCheck.limitTo(noService)
+	for _, node := range s.Nodes {
+		node.PowerOff()
+	}
+	for _, node := range s.Nodes {
+		node.Boot()
+		loseRules(node)
+	}
+	for _, speaker := range s.speakers {
+		s.revive(speaker)
+	}
+	s.wait("the speakers to be ready", s.rolesReady)
+	for _, a := range s.anchors[:anchorsOnLAN] {
+		a.WaitCondition("KubeProxyDown")
+	}
+	s.anchor("routed").WaitCondition("KubeProxyDown")
+	s.router.WaitReaches(s.anchor("routed").Service, s.Nodes...)
+	return func() {
+		for _, node := range s.Nodes {
+			node.StartKubeProxy()
+		}
+	}
+}
