@@ -125,7 +125,13 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return plural.Resource == resource && (namespace == "" || o.GetNamespace() == namespace) &&
 			selector.Matches(labels.Set(o.GetLabels()))
 	}
+	named := current(events, func(o *unstructured.Unstructured) bool {
+		return o.GetKind() == "ConfigMap" && o.GetNamespace() == namespace &&
+			slices.Equal(rest, []string{"configmaps", o.GetName()})
+	})
 	switch {
+	case !refused && len(named) > 0:
+		_ = json.NewEncoder(w).Encode(named[0]) // The client may have gone.
 	case refused || len(rest) > 1:
 		w.WriteHeader(http.StatusForbidden)
 		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "Forbidden", "code": 403,

@@ -8,8 +8,8 @@ import (
 
 func kubeVIP(kind, fields string) string {
 	spec := "{nodeName: birch, containers: [{name: vip, image: example.com/kube-vip/kube-vip:v0.9.0, " + fields + "}]}"
-	if kind == "DaemonSet" {
-		return `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: api-address, namespace: edge},
+	if kind != "Pod" {
+		return `{apiVersion: apps/v1, kind: ` + kind + `, metadata: {name: api-address, namespace: edge},
   spec: {template: {spec: ` + spec + `}}}`
 	}
 	return `{apiVersion: v1, kind: Pod, metadata: {name: vip-birch, namespace: kube-system,
@@ -29,6 +29,12 @@ func TestDoctorNamesOtherLoadBalancers(t *testing.T) {
 		{kubeVIP("DaemonSet", env("cp_enable=true", "svc_enable=true")),
 			`warning OtherLoadBalancer DaemonSet/api-address: kube-vip .* => .*svc_enable.*-n edge edit daemonset`},
 		{kubeVIP("Pod", "args: [manager, --services]"), `Pod/vip-birch: kube-vip .* => .*manifests on node birch`},
+		{kubeVIP("Deployment", env("svc_enable=true")), `Deployment/api-address: kube-vip .* edit deployment`},
+		{kubeVIP("DaemonSet", "envFrom: [{configMapRef: {name: vip}}]"), `DaemonSet/api-address: kube-vip`},
+		{kubeVIP("DaemonSet", "envFrom: [{configMapRef: {name: vip}}], "+env("svc_enable=false")), ""},
+		{kubeVIP("DaemonSet", "envFrom: [{configMapRef: {name: absent}}]"), ""},
+		{kubeVIP("DaemonSet", "env: [{name: svc_enable, valueFrom: {configMapKeyRef: {name: vip, key: svc_enable}}}]"),
+			`DaemonSet/api-address: kube-vip`},
 		{kubeVIP("Pod", env("cp_enable=true")), ""},
 		{kubeVIP("Pod", "args: [--services], "+env("svc_enable=false")), ""},
 		{kubeVIP("DaemonSet", env("svc_enable=True", "lb_class_only=true")), ""},
@@ -36,7 +42,8 @@ func TestDoctorNamesOtherLoadBalancers(t *testing.T) {
 			`warning OtherClass Service/default/shop: it shows 10.0.0.204 of pool "lan".*"example.com/front"`},
 		{service("shop", "10.0.9.204", "loadBalancerClass: example.com/front"), ""},
 	} {
-		c := newCluster(t, test.object)
+		c := newCluster(t, test.object,
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: vip, namespace: edge}, data: {svc_enable: "true"}}`)
 		mustFind(t, c.read().Examine(t.Context()).Findings, test.finding)
 	}
 }
