@@ -21,7 +21,7 @@ func TestMisuseExitsWithTwoAndSaysWhy(t *testing.T) {
 		"explain a/b/c":                    "is not of the form",
 		"explain /web":                     "is not of the form",
 		"explain shop/web -n lab":          "leave one of the two out",
-		"history --since 0":                "leaves no time",
+		"history --since 0":                "give a length of time",
 		"history a/b/c":                    "is not of the form",
 		"drain":                            "name a node",
 		"drain birch --timeout 0":          "leaves no time",

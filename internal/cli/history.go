@@ -2,9 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
 	"github.com/fairlead-lb/fairlead/internal/cli/diagnose"
@@ -24,22 +25,24 @@ and draw a timeline for each Service. It needs none of Fairlead's pods, and has 
 	}
 	c := addConnectionFlags(cmd, "the Service's namespace or, with no Service, the only one to show (default: all)")
 	format := addOutputFlag(cmd)
-	since := cmd.Flags().Duration("since", 0, "leave out what ended longer ago than this (default: nothing)")
+	var since time.Duration
+	cmd.Flags().Func("since", "leave out what ended longer ago than this `duration`, such as 12h or 7d",
+		func(text string) (err error) {
+			since, err = parsePeriod(text)
+			return err
+		})
 	cmd.ValidArgsFunction = c.completeService
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var key view.Key
-		switch {
-		case cmd.Flags().Changed("since") && *since <= 0:
-			return misuseError{fmt.Errorf("--since %s leaves no time: give one such as 12h", *since)}
-		case len(args) > 0:
+		if len(args) > 0 {
 			key, err = c.openFor(args[0])
-		default:
+		} else {
 			err = c.open()
 		}
 		if err != nil {
 			return err
 		}
-		h, err := readHistory(cmd.Context(), c, key, *since)
+		h, err := readHistory(cmd.Context(), c, key, since)
 		if err != nil {
 			return err
 		}
@@ -51,6 +54,18 @@ and draw a timeline for each Service. It needs none of Fairlead's pods, and has 
 		return p.writeTo(cmd.OutOrStdout())
 	}
 	return cmd
+}
+
+// parsePeriod takes Go's durations, and Prometheus's, which have days and weeks.
+func parsePeriod(text string) (time.Duration, error) {
+	period, err := time.ParseDuration(text)
+	if long, longErr := model.ParseDuration(text); longErr == nil {
+		period, err = time.Duration(long), nil
+	}
+	if err != nil || period <= 0 {
+		return 0, errors.New("give a length of time, such as 90m, 12h or 7d")
+	}
+	return period, nil
 }
 
 func readHistory(

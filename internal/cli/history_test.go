@@ -47,3 +47,13 @@ a/web    ──────────█─────────◆──�
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
+
+func TestSinceTakesDaysToo(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"1.5h": 90 * time.Minute, "2d": 48 * time.Hour, "1w1h": 169 * time.Hour, "0": 0, "-1h": 0, "12": 0, "today": 0,
+	} {
+		if got, err := parsePeriod(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%s gives %v and %v", text, got, err)
+		}
+	}
+}

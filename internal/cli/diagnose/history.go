@@ -3,6 +3,7 @@ package diagnose
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/internal/history"
 	"github.com/fairlead-lb/fairlead/internal/kube"
+	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -60,10 +62,27 @@ func (s *Snapshot) Latest(key view.Key) []history.Entry {
 func (s *Snapshot) entries(of view.Key) []history.Entry {
 	isDark := func(key view.Key) bool {
 		v, exists := s.verdictOn(key)
-		return exists && !v.Record.Foreign && !s.asStored(v).Ready
+		return exists && !v.Record.Foreign && (!s.asStored(v).Ready || s.podsUnheard(key, v.Record.Status.Addresses))
 	}
 	return slices.DeleteFunc(history.Merge(s.histories, s.api.Now(), isDark), func(e history.Entry) bool {
 		key := e.Key()
 		return of.Namespace != "" && key.Namespace != of.Namespace || of.Name != "" && key.Name != of.Name
+	})
+}
+
+// podsUnheard reports whether the speakers have lost the nodes of all of a Service's pods. They begin an outage then,
+// while the verdict waits for those nodes' Leases to run out.
+func (s *Snapshot) podsUnheard(key view.Key, addresses []netip.Addr) bool {
+	dead := map[string]time.Time{}
+	for _, node := range s.cluster.Nodes {
+		if node.Lease == view.LeaseHeld {
+			for _, name := range s.speakers[node.Name].DeadNodes {
+				dead[name] = time.Time{}
+			}
+		}
+	}
+	return slices.ContainsFunc(addresses, func(addr netip.Addr) bool {
+		lost, _ := placement.LostPods(s.Mirror.Endpoints(key, view.FamilyOf(addr)), dead)
+		return lost != nil
 	})
 }

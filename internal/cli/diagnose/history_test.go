@@ -48,3 +48,15 @@ func TestHistoryIsPickedByServiceAndByTime(t *testing.T) {
 		t.Errorf("with no permission, the error is %v and the latest entries are %v", err, s.Latest(view.Key{}))
 	}
 }
+
+func TestOutageGoesOnWhileADeadNodesLeaseStillRuns(t *testing.T) {
+	began := time.Now().Add(-10 * time.Second).UTC().Format("2006-01-02T15:04:05.000000Z")
+	for dead, want := range map[string]bool{"birch": true, "": false} {
+		c := newCluster(t, append(announced("web", "10.0.0.200"), speaker("cedar", "deadNodes: ["+dead+"]"),
+			`{apiVersion: fairlead.io/v1alpha1, kind: History, metadata: {name: cedar, namespace: $NS},
+  entries: [{time: "`+began+`", service: default/web, kind: Outage, ongoing: true}]}`)...)
+		if e := c.read().Latest(view.Key{})[0]; e.Ongoing != want || (e.DarkSeconds > 0) != want {
+			t.Errorf("with %q dead, the entry is %+v", dead, e)
+		}
+	}
+}
