@@ -42,6 +42,8 @@ type node struct {
 	running []*running
 
 	noKubeProxy, noRules, noForwarding, noOverlay, paused bool
+	// dropsIP is a firewall that lets only ARP in.
+	dropsIP bool
 	// ipvs has the node refuse what it has no rule for, and ebpf translates only what comes from the wire.
 	ipvs, ebpf bool
 	// lacks are single Services without rules.
@@ -102,7 +104,10 @@ func (n *node) Neighbours() (all []health.Neighbour) {
 	for i, other := range n.nodes {
 		if other != n && !other.paused && !n.paused {
 			assigned := n.nodes[(i+1)%len(n.nodes)] == n
-			all = append(all, health.Neighbour{Node: other.name, Link: other.link, Via: n.link, Assigned: assigned})
+			all = append(all, health.Neighbour{
+				Node: other.name, Link: other.link, Via: n.link, Assigned: assigned,
+				EchoesStopped: other.dropsIP || n.dropsIP,
+			})
 		}
 	}
 	return all
@@ -116,6 +121,7 @@ func (n *node) enter(s *service, own bool) health.Reply {
 	}
 	switch lacksRule := n.noRules || slices.Contains(n.lacks, s); {
 	case n.paused || (n.ebpf && own) || (!own && n.lost()) || (pod != n && n.lost()):
+	case (n.dropsIP && !own) || (pod != n && (n.dropsIP || pod.dropsIP)):
 	case lacksRule && n.ipvs:
 		return health.RefusedByNode
 	case !own && n.noForwarding:

@@ -45,6 +45,8 @@ type Neighbour struct {
 	Owns     netip.Addr
 	// SpeakerAway and EchoesStopped have it tested without a pause.
 	SpeakerAway, EchoesStopped bool
+	// MayBeDead is true if it only answers ARP or NDP, as a switch may do for it.
+	MayBeDead bool
 }
 
 // Source answers a Monitor's questions, as of now. It is asked about few addresses, however many there are.

@@ -141,6 +141,9 @@ func TestNoFalseFault(t *testing.T) {
 		"a firewall reloads": func(c *cluster, _ *service) {
 			forAWhile(c, 2*time.Second, &c.nodes[0].noRules)
 		},
+		"a firewall drops everything while it restarts": func(c *cluster, _ *service) {
+			forAWhile(c, 1500*time.Millisecond, &c.nodes[0].dropsIP)
+		},
 		"kube-proxy is slow with a new Service": func(c *cluster, _ *service) {
 			c.nodes[0].lacks = []*service{c.add(service{})}
 			c.throughout(2*time.Second, "no fault", c.sound)

@@ -19,9 +19,21 @@ const (
 	// one test of twenty million. They take 0.8 s.
 	fullAttempts    = 32
 	controlAttempts = 8
-	// Four silences outlast the two seconds by which one node's kube-proxy or firewall may trail another's.
-	silencesToFail = 4
 )
+
+// testsToFail is how many full tests must go unanswered along a path.
+func testsToFail(path Neighbour) int {
+	switch {
+	case path.MayBeDead:
+		return 1
+	case path.EchoesStopped:
+		// A firewall may drop everything while it restarts. These ride out 1.5 s of that, and still leave time for the
+		// contest with an owner that cannot be told.
+		return 2
+	}
+	// These outlast the two seconds by which one node's kube-proxy may trail another's.
+	return 3
+}
 
 // trial finds out whether one address gets through one subject.
 type trial struct {
@@ -38,6 +50,8 @@ type trial struct {
 	atControl bool
 	silences  int
 	reply     Reply
+	// attempts counts the SYNs that have been sent through the subject.
+	attempts int
 }
 
 // remote reports whether all the address's pods are on other nodes than the subject.
@@ -70,6 +84,9 @@ func (m *Monitor) try(s *subject, path Neighbour, addr netip.Addr, onlyRemote bo
 func (m *Monitor) send(t *trial, path Neighbour, attempts int) {
 	m.lastID++
 	m.trials[m.lastID] = t
+	if !t.atControl {
+		t.attempts += attempts
+	}
 	var through *view.Link
 	if path.Node != "" {
 		through = &path.Link
@@ -120,7 +137,7 @@ func (m *Monitor) advance(t *trial, r Result) bool {
 		s.widened = true
 		m.tryNext(s, path, widerRound)
 	}
-	if _, failing := s.failures[t.to.Addr()]; failing || t.silences >= silencesToFail || path.EchoesStopped {
+	if _, failing := s.failures[t.to.Addr()]; failing || t.attempts >= testsToFail(path)*fullAttempts {
 		m.fail(s, t.to.Addr(), t.cause(m.self.node), s.roundAt)
 		return false
 	}

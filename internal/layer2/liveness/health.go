@@ -37,6 +37,7 @@ func (m *Monitor) Neighbours() []health.Neighbour {
 			Node: n.Name, Link: p.Link, Via: p.via.Link, Assigned: n == previous || !p.watched.empty(),
 			// One missed question is cause enough to look, since the speaker's absence may soon have to be acted on.
 			SpeakerAway: n.Lease != view.LeaseHeld || p.speaker.misses > 1, EchoesStopped: p.EchoesJustStopped(),
+			MayBeDead: p.mayBeCached(),
 		}
 		if !p.watched.empty() {
 			neighbour.Owns = p.watched.at(p.speaker.turn)

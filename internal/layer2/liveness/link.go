@@ -172,6 +172,8 @@ func (l *Link) HearProbe(f frame.Frame) {
 	case f.Interval > 0 && f.Interval <= l.monitor.options.ProbeInterval:
 		l.HearEchoReply(f.Address)
 		p.probes.heardItsProbe = true
+	default:
+		p.pingedAt = l.monitor.now
 	}
 }
 

@@ -47,6 +47,8 @@ type Peer struct {
 	probes   probeRecord
 	// echoedAt and hostAnsweredAt are when it last answered an echo, and ARP or NDP for its own address.
 	echoedAt, hostAnsweredAt time.Time
+	// pingedAt is when it last sent an echo of its own that does not show that it hears this node.
+	pingedAt time.Time
 
 	speaker    speakerCheck
 	broadcasts broadcastCheck
@@ -90,6 +92,12 @@ func (p *Peer) Lapsed() bool { return p.LeaseGone() && p.via.monitor.HasAPI() }
 // firewall on this node drops them.
 func (p *Peer) EchoesJustStopped() bool {
 	return p.probes.dropsEchoes && p.via.monitor.now.Sub(p.echoedAt) < time.Minute
+}
+
+// mayBeCached reports whether all that has come from it since its echoes stopped could be a switch's answers in its
+// name. Behind a firewall that drops what comes in, it would go on sending echoes of its own.
+func (p *Peer) mayBeCached() bool {
+	return p.EchoesJustStopped() && p.pingedAt.Sub(p.echoedAt) < 2*p.via.monitor.options.ProbeInterval
 }
 
 // SilentSince is when the first of the probes that a failed peer missed was sent. It is zero for any other peer.
