@@ -1,12 +1,13 @@
-// Package announce draws addresses to this machine. Its one goroutine drives the layer 2 election, the wire, BGP and
-// nftables: nodes and a plan for each address go in, and outcomes come out. Where the plans come from is the business
-// of a Role, so it needs no API server. The decisions are those of the packages election, handover and bgp.
+// Package announce draws addresses to this machine. It drives the layer 2 election, the wire, BGP and nftables, one
+// event at a time: nodes and a plan for each address go in, and outcomes come out. Where the plans come from is the
+// business of a Role, so it needs no API server. The decisions are those of the packages election, handover and bgp.
 package announce
 
 import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,13 +21,15 @@ import (
 const (
 	// refreshInterval is the time between calls of Role.Refresh. It bounds the writes that a rival writer can cause.
 	refreshInterval = 500 * time.Millisecond
+	// A refresh waits this long for a wake-up that is coming anyway, which is longer than a round of probes.
+	refreshSlack = 100 * time.Millisecond
 	// A pass over all addresses plans for workSlice and then rests, so that probes keep their pace and answers find a
 	// free core.
 	workSlice, workRest = 250 * time.Microsecond, time.Millisecond
 )
 
-// Role supplies an Announcer's plans and takes its outcomes. Its methods run on the Announcer's goroutine, so they may
-// call any of the Announcer's but Do and Run, and must not block.
+// Role supplies an Announcer's plans and takes its outcomes. Its methods run within the Announcer's events, one at a
+// time, so they may call any of the Announcer's but Do and Run, and must not block.
 type Role interface {
 	// Plan returns what is wanted for an address. If it is not wanted, the Announcer withdraws and forgets it.
 	Plan(netip.Addr) (plan Plan, wanted bool)
@@ -34,7 +37,7 @@ type Role interface {
 	Report(Outcomes)
 	// HostChanged says that Self is different, which calls for SetNodes.
 	HostChanged()
-	// Refresh is called twice a second.
+	// Refresh is called about twice a second.
 	Refresh()
 	// Ready is called once, when every address has had a plan and this node has taken back those that are its own.
 	Ready()
@@ -50,13 +53,17 @@ type Outcomes struct {
 	Sessions bool
 }
 
-// Announcer is one node's part in announcing addresses. Only Do may be called from another goroutine than Run's.
+// Announcer is one node's part in announcing addresses. Once it runs, only Do may be called outside an event.
 type Announcer struct {
 	options election.Options
 	log     *slog.Logger
 	devices Devices
 	role    Role
 	calls   chan func()
+
+	// mu is held through each event. It guards all that follows, and the Role's state.
+	mu        sync.Mutex
+	refreshAt time.Time
 
 	network
 	// machine is nil until the other nodes can know this one's links.
@@ -96,12 +103,20 @@ func (a *Announcer) Run(ctx context.Context, role Role) error {
 	for _, task := range a.devices.Tasks {
 		group.Go(func() error { return task(ctx) })
 	}
-	group.Go(func() error { a.loop(ctx); return nil })
+	select {
+	case a.interfaces = <-a.devices.Interfaces:
+		a.refreshAt = time.Now().Add(refreshInterval)
+		a.devices.Alarm.Set(a.refreshAt)
+		// Nearly all events are rounds of probes. They run on the thread that the alarm wakes, and so wake no other.
+		group.Go(func() error { return a.devices.Alarm.Run(ctx, func() { a.handle(func() {}) }) })
+		group.Go(func() error { a.receive(ctx); return nil })
+	case <-ctx.Done():
+	}
 	return group.Wait()
 }
 
-// Do hands a function to the Announcer's goroutine, and returns as soon as that has taken it or the context has ended.
-// It is how a Role's own events get there.
+// Do has a function run as an event, and returns as soon as its turn is next or the context has ended. It is how a
+// Role's own events get in.
 func (a *Announcer) Do(ctx context.Context, call func()) {
 	select {
 	case a.calls <- call:
@@ -109,38 +124,42 @@ func (a *Announcer) Do(ctx context.Context, call func()) {
 	}
 }
 
-func (a *Announcer) loop(ctx context.Context) {
-	select {
-	case a.interfaces = <-a.devices.Interfaces:
-	case <-ctx.Done():
-		return
-	}
-	refresh := time.NewTicker(refreshInterval)
-	defer refresh.Stop()
+// receive handles all events but the alarm.
+func (a *Announcer) receive(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case call := <-a.calls:
-			call()
-		case a.interfaces = <-a.devices.Interfaces:
-			if a.refreshLinks() {
-				a.role.HostChanged()
-			}
-		case h := <-a.devices.Wire.Frames():
-			a.hear(h)
+			a.handle(call)
+		case interfaces := <-a.devices.Interfaces:
+			a.handle(func() { a.setInterfaces(interfaces) })
+		case <-a.devices.Wire.Arrived():
+			a.handle(func() { a.hear(a.devices.Wire.Frames()) })
 		case result := <-a.devices.Prober.Results():
-			a.takeResult(result)
+			a.handle(func() { a.takeResult(result) })
 		case look := <-a.devices.Prober.Hosts():
-			a.health.SetHost(time.Now(), look)
+			a.handle(func() { a.health.SetHost(time.Now(), look) })
 		case <-a.devices.Advertiser.Changed():
-			a.outcomes.Sessions = true
-		case <-refresh.C:
-			a.refresh()
-		case <-a.devices.Alarm.Rung():
+			a.handle(func() { a.outcomes.Sessions = true })
 		}
-		a.devices.Alarm.Set(a.step())
 	}
+}
+
+// handle runs one event and all that follows from it, and sets the alarm.
+func (a *Announcer) handle(event func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	event()
+	if now := time.Now(); !now.Before(a.refreshAt) {
+		a.refreshAt = now.Add(refreshInterval)
+		a.refresh()
+	}
+	next := a.step()
+	if next.IsZero() || next.After(a.refreshAt.Add(refreshSlack)) {
+		next = a.refreshAt
+	}
+	a.devices.Alarm.Set(next)
 }
 
 // step does what the last event calls for, and returns when there is more to do.
@@ -150,12 +169,8 @@ func (a *Announcer) step() time.Time {
 	}
 	a.planPending(time.Now().Add(workSlice))
 	// Replies that have arrived must count before probes are judged.
-	for _, h := range a.devices.Wire.Echoes() {
-		a.hear(h)
-	}
-	for range len(a.devices.Wire.Frames()) {
-		a.hear(<-a.devices.Wire.Frames())
-	}
+	a.hear(a.devices.Wire.Echoes())
+	a.hear(a.devices.Wire.Frames())
 	a.act(a.machine.Tick(time.Now()))
 	outcomes := a.outcomes
 	a.outcomes = Outcomes{}
@@ -176,8 +191,11 @@ func (a *Announcer) step() time.Time {
 	return a.machine.Wake()
 }
 
-func (a *Announcer) hear(h layer2.Heard) {
-	if a.machine != nil {
+func (a *Announcer) hear(frames []layer2.Heard) {
+	if a.machine == nil {
+		return
+	}
+	for _, h := range frames {
 		a.machine.Hear(time.Now(), h.Link, h.Frame)
 	}
 }

@@ -44,7 +44,7 @@ func (r *rig) HostChanged() {
 func (r *rig) Refresh() {}
 func (r *rig) Ready()   { r.Note("ready") }
 
-// do runs a function on the Announcer's goroutine, and lets it settle.
+// do runs a function as an event, and lets it settle.
 func (r *rig) do(call func()) {
 	r.Unlock()
 	r.announcer.Do(r.Context(), call)
@@ -101,10 +101,15 @@ func TestAddressThatTheKernelAnswersForIsOwnedWithoutAnElection(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.plan(elected())
 		r.plan(announce.Plan{Carried: "eth0", OnInterface: true})
-		r.Did("forget 10.77.0.200", "Withdrawn 10.77.0.200", "NodeAddress 10.77.0.200 eth0")
+		r.Did("forget 10.77.0.200", "Withdrawn 10.77.0.200")
 		r.DidNot("announce")
+		r.do(func() {
+			if owned := r.announcer.Status().Owned["eth0"]; r.announcer.Link(web) != "eth0" || len(owned) != 1 {
+				r.Errorf("it is answered on %q, and eth0 has %v", r.announcer.Link(web), owned)
+			}
+		})
 		r.plan(elected())
-		r.Did("Withdrawn 10.77.0.200", "answer 10.77.0.200", "Vacant 10.77.0.200 eth0")
+		r.Did("answer 10.77.0.200", "Vacant 10.77.0.200 eth0")
 	})
 }
 

@@ -34,24 +34,33 @@ type Devices struct {
 	Tasks []func(context.Context) error
 }
 
-// OpenDevices opens this machine's devices, for the named node and class of load balancer. upgraded is bgp.New's.
-func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Devices {
+// OpenWire opens only the devices that layer 2 needs, for a Role that sets no peers, and that carries and tests its
+// addresses' traffic itself.
+func OpenWire(node string, log *slog.Logger) Devices {
 	if err := host.ShortenTimeSlices(); err != nil {
 		log.Debug("could not shorten the time slices", "error", err)
 	}
 	interfaces := make(chan []host.Interface)
-	advertiser, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
-	prober, alarm := probe.New(log, table.Untranslated), host.NewAlarm()
 	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: advertiser, Prober: prober, Table: table,
-		Alarm: alarm,
+		Interfaces: interfaces, Wire: layer2.NewWire(log), Alarm: host.NewAlarm(),
+		Advertiser: bgp.New(node, log, func() bool { return false }), Prober: noProber{}, Table: noTable{},
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
-			func(ctx context.Context) error { table.Run(ctx); return nil },
-			func(ctx context.Context) error { prober.Run(ctx); return nil },
-			advertiser.Run, alarm.Run,
 		},
 	}
+}
+
+// OpenDevices opens all of this machine's devices, for the named node and class of load balancer. upgraded is
+// bgp.New's.
+func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Devices {
+	d := OpenWire(node, log)
+	advertiser, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
+	prober := probe.New(log, table.Untranslated)
+	d.Advertiser, d.Table, d.Prober = advertiser, table, prober
+	d.Tasks = append(d.Tasks, advertiser.Run, prober.WatchHost,
+		func(ctx context.Context) error { prober.Run(ctx); return nil },
+		func(ctx context.Context) error { table.Run(ctx); return nil })
+	return d
 }
 
 // Close ends the answers to ARP and NDP.
@@ -59,7 +68,8 @@ func (d Devices) Close() { d.Wire.Close() }
 
 // Wire is a layer2.Wire.
 type Wire interface {
-	Frames() <-chan layer2.Heard
+	Arrived() <-chan struct{}
+	Frames() []layer2.Heard
 	Echoes() []layer2.Heard
 	SetLinks([]host.Interface) (open []view.Link, failed []error)
 	SetMACs(view.MACs)
@@ -72,7 +82,7 @@ type Wire interface {
 // Alarm is a host.Alarm.
 type Alarm interface {
 	Set(time.Time)
-	Rung() <-chan struct{}
+	Run(ctx context.Context, ring func()) error
 }
 
 // Prober is a probe.Prober.

@@ -47,7 +47,7 @@ func (a *Announcer) handOver(actions election.Actions) {
 // answerLikeAHost has an address answer ping and refuse closed ports while this node announces it, and has its
 // connections handed over whichever node does. One that a node has on an interface is a host's already.
 func (a *Announcer) answerLikeAHost(addr netip.Addr, known *address) {
-	announced := known.link != "" || len(known.plan.Routes) > 0
+	announced := known.answeredOn() != "" || len(known.plan.Routes) > 0
 	if announced && !known.plan.OnInterface && !a.ownAddresses[addr] {
 		a.devices.Table.SetAnnounced(addr, known.plan.Ports)
 	} else {

@@ -38,7 +38,7 @@ func (a *Announcer) notePlan(now time.Time, addr netip.Addr, wanted bool) {
 }
 
 func (a *Announcer) avoidPods(addr netip.Addr, known *address) {
-	if known.link != "" || len(known.plan.Routes) > 0 {
+	if known.answeredOn() != "" || len(known.plan.Routes) > 0 {
 		a.devices.Table.Avoid(addr, known.plan.Avoid)
 	} else {
 		a.devices.Table.Avoid(addr, nil)

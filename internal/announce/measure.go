@@ -44,7 +44,7 @@ func (a *Announcer) Outages() prometheus.Collector { return a.failovers.outages 
 func (a *Announcer) Measure() func(*metrics.Page) {
 	owned, standingIn, conflicts := 0, 0, 0
 	for _, known := range a.addresses {
-		if known.link != "" {
+		if known.answeredOn() != "" {
 			owned++
 		}
 	}

@@ -32,6 +32,12 @@ func (a *Announcer) ChooseLinks(choose func(all []host.Interface) []host.Interfa
 	a.refreshLinks()
 }
 
+func (a *Announcer) setInterfaces(interfaces []host.Interface) {
+	if a.interfaces = interfaces; a.refreshLinks() {
+		a.role.HostChanged()
+	}
+}
+
 // refreshLinks picks the usable links afresh, and reports whether they have changed.
 func (a *Announcer) refreshLinks() bool {
 	if a.choose == nil {

@@ -1,24 +1,22 @@
 package announce
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/placement"
-	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
-
-// nodeAddress is the cause for which a node reports an address that its kernel answers for.
-const nodeAddress reason.Reason = "NodeAddress"
 
 // Plan is what a Role wants done about one address.
 type Plan struct {
 	// Layer2 is nil unless an election is to decide who answers ARP or NDP. The Announcer sets its KernelsAnswer.
 	Layer2 *election.Plan
-	// Carried names the link of this node that has the address as its own, so that there is nothing to elect.
+	// Carried names the link of this node that has the address as its own, so that there is nothing to elect
+	// and no Change to report.
 	Carried string
 	// Routes are those that this node is to advertise by BGP.
 	Routes []placement.Route
@@ -33,9 +31,12 @@ type Plan struct {
 // address is an address that has a plan.
 type address struct {
 	plan Plan
-	// link is where this node owns it, or empty.
+	// link is where the election has given it to this node, or empty.
 	link string
 }
+
+// answeredOn is the link on which this node answers for the address, itself or by its kernel, or empty.
+func (a *address) answeredOn() string { return cmp.Or(a.plan.Carried, a.link) }
 
 // Replan has the Role asked for an address's plan soon.
 func (a *Announcer) Replan(addr netip.Addr) { a.pending[addr] = struct{}{} }
@@ -49,10 +50,10 @@ func (a *Announcer) replanAll() {
 // Planning reports whether some address still waits for its plan.
 func (a *Announcer) Planning() bool { return len(a.pending) > 0 }
 
-// Link returns the link on which this node owns an address. It is empty if it does not.
+// Link returns the link on which this node answers for an address. It is empty if it does not.
 func (a *Announcer) Link(addr netip.Addr) string {
 	if known := a.addresses[addr]; known != nil {
-		return known.link
+		return known.answeredOn()
 	}
 	return ""
 }
@@ -89,7 +90,6 @@ func (a *Announcer) planPending(deadline time.Time) {
 
 func (a *Announcer) apply(now time.Time, addr netip.Addr, plan Plan) {
 	known := a.addresses[addr]
-	wasCarried := known.plan.Carried
 	known.plan = plan
 	if plan.Layer2 != nil {
 		plan.Layer2.KernelsAnswer = a.kernelAnswered[addr]
@@ -97,23 +97,9 @@ func (a *Announcer) apply(now time.Time, addr netip.Addr, plan Plan) {
 	} else {
 		a.machine.RemoveAddress(now, addr)
 	}
-	if plan.Carried != wasCarried {
-		a.applyCarried(now, addr, plan.Carried)
-	}
 	a.devices.Advertiser.SetRoutes(addr, plan.Routes)
 	a.answerLikeAHost(addr, known)
 	a.avoidPods(addr, known)
-}
-
-// applyCarried reports that the kernel has begun to answer for an address on a link, or with no link has ceased to.
-func (a *Announcer) applyCarried(now time.Time, addr netip.Addr, link string) {
-	why := reason.Why{Reason: election.Withdrawn, Detail: "it is no longer both the node's and a Service's"}
-	if link != "" {
-		// If the election had given it to this node, that loss comes first.
-		a.act(a.machine.Tick(now))
-		why = reason.Why{Reason: nodeAddress, Detail: "it is the node's own, so its kernel answers"}
-	}
-	a.noteOwnership(election.Change{Address: addr, Link: link, Why: why})
 }
 
 func (a *Announcer) noteOwnership(change election.Change) {
@@ -124,10 +110,4 @@ func (a *Announcer) noteOwnership(change election.Change) {
 		a.avoidPods(change.Address, known)
 	}
 	a.outcomes.Changes = append(a.outcomes.Changes, change)
-}
-
-// elected reports whether the election decides who answers for an address.
-func (a *Announcer) elected(addr netip.Addr) bool {
-	known := a.addresses[addr]
-	return known != nil && known.plan.Layer2 != nil
 }

@@ -39,8 +39,8 @@ func (a *Announcer) Status() Status {
 	// A count from before an address was lost must not be shown beside that loss.
 	status.HandOver.Connections = a.devices.Table.HandOver().Connections
 	for addr, known := range a.addresses {
-		if known.link != "" {
-			status.Owned[known.link] = append(status.Owned[known.link], addr)
+		if link := known.answeredOn(); link != "" {
+			status.Owned[link] = append(status.Owned[link], addr)
 		}
 	}
 	status.Warnings = a.hostWarnings(status.Peers)
@@ -67,7 +67,7 @@ func (a *Announcer) hostWarnings(peers []v1alpha1.Peer) []reason.Why {
 		}
 	}
 	for addr := range a.kernelAnswered {
-		if a.elected(addr) {
+		if known := a.addresses[addr]; known != nil && known.plan.Layer2 != nil {
 			return append(warnings, host.KernelAnswersWarning())
 		}
 	}
@@ -81,7 +81,7 @@ func (a *Announcer) mayAnswerOn(link string, kind func(netip.Addr) bool) bool {
 		plan := known.plan.Layer2
 		mayTake := plan != nil &&
 			(slices.ContainsFunc(plan.Candidates, isSelf) || slices.Contains(plan.FurtherLinks[a.options.Node], link))
-		if kind(addr) && (known.link == link || mayTake) {
+		if kind(addr) && (known.answeredOn() == link || mayTake) {
 			return true
 		}
 	}

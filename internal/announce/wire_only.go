@@ -1,34 +1,14 @@
 package announce
 
 import (
-	"context"
-	"log/slog"
 	"net/netip"
 
-	"github.com/fairlead-lb/fairlead/internal/bgp"
 	"github.com/fairlead-lb/fairlead/internal/health"
-	"github.com/fairlead-lb/fairlead/internal/host"
-	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// OpenWire opens only the devices that layer 2 needs, for a Role that sets no peers, and that carries and tests its
-// addresses' traffic itself.
-func OpenWire(node string, log *slog.Logger) Devices {
-	if err := host.ShortenTimeSlices(); err != nil {
-		log.Debug("could not shorten the time slices", "error", err)
-	}
-	interfaces, alarm := make(chan []host.Interface), host.NewAlarm()
-	return Devices{
-		Interfaces: interfaces, Wire: layer2.NewWire(log), Advertiser: bgp.New(node, log, func() bool { return false }),
-		Prober: noProber{}, Table: noTable{}, Alarm: alarm,
-		Tasks: []func(context.Context) error{
-			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
-			alarm.Run,
-		},
-	}
-}
+// These stand for the devices that OpenWire leaves out.
 
 type noProber struct{}
 

@@ -121,7 +121,7 @@ func (w *Wire) readFrames(ctx context.Context, p *port, conn syscall.Conn) {
 	_ = raw.Read(func(fd uintptr) (done bool) {
 		for ctx.Err() == nil {
 			// A link that goes down fails one read, and the socket works again when it is back.
-			switch n, err := unix.Read(int(fd), in); {
+			switch n, err := read(int(fd), in); {
 			case err == nil:
 				w.receive(p, int(fd), in[:n])
 			case errors.Is(err, unix.EAGAIN):
@@ -149,6 +149,5 @@ func writeFrame(socket int, f frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	_, err = unix.Write(socket, raw)
-	return os.NewSyscallError("write", err)
+	return os.NewSyscallError("write", write(socket, raw))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2/frame"
 	"github.com/fairlead-lb/fairlead/internal/view"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // Heard is a frame that arrived on a link.
@@ -46,7 +47,7 @@ func (e entry) answerOn(link string) view.MAC {
 const heardBuffer = 4096
 
 // Wire answers ARP and NDP on the usable links by itself, and passes on what the election needs to hear. Its methods
-// are for one goroutine, and never wait for the network.
+// are for one goroutine at a time, and never wait for the network.
 type Wire struct {
 	log      *slog.Logger
 	ports    map[string]*port
@@ -54,18 +55,27 @@ type Wire struct {
 	table    sync.Map // netip.Addr to entry
 	speakers atomic.Pointer[view.MACs]
 	frames   chan Heard
+	arrived  wake.Signal
 	dropped  atomic.Uint64
 }
 
 // NewWire returns a Wire with no link open.
 func NewWire(log *slog.Logger) *Wire {
-	w := &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer)}
+	w := &Wire{log: log, ports: map[string]*port{}, frames: make(chan Heard, heardBuffer), arrived: wake.New()}
 	w.SetMACs(nil)
 	return w
 }
 
-// Frames delivers ARP and NDP.
-func (w *Wire) Frames() <-chan Heard { return w.frames }
+// Arrived delivers when Frames has more.
+func (w *Wire) Arrived() <-chan struct{} { return w.arrived }
+
+// Frames returns the ARP and NDP that have come since it was last called.
+func (w *Wire) Frames() (heard []Heard) {
+	for range len(w.frames) {
+		heard = append(heard, <-w.frames)
+	}
+	return heard
+}
 
 // SetLinks opens the sockets of these interfaces and closes all others. It returns the links that are open, and the
 // error for each that is not.
@@ -194,6 +204,7 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 func (w *Wire) deliver(h Heard) {
 	select {
 	case w.frames <- h:
+		w.arrived.Send()
 	default:
 		w.dropped.Add(1)
 	}

@@ -31,6 +31,8 @@ type address struct {
 	dark map[view.Key]darkness
 	// peers are those that are to hear of it from this node by BGP.
 	peers []string
+	// ownLink has the address as this node's own, as of its last plan.
+	ownLink string
 }
 
 func (s *speaker) readService(key view.Key) {
@@ -78,7 +80,7 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		return plan, false
 	}
 	if s.leasing.hasEnded(addr) {
-		a.peers = nil
+		a.peers, a.ownLink = nil, ""
 		for _, h := range a.holders {
 			s.changed[h.Key] = struct{}{}
 		}
@@ -94,6 +96,7 @@ func (s *speaker) Plan(addr netip.Addr) (plan announce.Plan, wanted bool) {
 		plan.Layer2 = s.electionPlan(addr, holders, verdict)
 		a.noteBehind(plan.Layer2.Records, verdict)
 	}
+	s.noteOwnLink(a, plan.Carried)
 	if a.isNext(addr) {
 		return plan, true
 	}

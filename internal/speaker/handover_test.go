@@ -26,7 +26,7 @@ func (r *rig) takeFromCedar() {
 	r.Pass(time.Millisecond)
 	mac := cedar.Speaker.Links[0].MAC
 	claim := frame.Frame{Kind: frame.Announcement, Src: mac, MAC: mac, Address: webAddress}
-	r.Frames <- layer2.Heard{Link: "eth0", Frame: claim}
+	r.Hear(layer2.Heard{Link: "eth0", Frame: claim})
 	r.Pass(5 * time.Second)
 }
 

@@ -16,6 +16,9 @@ import (
 // nodeAssigned is MetalLB's reason. Tools that read these Events look for the node and the protocol in double quotes.
 const nodeAssigned reason.Reason = "nodeAssigned"
 
+// nodeAddress is the cause for which a node reports an address that its kernel answers for.
+const nodeAddress reason.Reason = "NodeAddress"
+
 // Report hands what has happened to the writers.
 func (s *speaker) Report(outcomes announce.Outcomes) {
 	for _, change := range outcomes.Changes {
@@ -39,7 +42,9 @@ func (s *speaker) noteOwnership(change election.Change) {
 		if why := a.behind[change.From]; why != "" && change.Why.Reason == election.BetterCandidate {
 			change.Why.Detail += ": " + why
 		}
-		a.gained = nil
+		if a.ownLink == "" {
+			a.gained = nil
+		}
 		if change.Link != "" && change.Why.Reason != election.Resumed {
 			a.gained = &change.Why
 		}
@@ -55,6 +60,19 @@ func (s *speaker) noteOwnership(change election.Change) {
 		log.Info("no longer answering")
 	} else {
 		log.Info("answering", "link", change.Link)
+	}
+}
+
+// noteOwnLink has an address's holders reported on if it has become this node's own, or ceased to be.
+func (s *speaker) noteOwnLink(a *address, link string) {
+	if link == a.ownLink {
+		return
+	}
+	if a.ownLink, a.gained = link, nil; link != "" {
+		a.gained = &reason.Why{Reason: nodeAddress, Detail: "it is the node's own, so its kernel answers"}
+	}
+	for _, h := range a.holders {
+		s.changed[h.Key] = struct{}{}
 	}
 }
 

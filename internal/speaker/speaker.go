@@ -38,7 +38,7 @@ type Options struct {
 // linger is how long a stopping speaker goes on answering after it has marked its Lease, so that others stand in.
 const linger = 500 * time.Millisecond
 
-// speaker is an announce.Role. All of its state belongs to the Announcer's goroutine.
+// speaker is an announce.Role. All of its state belongs to the Announcer's events.
 type speaker struct {
 	options Options
 	node    string
@@ -123,7 +123,7 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	return err
 }
 
-// run passes the mirror's changes and the scrapes to the Announcer's goroutine, for as long as that runs.
+// run passes the mirror's changes and the scrapes to the Announcer, for as long as that runs.
 func (s *speaker) run(ctx context.Context) error {
 	s.options.Monitor.Beat()
 	defer s.options.Monitor.Rest()

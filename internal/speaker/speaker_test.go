@@ -93,6 +93,20 @@ func TestAddressIsAnsweredThenAnnouncedThenReportedAndLaterWithdrawn(t *testing.
 	})
 }
 
+func TestANodesOwnAddressIsReportedWhileItIsAdvertised(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.mirror.config.Pools[0].Ranges[0] = netipx.MustParseIPRange("10.77.0.11-10.77.0.11")
+		r.service("web", "10.77.0.11")
+		r.sync()
+		r.Did("report web [10.77.0.11] [eth0]")
+		r.Did(`event web announcing from node "birch" with protocol "layer2": 10.77.0.11 on eth0 (NodeAddress`)
+		r.DidNot("answer")
+		r.Journal, r.mirror.config.Pools[0].L2 = nil, nil
+		r.sync()
+		r.Did("report web [] []")
+	})
+}
+
 func TestNothingIsClaimedUntilOtherSpeakersCanKnowTheLinks(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.service("web", "10.77.0.200")

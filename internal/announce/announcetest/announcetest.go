@@ -16,6 +16,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2"
 	"github.com/fairlead-lb/fairlead/internal/reason"
 	"github.com/fairlead-lb/fairlead/internal/view"
+	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // Host is a machine whose devices only keep a journal of what is asked of them.
@@ -26,9 +27,10 @@ type Host struct {
 	// Journal is what has been done, in order.
 	Journal []string
 
-	// Interfaces and Frames deliver to the Announcer.
+	// Interfaces delivers to the Announcer.
 	Interfaces chan []host.Interface
-	Frames     chan layer2.Heard
+	frames     chan layer2.Heard
+	arrived    wake.Signal
 	offers     []string
 	// LinkFailure keeps every link from opening, and TableOff the rules from being in force.
 	LinkFailure error
@@ -40,7 +42,7 @@ type Host struct {
 // NewHost returns a Host that has no interface yet.
 func NewHost(t *testing.T) *Host {
 	return &Host{
-		T: t, Interfaces: make(chan []host.Interface), Frames: make(chan layer2.Heard, 16),
+		T: t, Interfaces: make(chan []host.Interface), frames: make(chan layer2.Heard, 16), arrived: wake.New(),
 		Announced: map[netip.Addr][]view.Port{},
 	}
 }
@@ -51,6 +53,12 @@ func (h *Host) Devices() announce.Devices {
 		Interfaces: h.Interfaces, Wire: wire{host: h}, Advertiser: advertiser{host: h}, Table: table{h},
 		Prober: prober{}, Alarm: newAlarm(),
 	}
+}
+
+// Hear delivers a frame to the Announcer.
+func (h *Host) Hear(heard layer2.Heard) {
+	h.frames <- heard
+	h.arrived.Send()
 }
 
 // Boot gives a running Announcer the card of the node numbered 11, and takes the lock until the test ends.

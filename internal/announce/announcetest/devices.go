@@ -1,6 +1,7 @@
 package announcetest
 
 import (
+	"context"
 	"net/netip"
 	"time"
 
@@ -24,9 +25,16 @@ type wire struct {
 	host *Host
 }
 
-func (w wire) Frames() <-chan layer2.Heard { return w.host.Frames }
-func (wire) Echoes() []layer2.Heard        { return nil }
-func (wire) SetMACs(view.MACs)             {}
+func (w wire) Frames() (heard []layer2.Heard) {
+	for range len(w.host.frames) {
+		heard = append(heard, <-w.host.frames)
+	}
+	return heard
+}
+
+func (w wire) Arrived() <-chan struct{} { return w.host.arrived }
+func (wire) Echoes() []layer2.Heard     { return nil }
+func (wire) SetMACs(view.MACs)          {}
 
 func (w wire) SetLinks(usable []host.Interface) (open []view.Link, failed []error) {
 	w.host.Lock()
@@ -109,7 +117,16 @@ func newAlarm() alarm {
 	return alarm{time.AfterFunc(0, rung.Send), rung}
 }
 
-func (a alarm) Rung() <-chan struct{} { return a.rung }
+func (a alarm) Run(ctx context.Context, ring func()) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-a.rung:
+			ring()
+		}
+	}
+}
 
 func (a alarm) Set(at time.Time) {
 	if a.timer.Stop(); !at.IsZero() {

@@ -87,24 +87,21 @@ type question struct {
 func ask(ctx context.Context, wire *layer2.Wire, links []view.Link, addresses []netip.Addr) (answers []Answer) {
 	answered, known := map[question]bool{}, map[Answer]bool{}
 	listen := func(duration time.Duration) {
-		for end := time.After(duration); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-end:
-				return
-			case heard := <-wire.Frames():
-				q := question{heard.Link, heard.Frame.Address}
-				if _, asked := answered[q]; !asked || heard.Frame.Kind != frame.Answer {
-					continue
-				}
-				link := links[slices.IndexFunc(links, func(l view.Link) bool { return l.Name == q.link })]
-				a := Answer{q.address, heard.Frame.MAC.String(), q.link, sourceOn(link, q.address).IsValid()}
-				if !known[a] {
-					answers = append(answers, a)
-				}
-				answered[q], known[a] = true, true
+		select {
+		case <-ctx.Done():
+		case <-time.After(duration):
+		}
+		for _, heard := range wire.Frames() {
+			q := question{heard.Link, heard.Frame.Address}
+			if _, asked := answered[q]; !asked || heard.Frame.Kind != frame.Answer {
+				continue
 			}
+			link := links[slices.IndexFunc(links, func(l view.Link) bool { return l.Name == q.link })]
+			a := Answer{q.address, heard.Frame.MAC.String(), q.link, sourceOn(link, q.address).IsValid()}
+			if !known[a] {
+				answers = append(answers, a)
+			}
+			answered[q], known[a] = true, true
 		}
 	}
 	gap := min(questionGap, longestRound/time.Duration(max(1, len(addresses))))

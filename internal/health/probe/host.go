@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/health"
+	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -23,13 +24,12 @@ const (
 // would also fail on a node that is being deleted.
 var kubeProxyURLs = []string{"http://127.0.0.1:10256/livez", "http://[::1]:10256/livez"}
 
-func (p *Prober) watchHost(ctx context.Context) {
+// WatchHost looks at this machine for Hosts, until the context ends.
+func (p *Prober) WatchHost(ctx context.Context) error {
 	// A Transport of its own has no proxy from the environment.
 	client := &http.Client{Transport: &http.Transport{}, Timeout: livezTimeout}
 	defer client.CloseIdleConnections()
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
-	for {
+	return host.Every(ctx, lookInterval, func() {
 		healthy := slices.ContainsFunc(kubeProxyURLs, func(url string) bool { return answersOK(ctx, client, url) })
 		select {
 		case p.hosts <- health.Host{
@@ -37,12 +37,7 @@ func (p *Prober) watchHost(ctx context.Context) {
 		}:
 		case <-ctx.Done():
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
 }
 
 func answersOK(ctx context.Context, client *http.Client, url string) bool {

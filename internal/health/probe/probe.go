@@ -46,12 +46,11 @@ func (p *Prober) Results() <-chan health.Result { return p.results }
 // Hosts delivers what each look at this machine has shown.
 func (p *Prober) Hosts() <-chan health.Host { return p.hosts }
 
-// Run works until the context ends.
+// Run makes the tests, until the context ends.
 func (p *Prober) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer close(p.stopped)
-	tasks.Go(func() { p.watchHost(ctx) })
 	for {
 		select {
 		case <-ctx.Done():

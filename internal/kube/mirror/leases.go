@@ -19,6 +19,8 @@ const (
 	firstSightGrace = kube.LongestRenewal + 2*time.Second
 	// expiryCheck is how late after its time a Lease may be found to have run out.
 	expiryCheck = 250 * time.Millisecond
+	// shortestLease is the least that a speaker accepts. One that is first seen during a sleep this long outlasts it.
+	shortestLease = 2 * time.Second
 	// A server that takes longer than this to list Leases may have kept their holders from renewing, too.
 	confirmTimeout = 2 * time.Second
 )
@@ -105,10 +107,23 @@ func (m *Mirror) watchLeases(from source) {
 	m.leaseStore = leases
 	leases.resumed = func() { m.leases.restart(time.Now()) }
 	m.tasks = append(m.tasks, func(ctx context.Context) {
-		for kube.Sleep(ctx, expiryCheck) {
+		for kube.Sleep(ctx, m.untilLeaseEnds()) {
 			m.expireLeases(ctx)
 		}
 	})
+}
+
+// untilLeaseEnds is how long no Lease can run out. Polling would be a large part of an idle speaker's wake-ups.
+func (m *Mirror) untilLeaseEnds() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	left := shortestLease
+	for _, clock := range m.leases {
+		if !clock.expired {
+			left = min(left, time.Until(clock.deadline))
+		}
+	}
+	return max(left, expiryCheck)
 }
 
 // Reachable reports whether the Leases are being watched, and a speaker's own is being renewed.
