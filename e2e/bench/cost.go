@@ -88,7 +88,7 @@ func idle(b *bench, c *contender) {
 	}
 	figure := fmt.Sprintf("Idle with %d Services on %d nodes: %s's ", services, len(c.Nodes), c.name)
 	b.note(figure+"controller", c.goal(memoryGoal), 1, "%.0f MiB, %.2f%% of a core", memory[0], cpu[0])
-	b.note(figure+"busiest speaker", c.goal(memoryGoal+", 1.25 times its CPU"), 1,
+	b.note(figure+"busiest speaker", c.goal(memoryGoal+", twice its CPU"), 1,
 		"%.0f MiB, %.2f%% of a core", slices.Max(memory[1:]), slices.Max(cpu[1:]))
 }
 

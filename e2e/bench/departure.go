@@ -1,8 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"net/netip"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
@@ -34,6 +38,18 @@ var departures = []departure{
 	{"sigterm", "Kubernetes stopped by SIGTERM", "3000 ms", stopKubernetes(func(r *lab.Role) { r.Stop() })},
 	{"sigkill", "Kubernetes stopped by SIGKILL", "3000 ms", stopKubernetes(func(r *lab.Role) { r.Kill() })},
 	{"kube-proxy", "kube-proxy and its rules gone", "5000 ms", stopKubeProxy},
+	{"flush", "nft flush ruleset", "10000 ms", func(_ *contender, owner *lab.Node) func() {
+		owner.Nft("flush ruleset")
+		return func() { owner.RestartKubeProxy() }
+	}},
+	{"forwarding", "forwarding switched off", "10000 ms", func(_ *contender, owner *lab.Node) func() {
+		owner.Sysctl("net.ipv4.ip_forward", "0")
+		return owner.Forward
+	}},
+	{"overlay", "the overlay's devices gone", "10000 ms", func(_ *contender, owner *lab.Node) func() {
+		owner.DeleteOverlay()
+		return owner.AddOverlay
+	}},
 	{"firewall", "a firewall drops all IP", "5000 ms", func(_ *contender, owner *lab.Node) func() {
 		return owner.DropIncomingIP()
 	}},
@@ -54,14 +70,50 @@ var departures = []departure{
 	}},
 }
 
-func departureScenarios() (all []scenario) {
+func departureScenarios(s settings) (all []scenario) {
 	for _, d := range departures {
 		all = append(all, scenario{name: "leave/" + d.id, run: func(b *bench) {
-			b.times("To another node's claim: "+d.name, d.goal, fairlead(b).departs(d, b.fewer(4)))
+			b.times("To another node's claim: "+d.name, d.goal, fairlead(b, lab.K3s()).departs(d, b.fewer(4)))
+		}})
+	}
+	all = append(all, scenario{name: "leave/guarded/fairlead", run: func(b *bench) {
+		fairlead(b, lab.K3s()).guardedKillAll(b)
+	}})
+	if s.metalLB != "" {
+		all = append(all, scenario{name: "leave/guarded/metallb", run: func(b *bench) {
+			metalLBWith(b, lab.K3s()).guardedKillAll(b)
 		}})
 	}
 	return all
 }
+
+// guardedKillAll measures what k3s-killall.sh costs the clients of a Service that no test can reach.
+func (c *contender) guardedKillAll(b *bench) {
+	c.web.Delete()
+	c.web = c.Service("guarded", lab.OnlyFrom(c.Client))
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		killAll := fault{inflict: func(c *contender, owner *lab.Node) func() {
+			c.daemons[owner].Signal(signal)
+			c.daemons[owner].WaitExit()
+			undo := owner.ClearKubernetes()
+			return func() {
+				undo()
+				c.WaitProxied(c.web)
+				c.start(owner)
+			}
+		}}
+		var outages samples
+		for range b.fewer(4) {
+			time.Sleep(recoveryTime)
+			outages = append(outages, c.outages(killAll, false, 1)...)
+		}
+		b.times(fmt.Sprintf("Outage: source ranges admit only clients, %s and k3s-killall.sh, %s",
+			unix.SignalName(signal), c.name), c.goal("no longer than MetalLB's"), outages)
+	}
+}
+
+// testCycle is a multiple of the intervals of a speaker's tests and of its looks at its own node.
+const testCycle = 6 * time.Second
 
 // recoveryTime lets the last victim regain the API server, and its faults be withdrawn.
 const recoveryTime = 8 * time.Second
@@ -70,7 +122,8 @@ func (c *contender) departs(d departure, runs int) (took samples) {
 	for range runs {
 		time.Sleep(recoveryTime)
 		owner, wire := c.settle(), c.LAN.Capture()
-		randomPhase(c.cycle)
+		c.podsAwayFrom(owner)
+		randomPhase(testCycle)
 		began := time.Now()
 		undo := d.inflict(c, owner)
 		took.add(timesTo(wire, c.web, began, "another node's claim", func(f lab.Frame) bool {

@@ -49,7 +49,7 @@ virtual_ipaddress {
 
 // keepalived holds a Service's addresses by VRRP, and kube-proxy carries the traffic as it does for the others.
 func keepalived(b *bench, interval time.Duration, tuning string) *contender {
-	l := lab.New(b, lab.NoInstall())
+	l := lab.New(b, lab.K3s(), lab.NoInstall())
 	c := &contender{Lab: l, name: "keepalived", web: l.Service("web"), lan: l.LAN, cycle: time.Second,
 		daemons: map[*lab.Node]*lab.Process{}}
 	addresses := []string{"10.77.0.200", "fd77::200"}

@@ -12,7 +12,8 @@ import (
 func metalLBScenarios() []scenario {
 	return []scenario{
 		{name: "metallb/power-off", run: func(b *bench) {
-			b.times("Outage: owner powered off, 3 nodes, MetalLB", "", metalLB(b).outages(powerOff, false, b.runs))
+			b.times("Outage: owner powered off, 3 nodes, MetalLB", "",
+				metalLBWith(b, lab.K3s()).outages(powerOff, false, b.runs))
 		}},
 		{name: "metallb/restart", run: func(b *bench) {
 			c := metalLB(b)
@@ -47,8 +48,10 @@ spec: {nodeName: %[1]s, containers: [{name: metallb, image: none}]}
 `
 
 // metalLB starts MetalLB, and gives it one Service.
-func metalLB(b *bench) *contender {
-	c := installMetalLB(b, lab.New(b, lab.NoInstall()))
+func metalLB(b *bench) *contender { return metalLBWith(b) }
+
+func metalLBWith(b *bench, opts ...lab.Option) *contender {
+	c := installMetalLB(b, lab.New(b, append(opts, lab.NoInstall())...))
 	c.Apply(lab.DefaultPool)
 	c.startAll()
 	c.web = c.Service("web")

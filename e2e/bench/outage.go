@@ -47,7 +47,7 @@ func outageScenarios() (all []scenario) {
 				if apiDown {
 					name, figure = name+"/api-down", figure+", API server down"
 				}
-				opts := []lab.Option{lab.Nodes(nodes)}
+				opts := []lab.Option{lab.K3s(), lab.Nodes(nodes)}
 				if f.secondLAN {
 					opts = append(opts, lab.SecondLAN())
 				}
@@ -60,7 +60,7 @@ func outageScenarios() (all []scenario) {
 	return append(all,
 		scenario{name: "outage/fast", run: func(b *bench) {
 			b.times("Outage: owner powered off, 3 nodes, fast failover", "median 50 ms",
-				fairlead(b, fastFailover).outages(powerOff, false, b.runs))
+				fairlead(b, lab.K3s(), fastFailover).outages(powerOff, false, b.runs))
 		}},
 		scenario{name: "outage/no-icmp", run: outageWithoutICMP},
 		scenario{name: "outage/no-gateway", run: outageWithoutGateway},
@@ -72,6 +72,7 @@ func outageScenarios() (all []scenario) {
 func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
 	for range runs {
 		owner := c.settle()
+		c.podsAwayFrom(owner)
 		if apiDown {
 			c.API.Stop()
 		}
@@ -89,6 +90,23 @@ func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
 	return outages
 }
 
+// kubeProxySync is longer than kube-proxy takes to follow a change of endpoints.
+const kubeProxySync = 2 * time.Second
+
+// podsAwayFrom leaves the Service a pod on every node but one, so that the meter's one flow shows the address moving
+// and not the luck of its draw. The deadpods scenarios measure that.
+func (c *contender) podsAwayFrom(victim *lab.Node) {
+	if !c.HasPods() {
+		return
+	}
+	var endpoints []lab.Endpoint
+	for _, node := range victim.Others() {
+		endpoints = append(endpoints, lab.Ready(node))
+	}
+	c.web.SetEndpoints(endpoints...)
+	time.Sleep(kubeProxySync)
+}
+
 // degradedSettling stands in for WaitWatched where there are no echoes to wait for.
 const degradedSettling = 15 * time.Second
 
@@ -99,17 +117,18 @@ func degraded(l *lab.Lab) *contender {
 }
 
 func outageWithoutICMP(b *bench) {
-	l := lab.New(b, lab.NoRoles())
+	l := lab.New(b, lab.K3s(), lab.NoRoles())
 	l.LAN.Drop("icmp type echo-request", "icmpv6 type echo-request")
 	b.times("Outage: owner powered off, ICMP echo dropped", "", degraded(l).outages(powerOff, false, b.fewer(4)))
 }
 
 func outageWithoutGateway(b *bench) {
-	l := lab.New(b, lab.Nodes(2), lab.NoRoles())
+	l := lab.New(b, lab.K3s(), lab.Nodes(2), lab.NoRoles())
 	l.Gateway.PullCable()
 	b.times("Outage: owner powered off, 2 nodes and no gateway", "", fairleadIn(l).outages(powerOff, false, b.fewer(4)))
 }
 
+// outageOfIsolatedNodes has its pod on no node, since no overlay would work.
 func outageOfIsolatedNodes(b *bench) {
 	l := lab.New(b, lab.NoRoles())
 	nodes := l.LAN.Ports(lab.Hosts(l.Nodes...)...)
