@@ -26,7 +26,8 @@ func (n *Node) UFW(commands ...string) {
 	for _, command := range commands {
 		script += "yes | ufw " + command + "\n"
 	}
-	n.Run("unshare", "--mount", "sh", "-c", script, folder)
+	// ufw drops everything while it loads its rules, which a busy machine would stretch into a real outage.
+	n.Run("nice", "-n", "-20", "unshare", "--mount", "sh", "-c", script, folder)
 }
 
 // Firewalld is the real firewalld on one node.
@@ -55,7 +56,7 @@ func (n *Node) StartFirewalld() *Firewalld {
 	l.Wait("the message bus", func() error { _, err := os.Stat(socket); return err })
 
 	f := &Firewalld{node: n, Process: n.Process("firewalld",
-		"firewalld", "--nofork", "--nopid", "--log-target=console", "--system-config="+settings)}
+		"nice", "-n", "-20", "firewalld", "--nofork", "--nopid", "--log-target=console", "--system-config="+settings)}
 	f.Env = []string{"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + socket}
 	f.Start()
 	l.Wait("firewalld on "+n.Name, func() error { return f.try("--state") })

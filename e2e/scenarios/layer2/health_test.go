@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/e2e/lab"
@@ -34,6 +35,41 @@ func noFault(l *lab.Lab, period time.Duration) {
 		return nil
 	})
 }
+
+// staysPut fails the story if an event moves one of the Services, or makes it not Ready for a moment, or has a speaker
+// report a fault.
+func staysPut(l *lab.Lab, services []*lab.Service, event func()) {
+	owners, ready := map[*lab.Service]*lab.Node{}, map[*lab.Service]metav1.Condition{}
+	for _, s := range services {
+		owners[s], ready[s] = l.Owner(s), s.WaitCondition("Announced")
+	}
+	logged := map[*lab.Node]int{}
+	for _, node := range l.Nodes {
+		logged[node] = len(node.Speaker.Log())
+	}
+	wire := l.LAN.Capture()
+	defer wire.Stop()
+	event()
+	for _, s := range services {
+		wire.MustNotHaveMoved(s, owners[s])
+	}
+	l.Holds(0, "no fault", func() error {
+		for _, node := range l.Nodes {
+			if line := faultLine.FindString(node.Speaker.Log()[logged[node]:]); line != "" {
+				return fmt.Errorf("%s logged %s", node, line)
+			}
+		}
+		for _, s := range services {
+			if now := s.WaitCondition("Announced"); !now.LastTransitionTime.Equal(new(ready[s].LastTransitionTime)) {
+				return fmt.Errorf("%s was not Ready before %v", s.Name, now.LastTransitionTime)
+			}
+		}
+		return nil
+	})
+}
+
+// faultLine leaves out the warning that kube-proxy has been down for long, which is no fault.
+var faultLine = regexp.MustCompile(`.*(NodeNotForwarding|BroadcastsLost|kube-proxy is down).*`)
 
 func TestHealthUnderK3s(t *testing.T) {
 	t.Parallel()
@@ -89,17 +125,33 @@ func TestHealthUnderK3s(t *testing.T) {
 		dns.Delete()
 	})
 
+	l.Story(t, "kube-proxy's health is read on ::1, and on a node that is being deleted", func(*testing.T) {
+		birch.StopKubeProxy()
+		birch.WaitReport("kube-proxy down", func(s v1alpha1.SpeakerStatus) bool { return !s.KubeProxyHealthy })
+		l.Kubectl("taint", "node", birch.Name, "ToBeDeletedByClusterAutoscaler:NoSchedule")
+		birch.RestartKubeProxy("--healthz-bind-address=[::1]:10256")
+		l.Wait("/healthz to fail", func() error {
+			_, err := birch.Get(netip.MustParseAddrPort("[::1]:10256"), "/healthz")
+			if !strings.HasPrefix(fmt.Sprint(err), "503") {
+				return fmt.Errorf("it gave the error %w", err)
+			}
+			return nil
+		})
+		birch.WaitReport("kube-proxy healthy", func(s v1alpha1.SpeakerStatus) bool { return s.KubeProxyHealthy })
+		l.Kubectl("taint", "node", birch.Name, "ToBeDeletedByClusterAutoscaler-")
+	})
+
 	l.Story(t, "a policy admits only clients", func(*testing.T) {
 		web := l.Service("guarded", lab.Local(l.Nodes...))
 		owner := testedOwner(l, web)
 		for _, node := range l.Nodes {
 			node.AdmitOnly(l.Client.IPv4, l.Client.IPv6)
 		}
-		wire := l.LAN.Capture()
-		owner.StopKubeProxy()
-		noFault(l, twoRounds)
-		owner.StartKubeProxy()
-		wire.MustNotHaveMoved(web, owner)
+		staysPut(l, []*lab.Service{web}, func() {
+			owner.StopKubeProxy()
+			time.Sleep(twoRounds)
+			owner.StartKubeProxy()
+		})
 		l.WaitProxied(web)
 
 		// The Lease of a speaker that is upgraded lasts a minute. Unproven, its addresses do not wait for that.

@@ -7,4 +7,4 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.Main(m, "ufw", "firewalld") }
