@@ -23,7 +23,7 @@ type Plan struct {
 	// Ports stay open while this node announces the address. The others are refused.
 	Ports []view.Port
 	// Avoid are the pods that new connections are to be kept from, while this node announces the address.
-	Avoid []netip.Addr
+	Avoid []view.PodPort
 	// OnInterface is true if some node has the address on an interface, where it answers like a host unaided.
 	OnInterface bool
 }

@@ -2,6 +2,7 @@ package netfilter
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -11,11 +12,19 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/fairlead-lb/fairlead/internal/view"
 	"github.com/fairlead-lb/fairlead/internal/wake"
 )
 
 // A client is remembered only while its packet passes. If the set is full, the packet is not dropped.
 const clientLifetime, mostClients = time.Second, 1 << 16
+
+const (
+	// avoidInterval is the time between two passes of run. Several fit between a client's retries.
+	avoidInterval = 250 * time.Millisecond
+	// avoidShare keeps the passes to about a third of a core where the tables are large.
+	avoidShare = 2
+)
 
 // statusSeenReply is the flag of a conntrack entry that has had a reply.
 const statusSeenReply = 1 << 1
@@ -26,23 +35,29 @@ const statusSeenReply = 1 << 1
 //
 // It takes two rules, one on each side of the translation, with the client in a set between them. One rule could look
 // up conntrack's original address, but only in a form that makes nft crash when it lists the ruleset.
+//
+// Session affinity and IPVS each remember a draw in a table of their own: see endAffinities and ipvsWeights.
 type avoider struct {
 	*table
 	// addresses are those that have pods to avoid, and pods are all of those.
 	addresses, pods map[header]*nftables.Set
+	// turnedAway has the client and the pod of the packets that were dropped in the last second.
+	turnedAway map[header]*nftables.Set
 	// added is sent when an address has other pods to avoid.
 	added wake.Signal
 
 	mu sync.Mutex
-	// avoided has the pods of each address, and uses counts the addresses of each pod.
-	avoided map[netip.Addr][]netip.Addr
+	// avoided has the pods of each address, and uses counts how often it has each pod.
+	avoided map[netip.Addr][]view.PodPort
 	uses    map[netip.Addr]int
+	isNew   bool
 }
 
 func newAvoider(r *Rules) *avoider {
 	a := &avoider{
 		addresses: map[header]*nftables.Set{}, pods: map[header]*nftables.Set{},
-		avoided: map[netip.Addr][]netip.Addr{}, uses: map[netip.Addr]int{}, added: wake.New(),
+		turnedAway: map[header]*nftables.Set{},
+		avoided:    map[netip.Addr][]view.PodPort{}, uses: map[netip.Addr]int{}, added: wake.New(),
 	}
 	a.table = r.newTable(nftables.TableFamilyINet, purpose{
 		suffix: "_avoid", job: "avoiding dead pods", modules: "nft_ct",
@@ -57,9 +72,18 @@ func newAvoider(r *Rules) *avoider {
 			Name: "clients" + h.version, KeyType: h.portType(),
 			Dynamic: true, Size: mostClients, Timeout: clientLifetime,
 		})
+		a.turnedAway[h] = a.set(&nftables.Set{
+			Name: "turned-away" + h.version, KeyType: nftables.MustConcatSetType(h.addressType, h.addressType),
+			Dynamic: true, Size: mostTurnedAway, Timeout: clientLifetime,
+		})
 		isNew := append(state(expr.CtStateBitNEW), h.isFamily()...)
 		before.add(isNew, clause{h.destination(), in(a.addresses[h])}, h.client(), clause{update(clients)})
-		after.add(isNew, clause{h.destination(), in(a.pods[h])}, h.client(), clause{in(clients)}, drop)
+		toDeadPod := slices.Concat(isNew, clause{h.destination(), in(a.pods[h])}, h.client(), clause{in(clients)})
+		// A full set ends a rule, so the drop has one of its own.
+		after.add(toDeadPod, clause{
+			h.source(), h.destinationIn(unix.NFT_REG32_00 + h.addressType.Bytes/4), update(a.turnedAway[h]),
+		})
+		after.add(toDeadPod, drop)
 	}
 	return a
 }
@@ -77,7 +101,7 @@ func (h header) client() clause {
 
 // Avoid says which pods new connections to an address are to be kept from. Unless there are none, they must be all of
 // its pods that any address avoids.
-func (t *Table) Avoid(addr netip.Addr, pods []netip.Addr) {
+func (t *Table) Avoid(addr netip.Addr, pods []view.PodPort) {
 	a := t.avoider
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -90,16 +114,17 @@ func (t *Table) Avoid(addr netip.Addr, pods []netip.Addr) {
 	}
 	a.include("address", a.addresses, addr, len(pods) > 0)
 	for _, pod := range pods {
-		a.uses[pod]++
-		a.include("pod", a.pods, pod, true)
+		a.uses[pod.Address]++
+		a.include("pod", a.pods, pod.Address, true)
 	}
 	for _, pod := range was {
-		if a.uses[pod]--; a.uses[pod] == 0 {
-			delete(a.uses, pod)
-			a.include("pod", a.pods, pod, false)
+		if a.uses[pod.Address]--; a.uses[pod.Address] == 0 {
+			delete(a.uses, pod.Address)
+			a.include("pod", a.pods, pod.Address, false)
 		}
 	}
 	if len(pods) > 0 {
+		a.isNew = true
 		a.added.Send()
 	}
 }
@@ -113,40 +138,69 @@ func (a *avoider) include(kind string, sets map[header]*nftables.Set, addr netip
 	a.put(group{name: kind, addr: addr}, elements)
 }
 
-// run frees the connections that drew a dead pod before its death was known, so that their retries draw again too.
+// take returns the pods that each address avoids, and whether some may be new since the last call.
+func (a *avoider) take() (avoided map[netip.Addr][]view.PodPort, isNew bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	isNew, a.isNew = a.isNew, false
+	return maps.Clone(a.avoided), isNew
+}
+
+// run does what the rules cannot: after each change, and again and again while any pod is avoided.
 func (a *avoider) run(ctx context.Context) {
-	// In a rush of changes conntrack is read no more often than clients retry.
-	const rest = 500 * time.Millisecond
+	var weights ipvsWeights
+	var kubeProxy connection
+	defer kubeProxy.close()
+	// A weight has no timeout, so none is left behind.
+	defer func() { a.report("restore the weights of IPVS", weights.set(nil)) }()
 	for {
+		began := time.Now()
+		avoided, isNew := a.take()
+		weighing := weights.set(avoided)
+		a.report("set the weights of IPVS", weighing)
+		if len(avoided) > 0 {
+			a.await()
+			if isNew {
+				a.report("free the connections to dead pods", freeWaiting(avoided))
+			}
+			a.report("end the affinity to dead pods", a.endAffinities(&kubeProxy, avoided))
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.added:
+		case <-time.After(max(avoidInterval, avoidShare*time.Since(began))):
 		}
-		a.await()
-		var pinned [][]byte
-		err := eachFlow(func(f flow) {
-			if a.pins(f) {
-				pinned = append(pinned, slices.Clone(f.message))
+		if len(avoided) == 0 && weighing == nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-a.added:
 			}
-		})
-		for i := 0; err == nil && i < len(pinned); i++ {
-			err = deleteEntry(pinned[i])
-		}
-		if err != nil {
-			a.owner.log.Debug("could not free the connections to dead pods", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rest):
 		}
 	}
 }
 
-// pins reports whether a flow has had no reply from a pod that is avoided. An open connection is left alone: the node
-// may only have paused.
-func (a *avoider) pins(f flow) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return f.status&statusSeenReply == 0 && slices.Contains(a.avoided[f.destination], f.replier)
+func (a *avoider) report(what string, err error) {
+	if err != nil {
+		a.owner.log.Debug("could not "+what, "error", err)
+	}
+}
+
+// freeWaiting deletes the conntrack entries of the connections that drew a dead pod before its death was known, so that
+// their retries draw again too. An open connection is left alone: the node may only have paused.
+func freeWaiting(avoided map[netip.Addr][]view.PodPort) error {
+	var waiting [][]byte
+	err := eachFlow(func(f flow) {
+		if f.status&statusSeenReply == 0 && hasPod(avoided[f.destination], f.replier) {
+			waiting = append(waiting, slices.Clone(f.message))
+		}
+	})
+	for i := 0; err == nil && i < len(waiting); i++ {
+		err = deleteEntry(waiting[i])
+	}
+	return err
+}
+
+func hasPod(pods []view.PodPort, addr netip.Addr) bool {
+	return slices.ContainsFunc(pods, func(pod view.PodPort) bool { return pod.Address == addr })
 }

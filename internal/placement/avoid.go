@@ -1,26 +1,30 @@
 package placement
 
 import (
-	"net/netip"
+	"cmp"
 	"slices"
 	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-// PodsToAvoid lists, sorted, the pods behind an address that are on dead nodes. kube-proxy goes on choosing them until
-// Kubernetes notices, most of a minute later. A Service's last pods are never among them: the nodes may only be out of
-// earshot.
-func PodsToAvoid(holders []Holder, dead map[string]time.Time) []netip.Addr {
+// PodsToAvoid lists, sorted, the ports of an address's pods that are on dead nodes. kube-proxy goes on choosing
+// them until Kubernetes notices, most of a minute later. A Service's last pods are never among them: the nodes may only
+// be out of earshot.
+func PodsToAvoid(holders []Holder, dead map[string]time.Time) []view.PodPort {
 	if len(dead) == 0 {
 		return nil
 	}
-	var avoided []netip.Addr
+	var avoided []view.PodPort
 	for _, h := range holders {
-		var lost []netip.Addr
+		var lost []view.PodPort
 		alive := false
 		for _, pod := range h.Endpoints.Pods {
 			// kube-proxy uses terminating pods only if there are no others.
 			if _, isDead := dead[pod.Node]; isDead {
-				lost = append(lost, pod.Address)
+				for _, port := range pod.Ports {
+					lost = append(lost, view.PodPort{Service: h.Service.Key, Address: pod.Address, NamedPort: port})
+				}
 			} else if pod.Health == h.Endpoints.Best {
 				alive = true
 			}
@@ -35,6 +39,8 @@ func PodsToAvoid(holders []Holder, dead map[string]time.Time) []netip.Addr {
 			return nil
 		}
 	}
-	slices.SortFunc(avoided, netip.Addr.Compare)
+	slices.SortFunc(avoided, func(a, b view.PodPort) int {
+		return cmp.Or(a.Address.Compare(b.Address), a.Service.Compare(b.Service), cmp.Compare(a.Name, b.Name))
+	})
 	return slices.Compact(avoided)
 }

@@ -12,7 +12,8 @@ import (
 
 func TestPodsOfDeadNodesAreAvoidedUnlessTheyAreTheLast(t *testing.T) {
 	pod := func(number byte, node string, health view.Health) view.Pod {
-		return view.Pod{Address: netip.AddrFrom4([4]byte{10, 244, 0, number}), Node: node, Health: health}
+		address := netip.AddrFrom4([4]byte{10, 244, 0, number})
+		return view.Pod{Address: address, Node: node, Health: health, Ports: []view.NamedPort{{Name: "http"}}}
 	}
 	cluster := func(pods ...view.Pod) placement.Holder {
 		endpoints := view.Endpoints{Best: view.Ready, Pods: pods}
@@ -35,7 +36,11 @@ func TestPodsOfDeadNodesAreAvoidedUnlessTheyAreTheLast(t *testing.T) {
 		"two sharers have it":   {holders{cluster(lost, live), cluster(lost, live)}, "[10.244.0.1]"},
 		"it is a sharer's last": {holders{cluster(lost, lostToo, live), cluster(lost)}, "[]"},
 	} {
-		if got := fmt.Sprint(placement.PodsToAvoid(c.holders, map[string]time.Time{"birch": {}})); got != c.want {
+		var avoided []netip.Addr
+		for _, port := range placement.PodsToAvoid(c.holders, map[string]time.Time{"birch": {}}) {
+			avoided = append(avoided, port.Address)
+		}
+		if got := fmt.Sprint(avoided); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}

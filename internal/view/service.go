@@ -94,6 +94,21 @@ type Pod struct {
 	Address netip.Addr
 	Node    string
 	Health  Health
+	// Ports are those of its EndpointSlice, and shared with that slice's other pods.
+	Ports []NamedPort
+}
+
+// NamedPort is a port on which pods serve the Service's port of that name.
+type NamedPort struct {
+	Name string
+	Port
+}
+
+// PodPort is one place to which kube-proxy can send a connection.
+type PodPort struct {
+	Service Key
+	Address netip.Addr
+	NamedPort
 }
 
 // L2Status is one ServiceL2Status: a node's report that it owns addresses of a Service.

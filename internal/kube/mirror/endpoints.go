@@ -49,12 +49,14 @@ func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
 		service:     view.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]},
 		addressType: unique.Make(string(slice.AddressType)),
 	}
+	ports := portsOf(slice)
 	for _, endpoint := range slice.Endpoints {
 		if health := healthOf(endpoint); health != view.NoEndpoint {
 			// kube-proxy uses only the first address. An FQDN leaves it invalid.
 			addr, _ := netip.ParseAddr(endpoint.Addresses[0])
 			node := unique.Make(ptr.Deref(endpoint.NodeName, "")).Value()
-			v.best, v.pods = max(v.best, health), append(v.pods, view.Pod{Address: addr, Node: node, Health: health})
+			v.best = max(v.best, health)
+			v.pods = append(v.pods, view.Pod{Address: addr, Node: node, Health: health, Ports: ports})
 		}
 	}
 	if v.best == view.NoEndpoint {
@@ -62,6 +64,19 @@ func viewSlice(slice *discoveryv1.EndpointSlice) *sliceView {
 	}
 	slices.SortFunc(v.pods, func(a, b view.Pod) int { return a.Address.Compare(b.Address) })
 	return v
+}
+
+// portsOf leaves out a port with no number, as kube-proxy does.
+func portsOf(slice *discoveryv1.EndpointSlice) (ports []view.NamedPort) {
+	for _, port := range slice.Ports {
+		if port.Port != nil {
+			ports = append(ports, view.NamedPort{
+				Name: ptr.Deref(port.Name, ""),
+				Port: view.Port{Protocol: string(ptr.Deref(port.Protocol, "TCP")), Number: *port.Port},
+			})
+		}
+	}
+	return ports
 }
 
 func healthOf(endpoint discoveryv1.Endpoint) view.Health {
