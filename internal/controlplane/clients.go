@@ -72,8 +72,8 @@ func (c *ownClients) setAll(all []netip.AddrPort) {
 	c.all = all
 }
 
-// fill encodes a hello with the clients whose turn it is, and reports whether new ones still wait.
-func (c *ownClients) fill(h hello) (datagram []byte, more bool) {
+// next returns the clients that a hello is to list, and reports whether new ones still wait.
+func (c *ownClients) next(h hello) (listed []netip.AddrPort, more bool) {
 	const moreThanFit = 100
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -81,9 +81,9 @@ func (c *ownClients) fill(h hello) (datagram []byte, more bool) {
 		c.turn = 0
 	}
 	fresh, rest := c.fresh[:min(len(c.fresh), moreThanFit)], c.all[c.turn:]
-	datagram, listed := h.encode(slices.Concat(fresh, rest[:min(len(rest), moreThanFit)]))
-	c.fresh, c.turn = c.fresh[min(listed, len(fresh)):], c.turn+max(0, listed-len(fresh))
-	return datagram, len(c.fresh) > 0
+	listed = h.fit(slices.Concat(fresh, rest[:min(len(rest), moreThanFit)]))
+	c.fresh, c.turn = c.fresh[min(len(listed), len(fresh)):], c.turn+max(0, len(listed)-len(fresh))
+	return listed, len(c.fresh) > 0
 }
 
 // resets names connections that are to be reset: this member's to some servers, and those of some clients.

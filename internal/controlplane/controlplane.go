@@ -4,7 +4,9 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,7 +17,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-	"golang.org/x/time/rate"
 
 	"github.com/fairlead-lb/fairlead/internal/announce"
 	"github.com/fairlead-lb/fairlead/internal/controlplane/report"
@@ -40,14 +41,8 @@ type Options struct {
 	Monitor *monitor.Monitor
 }
 
-const (
-	// linger is how long a stopping member goes on answering after its last hello, so that others stand in.
-	linger = 300 * time.Millisecond
-	// helloPause bounds the hellos that changes and new connections cause.
-	helloPause = 50 * time.Millisecond
-	// admissionInterval bounds the probes and the log lines that forged hellos can cause.
-	admissionInterval = 250 * time.Millisecond
-)
+// linger is how long a stopping member goes on answering after its last hello, so that others stand in.
+const linger = 300 * time.Millisecond
 
 // process is this machine's member, and an announce.Role. Its state belongs to the Announcer's goroutine.
 type process struct {
@@ -62,8 +57,9 @@ type process struct {
 	// lan is nil while there is no link, and linkError says why.
 	lan       *lan
 	linkError error
-	// listened counts the ticks since it was opened.
-	listened    int
+	// listened is true from the first tick after it was opened.
+	listened    bool
+	challenger  challenger
 	helloDue    wake.Signal
 	reporter    *report.Sender
 	connections *connections
@@ -72,13 +68,14 @@ type process struct {
 	untranslatedLost bool
 
 	*roster
-	admissions *rate.Limiter
 	// nodes and plan are what the Announcer was last given.
 	nodes []*view.Node
 	plan  election.Plan
 	// problems have been logged and still hold. A member has at most one of each reason.
 	problems []reason.Why
-	passing  []passingProblem
+	// ignored is the last hello that found no place in the roster.
+	ignored   hello
+	ignoredAt time.Time
 }
 
 // Run runs a member until the context ends.
@@ -103,9 +100,9 @@ func Run(ctx context.Context, log *slog.Logger, options Options) error {
 	p := &process{
 		options: options, log: log, ctx: ctx, reporter: reporter, helloDue: wake.New(),
 		announcer: announce.New(settings, log, devices), rules: netfilter.NewTranslation(log, options.API),
-		roster:     newRoster(hello{Address: options.API.Addr(), Name: options.Name, Phase: starting}),
-		admissions: rate.NewLimiter(rate.Every(admissionInterval), report.MaxMembers),
+		roster: newRoster(hello{Address: options.API.Addr(), Name: options.Name, Server: report.Unknown}),
 	}
+	rand.Read(p.challenger[:])
 	p.connections = &connections{
 		log: log, api: options.API, rules: p.rules, flows: flows,
 		requests: make(chan resets, 8), due: map[netip.AddrPort]int{},
@@ -117,8 +114,8 @@ func Run(ctx context.Context, log *slog.Logger, options Options) error {
 	group.Go(func() error { return p.announcer.Run(ctx, p) })
 	err = group.Wait()
 
-	p.self.Phase = stopping
-	p.sendHello()
+	p.self.Running = false
+	p.sendHellos()
 	time.Sleep(linger)
 	p.closeLAN()
 	p.tasks.Wait()
@@ -199,7 +196,7 @@ func (p *process) openLAN(at attachment) error {
 		return err
 	}
 	p.log.Info("using an interface", "link", at.name, "own", at.own)
-	p.lan, p.listened = l, 0
+	p.lan, p.listened = l, false
 	p.tasks.Go(func() { l.readHellos(func(h hello) { p.announcer.Do(p.ctx, func() { p.hearHello(h) }) }) })
 	p.tasks.Go(func() {
 		l.readSYNs(func(client netip.AddrPort) {
@@ -218,66 +215,11 @@ func (p *process) closeLAN() {
 	}
 }
 
-// sendDueHellos sends the hellos that are due before the next tick.
-func (p *process) sendDueHellos(ctx context.Context) {
-	for ; ; time.Sleep(helloPause) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.helloDue:
-			p.announcer.Do(ctx, p.sendHello)
-		}
-	}
-}
-
-func (p *process) sendHello() {
-	if p.lan == nil {
-		return
-	}
-	p.self.Server = p.self.probed
-	datagram, more := p.connections.own.fill(p.self.hello)
-	if err := p.lan.broadcast(datagram, helloPort); errors.Is(err, os.ErrPermission) {
-		p.notePassing(hellosBlocked(p.lan.name))
-	}
-	if more {
-		p.helloDue.Send()
-	}
-}
-
-func (p *process) hearHello(h hello) {
-	m := p.find(func(m *member) bool { return m.sameIdentity(h) })
-	if m == nil {
-		if p.lan == nil || !p.admissions.Allow() {
-			return
-		}
-		if m = p.admit(h); m == nil {
-			p.notePassing(notAdmitted(h))
-			return
-		}
-		p.log.Info("found a member", "member", h.Name, "own", h.Own.Addr())
-	}
-	// A probe of a machine that was unreachable may be waiting for its timeout.
-	restart, news := m.probe == nil || m.dead(), h.Server != m.Server
-	p.hear(m, h)
-	if restart {
-		p.startProbe(m)
-	} else if news {
-		m.probe.again.Send()
-	}
-	if restart || h.Phase == starting && p.self.Phase != starting {
-		p.helloDue.Send()
-	}
-	p.update()
-}
-
-// startProbe begins to probe a member's server afresh. The token goes only to this machine's own.
+// startProbe begins to probe a member's server afresh. The token and the URL of the options are for this machine's own.
 func (p *process) startProbe(m *member) {
 	url, tokenFile := "https://"+netip.AddrPortFrom(m.Own.Addr(), p.options.ServerPort).String()+"/readyz", ""
-	custom := p.options.HealthURL != ""
 	if m == p.self {
-		if tokenFile = p.options.TokenFile; custom {
-			url = p.options.HealthURL
-		}
+		url, tokenFile = cmp.Or(p.options.HealthURL, url), p.options.TokenFile
 	}
 	m.probe.stop()
 	probe := newProbe(url, tokenFile)
@@ -285,10 +227,6 @@ func (p *process) startProbe(m *member) {
 	m.probe, probe.cancel = probe, cancel
 	p.tasks.Go(func() {
 		probe.run(ctx, func(health report.Health) {
-			if custom && m != p.self && health != report.Down {
-				// Only that member can make its own check.
-				health = report.Alive
-			}
 			p.announcer.Do(ctx, func() {
 				if ctx.Err() == nil {
 					p.noteHealth(m, health)
@@ -299,11 +237,10 @@ func (p *process) startProbe(m *member) {
 }
 
 func (p *process) noteHealth(m *member, health report.Health) {
-	if m == p.self {
-		if m.Server = health; health != m.probed {
-			p.log.Info("this machine's API server is "+health.Text(), "url", m.probe.url)
-			p.helloDue.Send()
-		}
+	if m == p.self && health != m.Server {
+		m.Server = health
+		p.log.Info("this machine's API server is "+health.Text(), "url", m.probe.url)
+		p.helloDue.Send()
 	}
 	m.setProbed(health)
 	p.update()

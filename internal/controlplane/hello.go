@@ -3,6 +3,7 @@ package controlplane
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -13,28 +14,24 @@ import (
 // longestHello fits IPv6's least MTU, with the headers.
 const longestHello = 1200
 
-// phase is where a member's process is in its life.
-type phase string
-
-const (
-	starting phase = "starting" // it has yet to learn who holds the address
-	running  phase = "running"
-	stopping phase = "stopping"
-)
-
-// hello is what a member broadcasts twice a second, and on a change. Members of two releases hear each other during an
+// hello is what a member sends twice a second, and on a change. Members of two releases hear each other during an
 // upgrade, so fields may be added, but none changed.
 type hello struct {
 	// Address is the control plane's. It keeps clusters that share a LAN apart.
 	Address netip.Addr `json:"fairlead"`
 	Name    string     `json:"name"`
-	Phase   phase      `json:"phase"`
 	// MACs are its link's, and then those of the ports of a bond.
 	MACs []view.MAC `json:"macs"`
 	// Own is where its API server listens. LinkLocal is for probes in IPv6.
 	Own       netip.Prefix `json:"own"`
 	LinkLocal netip.Addr   `json:"linkLocal,omitzero"`
 
+	// Challenge is what the receiver must give as the Response in its own hellos. A broadcast has neither.
+	Challenge uint64 `json:"challenge,omitempty"`
+	Response  uint64 `json:"response,omitempty"`
+
+	// Running is false until it knows who holds the address, and again when it stops.
+	Running bool `json:"running,omitempty"`
 	// Server is its own finding about its API server.
 	Server report.Health `json:"server"`
 	// OnInterface is true while another program has put the address on its link.
@@ -46,19 +43,21 @@ type hello struct {
 	Clients []netip.AddrPort `json:"clients,omitempty"`
 }
 
-// encode returns the datagram, with as many of the clients as fit, and their number.
-func (h hello) encode(clients []netip.AddrPort) (datagram []byte, listed int) {
-	bare, _ := json.Marshal(h) // none of its types can fail
-	room := longestHello - len(bare) - len(`,"clients":[]`)
-	for _, client := range clients {
+func (h hello) encode() []byte {
+	datagram, _ := json.Marshal(h) // none of its types can fail
+	return datagram
+}
+
+// fit returns as many of the clients as the hello has room for, whoever gets it.
+func (h hello) fit(clients []netip.AddrPort) []netip.AddrPort {
+	h.Challenge, h.Response = math.MaxUint64, math.MaxUint64
+	room := longestHello - len(h.encode()) - len(`,"clients":[]`)
+	for i, client := range clients {
 		if room -= len(client.String()) + len(`"",`); room < 0 {
-			break
+			return clients[:i]
 		}
-		listed++
 	}
-	h.Clients = clients[:listed]
-	datagram, _ = json.Marshal(h)
-	return datagram, listed
+	return clients
 }
 
 // parseHello reads a datagram that came from a MAC. It takes only a hello about the address, from a host that claims
@@ -77,9 +76,8 @@ func parseHello(datagram []byte, from view.MAC, address netip.Addr, subnet netip
 	switch own := h.Own.Addr(); {
 	case h.Address != address:
 		return hello{}, errors.New("it is about another address")
-	case !report.ValidName(h.Name) || !h.Server.Valid(),
-		!slices.Contains([]phase{starting, running, stopping}, h.Phase):
-		return hello{}, errors.New("its name, phase or health is not valid")
+	case !report.ValidName(h.Name) || !h.Server.Valid():
+		return hello{}, errors.New("its name or health is not valid")
 	case !slices.Contains(h.MACs, from) || slices.ContainsFunc(h.MACs, isGroup):
 		return hello{}, errors.New("it does not come from the MAC that it names")
 	case !subnet.Contains(own) || own == subnet.Addr() || own == address:

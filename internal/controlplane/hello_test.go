@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -15,7 +16,7 @@ var apiAddress = netip.MustParseAddr("10.77.0.40")
 
 func helloOf(name string, number byte) hello {
 	return hello{
-		Address: apiAddress, Name: name, Phase: running, Server: report.Ready, MACs: []view.MAC{{2, 5: number}},
+		Address: apiAddress, Name: name, Running: true, Server: report.Ready, MACs: []view.MAC{{2, 5: number}},
 		Own: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 77, 0, number}), 24),
 	}
 }
@@ -33,13 +34,13 @@ func manyClients(count int) (clients []netip.AddrPort) {
 }
 
 // Members of two releases meet in every upgrade.
-const releasedHello = `{"fairlead":"10.77.0.40","name":"cedar","phase":"running","macs":[[2,0,0,0,0,12]],` +
-	`"own":"10.77.0.12/24","server":"Ready","holding":true,"clients":["10.77.0.100:30000"]}`
+const releasedHello = `{"fairlead":"10.77.0.40","name":"cedar","macs":[[2,0,0,0,0,12]],"own":"10.77.0.12/24",` +
+	`"challenge":7,"response":9,"running":true,"server":"Ready","holding":true,"clients":["10.77.0.100:30000"]}`
 
 func TestHelloKeepsItsFormat(t *testing.T) {
 	want := helloOf("cedar", 12)
-	want.Holding, want.Clients = true, manyClients(1)
-	if datagram, _ := want.encode(want.Clients); string(datagram) != releasedHello {
+	want.Challenge, want.Response, want.Holding, want.Clients = 7, 9, true, manyClients(1)
+	if datagram := want.encode(); string(datagram) != releasedHello {
 		t.Errorf("the hello is %s", datagram)
 	}
 	later := strings.Replace(releasedHello, "{", `{"added":1,`, 1)
@@ -59,7 +60,6 @@ func TestHellosThatAreIgnored(t *testing.T) {
 		"from the address itself":     {"10.77.0.12/", "10.77.0.40/"},
 		"with a line in its name":     {"cedar", `cedar\nlevel=ERROR`},
 		"with an unknown health":      {"Ready", "Best"},
-		"with an unknown phase":       {"running", ""},
 		"with a global link-local":    {"{", `{"linkLocal":"fd77::12",`},
 		"cut short":                   {"]}", ""},
 		"too long":                    {"{", "{" + strings.Repeat(" ", longestHello)},
@@ -70,14 +70,41 @@ func TestHellosThatAreIgnored(t *testing.T) {
 	}
 }
 
+func TestHelloCountsOnlyWithTheChallengeForItsIdentity(t *testing.T) {
+	atBirch, atCedar, birch, cedar := &challenger{1}, &challenger{2}, helloOf("birch", 11), helloOf("cedar", 12)
+	challenge := atBirch.reply(birch, cedar)
+	response := atCedar.reply(cedar, challenge)
+	if atBirch.proves(cedar) || atCedar.proves(challenge) {
+		t.Error("a broadcast counts, or the reply to one")
+	}
+	if !atBirch.proves(response) || !atCedar.proves(atBirch.reply(birch, response)) {
+		t.Error("the exchange does not end with both hellos counting")
+	}
+	if (&challenger{3}).proves(response) {
+		t.Error("a hello counts at another process than the one that it was sent to")
+	}
+	for what, change := range map[string]func(*hello){
+		"name":    func(h *hello) { h.Name = "elm" },
+		"address": func(h *hello) { h.Own = helloOf("elm", 13).Own },
+		"MAC":     func(h *hello) { h.MACs = append(helloOf("elm", 13).MACs, h.MACs...) },
+	} {
+		forged := response
+		if change(&forged); atBirch.proves(forged) {
+			t.Errorf("a member's response serves for another %s", what)
+		}
+	}
+}
+
 func TestEveryClientIsListedInTurnAndNewOnesFirst(t *testing.T) {
 	var own ownClients
 	var heard clientSet
 	all := manyClients(maxClients)
 	own.setAll(all[1:])
 	own.addFresh(all[0])
-	for i := range maxClients / 40 {
-		datagram, _ := own.fill(helloOf("cedar", 12))
+	for i := range maxClients / 35 {
+		sent := helloOf("cedar", 12)
+		sent.Clients, _ = own.next(sent)
+		datagram := new(challenger).reply(sent, hello{MACs: sent.MACs, Challenge: math.MaxUint64}).encode()
 		h, err := hearAtBirch(datagram)
 		if err != nil || (i == 0 && h.Clients[0] != all[0]) {
 			t.Fatalf("hello %d is %s: %v", i, datagram, err)
@@ -109,13 +136,16 @@ func FuzzHello(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if (&challenger{1}).proves(h) {
+			t.Fatalf("%q counts, although its sender has had no challenge", datagram)
+		}
 		r := newRoster(helloOf("birch", 11))
 		if m := r.admit(h); m != nil {
 			r.hear(m, h)
 			m.link("eth0")
 			r.tick()
 		}
-		if _, err := report.Parse(r.report().Encode()); err != nil {
+		if _, err := report.Parse(report.Encode(r.report())); err != nil {
 			t.Fatalf("%q leads to a report that speakers refuse: %v", datagram, err)
 		}
 	})

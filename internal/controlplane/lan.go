@@ -14,17 +14,15 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/fairlead-lb/fairlead/internal/controlplane/report"
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
-const (
-	// helloPort is the UDP port to which hellos go. No socket is bound to it.
-	helloPort       = 7474
-	udpHeaderLength = 8
-)
+// helloPort is the UDP port to which hellos go. No socket is bound to it.
+const helloPort = 7474
 
 // attachment is where a member is on the LAN.
 type attachment struct {
@@ -66,21 +64,21 @@ func attach(all []host.Interface, address netip.Addr, named string) (host.Interf
 		"with an address of its own in the family of %s: see ip address", named, address)
 }
 
-// lan is a member's sockets on its link. Those that receive are packet sockets, so that no firewall of the host needs
-// a rule for them.
+// lan is a member's sockets on its link. Hellos go through a packet socket, so that no firewall of the host needs a
+// rule for them.
 type lan struct {
 	attachment
 	api          netip.AddrPort
 	hellos, syns *packet.Conn
-	sender       net.PacketConn
+	reports      net.PacketConn
 }
 
 // everyone is the destination that all hosts of a link receive, and no router forwards.
-func everyone(family netip.Addr) netip.Addr {
-	if family.Is4() {
-		return netip.AddrFrom4([4]byte{255, 255, 255, 255})
+func (l *lan) everyone() (netip.Addr, view.MAC) {
+	if l.api.Addr().Is4() {
+		return netip.AddrFrom4([4]byte{255, 255, 255, 255}), view.MAC{255, 255, 255, 255, 255, 255}
 	}
-	return netip.IPv6LinkLocalAllNodes()
+	return netip.IPv6LinkLocalAllNodes(), view.MAC{0x33, 0x33, 0, 0, 0, 1}
 }
 
 func openLAN(ctx context.Context, at attachment, api netip.AddrPort) (*lan, error) {
@@ -93,11 +91,12 @@ func openLAN(ctx context.Context, at attachment, api netip.AddrPort) (*lan, erro
 		err := conn.Control(func(fd uintptr) { inner = unix.BindToDevice(int(fd), at.name) })
 		return errors.Join(err, inner)
 	}}
-	var errHellos, errSYNs, errSender error
-	l.hellos, errHellos = l.listen(unix.IPPROTO_UDP, netip.AddrPortFrom(everyone(api.Addr()), helloPort))
+	everyone, _ := l.everyone()
+	var errHellos, errSYNs, errReports error
+	l.hellos, errHellos = l.listen(unix.IPPROTO_UDP, netip.AddrPortFrom(everyone, helloPort))
 	l.syns, errSYNs = l.listen(unix.IPPROTO_TCP, api, opens)
-	l.sender, errSender = bind.ListenPacket(ctx, "udp", netip.AddrPortFrom(at.own.Addr(), 0).String())
-	for _, err := range []error{errHellos, errSYNs, errSender} {
+	l.reports, errReports = bind.ListenPacket(ctx, "udp", netip.AddrPortFrom(at.own.Addr(), 0).String())
+	for _, err := range []error{errHellos, errSYNs, errReports} {
 		if err != nil {
 			l.close()
 			return nil, fmt.Errorf("interface %s: %w", at.name, err)
@@ -121,18 +120,28 @@ func (l *lan) listen(protocol uint32, to netip.AddrPort, more ...filter.Conditio
 	}
 	return filter.Filter{
 		Conditions: slices.Concat(conditions, filter.ForLink(l.index), more),
-		Length:     headers + udpHeaderLength + longestHello,
+		Length:     headers + segment.UDPHeaderLength + longestHello,
 	}.Listen(&net.Interface{Index: l.index, Name: l.name}, packet.Datagram, etherType)
 }
 
-func (l *lan) broadcast(datagram []byte, port uint16) error {
-	_, err := l.sender.WriteTo(datagram, net.UDPAddrFromAddrPort(netip.AddrPortFrom(everyone(l.api.Addr()), port)))
-	return err
+// sendHello sends a hello to a MAC. Its IP destination is everyone all the same, so that it waits for no ARP, and no
+// kernel answers that the port is closed. A failure counts as loss on the network.
+func (l *lan) sendHello(h hello, to view.MAC) {
+	everyone, _ := l.everyone()
+	from := netip.AddrPortFrom(l.own.Addr(), helloPort)
+	ip := segment.Datagram(from, netip.AddrPortFrom(everyone, helloPort), h.encode())
+	_, _ = l.hellos.WriteTo(ip, &packet.Addr{HardwareAddr: to[:]})
+}
+
+// broadcastReport sends a report to the speakers of the other machines.
+func (l *lan) broadcastReport(datagram []byte) {
+	everyone, _ := l.everyone()
+	_, _ = l.reports.WriteTo(datagram, &net.UDPAddr{IP: everyone.AsSlice(), Port: report.Port}) // another follows
 }
 
 // readHellos passes on the valid hellos, until the socket is closed.
 func (l *lan) readHellos(heard func(hello)) {
-	start := segment.IPHeaderLength(l.api.Addr()) + udpHeaderLength
+	start := segment.IPHeaderLength(l.api.Addr()) + segment.UDPHeaderLength
 	read(l.hellos, func(ip []byte, from view.MAC) {
 		if len(ip) < start {
 			return
@@ -174,7 +183,7 @@ func (l *lan) close() {
 			conn.Close()
 		}
 	}
-	if l.sender != nil {
-		l.sender.Close()
+	if l.reports != nil {
+		l.reports.Close()
 	}
 }

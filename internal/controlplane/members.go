@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/controlplane/report"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -15,8 +16,8 @@ const (
 	ticksUntilSilent = 3
 	// Others answer for a silent member this long, while its server does. The rules that it left last longer.
 	ticksUntilAbsent = 5 * 120
-	// A silent member is forgotten after this long, and much sooner if its server has never answered.
-	ticksUntilForgotten, ticksUntilUnconfirmedForgotten = 10 * 120, 20
+	// A silent member is forgotten after this long.
+	ticksUntilForgotten = 10 * 120
 	// A server that was ready keeps its rank until another has been ready, and it has not, for 3 s. When etcd loses its
 	// quorum, all servers fail within that time.
 	ticksUntilUnready = 7
@@ -38,16 +39,12 @@ type member struct {
 	hello
 	// silence counts the ticks since then.
 	silence int
-	// away is true from when it stops or falls silent until it runs again.
-	away bool
 	// failed is true from when an election finds its machine dead until there is a sign of life.
 	failed bool
 
 	// probed is what this process's own last probe of its server found.
 	probed report.Health
-	// confirmed is true once its server has answered such a probe. Any host can send a hello.
-	confirmed bool
-	probe     *probe
+	probe  *probe
 
 	// rank is by its server alone. outdone counts the ticks for which another has been ready and this one has not.
 	rank    rank
@@ -61,21 +58,22 @@ type member struct {
 
 func (m *member) silent() bool { return m.silence >= ticksUntilSilent }
 
+// away reports whether its process can take no part in the election.
+func (m *member) away() bool { return !m.Running || m.silent() }
+
 // dead reports whether nothing is to be expected of the member's machine.
 func (m *member) dead() bool { return m.silent() && (m.failed || m.probed == report.Down) }
 
-// health is that of its server. A hello's word counts only until a probe has ended, or where that cannot tell.
+// health is that of its server. The member itself knows best, since only it has the token and --health-url. A probe
+// from here counts if it cannot connect, or if the member says nothing.
 func (m *member) health() report.Health {
 	switch {
-	case m.dead():
+	case m.dead() || m.probed == report.Down:
 		return report.Down
-	case m.Server != report.Unknown && (m.probed == report.Unknown || m.probed == report.Alive):
-		return m.Server
-	case m.probed == report.Unready && !m.silent() && (m.Server == report.Ready || m.Server == report.Alive):
-		// The probe may have timed out because this machine is busy, as it is while it boots.
-		return m.Server
+	case m.Server == report.Unknown, m.silent() && (m.probed == report.Ready || m.probed == report.Unready):
+		return m.probed
 	}
-	return m.probed
+	return m.Server
 }
 
 func (m *member) serves() bool { return m.health() == report.Ready || m.health() == report.Alive }
@@ -85,17 +83,12 @@ func (m *member) setProbed(health report.Health) {
 	if health == report.Ready || health == report.Alive {
 		m.failed = false
 	}
-	if !m.confirmed && health != report.Down {
-		// Its rank was only presumed.
-		m.confirmed, m.rank = true, rankDown
-	}
 	m.rerank()
 }
 
 func (m *member) rerank() {
 	switch {
-	case m.serves(), m.health() == report.Unknown && !m.confirmed:
-		// A member that has just been heard may be the holder, and must not lose the address before it is probed.
+	case m.serves():
 		m.rank = rankServing
 	case m.health() != report.Unready:
 		m.rank = rankDown
@@ -105,8 +98,12 @@ func (m *member) rerank() {
 }
 
 func (m *member) tier() rank {
-	if m.OnInterface && !m.silent() && (m.confirmed || m.probed == report.Unknown) {
+	switch {
+	case m.OnInterface && !m.silent():
 		return rankOnInterface
+	case m.health() == report.Unknown:
+		// A member that has just started may be the holder, and must not lose the address before it is probed.
+		return rankServing
 	}
 	return m.rank
 }
@@ -116,7 +113,7 @@ func (m *member) lease() view.LeaseState {
 	switch {
 	case m.dead() || m.silence >= ticksUntilAbsent:
 		return view.LeaseGone
-	case m.away:
+	case m.away():
 		return view.LeaseStopping
 	}
 	return view.LeaseHeld
@@ -132,7 +129,7 @@ type roster struct {
 }
 
 func newRoster(own hello) *roster {
-	return &roster{self: &member{hello: own, probed: report.Unknown, confirmed: true, rank: rankDown}}
+	return &roster{self: &member{hello: own, probed: report.Unknown, rank: rankDown}}
 }
 
 func (r *roster) all() []*member { return append([]*member{r.self}, r.others...) }
@@ -144,24 +141,23 @@ func (r *roster) find(matches func(*member) bool) *member {
 	return nil
 }
 
-// admit adds the sender of a hello, or returns nil. A member that is heard keeps its name, MAC and address; and when
-// there is no room, one that has been confirmed keeps its place.
+// admit adds the sender of a hello, or returns nil. A member that runs keeps its name, MAC and address; and when there
+// is no room, only the dead make way.
 func (r *roster) admit(h hello) *member {
 	clashes := func(m *member) bool { return m.sharesIdentity(h) }
-	if clashes(r.self) || r.find(func(m *member) bool { return clashes(m) && !m.away }) != nil {
+	if clashes(r.self) || r.find(func(m *member) bool { return clashes(m) && !m.away() }) != nil {
 		return nil
 	}
 	r.remove(clashes)
-	if len(r.others) == report.MaxMembers-1 {
-		spare := r.find(func(m *member) bool { return m.dead() || (!m.confirmed && m.probed == report.Down) })
-		if spare == nil {
-			return nil
-		}
-		r.remove(func(m *member) bool { return m == spare })
+	if len(r.all()) == report.MaxMembers {
+		r.remove((*member).dead)
+	}
+	if len(r.all()) == report.MaxMembers {
+		return nil
 	}
 	m := &member{hello: h, probed: report.Unknown, rank: rankDown}
 	r.others = append(r.others, m)
-	slices.SortFunc(r.others, func(a, b *member) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(r.others, byName)
 	return m
 }
 
@@ -185,11 +181,7 @@ func (r *roster) hear(m *member, h hello) {
 		m.probed = report.Unknown
 	}
 	m.hello, m.silence, m.failed = h, 0, false
-	m.away = h.Phase == stopping || (m.away && h.Phase == starting)
 	m.rerank()
-	if !m.confirmed {
-		return
-	}
 	m.clients.add(h.Clients)
 	if h.Holding {
 		r.noteHolder(m)
@@ -200,7 +192,7 @@ func (r *roster) hear(m *member, h hello) {
 // noteHolder takes back the claims of the members that are in no state to do so themselves.
 func (r *roster) noteHolder(holder *member) {
 	for _, m := range r.others {
-		m.Holding = m.Holding && (m == holder || !m.away)
+		m.Holding = m.Holding && (m == holder || !m.away())
 	}
 	if holder != r.self {
 		r.lastHolder = holder
@@ -217,13 +209,10 @@ func (r *roster) noteFailed(name string) {
 func (r *roster) tick() {
 	for _, m := range r.others {
 		m.silence++
-		m.away = m.away || m.silent()
-		m.disputed = countWhile(m.disputed, !m.away && m.Server == report.Ready && m.probed == report.Down)
+		m.disputed = countWhile(m.disputed, !m.away() && m.Server == report.Ready && m.probed == report.Down)
 	}
-	r.remove(func(m *member) bool {
-		return m.silence >= ticksUntilForgotten || (!m.confirmed && m.silence >= ticksUntilUnconfirmedForgotten)
-	})
-	served := slices.ContainsFunc(r.all(), func(m *member) bool { return m.confirmed && m.serves() })
+	r.remove(func(m *member) bool { return m.silence >= ticksUntilForgotten })
+	served := slices.ContainsFunc(r.all(), (*member).serves)
 	for _, m := range r.all() {
 		m.outdone = countWhile(m.outdone, served && m.health() == report.Unready)
 		m.rerank()
@@ -239,11 +228,13 @@ func countWhile(count int, holds bool) int {
 	return 0
 }
 
-// server returns the member whose server is to get new connections: this one, unless another ranks higher.
+// server returns the member whose server is to get new connections: this one, unless another ranks higher and
+// has been probed from here.
 func (r *roster) server() *member {
 	best := r.self
 	for _, m := range r.others {
-		if m.confirmed && (m.rank < best.rank || (m.rank == best.rank && best.silent() && !m.silent())) {
+		better := m.rank < best.rank || (m.rank == best.rank && best.silent() && !m.silent())
+		if better && m.probed != report.Unknown {
 			best = m
 		}
 	}
@@ -263,13 +254,13 @@ func (r *roster) holder() *member {
 
 // former returns the member that is likeliest to know a connection that this one does not, or nil.
 func (r *roster) former() *member {
-	if m := r.find(func(m *member) bool { return m.confirmed && m.tier() == rankOnInterface }); m != nil {
+	if m := r.find(func(m *member) bool { return m.tier() == rankOnInterface }); m != nil {
 		return m
 	}
 	switch last := r.lastHolder; {
 	case last == nil:
 		// This process has started since the last move.
-		return r.find(func(m *member) bool { return m.confirmed && len(m.Clients) > 0 && !m.dead() })
+		return r.find(func(m *member) bool { return len(m.Clients) > 0 && !m.dead() })
 	case last.dead():
 		return nil
 	default:
@@ -286,7 +277,7 @@ func (r *roster) abandonedServers() (servers []netip.Addr) {
 		if m.health() == report.Down && !m.dead() {
 			first = afterShutdown
 		}
-		if m.confirmed && m.abandoned >= first && m.abandoned <= last {
+		if m.abandoned >= first && m.abandoned <= last {
 			servers = append(servers, m.Own.Addr())
 		}
 	}
@@ -294,15 +285,17 @@ func (r *roster) abandonedServers() (servers []netip.Addr) {
 }
 
 // report is what speakers publish, and metrics show.
-func (r *roster) report() report.Report {
-	rep := report.Report{Address: r.self.Address}
+func (r *roster) report() v1alpha1.ControlPlane {
+	plane := v1alpha1.ControlPlane{Address: r.self.Address.String()}
 	if holder := r.holder(); holder != nil {
-		rep.Holder = holder.Name
+		plane.Holder = holder.Name
 	}
-	for _, m := range r.all() {
-		rep.Members = append(rep.Members,
-			report.Member{Name: m.Name, Address: m.Own.Addr(), Server: m.health(), Running: !m.away})
+	for _, m := range slices.SortedFunc(slices.Values(r.all()), byName) {
+		plane.Members = append(plane.Members, v1alpha1.ControlPlaneMember{
+			Name: m.Name, Address: m.Own.Addr().String(), Server: string(m.health()), Running: !m.away(),
+		})
 	}
-	slices.SortFunc(rep.Members, func(a, b report.Member) int { return cmp.Compare(a.Name, b.Name) })
-	return rep
+	return plane
 }
+
+func byName(a, b *member) int { return cmp.Compare(a.Name, b.Name) }

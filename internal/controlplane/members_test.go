@@ -24,6 +24,12 @@ func newTrio() trio {
 	return r
 }
 
+// becomes has the member's own probe and this process's find the same.
+func (m *member) becomes(health report.Health) {
+	m.Server = health
+	m.setProbed(health)
+}
+
 // pass ticks, while some members send hellos.
 func (r trio) pass(ticks int, heard ...*member) {
 	for range ticks {
@@ -44,7 +50,7 @@ func (r trio) want(t *testing.T, server *member, tiers ...rank) {
 
 func TestServerThatIsDownLosesItsRankAtOnceAndItsConnectionsLater(t *testing.T) {
 	r := newTrio()
-	r.self.setProbed(report.Down)
+	r.self.becomes(report.Down)
 	r.want(t, r.cedar, rankDown, rankServing, rankServing)
 	if r.pass(4, r.cedar, r.elm); len(r.abandonedServers()) > 0 {
 		t.Error("its requests get no time to end")
@@ -57,8 +63,7 @@ func TestServerThatIsDownLosesItsRankAtOnceAndItsConnectionsLater(t *testing.T) 
 func TestUnreadyCountsOnlyWhileAnotherIsReady(t *testing.T) {
 	r := newTrio()
 	for _, m := range r.all() {
-		m.Server = report.Unready
-		m.setProbed(report.Unready)
+		m.becomes(report.Unready)
 		r.pass(2, r.cedar, r.elm)
 	}
 	r.pass(1000, r.cedar, r.elm)
@@ -66,7 +71,7 @@ func TestUnreadyCountsOnlyWhileAnotherIsReady(t *testing.T) {
 	if got := r.abandonedServers(); len(got) > 0 {
 		t.Errorf("these are abandoned: %v", got)
 	}
-	r.elm.setProbed(report.Ready)
+	r.elm.becomes(report.Ready)
 	r.pass(ticksUntilUnready-1, r.cedar, r.elm)
 	r.want(t, r.self, rankServing, rankServing, rankServing)
 	r.pass(1, r.cedar, r.elm)
@@ -75,9 +80,8 @@ func TestUnreadyCountsOnlyWhileAnotherIsReady(t *testing.T) {
 
 func TestServerThatStartsGetsNoTrafficUntilItIsReady(t *testing.T) {
 	r := newTrio()
-	r.self.setProbed(report.Down)
-	r.self.Server = report.Unready
-	r.self.setProbed(report.Unready)
+	r.self.becomes(report.Down)
+	r.self.becomes(report.Unready)
 	r.want(t, r.cedar, rankUnready, rankServing, rankServing)
 }
 
@@ -95,38 +99,51 @@ func TestSilentMemberIsStoodInForWhileItsServerAnswers(t *testing.T) {
 	}
 }
 
-func TestProbesCountBeforeHellos(t *testing.T) {
-	r := newTrio()
-	forged := helloOf("cedar", 12)
-	forged.Server, forged.Failed = report.Down, "elm"
-	r.hear(r.cedar, forged)
-	r.pass(2*ticksUntilUnready, r.cedar, r.elm)
-	r.want(t, r.self, rankServing, rankServing, rankServing)
-	// Where anonymous access is off, only the member itself can tell.
-	r.cedar.setProbed(report.Alive)
-	r.want(t, r.self, rankServing, rankDown, rankServing)
+func TestMemberKnowsItsOwnServerBestUnlessItIsOutOfReach(t *testing.T) {
+	const unknown, ready, alive, unready, down = report.Unknown, report.Ready, report.Alive, report.Unready, report.Down
+	for _, test := range []struct{ says, probed, want, wantIfSilent report.Health }{
+		{unknown, ready, ready, ready},
+		{unready, ready, unready, ready},   // --health-url
+		{unready, alive, unready, unready}, // --token-file
+		{ready, unready, ready, unready},   // this machine is busy
+		{ready, unknown, ready, ready},
+		{ready, down, down, down},
+	} {
+		m := member{hello: hello{Server: test.says}, probed: test.probed}
+		heard := m.health()
+		if m.silence = ticksUntilSilent; heard != test.want || m.health() != test.wantIfSilent {
+			t.Errorf("%+v: got %s, and %s if silent", test, heard, m.health())
+		}
+	}
 }
 
-func TestForgedMembersGetNoTrafficAndDisplaceNoTrueOne(t *testing.T) {
-	r := newTrio()
-	r.self.setProbed(report.Down)
-	for number := byte(50); number < 250; number++ {
-		h := helloOf(fmt.Sprint("a", number), number)
-		h.OnInterface, h.Holding = true, true
+func TestNewMemberKeepsTheAddressButGetsNoTrafficUntilItIsProbed(t *testing.T) {
+	for _, says := range []report.Health{report.Unknown, report.Ready} {
+		r, h := newRoster(helloOf("birch", 11)), helloOf("cedar", 12)
+		r.self.becomes(report.Down)
+		h.Server = says
 		m := r.admit(h)
-		if r.hear(m, h); m.tier() != rankOnInterface || r.server() != r.cedar || r.former() != nil {
-			t.Fatalf("until it is probed, a member must keep its rank and get no traffic: %+v", m)
+		if r.hear(m, h); m.tier() != rankServing || r.server() != r.self {
+			t.Errorf("its tier is %d, and %s serves", m.tier(), r.server().Name)
 		}
-		if m.setProbed(report.Down); m.tier() != rankDown {
-			t.Fatalf("a member that no probe has confirmed is believed: %+v", m)
+		if m.setProbed(report.Ready); r.server() != m {
+			t.Error("its server is ready, and gets no traffic")
 		}
 	}
-	r.want(t, r.cedar, rankDown, rankServing, rankServing)
-	if len(r.all()) != report.MaxMembers || !slices.Contains(r.others, r.elm) {
-		t.Errorf("there are %d members", len(r.all()))
+}
+
+func TestOnlyTheDeadMakeWayInAFullRoster(t *testing.T) {
+	r := newTrio()
+	for number := byte(50); number < 250; number++ {
+		r.admit(helloOf(fmt.Sprint("a", number), number))
 	}
-	if r.pass(ticksUntilUnconfirmedForgotten, r.cedar, r.elm); len(r.others) != 2 {
-		t.Errorf("%d members are left", len(r.others))
+	if len(r.all()) != report.MaxMembers || !slices.Contains(r.others, r.elm) || !slices.Contains(r.others, r.cedar) {
+		t.Fatalf("the members are %v", r.report())
+	}
+	r.elm.setProbed(report.Down)
+	r.pass(ticksUntilSilent)
+	if r.admit(helloOf("oak", 20)) == nil || slices.Contains(r.others, r.elm) || r.admit(helloOf("fir", 21)) != nil {
+		t.Errorf("the members are %v", r.report())
 	}
 }
 
@@ -141,13 +158,4 @@ func TestNameIsTakenOverOnlyFromAMemberThatIsAway(t *testing.T) {
 	if r.admit(helloOf("cedar", 99)) == nil || len(r.others) != 2 {
 		t.Errorf("a rebuilt machine is not admitted in its old place: %v", r.report())
 	}
-}
-
-func TestBusyMemberDoesNotDemoteAServerThatItsOwnMemberFindsReady(t *testing.T) {
-	r := newTrio()
-	r.cedar.setProbed(report.Unready)
-	r.pass(2*ticksUntilUnready, r.cedar, r.elm)
-	r.want(t, r.self, rankServing, rankServing, rankServing)
-	r.pass(ticksUntilSilent+ticksUntilUnready, r.elm)
-	r.want(t, r.self, rankServing, rankUnready, rankServing)
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
-	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/controlplane/report"
 	"github.com/fairlead-lb/fairlead/internal/host"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
@@ -14,8 +14,6 @@ import (
 
 // The reasons for a member's problems, besides those of the election and of nftables.
 const (
-	// HellosBlocked means that the machine's firewall stops the member's hellos.
-	HellosBlocked reason.Reason = "HellosBlocked"
 	// MemberIgnored means that a hello has another member's name, MAC or address, or that there are too many members.
 	MemberIgnored reason.Reason = "MemberIgnored"
 	// ServerUnreachable means that a member finds its API server ready, and this one cannot connect to it.
@@ -25,43 +23,11 @@ const (
 )
 
 const (
-	// A problem that events reveal holds for this many ticks after the last.
-	ticksUntilResolved = 6
+	// A member that is ignored is a problem for this long after its last hello.
+	ignoredLifetime = 3 * time.Second
 	// Members' findings about a server differ for a moment at each change. This many ticks are no moment.
 	ticksUntilDisagreed = 10
 )
-
-// passingProblem is a problem that events reveal.
-type passingProblem struct {
-	reason.Why
-	ticksLeft int
-}
-
-func hellosBlocked(link string) reason.Why {
-	return reason.Why{
-		Reason: HellosBlocked,
-		Detail: "this machine's firewall stops the member's hellos, so failover is slow and resets no watch",
-		Fix:    fmt.Sprintf("allow outgoing UDP to the ports %d and %d on %s", helloPort, report.Port, link),
-	}
-}
-
-func notAdmitted(h hello) reason.Why {
-	return reason.Why{
-		Reason: MemberIgnored,
-		Detail: fmt.Sprintf("the hello of %q at %s is ignored: another member has its name, MAC or address, "+
-			"or there are %d members already", h.Name, h.Own.Addr(), report.MaxMembers),
-		Fix: "give each machine a --node-name, a MAC and an address of its own",
-	}
-}
-
-// notePassing notes a problem that an event has revealed.
-func (p *process) notePassing(why reason.Why) {
-	i := slices.IndexFunc(p.passing, func(known passingProblem) bool { return known.Reason == why.Reason })
-	if i < 0 {
-		i, p.passing = len(p.passing), append(p.passing, passingProblem{Why: why})
-	}
-	p.passing[i].ticksLeft = ticksUntilResolved
-}
 
 func (p *process) findProblems() (found []reason.Why) {
 	if p.linkError != nil {
@@ -77,6 +43,14 @@ func (p *process) findProblems() (found []reason.Why) {
 				c.Address, c.MAC, c.Link),
 			Fix: "give --address a free address; " +
 				"or, if kube-vip or keepalived holds it there, start a member there too",
+		})
+	}
+	if time.Since(p.ignoredAt) < ignoredLifetime {
+		found = append(found, reason.Why{
+			Reason: MemberIgnored,
+			Detail: fmt.Sprintf("the member %q at %s is ignored: another has its name, MAC or address, "+
+				"or there are %d members already", p.ignored.Name, p.ignored.Own.Addr(), report.MaxMembers),
+			Fix: "give each machine a --node-name, a MAC and an address of its own",
 		})
 	}
 	if m := p.find(func(m *member) bool { return m.disputed >= ticksUntilDisagreed }); m != nil {
@@ -104,11 +78,6 @@ func (p *process) findProblems() (found []reason.Why) {
 // logProblems logs each problem when it begins and when it ends.
 func (p *process) logProblems() {
 	now := p.findProblems()
-	p.passing = slices.DeleteFunc(p.passing, func(known passingProblem) bool { return known.ticksLeft == 0 })
-	for i := range p.passing {
-		p.passing[i].ticksLeft--
-		now = append(now, p.passing[i].Why)
-	}
 	for _, why := range now {
 		if !slices.Contains(p.problems, why) {
 			p.log.Error(why.Message(), "reason", why.Reason)
@@ -120,11 +89,4 @@ func (p *process) logProblems() {
 		}
 	}
 	p.problems = now
-}
-
-func (p *process) notes() (notes []v1alpha1.Note) {
-	for _, why := range p.problems {
-		notes = append(notes, why.Note())
-	}
-	return notes
 }

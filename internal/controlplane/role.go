@@ -18,7 +18,7 @@ import (
 // update brings the election and the rules into line with the members. The election starts once the others have had
 // half a second to be heard, and this machine's server has been probed.
 func (p *process) update() {
-	if !p.announcer.Started() && (p.lan == nil || p.listened == 0 || p.self.probed == report.Unknown) {
+	if !p.announcer.Started() && (p.lan == nil || !p.listened || p.self.probed == report.Unknown) {
 		return
 	}
 	p.translate()
@@ -48,7 +48,7 @@ func (p *process) election() ([]*view.Node, election.Plan) {
 		}
 		plan.Candidates = append(plan.Candidates,
 			placement.Candidate{Node: m.Name, Link: p.lan.name, Tier: int(m.tier())})
-		if m != p.self && m.Holding && m.confirmed {
+		if m != p.self && m.Holding {
 			// With one ID for good, the record makes two holders announce, and leaves their contest to the wire.
 			plan.Records = append(plan.Records, election.Record{Node: m.Name, ID: "holding"})
 		}
@@ -60,7 +60,7 @@ func (p *process) election() ([]*view.Node, election.Plan) {
 // translate has every member translate the address, holder or not: otherwise a member's own connections would break
 // when it gains the address. Only an address that is another host's is left alone.
 func (p *process) translate() {
-	if p.lan == nil || (p.self.Phase == starting && !p.self.Holding) {
+	if p.lan == nil || (!p.self.Running && !p.self.Holding) {
 		return
 	}
 	if !p.self.Holding && len(p.announcer.Status().Conflicts) > 0 {
@@ -103,14 +103,14 @@ func (p *process) Report(outcomes announce.Outcomes) {
 		p.log.Info(what, "address", change.Address, "reason", change.Why.Reason, "cause", change.Why.Message())
 	}
 	if len(outcomes.Changes) > 0 {
-		p.sendHello()
+		p.sendHellos()
 		p.update()
 	}
 }
 
 // Ready notes that the member knows who holds the address.
 func (p *process) Ready() {
-	p.self.Phase = running
+	p.self.Running = true
 	p.helloDue.Send()
 	p.update()
 	p.options.Monitor.MarkReady()
@@ -124,13 +124,13 @@ func (p *process) Refresh() {
 		// Sockets that could not be opened are tried again.
 		p.announcer.ChooseLinks(p.chooseLink)
 	}
-	p.listened++
+	p.listened = true
 	p.tick()
 	if p.find(func(m *member) bool { return m.Name == p.self.Failed && m.failed }) == nil {
 		p.self.Failed = ""
 	}
 	p.update()
-	p.sendHello()
+	p.sendHellos()
 	p.resetLostConnections()
 	p.logProblems()
 	p.sendReport()
@@ -162,28 +162,29 @@ func (p *process) sendReport() {
 	if p.lan == nil {
 		return
 	}
-	rep := p.report()
-	rep.Problems = p.notes()
-	datagram := rep.Encode()
+	plane := p.report()
+	for _, why := range p.problems {
+		plane.Problems = append(plane.Problems, why.Note())
+	}
+	datagram := report.Encode(plane)
 	p.reporter.Send(datagram)
 	if p.self.Holding {
-		_ = p.lan.broadcast(datagram, report.Port) // sendHello meets the same error, and reports it
+		p.lan.broadcastReport(datagram)
 	}
 }
 
 func (p *process) measure() monitor.Reading {
-	rep, holding, problems := p.report(), p.self.Holding, p.notes()
+	plane, holding, problems := p.report(), p.self.Holding, p.problems
 	return func(page *metrics.Page) {
-		address := rep.Address.String()
-		page.Add(metrics.ControlPlaneHolding, metrics.Bool(holding), address)
-		for _, m := range rep.Members {
-			page.Add(metrics.ControlPlaneMember, metrics.Bool(m.Running), address, m.Name)
+		page.Add(metrics.ControlPlaneHolding, metrics.Bool(holding), plane.Address)
+		for _, m := range plane.Members {
+			page.Add(metrics.ControlPlaneMember, metrics.Bool(m.Running), plane.Address, m.Name)
 		}
-		for _, m := range rep.Members {
-			page.Add(metrics.ControlPlaneServer, 1, address, m.Name, string(m.Server))
+		for _, m := range plane.Members {
+			page.Add(metrics.ControlPlaneServer, 1, plane.Address, m.Name, m.Server)
 		}
-		for _, problem := range problems {
-			page.Add(metrics.ControlPlaneProblem, 1, address, problem.Reason)
+		for _, why := range problems {
+			page.Add(metrics.ControlPlaneProblem, 1, plane.Address, string(why.Reason))
 		}
 	}
 }

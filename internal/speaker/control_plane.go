@@ -44,39 +44,22 @@ func (s *speaker) awaitsMembers() bool {
 // controlPlanes returns the reports that this speaker is to publish.
 func (s *speaker) controlPlanes() (all []v1alpha1.ControlPlane) {
 	for _, heard := range s.members.Current() {
-		if !heard.From.IsLoopback() && reporterOf(heard, s.cluster.Nodes) != s.node {
-			continue
+		if heard.From.IsLoopback() || reporterOf(heard.From, s.cluster.Nodes) == s.node {
+			all = append(all, heard.ControlPlane)
 		}
-		plane := v1alpha1.ControlPlane{Address: heard.Address.String(), Holder: heard.Holder, Problems: heard.Problems}
-		for _, m := range heard.Members {
-			plane.Members = append(plane.Members, v1alpha1.ControlPlaneMember{
-				Name: m.Name, Address: m.Address.String(), Running: m.Running, Server: string(m.Server),
-			})
-		}
-		all = append(all, plane)
 	}
 	return all
 }
 
 // reporterOf names the one speaker that is to publish a report from another machine: the first on its subnet. There is
-// none if a member has a speaker of its own, or if the sender is no Node, as for another cluster on the same LAN.
-func reporterOf(heard report.Heard, nodes []*view.Node) (reporter string) {
-	ofThisCluster := false
-	for _, node := range nodes {
-		isMember := slices.ContainsFunc(heard.Members, func(m report.Member) bool { return m.Name == node.Name })
-		ofThisCluster = ofThisCluster || slices.Contains(node.Addresses, heard.From)
-		switch {
-		case !node.HasRunningSpeaker():
-		case isMember:
-			return ""
-		case reporter == "" && isNeighbour(node, heard.From):
-			reporter = node.Name
-		}
-	}
-	if !ofThisCluster {
+// none if the sender has a speaker of its own, or if it is no Node, as for another cluster on the same LAN.
+func reporterOf(sender netip.Addr, nodes []*view.Node) string {
+	from := slices.IndexFunc(nodes, func(n *view.Node) bool { return slices.Contains(n.Addresses, sender) })
+	first := slices.IndexFunc(nodes, func(n *view.Node) bool { return n.HasRunningSpeaker() && isNeighbour(n, sender) })
+	if from < 0 || first < 0 || nodes[from].HasRunningSpeaker() {
 		return ""
 	}
-	return reporter
+	return nodes[first].Name
 }
 
 func isNeighbour(node *view.Node, addr netip.Addr) bool {

@@ -44,46 +44,33 @@ func (h Health) Valid() bool { return h.Text() != "" }
 // Text completes "the API server is".
 func (h Health) Text() string { return healthTexts[h] }
 
-// Report is one member's view of the control plane.
-type Report struct {
-	Address netip.Addr `json:"address"`
-	// Holder is empty if no member is known to hold the address.
-	Holder  string   `json:"holder,omitempty"`
-	Members []Member `json:"members"`
-	// Problems are those of the member that reports.
-	Problems []v1alpha1.Note `json:"problems,omitempty"`
-}
-
-// Member is a machine that may hold the address.
-type Member struct {
-	Name    string     `json:"name"`
-	Address netip.Addr `json:"address"`
-	Server  Health     `json:"server"`
-	// Running is false while its process is not heard.
-	Running bool `json:"running"`
-}
-
 var name = regexp.MustCompile(`^[A-Za-z0-9._-]{1,253}$`)
 
 // ValidName reports whether a member may have a name. Every Node's name and every host name is valid.
 func ValidName(text string) bool { return name.MatchString(text) }
 
-// Encode returns the datagram.
-func (r Report) Encode() []byte {
-	datagram, _ := json.Marshal(r) // none of its types can fail
+// Encode returns the datagram for one member's view of the control plane.
+func Encode(plane v1alpha1.ControlPlane) []byte {
+	datagram, _ := json.Marshal(plane) // none of its types can fail
 	return datagram
 }
 
 // Parse reads a datagram.
-func Parse(datagram []byte) (r Report, err error) {
-	if err := json.Unmarshal(datagram, &r); err != nil {
-		return Report{}, err
+func Parse(datagram []byte) (plane v1alpha1.ControlPlane, err error) {
+	if err := json.Unmarshal(datagram, &plane); err != nil {
+		return v1alpha1.ControlPlane{}, err
 	}
-	usable := func(addr netip.Addr) bool { return addr.IsGlobalUnicast() && addr.Zone() == "" }
-	invalid := func(m Member) bool { return !ValidName(m.Name) || !m.Server.Valid() || !usable(m.Address) }
-	if !usable(r.Address) || (r.Holder != "" && !ValidName(r.Holder)) ||
-		len(r.Members) == 0 || len(r.Members) > MaxMembers || slices.ContainsFunc(r.Members, invalid) {
-		return Report{}, errors.New("it is not a member's report")
+	invalid := func(m v1alpha1.ControlPlaneMember) bool {
+		return !ValidName(m.Name) || !Health(m.Server).Valid() || !validAddress(m.Address)
 	}
-	return r, nil
+	if !validAddress(plane.Address) || (plane.Holder != "" && !ValidName(plane.Holder)) ||
+		len(plane.Members) == 0 || len(plane.Members) > MaxMembers || slices.ContainsFunc(plane.Members, invalid) {
+		return v1alpha1.ControlPlane{}, errors.New("it is not a member's report")
+	}
+	return plane, nil
+}
+
+func validAddress(text string) bool {
+	addr, err := netip.ParseAddr(text)
+	return err == nil && addr.IsGlobalUnicast() && addr.Zone() == "" && addr.String() == text
 }

@@ -11,16 +11,16 @@ import (
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
-func about(last byte) Report {
-	return Report{
-		Address: netip.AddrFrom4([4]byte{10, 77, 0, last}), Holder: "birch",
+func about(last byte) v1alpha1.ControlPlane {
+	return v1alpha1.ControlPlane{
+		Address: netip.AddrFrom4([4]byte{10, 77, 0, last}).String(), Holder: "birch",
 		Problems: []v1alpha1.Note{{Reason: "Some"}},
-		Members:  []Member{{Name: "birch", Address: netip.MustParseAddr("10.77.0.11"), Server: Ready, Running: true}},
+		Members:  []v1alpha1.ControlPlaneMember{{Name: "birch", Address: "10.77.0.11", Server: "Ready", Running: true}},
 	}
 }
 
 func TestOnlyWellFormedReportsAreRead(t *testing.T) {
-	text := string(about(40).Encode())
+	text := string(Encode(about(40)))
 	if got, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(got, about(40)) {
 		t.Fatalf("got %+v, %v", got, err)
 	}
@@ -36,13 +36,13 @@ func TestOnlyWellFormedReportsAreRead(t *testing.T) {
 func TestOwnMachinesReportOutlastsAFloodAndThenExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l Listener
-		for last := range byte(200) {
-			l.add(Heard{about(last), netip.MustParseAddr("10.77.0.99"), time.Now()})
+		for last := range byte(100) {
+			l.add(Heard{about(100 + last), netip.MustParseAddr("10.77.0.99"), time.Now()})
 		}
 		l.add(Heard{about(240), netip.MustParseAddr("127.0.0.1"), time.Now()})
 		got := l.Current()
 		if len(got) != maxReports+1 || got[0].Problems != nil ||
-			!reflect.DeepEqual(got[maxReports].Report, about(240)) {
+			!reflect.DeepEqual(got[maxReports].ControlPlane, about(240)) {
 			t.Errorf("got %+v", got)
 		}
 		if time.Sleep(2 * lifetime); len(l.Current()) > 0 {
@@ -52,10 +52,10 @@ func TestOwnMachinesReportOutlastsAFloodAndThenExpires(t *testing.T) {
 }
 
 func FuzzReport(f *testing.F) {
-	f.Add(about(40).Encode())
+	f.Add(Encode(about(40)))
 	f.Fuzz(func(t *testing.T, datagram []byte) {
 		if r, err := Parse(datagram); err == nil {
-			if _, err := Parse(r.Encode()); err != nil {
+			if _, err := Parse(Encode(r)); err != nil {
 				t.Fatalf("%q is read, but not once it is written again: %v", datagram, err)
 			}
 		}

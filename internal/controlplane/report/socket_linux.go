@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 )
 
 const (
@@ -44,7 +47,7 @@ func (s *Sender) Close() { s.conn.Close() }
 
 // Heard is a report and its sender.
 type Heard struct {
-	Report
+	v1alpha1.ControlPlane
 	From netip.Addr
 	at   time.Time
 }
@@ -53,7 +56,7 @@ type Heard struct {
 type Listener struct {
 	mu sync.Mutex
 	// local and remote are apart, so that no host of the LAN can crowd out this machine's own members.
-	local, remote map[netip.Addr]Heard
+	local, remote map[string]Heard
 }
 
 // Run listens until the context ends. Speakers of several classes can share the port.
@@ -85,7 +88,7 @@ func (l *Listener) add(h Heard) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.local == nil {
-		l.local, l.remote = map[netip.Addr]Heard{}, map[netip.Addr]Heard{}
+		l.local, l.remote = map[string]Heard{}, map[string]Heard{}
 	}
 	kept := l.local
 	if !h.From.IsLoopback() {
@@ -101,10 +104,10 @@ func (l *Listener) add(h Heard) {
 func (l *Listener) Current() []Heard {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	current := map[netip.Addr]Heard{}
-	for _, kept := range []map[netip.Addr]Heard{l.remote, l.local} {
-		maps.DeleteFunc(kept, func(_ netip.Addr, h Heard) bool { return time.Since(h.at) > lifetime })
+	current := map[string]Heard{}
+	for _, kept := range []map[string]Heard{l.remote, l.local} {
+		maps.DeleteFunc(kept, func(_ string, h Heard) bool { return time.Since(h.at) > lifetime })
 		maps.Copy(current, kept)
 	}
-	return slices.SortedFunc(maps.Values(current), func(a, b Heard) int { return a.Address.Compare(b.Address) })
+	return slices.SortedFunc(maps.Values(current), func(a, b Heard) int { return cmp.Compare(a.Address, b.Address) })
 }

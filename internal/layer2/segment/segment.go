@@ -1,4 +1,4 @@
-// Package segment makes TCP segments without data, for packet sockets.
+// Package segment makes TCP segments without data, and UDP datagrams, for packet sockets.
 package segment
 
 import (
@@ -26,6 +26,9 @@ const (
 	RST = 0x04
 	ACK = 0x10
 )
+
+// UDPHeaderLength is that of RFC 768.
+const UDPHeaderLength = 8
 
 const usualHopLimit = 64
 
@@ -74,19 +77,41 @@ func BareACK(packet []byte, hopLimit byte) []byte {
 	return wrap(addresses, tcp, hopLimit)
 }
 
+// Datagram returns a UDP datagram in its IP packet.
+func Datagram(from, to netip.AddrPort, data []byte) []byte {
+	addresses := slices.Concat(from.Addr().AsSlice(), to.Addr().AsSlice())
+	udp := append(make([]byte, UDPHeaderLength), data...)
+	binary.BigEndian.PutUint16(udp, from.Port())
+	binary.BigEndian.PutUint16(udp[2:], to.Port())
+	binary.BigEndian.PutUint16(udp[4:], uint16(len(udp)))
+	// Zero would mean that there is no checksum.
+	binary.BigEndian.PutUint16(udp[6:], cmp.Or(transportChecksum(addresses, unix.IPPROTO_UDP, udp), 0xffff))
+	return ipPacket(addresses, unix.IPPROTO_UDP, usualHopLimit, udp)
+}
+
 // wrap gives a TCP header its checksum, and an IP header with the source's and the destination's address.
 func wrap(addresses, tcp []byte, hopLimit byte) []byte {
-	// The pseudo-headers of IPv4 and IPv6 differ only in zeros and in order, so they have the same sum.
-	pseudoHeader := slices.Concat(addresses, []byte{0, unix.IPPROTO_TCP, 0, HeaderLength})
-	binary.BigEndian.PutUint16(tcp[16:], checksum(slices.Concat(pseudoHeader, tcp)))
+	binary.BigEndian.PutUint16(tcp[16:], transportChecksum(addresses, unix.IPPROTO_TCP, tcp))
+	return ipPacket(addresses, unix.IPPROTO_TCP, hopLimit, tcp)
+}
 
+func ipPacket(addresses []byte, protocol, hopLimit byte, payload []byte) []byte {
 	if len(addresses) == 2*net.IPv6len {
-		return slices.Concat([]byte{0x60, 0, 0, 0, 0, HeaderLength, unix.IPPROTO_TCP, hopLimit}, addresses, tcp)
+		ip := slices.Concat([]byte{0x60, 0, 0, 0, 0, 0, protocol, hopLimit}, addresses, payload)
+		binary.BigEndian.PutUint16(ip[4:], uint16(len(payload)))
+		return ip
 	}
-	ip := []byte{0x45, 0, 0, ipv4.HeaderLen + HeaderLength, 0, 0, 0, 0, hopLimit, unix.IPPROTO_TCP, 0, 0}
-	ip = append(ip, addresses...)
-	binary.BigEndian.PutUint16(ip[10:], checksum(ip))
-	return append(ip, tcp...)
+	ip := slices.Concat([]byte{0x45, 0, 0, 0, 0, 0, 0, 0, hopLimit, protocol, 0, 0}, addresses, payload)
+	binary.BigEndian.PutUint16(ip[2:], uint16(len(ip)))
+	binary.BigEndian.PutUint16(ip[10:], checksum(ip[:ipv4.HeaderLen]))
+	return ip
+}
+
+func transportChecksum(addresses []byte, protocol byte, payload []byte) uint16 {
+	// The pseudo-headers of IPv4 and IPv6 differ only in zeros and in order, so they have the same sum.
+	length := binary.BigEndian.AppendUint16(nil, uint16(len(payload)))
+	padding := make([]byte, len(payload)%2)
+	return checksum(slices.Concat(addresses, []byte{0, protocol}, length, payload, padding))
 }
 
 // checksum is that of RFC 1071, for an even number of bytes.
