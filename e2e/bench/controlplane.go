@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -13,7 +12,7 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-var api = netip.MustParseAddrPort("10.77.0.40:6443")
+var api4, api6 = netip.MustParseAddrPort("10.77.0.40:6443"), netip.MustParseAddrPort("[fd77::40]:6443")
 
 const (
 	// A new connection is tried this often, without waiting for the last. It is the least that a figure can read.
@@ -26,6 +25,7 @@ const (
 type holder struct {
 	*lab.Lab
 	name    string
+	api     netip.AddrPort
 	servers map[*lab.Node]*lab.StubServer
 	// start starts the program on a node.
 	start func(*lab.Node)
@@ -33,7 +33,8 @@ type holder struct {
 
 func controlPlaneScenarios(s settings) []scenario {
 	all := []scenario{
-		{name: "control-plane/fairlead", run: measureMembers},
+		{name: "control-plane/fairlead", run: func(b *bench) { measureMembers(b, api4, fairleadName) }},
+		{name: "control-plane/fairlead-ipv6", run: func(b *bench) { measureMembers(b, api6, fairleadName+" on IPv6") }},
 		{name: "control-plane/keepalived", run: func(b *bench) {
 			keepalivedHolder(b, "keepalived at its defaults", "").measurePowerOff(b, "", "")
 		}},
@@ -42,15 +43,13 @@ func controlPlaneScenarios(s settings) []scenario {
 		}},
 	}
 	if s.kubeVIP != "" {
-		all = append(all, scenario{name: "control-plane/kube-vip", run: func(b *bench) {
-			kubeVIPHolder(b).measurePowerOff(b, "", "")
-		}})
+		all = append(all, kubeVIPScenarios()...)
 	}
 	return all
 }
 
-func newHolder(l *lab.Lab, name string, start func(*lab.Node)) *holder {
-	h := &holder{Lab: l, name: name, start: start, servers: map[*lab.Node]*lab.StubServer{}}
+func newHolder(l *lab.Lab, name string, api netip.AddrPort, start func(*lab.Node)) *holder {
+	h := &holder{Lab: l, name: name, api: api, start: start, servers: map[*lab.Node]*lab.StubServer{}}
 	for _, node := range l.Nodes {
 		h.servers[node] = node.AddStubServer(api.Port())
 		h.servers[node].Start()
@@ -59,7 +58,7 @@ func newHolder(l *lab.Lab, name string, start func(*lab.Node)) *holder {
 	return h
 }
 
-func measureMembers(b *bench) {
+func measureMembers(b *bench, api netip.AddrPort, name string) {
 	l, members := lab.New(b, lab.NoCluster()), map[*lab.Node]*lab.Member{}
 	for _, node := range l.Nodes {
 		members[node] = node.AddMember(api.Addr())
@@ -73,17 +72,17 @@ func measureMembers(b *bench) {
 		l.Wait("a reply to ping", func() error { return l.Client.Ping(api.Addr()) })
 		first.add(time.Since(began))
 	}
-	b.times("API address: first member started, to a reply to ping", "under 2 s", first)
+	b.times("API address: first member started, to a reply to ping, "+name, "under 2 s", first)
 
-	h := newHolder(l, fairleadName, func(node *lab.Node) { members[node].Start() })
+	h := newHolder(l, name, api, func(node *lab.Node) { members[node].Start() })
 	h.measurePowerOff(b, "under 0.3 s", "all within 2 s")
 	h.measure(b, "holder's server killed", "under 0.5 s", "", b.fewer(2), func(node *lab.Node) func() {
-		h.servers[node].Close()
+		h.servers[node].Kill()
 		return h.servers[node].Start
 	})
 	h.measure(b, "holder's server frozen", "within 10 s", "all", b.fewer(4), func(node *lab.Node) func() {
-		h.servers[node].Frozen.Store(true)
-		return func() { h.servers[node].Frozen.Store(false) }
+		h.servers[node].Freeze()
+		return h.servers[node].Thaw
 	})
 
 	var healed samples
@@ -96,14 +95,14 @@ func measureMembers(b *bench) {
 		h.waitHolder()
 		healed.add(time.Since(began))
 	}
-	b.times("API address: partition healed, to one holder", "within 3 s", healed)
+	b.times("API address: partition healed, to one holder, "+name, "within 3 s", healed)
 }
 
 func keepalivedHolder(b *bench, name, tuning string) *holder {
 	l := lab.New(b, lab.NoCluster())
-	return newHolder(l, name, func(node *lab.Node) {
+	return newHolder(l, name, api4, func(node *lab.Node) {
 		// Each start has a folder of its own, since with an old PID file keepalived believes that it still runs.
-		config := fmt.Sprintf(keepalivedInstance, 0, 150-50*slices.Index(l.Nodes, node), tuning, api.Addr())
+		config := fmt.Sprintf(keepalivedInstance, 0, 150-50*slices.Index(l.Nodes, node), tuning, api4.Addr())
 		path := l.WriteFile(fmt.Sprint(node.Name, time.Now().UnixNano(), "/keepalived.conf"), config)
 		node.Process("keepalived", "keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp",
 			"--use-file="+path, "--pid="+filepath.Dir(path)+"/main.pid", "--vrrp_pid="+filepath.Dir(path)+"/vrrp.pid",
@@ -111,33 +110,9 @@ func keepalivedHolder(b *bench, name, tuning string) *holder {
 	})
 }
 
-func checkKubeVIP(s *settings) (err error) {
-	if s.kubeVIP == "" {
-		return nil
-	}
-	if s.kubeVIP, err = filepath.Abs(s.kubeVIP); err == nil {
-		_, err = os.Stat(filepath.Join(s.kubeVIP, "kube-vip"))
-	}
-	return err
-}
-
-// kubeVIPHolder has kube-vip elect its leader through the lab's API server, which no fault touches.
-func kubeVIPHolder(b *bench) *holder {
-	l := lab.New(b, lab.NoInstall(), lab.NoKubeProxy())
-	return newHolder(l, "kube-vip at its defaults", func(node *lab.Node) {
-		p := node.Process("kube-vip", filepath.Join(b.kubeVIP, "kube-vip"), "manager")
-		p.Env = []string{
-			"cp_enable=true", "cp_namespace=kube-system", "vip_arp=true", "vip_leaderelection=true",
-			"address=" + api.Addr().String(), "vip_subnet=32", "vip_interface=eth0", "vip_nodename=" + node.Name,
-			"k8s_config_file=" + l.API.Kubeconfig, fmt.Sprintf("kubernetes_addr=https://%s:6443", l.Control.IPv4),
-		}
-		p.Start()
-	})
-}
-
 func (h *holder) waitHolder() (node *lab.Node) {
 	h.Wait("one holder", func() error {
-		nodes := h.Answerers(api.Addr())
+		nodes := h.Answerers(h.api.Addr())
 		if len(nodes) != 1 || nodes[0] == nil {
 			return fmt.Errorf("the answers point to %v", nodes)
 		}
@@ -157,7 +132,7 @@ func (h *holder) settle() *lab.Node {
 func (h *holder) measurePowerOff(b *bench, goal, watchGoal string) {
 	h.measure(b, "holder powered off", goal, watchGoal, b.fewer(2), func(node *lab.Node) func() {
 		node.PowerOff()
-		h.servers[node].Close()
+		h.servers[node].Kill()
 		return func() {
 			node.Boot()
 			h.servers[node].Start()
@@ -175,7 +150,7 @@ func (h *holder) measure(b *bench, fault, goal, watchGoal string, runs int, infl
 		ctx, cancel := context.WithCancel(context.Background())
 		var watches []<-chan time.Time
 		for range idleWatches {
-			_, ended, err := h.Client.StubClient(api).Watch(ctx)
+			ended, err := h.Client.APIClient(h.api).Watch(ctx)
 			if err != nil {
 				b.Fatalf("opening a watch: %v", err)
 			}
@@ -210,13 +185,13 @@ func (h *holder) firstServed(b *bench, not *lab.Node) time.Time {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	defer cancel()
-	client, served := h.Client.StubClient(api), make(chan time.Time, 1)
+	client, served := h.Client.APIClient(h.api), make(chan time.Time, 1)
 	for tick := time.Tick(attemptInterval); ; {
 		attempts.Go(func() {
 			// A short wait keeps the attempts few. The next ones take the place of a retransmission.
 			attempt, end := context.WithTimeout(ctx, time.Second/2)
 			defer end()
-			if answer, err := client.AskAfresh(attempt); err == nil && answer.Node != not.Name {
+			if node, err := client.AskAfresh(attempt); err == nil && node != not.Name {
 				select {
 				case served <- time.Now():
 				default:

@@ -18,17 +18,18 @@ type Member struct {
 	metricsPort uint16
 }
 
-// AddMember prepares a member for an address, without starting it.
+// AddMember prepares a member for an address, without starting it. A node's first has the default ports.
 func (n *Node) AddMember(address netip.Addr, flags ...string) *Member {
 	l := n.lab
-	// A node may have a member for each of several addresses.
-	offset := uint16(l.nextSerial())
-	m := &Member{metricsPort: 20000 + offset}
-	m.Role = l.addRole(&Role{Process: n.Process("member"), healthPort: 25000 + offset})
-	m.flags = append([]string{
-		"--address=" + address.String(), "--node-name=" + n.Name,
-		fmt.Sprint("--health-probe-port=", m.healthPort), fmt.Sprint("--metrics-port=", m.metricsPort),
-	}, flags...)
+	isFirst := !slices.ContainsFunc(n.processes, func(p *Process) bool { return strings.HasPrefix(p.name, "member ") })
+	m := &Member{metricsPort: 7474, Role: l.addRole(&Role{Process: n.Process("member"), healthPort: 17474})}
+	m.flags = append([]string{"--address=" + address.String(), "--node-name=" + n.Name}, flags...)
+	if !isFirst {
+		offset := uint16(l.nextSerial())
+		m.metricsPort, m.healthPort = 20000+offset, 25000+offset
+		m.flags = append(m.flags,
+			fmt.Sprint("--health-probe-port=", m.healthPort), fmt.Sprint("--metrics-port=", m.metricsPort))
+	}
 	return m
 }
 
@@ -52,8 +53,11 @@ func (m *Member) Scrape() (Scrape, error) {
 	return parseScrape(text)
 }
 
-// AddAPIServer prepares one more kube-apiserver on the lab's etcd, on a node, without starting it.
-func (n *Node) AddAPIServer(flags ...string) *Process {
+// NodeAPIServer is one more kube-apiserver on the lab's etcd, on a node.
+type NodeAPIServer struct{ *Process }
+
+// AddAPIServer prepares the node's server, without starting it.
+func (n *Node) AddAPIServer() NodeAPIServer {
 	l := n.lab
 	l.t.Helper()
 	// etcd listens only on its host's loopback interface.
@@ -66,9 +70,21 @@ func (n *Node) AddAPIServer(flags ...string) *Process {
 		return strings.HasPrefix(flag, "--etcd-servers") || strings.HasPrefix(flag, "--audit")
 	})
 	command = append(command, fmt.Sprintf("--etcd-servers=http://%s:2379", l.Control.IPv4))
-	p := n.Process("kube-apiserver", append(command, flags...)...)
+	p := n.Process("kube-apiserver", append(command, "--external-hostname="+n.Name)...)
 	p.Env, p.reportedLines = l.API.process.Env, 0
-	return p
+	return NodeAPIServer{p}
+}
+
+// MakeUnready cuts the server off from etcd, until undo is called or the story ends.
+func (s NodeAPIServer) MakeUnready() (undo func()) {
+	lan := s.host.lab.LAN
+	return lan.Drop("iifname " + lan.Ports(s.host) + " tcp dport 2379")
+}
+
+// RefuseAnonymous turns anonymous access off, as k3s has it. That takes a new Start, so it ends the server.
+func (s NodeAPIServer) RefuseAnonymous() {
+	s.Command = append(s.Command, "--anonymous-auth=false")
+	s.Kill()
 }
 
 // DialQuietly connects from the host with no TCP keep-alive, so that an idle connection learns nothing by itself.

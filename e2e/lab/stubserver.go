@@ -2,14 +2,12 @@ package lab
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"sync/atomic"
 	"time"
 )
@@ -17,11 +15,9 @@ import (
 // StubToken is the token that a StubServer takes.
 const StubToken = "no-rights"
 
-// StubServer plays a node's API server, at a thousandth of the cost. It has /readyz, /watch, which never ends or says
-// a word, and /, which names the node and the client.
+// StubServer plays a node's API server, at a thousandth of the cost. It has /readyz, and what an APIClient asks for.
 type StubServer struct {
-	// Unready fails /readyz, Frozen holds every request, and NoAnonymous has /readyz ask for StubToken.
-	Unready, Frozen, NoAnonymous atomic.Bool
+	unready, frozen, noAnonymous atomic.Bool
 
 	node   *Node
 	port   uint16
@@ -35,11 +31,9 @@ func (n *Node) AddStubServer(port uint16) *StubServer {
 	return s
 }
 
-// Start starts it in good health.
+// Start starts it.
 func (s *StubServer) Start() {
 	s.node.lab.t.Helper()
-	s.Unready.Store(false)
-	s.Frozen.Store(false)
 	s.server = &httptest.Server{Config: &http.Server{Handler: s, ErrorLog: log.New(io.Discard, "", 0)}}
 	s.node.lab.must(s.node.Do(func() (err error) {
 		config := net.ListenConfig{KeepAlive: -1}
@@ -49,103 +43,48 @@ func (s *StubServer) Start() {
 	s.server.StartTLS()
 }
 
-// Running reports whether it has been started, and not closed since.
+// Running reports whether it has been started, and not killed since.
 func (s *StubServer) Running() bool { return s.server != nil }
 
-// Close is the server's death. Its kernel closes its connections.
-func (s *StubServer) Close() error {
-	if s.server == nil {
-		return nil
+// Kill is the server's death. Its kernel closes its connections.
+func (s *StubServer) Kill() {
+	if s.server != nil {
+		s.server.Config.Close()
+		s.server = nil
 	}
-	server := s.server
-	s.server = nil
-	return server.Config.Close()
 }
 
+// Close is Kill, for the end of the lab.
+func (s *StubServer) Close() error { s.Kill(); return nil }
+
+// Freeze holds every request until Thaw.
+func (s *StubServer) Freeze() { s.frozen.Store(true) }
+
+// Thaw undoes Freeze.
+func (s *StubServer) Thaw() { s.frozen.Store(false) }
+
+// MakeUnready fails /readyz, until undo is called or the story ends.
+func (s *StubServer) MakeUnready() (undo func()) {
+	s.unready.Store(true)
+	return s.node.lab.untilStoryEnds(func() { s.unready.Store(false) })
+}
+
+// RefuseAnonymous has /readyz ask for StubToken from now on.
+func (s *StubServer) RefuseAnonymous() { s.noAnonymous.Store(true) }
+
 func (s *StubServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	for s.Frozen.Load() && r.Context().Err() == nil {
+	for s.frozen.Load() && r.Context().Err() == nil {
 		time.Sleep(10 * firstPoll)
 	}
 	switch {
-	case r.URL.Path == "/readyz" && s.NoAnonymous.Load() && r.Header.Get("Authorization") != "Bearer "+StubToken:
+	case r.URL.Path == "/readyz" && s.noAnonymous.Load() && r.Header.Get("Authorization") != "Bearer "+StubToken:
 		w.WriteHeader(http.StatusUnauthorized)
-	case r.URL.Path == "/readyz" && s.Unready.Load():
+	case r.URL.Path == "/readyz" && s.unready.Load():
 		w.WriteHeader(http.StatusInternalServerError)
-	default:
-		fmt.Fprintln(w, s.node.Name, netip.MustParseAddrPort(r.RemoteAddr).Addr())
-	}
-	if r.URL.Path == "/watch" {
+	case r.URL.Query().Has("watch"):
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
+	default:
+		fmt.Fprintf(w, `{"serverAddressByClientCIDRs":[{"serverAddress":"%s:%d"}]}`, s.node.Name, s.port)
 	}
-}
-
-// StubAnswer is what a StubServer has said.
-type StubAnswer struct {
-	Node string
-	// Client is the address that it saw.
-	Client string
-}
-
-// StubClient is an HTTPS client on one host. It has at most one connection at a time.
-type StubClient struct {
-	client http.Client
-	url    string
-	dials  atomic.Int64
-}
-
-// StubClient returns a client of the StubServer behind an address. Its connection ends with the story.
-func (h *Host) StubClient(api netip.AddrPort) *StubClient {
-	c := &StubClient{url: "https://" + api.String()}
-	c.client.Transport = &http.Transport{
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			c.dials.Add(1)
-			return h.DialQuietly(ctx, network, address)
-		},
-	}
-	h.lab.untilStoryEnds(c.client.CloseIdleConnections)
-	return c
-}
-
-// Dials counts the connections that the client has tried to open.
-func (c *StubClient) Dials() int { return int(c.dials.Load()) }
-
-// Ask makes one request, on the open connection if there is one.
-func (c *StubClient) Ask(ctx context.Context) (StubAnswer, error) { return c.get(ctx, "/", false, nil) }
-
-// AskAfresh makes one request on a connection of its own. Any goroutine may call it.
-func (c *StubClient) AskAfresh(ctx context.Context) (StubAnswer, error) {
-	return c.get(ctx, "/", true, nil)
-}
-
-// Watch opens a watch, and returns a channel that gets the time of its end.
-func (c *StubClient) Watch(ctx context.Context) (StubAnswer, <-chan time.Time, error) {
-	ended := make(chan time.Time, 1)
-	answer, err := c.get(ctx, "/watch", true, ended)
-	return answer, ended, err
-}
-
-func (c *StubClient) get(ctx context.Context, path string, afresh bool, ended chan<- time.Time) (StubAnswer, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path, nil)
-	if err != nil {
-		return StubAnswer{}, err
-	}
-	request.Close = afresh
-	response, err := c.client.Do(request) //nolint:bodyclose // finish closes it
-	if err != nil {
-		return StubAnswer{}, err
-	}
-	var answer StubAnswer
-	_, err = fmt.Fscanln(response.Body, &answer.Node, &answer.Client)
-	finish := func() {
-		_, _ = io.Copy(io.Discard, response.Body) // any end will do
-		response.Body.Close()
-	}
-	if ended == nil {
-		finish()
-	} else {
-		go func() { finish(); ended <- time.Now() }()
-	}
-	return answer, err
 }

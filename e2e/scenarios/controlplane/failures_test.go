@@ -1,7 +1,8 @@
 package controlplane_test
 
 import (
-	"net/netip"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,72 +10,41 @@ import (
 )
 
 // demotion outlasts the time after which a server that is not ready loses the address, if another is ready.
-const demotion = 8 * time.Second
+const demotion = 6 * time.Second
 
-func TestThreeMembersOnIPv4(t *testing.T) {
-	rideOutFailures(t, netip.AddrPortFrom(ipv4, serverPort), 3)
-}
-
-// Clients use HAProxy's usual port here.
-func TestTwoMembersOnIPv6(t *testing.T) { rideOutFailures(t, netip.AddrPortFrom(ipv6, 8443), 2) }
-
-func TestSlowFiveMembersOnIPv4(t *testing.T) { rideOutFailures(t, netip.AddrPortFrom(ipv4, 8443), 5) }
-func TestSlowFiveMembersOnIPv6(t *testing.T) {
-	rideOutFailures(t, netip.AddrPortFrom(ipv6, serverPort), 5)
-}
-
-func rideOutFailures(t *testing.T, api netip.AddrPort, members int) {
-	t.Parallel()
-	l := lab.New(t, lab.NoCluster(), lab.Nodes(members))
-	p := newStubPlane(l, api, l.Nodes)
-	l.Story(t, "the first member holds the address before any server exists", func(*testing.T) {
-		p.bootstrap()
-		p.early = p.watch(t, lab.Hosts(p.nodes[:members-1]...)...)
-		p.start()
-		p.keeps(lab.Settling, p.nodes[members-1])
-	})
-	l.Story(t, "clients everywhere are served, and other ports reach the holder", p.serve)
-	l.Story(t, "the holder is powered off", p.powerOff)
-	l.Story(t, "its server is killed", p.killServer)
-	l.Story(t, "its server is frozen", func(t *testing.T) {
-		p.abandon(t, func(s *lab.StubServer) { s.Frozen.Store(true) })
-	})
-	l.Story(t, "no server is ready", p.loseQuorum)
-	l.Story(t, "the members are upgraded in turn, killed and frozen", p.restartMembers)
-	l.Story(t, "a partition heals", func(*testing.T) {
-		p.partition()
-		p.ask(p.Client, p.api, p.waitHolder(p.nodes...))
-	})
-	l.Story(t, "the rules are flushed", p.flush)
-}
-
-// bootstrap starts the last node alone.
-func (p *plane) bootstrap() {
+// bootstrap starts the last node alone, and then the others.
+func (p *plane) bootstrap(t *testing.T) {
 	first := p.nodes[len(p.nodes)-1]
-	p.members[first].Start()
+	p.members[first].Start(p.flags...)
 	p.waitHolder(first)
-	for _, host := range []*lab.Host{p.Client, first.Host, first.Pod()} {
+	for _, host := range p.around(first) {
 		p.Wait("a reply to ping from "+host.Name, func() error { return host.Ping(p.api.Addr()) })
 	}
-	p.stubs[first].Start()
-	for _, host := range []*lab.Host{p.Client, first.Host, first.Pod()} {
-		p.ask(host, p.api, first)
-	}
+	p.servers[first].Start()
+	p.waitServer(first, first, p.healthy)
+	p.ask(p.around(first), first)
+	p.early = p.watch(p.ctx, t, lab.Hosts(p.others(first)...)...)
+	p.start()
+	p.keeps(lab.Settling, first)
+	p.reflect(t, p.around(p.nodes...)...)
 }
 
 func (p *plane) serve(t *testing.T) {
+	const rke2Port = 9345
 	holder := p.waitAtRest()
-	if seen := p.ask(p.Client, p.api, holder).Client; seen != p.own(p.Client).String() {
-		t.Errorf("the server takes the client for %s", seen)
-	}
-	other := netip.AddrPortFrom(p.api.Addr(), 9345)
 	for _, node := range p.nodes {
-		p.ask(node.Host, p.api, node)
-		p.ask(node.Pod(), p.api, node)
-		node.AddStubServer(other.Port()).Start()
+		p.ask([]*lab.Host{node.Host, node.Pod()}, node)
+		other := node.AddStubServer(rke2Port)
+		other.Start()
+		defer other.Kill()
 	}
-	for _, host := range p.everyone() {
-		p.ask(host, other, holder)
+	p.askPort(rke2Port, p.around(p.nodes...), holder)
+
+	// The outsider has had no connection before.
+	p.hold(t, p.outsider().Host)
+	peers := holder.Run("ss", "-Htn", "state", "established", "sport", fmt.Sprint("= :", serverPort))
+	if !strings.Contains(peers, p.own(p.outsider().Host).String()) {
+		t.Errorf("the server does not see the client's own address:\n%s", peers)
 	}
 	if out := holder.Run("ip", "-brief", "address", "show", "to", p.api.Addr().String()); out != "" {
 		t.Errorf("the address is on an interface: %s", out)
@@ -85,112 +55,196 @@ func (p *plane) serve(t *testing.T) {
 
 func (p *plane) powerOff(t *testing.T) {
 	holder := p.waitAtRest()
-	survivor := p.others(holder)[0]
-	theirs := p.hold(t, survivor.Host, survivor.Pod())
-	idle := p.watch(t, p.Client)
-	// The holder must have had time to name these clients.
-	p.keeps(time.Second, holder)
+	survivors := p.others(holder)
+	theirs := p.hold(t, p.around(survivors...)[1:]...)
+	waitListed := p.listenForClients(t)
+	idle := p.watch(t.Context(), t, p.Client)
+	for ended, host := range p.early {
+		if host != holder.Host {
+			idle[ended] = host
+		}
+	}
+	waitListed(p.Client)
+	p.stopReflecting(holder.Host, holder.Pod())
 	holder.PowerOff()
-	p.stubs[holder].Close()
-	next := p.waitHolder(p.others(holder)...)
-	p.ask(p.Client, p.api, next)
+	p.servers[holder].Kill()
+	next := p.waitHolder(survivors...)
+	p.ask(p.around(), next)
+	p.ask(p.around(survivors...), survivors...)
 	p.waitReset(idle)
-	p.waitReset(p.early)
 	theirs()
+	p.watchesGoOn(t)
+	p.waitFinding(`MemberAway ControlPlane/%s: member "%s"`, holder)
+
 	holder.Boot()
+	holder.Nft(conntrackOn)
+	if holder.Speaker != nil {
+		holder.Speaker.Start()
+	}
 	p.start()
 	p.keeps(lab.Settling, next)
+	p.reflect(t, holder.Host, holder.Pod())
+}
+
+// leave harms the holder's server. The address and all of that server's clients must go elsewhere.
+func (p *plane) leave(t *testing.T, harm func(holder *lab.Node)) (former, next *lab.Node) {
+	t.Helper()
+	former = p.waitAtRest()
+	idle := p.watch(t.Context(), t, p.around(former)...)
+	theirs := p.hold(t, p.around(p.others(former)...)[1:]...)
+	harm(former)
+	next = p.waitHolder(p.others(former)...)
+	p.waitReset(idle)
+	p.ask(p.around(), next)
+	p.ask(p.around(former), p.others(former)...)
+	theirs()
+	p.watchesGoOn(t)
+	return former, next
 }
 
 func (p *plane) killServer(t *testing.T) {
-	holder := p.waitAtRest()
-	p.stubs[holder].Close()
-	next := p.waitHolder(p.others(holder)...)
-	p.ask(p.Client, p.api, next)
+	former, next := p.leave(t, func(holder *lab.Node) { p.servers[holder].Kill() })
+	p.waitFinding(`APIServerFailed ControlPlane/%s: .*"%s" is down`, former)
 	// Its own clients use another member's server, and stay there.
-	p.ask(holder.Host, p.api, p.others(holder)...)
-	p.ask(holder.Pod(), p.api, p.others(holder)...)
-	mustWork := p.hold(t, p.everyone()...)
+	mustWork := p.hold(t, p.around(p.nodes...)...)
 	p.start()
 	p.keeps(lab.Settling, next)
 	mustWork()
 }
 
-// abandon harms the holder's server in a way that leaves its connections open.
-func (p *plane) abandon(t *testing.T, harm func(*lab.StubServer)) {
-	holder := p.waitAtRest()
-	idle := p.watch(t, p.Client, holder.Host, holder.Pod())
-	harm(p.stubs[holder])
-	p.waitHolder(p.others(holder)...)
-	p.waitReset(idle)
-	for _, host := range []*lab.Host{p.Client, holder.Host, holder.Pod()} {
-		p.ask(host, p.api, p.others(holder)...)
-	}
-	p.stubs[holder].Frozen.Store(false)
-	p.stubs[holder].Unready.Store(false)
+func (p *plane) freezeServer(t *testing.T) {
+	former, _ := p.leave(t, func(holder *lab.Node) { p.servers[holder].Freeze() })
+	p.servers[former].Thaw()
 }
 
 func (p *plane) loseQuorum(t *testing.T) {
-	holder := p.waitAtRest()
-	mustWork := p.hold(t, p.everyone()...)
-	// The holder's server is the first to fail, and the last to recover.
-	for _, unready := range []bool{true, false} {
-		if unready {
-			p.stubs[holder].Unready.Store(true)
-			p.keeps(time.Second/2, holder)
+	p.undisturbed(t, func(holder *lab.Node, _ func()) {
+		if p.isReal() {
+			p.API.Etcd().Freeze()
+			defer p.API.Etcd().Thaw()
+		} else {
+			for _, node := range p.nodes {
+				defer p.servers[node].MakeUnready()()
+			}
 		}
-		for _, node := range p.others(holder) {
-			p.stubs[node].Unready.Store(unready)
-		}
-		if unready {
-			p.keeps(demotion, holder)
-		}
-	}
-	p.keeps(time.Second/2, holder)
-	p.stubs[holder].Unready.Store(false)
-	p.keeps(lab.Settling, holder)
-	mustWork()
+		p.waitScrape(holder, "no server ready", func(s lab.Scrape) bool { return sum(s, `"Unready"`) == len(p.nodes) })
+		p.keeps(demotion, holder)
+	})
 }
 
 func (p *plane) restartMembers(t *testing.T) {
-	holder := p.waitAtRest()
-	mustWork := p.hold(t, p.everyone()...)
-	for _, node := range p.nodes {
-		if code := p.members[node].Stop(); code != 0 {
-			t.Fatalf("the member exited with %d", code)
+	p.undisturbed(t, func(holder *lab.Node, mustWork func()) {
+		// The others answer in the holder's name, so even a client that has to ask again is served.
+		stoodIn := func(period time.Duration) {
+			if len(p.nodes) > 1 {
+				p.waitHolder(holder)
+				p.keeps(period, holder)
+				p.Client.IP("neighbour flush all")
+				p.ask(p.around(), holder)
+			}
+			mustWork()
 		}
-		p.waitHolder(holder)
-		mustWork()
+		for _, node := range p.nodes {
+			if code := p.members[node].Stop(); code != 0 {
+				t.Fatalf("the member exited with %d", code)
+			}
+			stoodIn(0)
+			p.start()
+		}
+		member := p.members[holder]
+		member.Kill()
+		stoodIn(2 * lab.Settling)
 		p.start()
-	}
-	member := p.members[holder]
-	for _, fault := range []struct{ begin, end func() }{{member.Kill, func() {}}, {member.Freeze, member.Thaw}} {
-		fault.begin()
-		p.waitHolder(holder)
-		p.keeps(2*lab.Settling, holder)
-		p.Client.IP("neighbour flush all")
-		p.ask(p.Client, p.api, holder)
-		mustWork()
-		fault.end()
-		p.start()
-	}
-	p.keeps(lab.Settling, holder)
-	mustWork()
+		member.Freeze()
+		stoodIn(2 * lab.Settling)
+		member.Thaw()
+	})
 }
 
-func (p *plane) partition() {
+func (p *plane) partition(*testing.T) {
 	holder := p.waitAtRest()
 	heal := p.LAN.Partition(lab.Hosts(holder), lab.Hosts(p.others(holder)...))
 	for _, node := range p.others(holder) {
-		p.waitScrape(node, "the holder down", func(s lab.Scrape) bool { return sum(s, holder.Name, `"Down"`) > 0 })
+		p.waitServer(node, holder, "Down")
+		p.waitServer(holder, node, "Down")
 	}
-	p.waitScrape(holder, "the others down", func(s lab.Scrape) bool { return sum(s, `"Down"`) == len(p.nodes)-1 })
+	p.Wait("a holder on each side", func() error {
+		if nodes := p.Answerers(p.api.Addr()); len(nodes) != 2 {
+			return fmt.Errorf("the answers point to %v", nodes)
+		}
+		return nil
+	})
 	heal()
-	p.keeps(lab.Settling, p.waitAtRest())
+	holder = p.waitOneHolding()
+	p.keeps(lab.Settling, holder)
+	p.ask(p.around(), holder)
+	p.ask(p.around(p.nodes...), p.nodes...)
+}
+
+// waitOneHolding asks the members themselves, since on the wire a second holder's answer may only be late.
+func (p *plane) waitOneHolding() (holder *lab.Node) {
+	p.waitAtRest()
+	p.Wait("one member to say that it holds the address", func() error {
+		var holders []*lab.Node
+		for _, node := range p.nodes {
+			scrape, err := p.members[node].Scrape()
+			if err != nil {
+				return err
+			}
+			if sum(scrape, "_holding{") == 1 {
+				holders = append(holders, node)
+			}
+		}
+		if len(holders) != 1 {
+			return fmt.Errorf("%v do", holders)
+		}
+		holder = holders[0]
+		return nil
+	})
+	return holder
 }
 
 func (p *plane) flush(*testing.T) {
 	holder := p.waitAtRest()
-	holder.Nft("flush ruleset")
-	p.ask(p.Client, p.api, holder)
+	holder.Nft("flush ruleset\n%s", conntrackOn)
+	p.ask(p.around(holder), holder)
+}
+
+func (p *plane) askHealthURL(t *testing.T) {
+	const port = 9999
+	other, checks := p.at(t, 5), map[*lab.Node]*lab.StubServer{}
+	other.flags = []string{fmt.Sprintf("--health-url=https://127.0.0.1:%d/readyz", port)}
+	for _, node := range p.nodes {
+		checks[node] = node.AddStubServer(port)
+		checks[node].Start()
+		defer checks[node].Kill()
+	}
+	other.start()
+	other.reflect(t, p.around(p.nodes...)...)
+	former, next := other.leave(t, func(holder *lab.Node) { checks[holder].MakeUnready() })
+	// The server's own /readyz is not overruled for those who ask it.
+	other.waitServer(next, former, "Unready")
+	p.waitServer(next, former, "Ready")
+}
+
+func (p *plane) refuseAnonymous(t *testing.T) {
+	p.healthy = "Alive"
+	for _, node := range p.nodes {
+		p.servers[node].RefuseAnonymous()
+		if !p.servers[node].Running() {
+			p.servers[node].Start()
+		}
+		p.waitServer(node, node, "Alive")
+		p.ask(lab.Hosts(node), node)
+	}
+	p.leave(t, func(holder *lab.Node) { p.servers[holder].Kill() })
+	p.start()
+
+	p.healthy, p.flags = "Ready", []string{"--token-file=" + p.tokenFile}
+	for _, node := range p.nodes {
+		p.members[node].Stop()
+		p.members[node].Start(p.flags...)
+		p.members[node].WaitReady()
+	}
+	p.leave(t, func(holder *lab.Node) { p.servers[holder].MakeUnready() })
 }
