@@ -56,8 +56,8 @@ func (s *speaker) rebuildCluster() {
 		current.Speaker, current.Lease = new(s.announcer.Self()), view.LeaseHeld
 		current.Speaker.IgnoresExcludeLabel = s.options.IgnoreExcludeLabel
 		if own.Speaker != nil {
-			// Faults count from when they are published, so that all nodes rank alike.
-			current.Speaker.Faults = own.Speaker.Faults
+			// Faults and sessions count from when they are published, so that all nodes rank alike.
+			current.Speaker.Faults, current.Speaker.Peers = own.Speaker.Faults, own.Speaker.Peers
 			current.Speaker.ControlPlanes = own.Speaker.ControlPlanes
 		}
 		nodes[s.node] = &current

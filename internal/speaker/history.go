@@ -8,6 +8,7 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -39,10 +40,7 @@ type darkness struct {
 
 // noteDarkness works out which holders of an address are dark, as far as a speaker can tell by itself.
 func (s *speaker) noteDarkness(addr netip.Addr, holders []placement.Holder, ranked placement.Layer2) {
-	a, pool := s.addresses[addr], s.cluster.Config.AnnouncingPool(addr)
-	// A node whose Lease has run out may answer still.
-	unanswered := ranked.Refusal != nil && len(ranked.Lapsed) == 0 &&
-		pool != nil && len(pool.BGP) == 0 && !pool.AllocationOnly
+	a, unannounced := s.addresses[addr], s.whyUnannounced(addr, holders, ranked)
 	before := a.dark
 	a.dark = nil
 	for _, h := range holders {
@@ -51,8 +49,8 @@ func (s *speaker) noteDarkness(addr netip.Addr, holders []placement.Holder, rank
 		switch {
 		case h.Endpoints.Best == view.NoEndpoint:
 			why, since = new(placement.NoEndpoint(h.Service, addr)), time.Now()
-		case why == nil && unanswered:
-			why, since = ranked.Refusal, time.Now()
+		case why == nil && unannounced != nil:
+			why, since = unannounced, time.Now()
 		}
 		if _, was := before[key]; was != (why != nil) {
 			s.unchecked[key] = struct{}{}
@@ -64,6 +62,20 @@ func (s *speaker) noteDarkness(addr netip.Addr, holders []placement.Holder, rank
 			a.dark[key] = darkness{*why, since}
 		}
 	}
+}
+
+// whyUnannounced returns nil if a node may answer for an address, or a session carries it.
+func (s *speaker) whyUnannounced(addr netip.Addr, holders []placement.Holder, ranked placement.Layer2) *reason.Why {
+	switch pool := s.cluster.Config.AnnouncingPool(addr); {
+	// A node whose Lease has run out may answer still.
+	case ranked.Refusal == nil, len(ranked.Lapsed) > 0, pool == nil, pool.AllocationOnly:
+		return nil
+	case len(pool.BGP) == 0:
+		return ranked.Refusal
+	case s.cluster.Carried(addr, holders, s.announcer.DeadNodes()):
+		return nil
+	}
+	return &reason.Why{Reason: verdict.NoBGPSession, Detail: "no established BGP session carries " + addr.String()}
 }
 
 // keepHistory begins and ends the outages of the Services that may have changed, and stores what is new.
