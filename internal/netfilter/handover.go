@@ -40,6 +40,8 @@ type HandOver struct {
 	kept    map[netip.Addr]keptAddress
 	// offers are the addresses whose new UDP flows are offered to their former owners.
 	offers map[netip.Addr]offer
+	// fromLAN are the rules that the chain of that name was last given.
+	fromLAN []clause
 	// holding is the rule that holds a datagram. It is nil if the kernel cannot.
 	holding clause
 	// tested has, for each network with a Service address, the one that its latest test was sent to.
@@ -122,6 +124,7 @@ func (h *HandOver) SetNodes(self string, own []view.Link, nodes []*view.Node) {
 	if h.tracker.SetNodes(self, own, nodes); first {
 		h.inheritOffers()
 	}
+	h.offerFrom(own)
 	changed := !reflect.DeepEqual(h.all, h.tracker.Networks())
 	h.judge()
 	h.putNodes()

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/nftables"
+
 	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
 	"github.com/fairlead-lb/fairlead/internal/netfilter/handover"
@@ -23,6 +25,8 @@ const (
 	// answerTime is how long a test's answers may take. While datagrams are offered, one test follows another, so it
 	// is also how soon a former owner's death is noticed.
 	answerTime = 100 * time.Millisecond
+	// entryLimit ends the wait for a test that something has dropped before it met the rules.
+	entryLimit = 5 * time.Second
 	// discardPort is one that no Service is likely to have.
 	discardPort = 9
 	// macInKey and portInKey are the lengths of a MAC and a port in a set's key.
@@ -71,7 +75,11 @@ func (h *HandOver) test(ctx context.Context) {
 		results := make([]handover.Result, len(probes))
 		for i, p := range probes {
 			subnet := p.network.Subnet
-			results[i] = h.tableOf(p.target.Addr()).resultOf(&p, last[subnet])
+			t := h.tableOf(p.target.Addr())
+			if results[i] = t.resultOf(&p, last[subnet]); !results[i].Left && len(p.network.Hops) > 0 {
+				t.awaitEntry(ctx, p)
+				results[i] = t.resultOf(&p, last[subnet])
+			}
 			failed[subnet], last[subnet] = len(results[i].Answers) == 0, p
 		}
 		pause = h.conclude(probes, results)
@@ -153,13 +161,22 @@ func (t *handOverTable) resultOf(p *probe, before probe) (result handover.Result
 			result.ClosedPortAnswered = true
 		}
 	}
-	if result.Left = len(result.Answers) > 0; !result.Left {
-		sent, _ := t.read(t.testsSent)
-		for _, e := range sent {
-			result.Left = result.Left || binary.BigEndian.Uint16(e.Key) == p.id
+	result.Left = len(result.Answers) > 0 || t.hasNoted(t.testsSent, p.id)
+	return result
+}
+
+// awaitEntry waits until a test has met the rules. A busy kernel may put that off, which is no firewall's doing.
+func (t *handOverTable) awaitEntry(ctx context.Context, p probe) {
+	for end := time.Now().Add(entryLimit); ctx.Err() == nil && time.Now().Before(end); time.Sleep(answerTime) {
+		if t.unavailable() != nil || t.hasNoted(t.testsEntered, p.id) {
+			return
 		}
 	}
-	return result
+}
+
+func (t *handOverTable) hasNoted(tests *nftables.Set, id uint16) bool {
+	found, _ := t.read(tests)
+	return slices.ContainsFunc(found, func(e nftables.SetElement) bool { return binary.BigEndian.Uint16(e.Key) == id })
 }
 
 // conclude acts on a round of tests, and returns the time until the next.

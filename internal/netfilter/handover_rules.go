@@ -66,14 +66,16 @@ type handOverTable struct {
 	home, asked, waiting, answered *nftables.Set
 	// These have the keys of nodes, former and home. Linux before 6.5 cannot test a map for a key.
 	nodeMACs, offering, homed *nftables.Set
-	// The rules write these for the speaker: the tests that have left, those that came back with their MAC and
-	// destination, and the addresses for which a MAC has answered.
-	testsSent, testsAnswered, handed *nftables.Set
+	// The rules write these for the speaker: the tests that have entered and that have left, those that came back with
+	// their MAC and destination, and the addresses for which a MAC has answered.
+	testsEntered, testsSent, testsAnswered, handed *nftables.Set
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
 	toAll, toAsked, learn *chain
 	// checkEntry returns unless conntrack's entry may be an older connection's.
 	checkEntry *chain
+	// fromLAN offers a datagram if it is a client's.
+	fromLAN *chain
 	// hold is empty until the first planned move, since nft cannot load a saved ruleset that has a target of iptables.
 	// The HandOver's mutex guards holds, which says that it has its rule.
 	hold  *chain
@@ -88,6 +90,7 @@ func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
 	t.declareSets()
 	t.toAll, t.toAsked, t.learn = t.variableChain("to-all"), t.variableChain("to-asked"), t.variableChain("learn")
 	t.checkEntry, t.hold = t.variableChain("check-entry"), t.variableChain("hold")
+	t.fromLAN = t.variableChain("from-lan")
 	t.sortPackets()
 	t.askForUnknown()
 	t.doubtEntries()
@@ -121,6 +124,7 @@ func (t *handOverTable) declareSets() {
 	t.asked = dynamic("asked", flow, maxFlows, askInterval)
 	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
 	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
+	t.testsEntered = dynamic("tests-entered", port, maxRecords, recordLifetime)
 	t.testsSent = dynamic("tests-sent", port, maxRecords, recordLifetime)
 	answer := nftables.MustConcatSetType(mac, port, address)
 	t.testsAnswered = dynamic("tests-answered", answer, maxRecords, recordLifetime)
@@ -227,6 +231,7 @@ func (t *handOverTable) answerTests() {
 	h := t.header
 	c := t.chain("test")
 	c.add(fromLoopback, h.setTTL(ttlAsk), jump(t.toAll.Name))
+	c.add(fromLoopback, clause{sourcePortIn(register), update(t.testsEntered)})
 	c.add(fromLoopback, drop)
 	c.add(state(expr.CtStateBitUNTRACKED), drop)
 	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), t.copyToSender(), drop)

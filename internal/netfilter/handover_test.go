@@ -189,6 +189,13 @@ func TestAClientsTTLIsNoMessage(t *testing.T) {
 }
 
 func TestStraysCauseBoundedTraffic(t *testing.T) {
+	t.Parallel()
+	for family, network := range []string{"ip4:tcp", "ip6:tcp"} {
+		t.Run(network, func(t *testing.T) { sendStrays(t, family, network) })
+	}
+}
+
+func sendStrays(t *testing.T, family int, network string) {
 	b := newCluster(t, 2)
 	all := b.open("tcp", 1)
 	owner := b.nodes[1]
@@ -200,17 +207,17 @@ func TestStraysCauseBoundedTraffic(t *testing.T) {
 	const strays = 4 * searchBurst
 	began := time.Now()
 	b.client.do(func() error {
-		raw, err := net.DialIP("ip4:tcp", nil, &net.IPAddr{IP: serviceAddresses[0].AsSlice()})
+		raw, err := net.DialIP(network, nil, &net.IPAddr{IP: serviceAddresses[family].AsSlice()})
 		if err != nil {
 			return err
 		}
 		defer raw.Close()
 		for i := 0; i < strays && err == nil; i++ {
 			stray := segment.Segment{
-				From: netip.AddrPortFrom(b.client.addresses()[0], uint16(i+1)), Flags: segment.ACK,
-				To: netip.AddrPortFrom(serviceAddresses[0], closedPort),
+				From: netip.AddrPortFrom(b.client.addresses()[family], uint16(i+1)), Flags: segment.ACK,
+				To: netip.AddrPortFrom(serviceAddresses[family], closedPort),
 			}
-			_, err = raw.Write(stray.Packet()[segment.IPHeaderLength(serviceAddresses[0]):])
+			_, err = raw.Write(stray.Packet()[segment.IPHeaderLength(serviceAddresses[family]):])
 		}
 		return err
 	})

@@ -2,11 +2,14 @@ package netfilter
 
 import (
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // Nothing tells a UDP flow's first datagram from a later one. So for a while after a planned move, the former owner is
@@ -32,7 +35,7 @@ func (t *handOverTable) offerDatagrams() {
 	c.add(flowNotIn(t.asked), unanswered, serveHere)
 	c.add(flowIn(t.homed), flowNotIn(t.asked), addFlow(t.asked), goTo("ask-home"))
 	c.add(flowIn(t.homed), goTo("pass"))
-	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump("offer"))
+	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump(t.fromLAN.Name))
 	c.add(clearHash)
 
 	c = t.chain("ask-home")
@@ -41,6 +44,8 @@ func (t *handOverTable) offerDatagrams() {
 	c.add(drop)
 
 	c = t.chain("offer")
+	// Another node sends only what its own kube-proxy has not translated, and would claim that itself.
+	c.add(sourceMAC(), clause{in(t.nodeMACs)}, back)
 	c.add(overSearchRate(), back)
 	c.add(addFlow(t.waiting), addFlow(t.asked))
 	// The flow may be older than the former owner's time.
@@ -52,6 +57,21 @@ func (t *handOverTable) offerDatagrams() {
 	c = t.chain("released")
 	c.add(h.hashAddresses(), unanswered, serveHere)
 	c.add(drop)
+}
+
+// offerFrom has only the datagrams offered that come by some links. The flows of this node's pods never move, and their
+// datagrams would come back by a link on which a strict rp_filter drops them.
+func (h *HandOver) offerFrom(links []view.Link) {
+	var rules []clause
+	for _, link := range links {
+		rules = append(rules, slices.Concat(isInterface(expr.MetaKeyIIFNAME, link.Name), goTo("offer")))
+	}
+	if !reflect.DeepEqual(rules, h.fromLAN) {
+		h.fromLAN = rules
+		for _, t := range h.tables {
+			t.putRules(t.fromLAN, rules)
+		}
+	}
 }
 
 // answerOffers sends back an offered datagram that is of no older flow, and serves one that has come back.

@@ -2,6 +2,7 @@ package netfilter
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -103,4 +104,26 @@ func TestANodeThatHasReturnedClaimsNoUDPFlow(t *testing.T) {
 	})
 	b.movePlanned(second, third)
 	b.mustBeServedBy(second, all, 1)
+}
+
+func TestOnlyClientsDatagramsAreOffered(t *testing.T) {
+	b := newCluster(t, 2)
+	former, owner := b.nodes[0], b.nodes[1]
+	owner.announce()
+	b.movePlanned(former, owner)
+
+	t.Log("the former owner has an entry for what it sends itself")
+	for i, addr := range serviceAddresses {
+		former.ip("route add %s via %s", addr, owner.addresses()[i])
+		b.wait("a refusal", func() error { return former.isRefused(addr) })
+	}
+
+	t.Log("a pod's datagram would come back by a link that does not lead to it")
+	pod := newMachine(t, 0)
+	gateway := owner.addresses()[0]
+	owner.ip("link add pod up type veth peer name eth0 netns /proc/%d/fd/%d\nroute add 10.244.0.2 dev pod",
+		os.Getpid(), pod.namespace.Fd())
+	pod.ip("link set eth0 up\naddress add 10.244.0.2/32 dev eth0\nroute add default via %s dev eth0 onlink", gateway)
+	owner.sysctl("ipv4/conf/all/rp_filter", "1")
+	b.wait("a reply", func() error { return pod.knock("udp", serviceAddresses[0], servicePort) })
 }
