@@ -15,15 +15,12 @@ type disturbance struct {
 }
 
 func offTheWireFor(period time.Duration) func(*contender, *lab.Node) {
-	return func(_ *contender, owner *lab.Node) {
-		undo := owner.Block()
-		time.Sleep(period)
-		undo()
-	}
+	return func(_ *contender, owner *lab.Node) { owner.BlockFor(period) }
 }
 
 var disturbances = []disturbance{
 	{"stall-1.5s", "owner off the wire for 1.5 s", "none broken", offTheWireFor(1500 * time.Millisecond)},
+	{"stall-2.3s", "owner off the wire for 2.3 s", "none broken", offTheWireFor(2300 * time.Millisecond)},
 	// By then the owner is taken for dead.
 	{"stall-5s", "owner off the wire for 5 s", "", offTheWireFor(5 * time.Second)},
 	{"not-ready", "owner's Node NotReady for 3 s", "none broken", func(_ *contender, owner *lab.Node) {

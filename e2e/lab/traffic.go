@@ -78,6 +78,12 @@ func (c *connection) transfer() {
 
 // Ping sends one ICMP echo, and returns an error unless the reply comes, and from that address.
 func (h *Host) Ping(addr netip.Addr) error {
+	// A new ID gives each ping a conntrack entry of its own.
+	return h.PingAs(addr, h.lab.nextSerial())
+}
+
+// PingAs is Ping with an ID.
+func (h *Host) PingAs(addr netip.Addr, id int) error {
 	network, request, reply := "ip6:58", icmp.Type(ipv6.ICMPTypeEchoRequest), icmp.Type(ipv6.ICMPTypeEchoReply)
 	if addr.Is4() {
 		network, request, reply = "ip4:1", ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply
@@ -87,8 +93,7 @@ func (h *Host) Ping(addr netip.Addr) error {
 		return err
 	}
 	defer conn.Close()
-	// A new ID gives each ping a conntrack entry of its own.
-	raw, err := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: h.lab.nextSerial()}}).Marshal(nil)
+	raw, err := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: id}}).Marshal(nil)
 	if err == nil {
 		_, err = conn.WriteTo(raw, &net.IPAddr{IP: addr.AsSlice()})
 	}

@@ -72,9 +72,7 @@ func TestDefaultTimersOnTheWire(t *testing.T) {
 		if _, err := os.Stat("/proc/sys/net/ipv4/tcp_rto_max_ms"); err != nil {
 			pause = 5 * time.Second
 		}
-		undo := w.LAN.Drop("meta l4proto tcp")
-		holds(w, s, pause)
-		undo()
+		w.LAN.DropFor(pause, "meta l4proto tcp")
 		holds(w, s, 16*time.Second-pause)
 	})
 	t.Run("a router that stops reading is reset", func(t *testing.T) {

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
@@ -15,7 +16,7 @@ func ecmpConfig(nodes ...*lab.Node) string {
 		protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
 		protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
 		template bgp nodes {
-			local as 64600; passive; graceful restart off; error wait time 1, 2;
+			local as 64600; passive; error wait time 1, 2;
 			ipv4 { import all; export none; }; ipv6 { import all; export none; };
 		}
 	`
@@ -25,96 +26,181 @@ func ecmpConfig(nodes ...*lab.Node) string {
 	return config
 }
 
-func waitConnections(node *lab.Node, want int) {
-	node.WaitReport(fmt.Sprint(want, " connections"), func(s v1alpha1.SpeakerStatus) bool {
-		return s.HandOver != nil && s.HandOver.Connections != nil && int(*s.HandOver.Connections) == want
-	})
-}
-
-// carried counts a Service's echo connections in a node's conntrack.
-func carried(node *lab.Node, s *lab.Service) (count int) {
-	for _, addr := range s.Addresses() {
-		count += strings.Count(node.Run("conntrack", "--dump", "--proto=tcp", "--state=ESTABLISHED",
-			"--orig-dst="+addr.String(), fmt.Sprint("--orig-port-dst=", s.Port+1)), "\n")
+// carried counts the echo connections to some Services in a node's conntrack.
+func carried(node *lab.Node, services ...*lab.Service) (count int) {
+	for _, s := range services {
+		count += entries(node, s, "tcp", s.Port+1, "--state=ESTABLISHED")
 	}
 	return count
 }
 
-// The router keeps no route through a restart here, so each change of nodes makes it hash every flow again.
-func TestHandOverBehindECMP(t *testing.T) {
+// ecmp is three nodes behind a router that hashes every flow again whenever its next hops change.
+type ecmp struct {
+	*lab.Lab
+	router            *lab.Router
+	birch, cedar, elm *lab.Node
+	// web has the Cluster policy, and no pod on birch. local has the Local policy, as has single, with one pod.
+	web, local, single *lab.Service
+}
+
+func TestHandOverBehindECMP(t *testing.T) { behindECMP(t, lab.K3s(), lab.LongLeases()) }
+
+func TestSlowHandOverBehindECMPInNftablesMode(t *testing.T) { behindECMP(t, lab.LongLeases()) }
+
+func behindECMP(t *testing.T, options ...lab.Option) {
 	t.Parallel()
-	l := lab.New(t, lab.K3s(), lab.LongLeases())
-	birch, cedar, elm := l.Nodes[0], l.Nodes[1], l.Nodes[2]
-	router := l.Gateway.AddRouter(lab.BIRD)
-	router.Start(ecmpConfig(birch, cedar))
+	l := lab.New(t, options...)
+	e := &ecmp{Lab: l, router: l.Gateway.AddRouter(lab.BIRD), birch: l.Nodes[0], cedar: l.Nodes[1], elm: l.Nodes[2]}
+	e.router.Start(ecmpConfig(e.birch, e.cedar))
 	l.Apply(lab.L2Pool("routed", "10.77.8.0/28, fd77:8::/124") + lab.BGPObject("BGPAdvertisement", "all", "") +
 		lab.BGPObject("BGPPeer", "router",
 			"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true"))
-	web := l.Service("web", lab.FromPool("routed"))
-	local := l.Service("local", lab.FromPool("routed"), lab.Local(birch, cedar))
-	for _, s := range []*lab.Service{web, local} {
-		router.WaitReaches(s, birch, cedar)
+	e.web = l.Service("web", lab.FromPool("routed"), lab.Endpoints(lab.Ready(e.cedar), lab.Ready(e.elm)))
+	e.local = l.Service("local", lab.FromPool("routed"), lab.Local(l.Nodes...))
+	e.single = l.Service("single", lab.FromPool("routed"), lab.Local(e.cedar))
+	e.waitRoutes(e.birch, e.cedar)
+	for _, s := range []*lab.Service{e.web, e.local, e.single} {
 		l.WaitProxied(s)
 	}
 	waitHandOver(l.Nodes...)
-	toWeb, toLocal := l.Client.OpenTraffic(web), l.Client.Dial(local)
-	mustEcho := func() {
+
+	l.Story(t, "a node joins", e.nodeJoins)
+	l.Story(t, "a Local Service loses a node and gains it", e.localChanges)
+	l.Story(t, "the speakers are upgraded in turn, and a Service with one pod stays reachable", e.upgrade)
+	l.Story(t, "a speaker that stops for another cause takes its routes along, and no connection", e.speakerStops)
+	l.Story(t, "drain withdraws a node's routes, and ends with its last connection", e.drain)
+	l.Story(t, "a cordon withdraws nothing while another node lacks hand-over", e.cordonWithoutHandOver)
+	l.Story(t, "a node that dies takes only its own connections", e.nodeDies)
+	l.Story(t, "a speaker leaves its tables to a successor, and none after an uninstall", e.uninstall)
+}
+
+func (e *ecmp) waitRoutes(nodes ...*lab.Node) {
+	e.router.WaitReaches(e.web, nodes...)
+	e.router.WaitReaches(e.local, nodes...)
+}
+
+// open opens connections under both policies, and returns the check that they all still work.
+func (e *ecmp) open() (mustEcho func()) {
+	toWeb, toLocal := e.Client.OpenTraffic(e.web), e.Client.OpenTraffic(e.local)
+	return func() {
 		toWeb.Wake().MustEcho()
-		toLocal.MustEcho()
+		toLocal.Wake().MustEcho()
 	}
+}
 
-	l.Story(t, "a node joins, and a Local Service gains a node and loses one", func(*testing.T) {
-		router.Change(ecmpConfig(l.Nodes...))
-		local.SetEndpoints(lab.Ready(birch), lab.Ready(cedar), lab.Ready(elm))
-		router.WaitReaches(web, l.Nodes...)
-		router.WaitReaches(local, l.Nodes...)
-		mustEcho()
-		local.SetEndpoints(lab.Ready(birch), lab.Ready(cedar))
-		router.WaitReaches(local, birch, cedar)
-		mustEcho()
-	})
+func (e *ecmp) nodeJoins(*testing.T) {
+	mustEcho := e.open()
+	e.router.Change(ecmpConfig(e.Nodes...))
+	e.waitRoutes(e.Nodes...)
+	mustEcho()
+}
 
-	l.Story(t, "the speakers are upgraded in turn", func(*testing.T) {
-		for _, node := range []*lab.Node{birch, cedar} {
-			node.Speaker.Stop()
-			router.WaitReaches(web, node.Others()...)
-			mustEcho()
-			node.Speaker.Start()
-			router.WaitReaches(web, l.Nodes...)
-			mustEcho()
+func (e *ecmp) localChanges(*testing.T) {
+	before := e.Client.OpenTraffic(e.local)
+	e.local.SetEndpoints(lab.Ready(e.cedar), lab.Ready(e.elm))
+	e.router.WaitReaches(e.local, e.cedar, e.elm)
+	before.Wake().MustEcho()
+	between := e.Client.OpenTraffic(e.local)
+	e.local.SetEndpoints(lab.Ready(e.birch), lab.Ready(e.cedar), lab.Ready(e.elm))
+	e.waitRoutes(e.Nodes...)
+	before.MustEcho()
+	between.Wake().MustEcho()
+}
+
+func (e *ecmp) upgrade(t *testing.T) {
+	mustEcho := e.open()
+	e.router.WaitReaches(e.single, e.cedar)
+	routes := e.router.LogRoutes(e.single.Addresses()...)
+	e.Kubectl("-n", e.Namespace, "rollout", "restart", "daemonset/speaker")
+	for _, node := range e.Nodes {
+		node.Speaker.Stop()
+		e.Client.Fetch(e.single)
+		node.Speaker.Start()
+		node.Speaker.WaitReady()
+	}
+	e.waitRoutes(e.Nodes...)
+	mustEcho()
+	if changes := routes.Changes(); len(changes) > 0 {
+		t.Errorf("the routes to the one pod changed: %v", changes)
+	}
+}
+
+// speakerStops is also an upgrade behind a router that cannot keep routes, and the start of a reboot with no drain.
+func (e *ecmp) speakerStops(*testing.T) {
+	mustEcho := e.open()
+	e.birch.Speaker.Stop()
+	e.waitRoutes(e.cedar, e.elm)
+	mustEcho()
+	e.birch.Speaker.Start()
+	e.waitRoutes(e.Nodes...)
+	mustEcho()
+}
+
+func (e *ecmp) drain(t *testing.T) {
+	waitHandOver(e.Nodes...)
+	toWeb, toLocal := e.Client.OpenTraffic(e.web), e.Client.OpenTraffic(e.local)
+	drain := e.StartFairlead("drain", e.birch.Name)
+	e.waitRoutes(e.cedar, e.elm)
+	toWeb.Wake().MustEcho()
+	toLocal.Wake().MustEcho()
+	drain.WaitLog(fmt.Sprintf("0 addresses, 0 routes, %d connection", carried(e.birch, e.web, e.local)))
+	toWeb.Close()
+	e.Wait("its count to fall", func() error {
+		if want := fmt.Sprintf("routes, %d connection", carried(e.birch, e.local)); !strings.Contains(drain.Log(), want) {
+			return fmt.Errorf("there is no %q in:\n%s", want, drain.Log())
 		}
+		return nil
 	})
+	if toLocal.Close(); drain.WaitExit() != 0 {
+		t.Errorf("it has failed:\n%s", drain.Log())
+	}
+	t.Log("\n" + drain.Log())
+	e.Kubectl("uncordon", e.birch.Name)
+	e.waitRoutes(e.Nodes...)
 
-	l.Story(t, "a cordon withdraws a node's routes, and its connections are counted", func(*testing.T) {
-		waitHandOver(l.Nodes...)
-		l.Kubectl("cordon", birch.Name)
-		router.WaitReaches(web, cedar, elm)
-		router.WaitReaches(local, cedar)
-		mustEcho()
-		waitConnections(birch, carried(birch, web)+carried(birch, local))
-		toWeb.Close()
-		waitConnections(birch, carried(birch, local))
-		l.Kubectl("uncordon", birch.Name)
-		router.WaitReaches(local, birch, cedar)
-	})
+	e.WaitPrints("fairlead drain --timeout 2s cedar", 1, `default/single .* stays: a router would have no route`)
+	e.router.WaitReaches(e.single, e.cedar)
+	e.Kubectl("uncordon", e.cedar.Name)
+	e.waitRoutes(e.Nodes...)
+}
 
-	l.Story(t, "a node that dies takes only its own connections", func(t *testing.T) {
-		own := carried(birch, local)
-		birch.PowerOff()
-		router.Change(ecmpConfig(cedar, elm))
-		if broken := len(toLocal.Broken()); broken != own {
-			t.Errorf("%d of %d connections broke, and the node had %d", broken, toLocal.Count(), own)
+func (e *ecmp) cordonWithoutHandOver(*testing.T) {
+	e.elm.Speaker.Without = []corev1.Capability{"NET_ADMIN"}
+	e.elm.Speaker.Restart()
+	e.WaitPrints("fairlead status", 0, "^elm Running .* off")
+	e.waitRoutes(e.Nodes...)
+	e.WaitPrints("fairlead drain --timeout 2s birch", 1, `default/web .* stays: .*hand-over does not work`)
+	e.Holds(0, "the routes to stay", func() error { return e.router.Reaches(e.web.Addresses(), e.Nodes...) })
+	e.Kubectl("uncordon", e.birch.Name)
+	e.elm.Speaker.Without = nil
+	e.elm.Speaker.Restart()
+	e.waitRoutes(e.Nodes...)
+	waitHandOver(e.Nodes...)
+}
+
+func (e *ecmp) nodeDies(t *testing.T) {
+	open, own := map[*lab.Service]*lab.Connections{}, map[*lab.Service]int{}
+	for _, s := range []*lab.Service{e.web, e.local} {
+		open[s] = e.Client.Dial(s)
+		own[s] = carried(e.birch, s)
+	}
+	e.birch.PowerOff()
+	// This spares the wait for the router's hold time.
+	e.router.Change(ecmpConfig(e.cedar, e.elm))
+	for s, connections := range open {
+		if broken := len(connections.Broken()); broken != own[s] {
+			t.Errorf("%d of %d connections to %s broke; the node had %d", broken, connections.Count(), s.Name, own[s])
 		}
-	})
+	}
+}
 
-	l.Story(t, "a speaker leaves its tables to a successor, and none after an uninstall", func(t *testing.T) {
-		cedar.Speaker.Stop()
-		l.Kubectl("-n", l.Namespace, "delete", "daemonset", "speaker")
-		elm.Speaker.Stop()
-		for node, want := range map[*lab.Node]bool{cedar: true, elm: false} {
-			if tables := node.Run("nft", "list", "tables"); strings.Contains(tables, "fairlead") != want {
-				t.Errorf("%s has:\n%s", node, tables)
-			}
+func (e *ecmp) uninstall(t *testing.T) {
+	e.cedar.Speaker.Stop()
+	e.Kubectl("-n", e.Namespace, "delete", "daemonset", "speaker")
+	e.elm.Speaker.Stop()
+	for node, want := range map[*lab.Node]bool{e.cedar: true, e.elm: false} {
+		if tables := node.Run("nft", "list", "tables"); strings.Contains(tables, "fairlead") != want {
+			t.Errorf("%s has:\n%s", node, tables)
 		}
-	})
+	}
 }

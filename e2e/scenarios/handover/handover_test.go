@@ -28,6 +28,10 @@ func newCluster(t *testing.T, withIPTables int) *cluster {
 	for _, node := range l.Nodes[:withIPTables] {
 		node.UseIPTables()
 	}
+	return clusterOf(l)
+}
+
+func clusterOf(l *lab.Lab) *cluster {
 	l.Apply(lab.DefaultPool)
 	c := &cluster{Lab: l, birch: l.Nodes[0], cedar: l.Nodes[1], elm: l.Nodes[2], web: l.Service("web")}
 	c.waitProxied(c.web)
@@ -103,6 +107,7 @@ func TestHandOver(t *testing.T) {
 	c := newCluster(t, 1)
 	c.moves(t)
 	c.failures(t)
+	c.datagrams(t)
 	c.answersLikeAHost(t)
 	c.withoutNetAdmin(t)
 }
@@ -115,6 +120,8 @@ func TestSlowHandOverInEachProxyMode(t *testing.T) {
 			c := newCluster(t, withIPTables)
 			c.moves(t)
 			c.failures(t)
+			c.datagrams(t)
+			c.staleEntries(t)
 			c.answersLikeAHost(t)
 		})
 	}
@@ -169,14 +176,12 @@ func (c *cluster) moves(t *testing.T) {
 }
 
 func (c *cluster) failures(t *testing.T) {
-	c.Story(t, "an owner that is paused for a second loses no connection", func(*testing.T) {
+	c.Story(t, "an owner that is paused for 2 s loses no connection", func(*testing.T) {
 		c.moveTo(c.birch)
 		traffic := c.Client.OpenTraffic(c.web)
 		c.WaitWatched(c.birch.NIC)
-		undo := c.birch.Block()
 		c.birch.Speaker.Freeze()
-		time.Sleep(time.Second)
-		undo()
+		c.birch.BlockFor(2 * time.Second)
 		c.birch.Speaker.Thaw()
 		traffic.Wake().MustEcho()
 	})

@@ -99,6 +99,26 @@ func (c *cluster) answersLikeAHost(t *testing.T) {
 	})
 }
 
+// runningPings uses one ID throughout, as a ping that is left running does.
+func (c *cluster) runningPings(t *testing.T) {
+	c.Story(t, "a ping that is left running on a node or its pod is answered when that takes over", func(t *testing.T) {
+		c.moveTo(c.birch)
+		var pings []func() error
+		for _, from := range []*lab.Host{c.cedar.Host, c.cedar.Pod()} {
+			for _, addr := range c.web.Addresses() {
+				ping := func() error { return from.PingAs(addr, 7) }
+				// Answered or not, it leaves an entry that the later ones keep alive.
+				t.Logf("before the move, %s pings %s: %v", from, addr, ping())
+				pings = append(pings, ping)
+			}
+		}
+		c.moveTo(c.cedar)
+		for _, ping := range pings {
+			c.Wait("a reply", ping)
+		}
+	})
+}
+
 func (c *cluster) waitMetric(node *lab.Node, series string, want float64) {
 	c.Wait(fmt.Sprintf("%s to be %v on %s", series, want, node), func() error {
 		scrape, err := node.Speaker.Scrape()

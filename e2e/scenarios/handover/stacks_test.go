@@ -8,14 +8,9 @@ import (
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func onStack(t *testing.T, stack lab.Option) *cluster {
+func onStack(t *testing.T, stack ...lab.Option) *cluster {
 	t.Parallel()
-	l := lab.New(t, stack)
-	l.Apply(lab.DefaultPool)
-	c := &cluster{Lab: l, birch: l.Nodes[0], cedar: l.Nodes[1], elm: l.Nodes[2], web: l.Service("web")}
-	c.WaitProxied(c.web)
-	waitHandOver(l.Nodes...)
-	return c
+	return clusterOf(lab.New(t, stack...))
 }
 
 // survives checks that connections which began on one node, and are handed over by another, live through an event.
@@ -29,13 +24,22 @@ func (c *cluster) survives(event func()) {
 }
 
 func TestSlowHandOverNeedsNoHistory(t *testing.T) {
-	c := onStack(t, lab.Kubespray())
-	c.Story(t, "the whole LAN pauses for 8 s", func(*testing.T) {
+	t.Parallel()
+	t.Run("iptables", func(t *testing.T) { onStack(t, lab.Kubespray()).needsNoHistory(t) })
+	t.Run("nftables", func(t *testing.T) { onStack(t).needsNoHistory(t) })
+}
+
+func (c *cluster) needsNoHistory(t *testing.T) {
+	c.runningPings(t)
+	c.Story(t, "the owner and the old owner cannot hear each other for 8 s, but a third hears both", func(*testing.T) {
 		c.survives(func() {
-			undo := c.LAN.Drop("meta length > 0")
-			time.Sleep(8 * time.Second)
-			undo()
+			c.WaitWatched(c.cedar.NIC)
+			old, owner := c.LAN.Ports(c.birch.Host), c.LAN.Ports(c.cedar.Host)
+			c.LAN.DropFor(8*time.Second, "iifname "+old+" oifname "+owner, "iifname "+owner+" oifname "+old)
 		})
+	})
+	c.Story(t, "the whole LAN pauses for 8 s", func(*testing.T) {
+		c.survives(func() { c.LAN.DropFor(8*time.Second, "meta length > 0") })
 	})
 	c.Story(t, "ping between nodes is blocked", func(*testing.T) {
 		c.survives(func() {
@@ -66,6 +70,11 @@ func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
 		c.Kubectl("cordon", owner.Name)
 		c.Keeps(lab.Settling, c.web, owner)
 		c.Kubectl("uncordon", owner.Name)
+		c.WaitWatched(owner.NIC)
+		connections := c.Client.Dial(c.web)
+		owner.BlockFor(2 * time.Second)
+		c.Keeps(lab.Settling, c.web, owner)
+		connections.MustEcho()
 	}
 
 	c.Story(t, "eBPF takes the packets, beside a kube-proxy that runs", func(*testing.T) {
@@ -99,5 +108,9 @@ func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
 				"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=fd44::/32")
 		}
 		c.survives(func() {})
+	})
+	c.Story(t, "a node is on another subnet than the rest", func(*testing.T) {
+		c.elm.IP("address add fd77:5::13/64 dev eth0\naddress delete %s/64 dev eth0", c.elm.IPv6)
+		c.WaitPrints("fairlead doctor; true", 0, "NoSharedSubnet", "hand-over crosses no router")
 	})
 }
