@@ -67,11 +67,13 @@ func (n *Node) DeleteKubeProxyRules() {
 func (n *Node) EmptyKubeProxyChains(s *Service) {
 	n.lab.t.Helper()
 	chains := regexp.MustCompile(fmt.Sprintf(`chain (endpoint-\w+-%s/%s/\S+) \{`, s.Namespace, s.Name))
+	var script strings.Builder
 	for _, family := range []string{"ip", "ip6"} {
 		for _, match := range chains.FindAllStringSubmatch(n.Run("nft", "list", "table", family, "kube-proxy"), -1) {
-			n.Nft("flush chain %s kube-proxy %s", family, match[1])
+			fmt.Fprintf(&script, "flush chain %s kube-proxy %s\n", family, match[1])
 		}
 	}
+	n.Nft("%s", &script)
 }
 
 // WaitProxied waits until kube-proxy has rules for a Service's addresses on every node that is on.

@@ -1,7 +1,9 @@
 package soak
 
 import (
+	"fmt"
 	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -71,7 +73,7 @@ func (s *soak) loseKubeProxyForUDP() (undo func()) {
 	s.expose(node)
 	loseRules(node)
 	for _, addr := range dns.Addresses() {
-		s.wait("an answer from "+addr.String(), func() error {
+		s.WaitUpTo(time.Duration(slowdown())*unreachableSamples*sampleInterval, "an answer", func() error {
 			return s.Client.Knock("udp", netip.AddrPortFrom(addr, dns.Port+1))
 		})
 	}
@@ -117,11 +119,12 @@ func (s *soak) loseOverlay() (undo func()) {
 	remote.SetEndpoints(lab.Ready(node.Others()[0]))
 	s.Client.Fetch(remote)
 	s.expose(node)
+	s.alsoJudge(remote)
 	node.DeleteOverlay()
 	s.waitLeaves(remote, node)
 	return func() {
-		node.AddOverlay()
 		remote.Delete()
+		node.AddOverlay()
 	}
 }
 
@@ -132,13 +135,15 @@ func (s *soak) skipServiceInFirstSync() (undo func()) {
 	s.expose(node)
 	node.UseNFTables()
 	s.WaitProxied(skipped)
-	// The change of mode may itself have moved the address.
+	// The change of mode may itself have moved the address, and left faults.
+	s.quieten()
 	s.command("move", skipped.Name, "--to", node.Name)
 	node.StopKubeProxy()
 	node.EmptyKubeProxyChains(skipped)
 	node.StartKubeProxy()
+	// While kube-proxy is down the reason is another, so this shows the fault to have outlasted the first sync.
+	s.WaitFindings(fmt.Sprintf("NodeNotForwarding.*%s.*(%s|%s)", node, skipped.Addresses()[0], skipped.Addresses()[1]))
 	s.waitLeaves(skipped, node)
-	s.WaitFindings("NodeNotForwarding.*" + node.Name)
 	return func() {
 		node.UseIPTables()
 		skipped.Delete()
@@ -183,10 +188,10 @@ func (s *soak) bootAllWithoutKubeProxy() (undo func()) {
 		s.revive(speaker)
 	}
 	s.wait("the speakers to be ready", s.rolesReady)
-	for _, a := range s.anchors[:anchorsOnLAN] {
+	s.trafficCheck.limitTo(isAnchor)
+	for _, a := range s.anchors {
 		a.WaitCondition("KubeProxyDown")
 	}
-	s.anchor("routed").WaitCondition("KubeProxyDown")
 	s.router.WaitReaches(s.anchor("routed").Service, s.Nodes...)
 	return func() {
 		for _, node := range s.Nodes {

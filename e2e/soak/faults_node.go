@@ -39,6 +39,11 @@ func (s *soak) victim() (*lab.Node, *role) {
 
 func (s *soak) speakerOf(node *lab.Node) *role { return s.speakers[slices.Index(s.Nodes, node)] }
 
+// alsoJudge holds a Service of the present fault to the same limit as the anchors.
+func (s *soak) alsoJudge(service *lab.Service) {
+	s.trafficCheck.limitTo(func(name string) bool { return isAnchor(name) || name == service.Name })
+}
+
 // waitAnchorsLeave waits until other nodes answer for the anchors on layer 2.
 func (s *soak) waitAnchorsLeave(node *lab.Node) {
 	s.wait("the anchors to leave "+node.Name, func() error {
@@ -82,6 +87,7 @@ func (s *soak) isolateOnlyNode() (undo func()) {
 	node, _ := s.victim()
 	local := s.Service("only", lab.Local(node))
 	local.WaitReady()
+	s.alsoJudge(local)
 	port, control := s.LAN.Ports(node.Host), s.LAN.Ports(s.Control)
 	unblock := s.LAN.Drop("iifname "+port+" oifname != "+control, "oifname "+port+" iifname != "+control)
 	local.WaitCondition("LinkIsolated", node.Name)

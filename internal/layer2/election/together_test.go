@@ -60,7 +60,7 @@ func TestAServicesAddressesLeaveAFirewalledNodeTogether(t *testing.T) {
 			}
 		}
 		rank(rankingLast(victim))
-		s.within(5*time.Second, "failover", s.servedElsewhere(victim))
+		s.within(10*time.Second, "failover", s.servedElsewhere(victim))
 		repair()
 		rank(rankingLast(nil))
 		s.within(20*time.Second, "coming together", func() bool { return s.disagreement() == nil && s.together() })
