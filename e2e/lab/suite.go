@@ -22,10 +22,11 @@ func Main(m *testing.M, tools ...string) {
 	os.Exit(m.Run())
 }
 
-// Story runs one of several subtests that share a lab. Each builds on the last, so a failure ends the test.
+// Story runs one of several subtests that share a lab. Each builds on the last, so a failure ends the test,
+// unless it runs against a revision to see which stories fail there.
 func (l *Lab) Story(t *testing.T, name string, run func(t *testing.T)) {
 	t.Helper()
-	if !t.Run(name, func(t *testing.T) { l.Use(t); run(t) }) {
+	if !t.Run(name, func(t *testing.T) { l.Use(t); run(t) }) && os.Getenv(againstVariable) == "" {
 		t.FailNow()
 	}
 }
