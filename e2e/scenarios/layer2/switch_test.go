@@ -38,9 +38,19 @@ func TestRulesOfTheSwitch(t *testing.T) {
 
 	l.Story(t, "a pin waits while the switch's cache has another host for it", func(*testing.T) {
 		addr, silent := netip.MustParseAddr("10.77.0.207"), lab.MAC{2, 0xde, 0xad, 0, 0, 1}
-		forget := l.LAN.CacheARP(map[netip.Addr]lab.MAC{addr: silent})
+		once := addr.Next()
+		forget := l.LAN.CacheARP(map[netip.Addr]lab.MAC{addr: silent, once: l.Nodes[0].MAC})
 		pinned := l.Service("pinned", lab.IPv4Only(), lab.Pinned(addr.String()))
 		pinned.WaitCondition(silent.String())
+		ours := l.Service("once-ours", lab.IPv4Only(), lab.Pinned(once.String()))
+		ours.WaitReady()
+		ours.Delete()
+		l.Holds(4*lab.Settling, "the pin to wait, although the host never shows itself", func() error {
+			if ready := pinned.WaitCondition(); ready.Reason != "AddressConflict" {
+				return fmt.Errorf("it says %s", ready.Message)
+			}
+			return nil
+		})
 		forget()
 		pinned.WaitReady()
 		pinned.Delete()
