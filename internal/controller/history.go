@@ -84,11 +84,18 @@ func (c *controller) noteReadiness(v verdict.Verdict, now time.Time) {
 	key, stored := v.Record.Key, v.Record.Service
 	switch {
 	case stored == nil || v.Ready:
-		c.seen.EndOutage(key, now)
-	case c.planner.Undecided(key):
+		c.endOutage(key, now)
+	case c.planner.Undecided(key), c.inherited[key]:
+	case v.Record.Status.Ready.Reason == "" && len(stored.Addresses) > len(stored.Provisional):
+		c.inherited[key] = true
 	case v.Record.Status.Ready.True || len(stored.Addresses) > len(stored.Provisional):
 		c.seen.Dark(key, stored.Addresses, v.Why, now)
 	}
+}
+
+func (c *controller) endOutage(key view.Key, now time.Time) {
+	c.seen.EndOutage(key, now)
+	delete(c.inherited, key)
 }
 
 // keepHistory stores the controller's own entries and takes in everyone's. It returns the Services that need a new
