@@ -154,6 +154,7 @@ func migrateReplacesManifest(c *cluster) {
 	c.mustHaveReplacedMetalLB(address)
 	c.must(hasAll(c.run("fairlead", "migrate"), "nothing to do"))
 	c.must(hasAll(c.run("cat", backup+"/addresses.txt"), "default/web "+address))
+	c.must(hasAll(c.run("cat", backup+"/observed.json"), `"asked":["`+address+`"]`, `"subnets":["`))
 	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/configuration.yaml"),
 		"ipaddresspool.metallb.io/lan", "l2advertisement.metallb.io/lan"))
 	c.must(hasAll(c.kubectl("apply", "--dry-run=server", "-f", backup+"/metallb.yaml"),

@@ -62,8 +62,19 @@ type apiClient struct {
 	raw rest.Interface
 }
 
-func (c apiClient) Read(ctx context.Context, path string) ([]byte, error) {
-	result := c.raw.Get().AbsPath(path).Do(ctx)
+func (c apiClient) Log(ctx context.Context, namespace, pod, container string) ([]byte, error) {
+	return bodyOf(c.pod(namespace, pod, "log").Param("container", container).Do(ctx))
+}
+
+func (c apiClient) Metrics(ctx context.Context, namespace, pod string, port int32) ([]byte, error) {
+	return bodyOf(c.pod(namespace, fmt.Sprint(pod, ":", port), "proxy/metrics").Do(ctx))
+}
+
+func (c apiClient) pod(namespace, name, path string) *rest.Request {
+	return c.raw.Get().AbsPath("/api/v1/namespaces", namespace, "pods", name, path)
+}
+
+func bodyOf(result rest.Result) ([]byte, error) {
 	body, _ := result.Raw() // Error has the same failure, in the server's own words.
 	return body, result.Error()
 }

@@ -104,6 +104,9 @@ func (b besideLab) rollsBack(t *testing.T) {
 		}
 		pass()
 		b.WaitOwner(b.web, b.owner)
+		if ports := node.Run("ss", "-Htln", "sport = :7472 or sport = :17472"); ports != "" {
+			t.Errorf("MetalLB's speaker on %s could not start, since these ports are taken:\n%s", node.Name, ports)
+		}
 	}
 	// A client that asked again meanwhile would lose its connections.
 	b.Client.IP("neighbour replace 10.77.0.222 lladdr %s dev eth0 nud permanent", b.owner.MAC)
@@ -140,6 +143,9 @@ func (b besideLab) movesNoAddress(t *testing.T) {
 	}
 	if entries := b.web.Get().Status.LoadBalancer.Ingress; len(entries) != 1 {
 		t.Errorf("the status is left with %v", entries)
+	}
+	if past := b.Fairlead("history"); strings.Contains(past, "outage ") {
+		t.Errorf("nothing was dark, and the history is:\n%s", past)
 	}
 	b.WaitPrints("cat "+b.Dir+"/fairlead-backup-*/announcements.txt", 0, `10.77.0.222: layer 2 from cedar \(heard\)`)
 }

@@ -166,7 +166,9 @@ func (k kubelet) syncPods(ctx context.Context) error {
 		case pod.Status.Phase == corev1.PodPending:
 			if role != nil && !role.Running() {
 				role.Kubeconfig = "" // Its ServiceAccount may be a new one.
-				role.Start()
+				// Of the pod's arguments, only those that close a port matter here.
+				role.Start(slices.DeleteFunc(slices.Clone(pod.Spec.Containers[0].Args),
+					func(arg string) bool { return !strings.HasSuffix(arg, "port=0") })...)
 			}
 			if role == nil && pod.Spec.HostNetwork && k.startMetalLB != nil {
 				k.startMetalLB(k.nodeOf(pod))

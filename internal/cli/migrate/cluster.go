@@ -66,8 +66,10 @@ const pollInterval = 500 * time.Millisecond
 // Client is a connection to an API server.
 type Client interface {
 	dynamic.Interface
-	// Read gets a path that is no object, such as a pod's log.
-	Read(ctx context.Context, path string) ([]byte, error)
+	// Log returns what a container has printed.
+	Log(ctx context.Context, namespace, pod, container string) ([]byte, error)
+	// Metrics returns what a pod serves as /metrics on a port, by plain HTTP.
+	Metrics(ctx context.Context, namespace, pod string, port int32) ([]byte, error)
 }
 
 // cluster reads and writes objects of any kind. An empty namespace means all of them, or a kind that has none.

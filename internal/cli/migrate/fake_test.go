@@ -53,6 +53,8 @@ type fakeCluster struct {
 	wire func(node string, afterwards bool, report *observe.Report)
 	// metrics are what each pod serves, by its name and port.
 	metrics map[string]string
+	// metalLBLog is what MetalLB's speakers have printed.
+	metalLBLog string
 }
 
 // birchAnswers is a wire on which birch answers for all addresses throughout.
@@ -70,11 +72,16 @@ func hear(report *observe.Report, from, link string) {
 	}
 }
 
-// Read returns a pod's metrics, or the log of one that observes.
-func (c *fakeCluster) Read(_ context.Context, path string) ([]byte, error) {
-	name, what, _ := strings.Cut(strings.TrimPrefix(path, "/api/v1/namespaces/metallb-system/pods/"), "/")
-	if text, served := c.metrics[name]; served && what == "proxy/metrics" {
+func (c *fakeCluster) Metrics(_ context.Context, _, pod string, port int32) ([]byte, error) {
+	if text, served := c.metrics[fmt.Sprint(pod, ":", port)]; served {
 		return []byte(text), nil
+	}
+	return nil, errRefused
+}
+
+func (c *fakeCluster) Log(_ context.Context, _, name, container string) ([]byte, error) {
+	if container == "speaker" {
+		return []byte(c.metalLBLog), nil
 	}
 	o, err := c.Tracker().Get(resourceOf(podKind), "metallb-system", name)
 	if err != nil || c.wire == nil {

@@ -93,7 +93,11 @@ func removePorts(set *object) {
 		delete(speaker, field)
 	}
 	args, _, _ := unstructured.NestedStringSlice(speaker, "args")
-	// Both paths have just been read.
+	// These paths are all below one that has just been read.
 	_ = unstructured.SetNestedStringSlice(speaker, append(without(args, noPorts), noPorts...), "args")
 	_ = unstructured.SetNestedSlice(set.Object, containers, path...)
+	// An address may be dark until MetalLB is back, so the roll must not grow with the cluster, or wait for a user.
+	_ = unstructured.SetNestedMap(set.Object, map[string]any{
+		"type": "RollingUpdate", "rollingUpdate": map[string]any{"maxUnavailable": "33%", "maxSurge": int64(0)},
+	}, "spec", "updateStrategy")
 }

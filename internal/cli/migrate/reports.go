@@ -3,7 +3,6 @@ package migrate
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -85,8 +84,7 @@ func (m *Migration) scrapeAll(ctx context.Context, pods []corev1.Pod) []model.Ve
 	for i, pod := range pods {
 		if port := namedPorts(&pod.Spec)["monitoring"]; port != 0 {
 			scrapes.Go(func() {
-				path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%d/proxy/metrics", pod.Namespace, pod.Name, port)
-				if text, err := m.cluster.client.Read(ctx, path); err == nil {
+				if text, err := m.cluster.client.Metrics(ctx, pod.Namespace, pod.Name, port); err == nil {
 					all[i] = announcedIn(text)
 				}
 			})

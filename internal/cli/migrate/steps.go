@@ -39,7 +39,7 @@ func (m *Migration) plan(backup string) {
 	if m.replacing && !m.saved.Partial {
 		for _, step := range m.Steps[first:] {
 			step.planRollBack = func(ctx context.Context) (*Procedure, error) {
-				return planUndo(ctx, m.cluster, m.saved, backup, true)
+				return planUndo(ctx, m.cluster, m.saved, backup, false)
 			}
 		}
 	}

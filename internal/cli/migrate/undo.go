@@ -54,6 +54,7 @@ func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string, fo
 			p.add(true, "free the ports of Fairlead's speakers, and leave them running", r.releaseOwnSpeakers)
 			planRestore()
 			p.add(true, "wait until MetalLB's pods are ready beside Fairlead's speakers", r.awaitMetalLB)
+			p.add(!force, "see that MetalLB's speakers accept the configuration", r.checkAccepted)
 		}
 	})
 	if err != nil {

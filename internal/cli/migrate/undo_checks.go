@@ -1,10 +1,13 @@
 package migrate
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,6 +33,40 @@ func (r *removal) checkReadable(ctx context.Context, p *Procedure) error {
 	pools, err := r.cluster.list(ctx, new(inventory).storedKind(string(config.KindPool)), r.namespace, "")
 	checkPoolsForMetalLB(p, pools)
 	return err
+}
+
+// reloadTime is for a speaker of MetalLB's to get over an error that passes, or to see a mended configuration.
+const reloadTime = 20 * time.Second
+
+// checkAccepted fails if a speaker of MetalLB's refuses the configuration. It is ready all the same, and announces
+// nothing. Only its log tells that in every release, and one that cannot be read holds nothing up.
+func (r *removal) checkAccepted(ctx context.Context) error {
+	return r.cluster.within(reloadTime).await(ctx, func(ctx context.Context) (string, error) {
+		pods, err := r.metalLBPods(ctx, "speaker")
+		for _, pod := range pods {
+			log, _ := r.cluster.client.Log(ctx, pod.Namespace, pod.Name, "speaker")
+			if refusal := lastRefusal(log); refusal != "" {
+				return fmt.Sprintf("pod %s says %q, so Fairlead's speakers go on answering: mend that, or add --force",
+					pod.Name, refusal), nil
+			}
+		}
+		return "", err
+	})
+}
+
+// lastRefusal returns the error with which MetalLB's latest attempt to load its configuration ended, if any.
+func lastRefusal(log []byte) (refusal string) {
+	for line := range bytes.Lines(log) {
+		var entry struct{ Controller, Event, Message, Error string }
+		if json.Unmarshal(line, &entry) != nil || entry.Controller != "ConfigReconciler" {
+			continue
+		}
+		// Its errors with the API server have a message too.
+		if entry.Event == "config reloaded" || entry.Error != "" && entry.Message == "" {
+			refusal = entry.Error
+		}
+	}
+	return refusal
 }
 
 // checkPoolsForMetalLB finds the entries that only Fairlead accepts. For any one, MetalLB loads no configuration.

@@ -138,7 +138,7 @@ func (m *Migration) observe(
 		},
 		collect: func(ctx context.Context, pod *corev1.Pod) error {
 			var report observe.Report
-			log, err := m.cluster.client.Read(ctx, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log")
+			log, err := m.cluster.client.Log(ctx, pod.Namespace, pod.Name, "observe")
 			if err == nil {
 				err = json.Unmarshal(log, &report)
 			}

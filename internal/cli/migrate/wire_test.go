@@ -200,3 +200,23 @@ func TestThreeNodesAroundTheOwnerAskForAnAddress(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestUndoKeepsFairleadsSpeakersWhileMetalLBRefusesTheConfiguration(t *testing.T) {
+	withMetalLB(t, func(t *testing.T, c *fakeCluster) {
+		before := withoutPods(c.contents())
+		m, backup := c.plan()
+		must(t, m.Run(t.Context(), quietly))
+		undo := func() error { return c.planUndo(Options{Backup: backup}).Run(t.Context(), quietly) }
+		c.metalLBLog = "starting\n" + `{"controller": "ConfigReconciler", "error": "no such profile"}` + "\n"
+		wantAll(t, fmt.Sprint(undo()), `says "no such profile"`, "go on answering")
+		wantAll(t, c.contents(), "component: "+ourReleasedComponent)
+
+		c.metalLBLog += `{"controller": "ConfigReconciler", "event": "config reloaded"}
+{"controller": "ConfigReconciler", "message": "cannot report", "error": "conflict"}
+{"controller": "ServiceReconciler", "error": "conflict"}`
+		must(t, undo())
+		if after := c.contents(); withoutPods(after) != before || strings.Contains(after, ourReleasedComponent) {
+			t.Errorf("the cluster has changed to:\n%s", after)
+		}
+	})
+}
