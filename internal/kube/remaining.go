@@ -24,8 +24,10 @@ const (
 type Remaining struct {
 	// Leader is true if another controller holds the Lease, and Speaker if some speaker runs and is not stopping.
 	Leader, Speaker bool
-	// Deployment is true if the controller's Deployment exists and wants a pod, and PodMissing if it says that it lacks one.
-	Deployment, PodMissing bool
+	// Deployment is true if the controller's Deployment exists and wants a pod.
+	Deployment bool
+	// PodMissing is true if that Deployment says that it lacks a pod.
+	PodMissing bool
 }
 
 // Remaining is for a controller that has released its Lease. What it may no longer read has been uninstalled. What it

@@ -64,9 +64,8 @@ func (e *Evaluator) heldBack(a ipam.Assignment) (warnings []reason.Why) {
 	for _, addr := range a.Next {
 		if c, reported := e.cluster.Conflicts()[addr]; reported {
 			why := conflictWaiting(c, a.Pins(addr), e.cluster.Config.AnnouncingPool(addr).Name)
-			warnings = append(warnings, reason.Why{
-				Reason: ipam.RequestIgnored, Detail: "keeping " + ipam.List(a.Addresses) + ": " + why.Detail, Fix: why.Fix,
-			})
+			why.Reason, why.Detail = ipam.RequestIgnored, "keeping "+ipam.List(a.Addresses)+": "+why.Detail
+			warnings = append(warnings, *why)
 		}
 	}
 	return warnings

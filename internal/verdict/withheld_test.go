@@ -109,7 +109,8 @@ func TestAnotherHostsAddressGetsNoRoute(t *testing.T) {
 	w.otherHostAnswers(first)
 	e := w.evaluator()
 	v := w.update(e, start)
-	if routes := e.Cluster().Routes("birch", first, e.Holders(first)); v.Why.Reason != ipam.AddressConflict || routes != nil {
+	routes := e.Cluster().Routes("birch", first, e.Holders(first))
+	if v.Why.Reason != ipam.AddressConflict || routes != nil {
 		t.Errorf("web is %s, with the routes %v", summary(v), routes)
 	}
 }
