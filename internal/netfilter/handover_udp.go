@@ -105,7 +105,12 @@ func (h *HandOver) MovedFrom(addr netip.Addr, node string) {
 func (h *HandOver) putOffer(addr netip.Addr) {
 	t := h.tableOf(addr)
 	var elements []element
-	if hop, ok := h.tracker.Answering(h.offers[addr].node, addr); ok {
+	// A test may only be lost or late. But a datagram that cannot be held dies with the former owner.
+	grace := resetDelay
+	if h.holding == nil {
+		grace = 0
+	}
+	if hop, ok := h.tracker.Answering(h.offers[addr].node, addr, grace); ok {
 		elements = t.offerTo(hop, addr)
 	}
 	if len(elements) > 0 && h.holding != nil && !t.holds {

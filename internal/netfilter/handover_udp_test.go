@@ -127,3 +127,22 @@ func TestOnlyClientsDatagramsAreOffered(t *testing.T) {
 	owner.sysctl("ipv4/conf/all/rp_filter", "1")
 	b.wait("a reply", func() error { return pod.knock("udp", serviceAddresses[0], servicePort) })
 }
+
+func TestALostTestEndsNoOffers(t *testing.T) {
+	b := newCluster(t, 2)
+	former, owner := b.nodes[0], b.nodes[1]
+	silent := b.open("udp", 1)
+	b.movePlanned(former, owner)
+	// Two of every three are lost.
+	b.drop("oifname port1 ip protocol tcp tcp dport 80 numgen inc mod 3 > 0")
+	b.drop("oifname port1 ip6 nexthdr tcp tcp dport 80 numgen inc mod 3 > 0")
+	for range 20 {
+		for _, table := range owner.handOver.tables {
+			if offered, err := table.read(table.former); len(offered) == 0 {
+				t.Fatalf("the offers have ended (error: %v)", err)
+			}
+		}
+		time.Sleep(answerTime / 2)
+	}
+	b.mustBeServedBy(former, silent, 1)
+}

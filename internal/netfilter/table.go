@@ -201,7 +201,8 @@ func (t *table) try(rule clause) error {
 	defer t.owner.readerMu.Unlock()
 	return t.owner.reader.commit(func(b *batch) error {
 		trial := b.AddTable(&nftables.Table{Name: t.Name + "_trial", Family: t.Family})
-		b.AddRule(&nftables.Rule{Table: trial, Chain: b.AddChain(&nftables.Chain{Table: trial, Name: "in"}), Exprs: rule})
+		c := b.AddChain(&nftables.Chain{Table: trial, Name: "in"})
+		b.AddRule(&nftables.Rule{Table: trial, Chain: c, Exprs: rule})
 		b.DelTable(trial)
 		return nil
 	})

@@ -146,7 +146,8 @@ func (e *ecmp) drain(t *testing.T) {
 	drain.WaitLog(fmt.Sprintf("0 addresses, 0 routes, %d connection", carried(e.birch, e.web, e.local)))
 	toWeb.Close()
 	e.Wait("its count to fall", func() error {
-		if want := fmt.Sprintf("routes, %d connection", carried(e.birch, e.local)); !strings.Contains(drain.Log(), want) {
+		want := fmt.Sprintf("routes, %d connection", carried(e.birch, e.local))
+		if !strings.Contains(drain.Log(), want) {
 			return fmt.Errorf("there is no %q in:\n%s", want, drain.Log())
 		}
 		return nil

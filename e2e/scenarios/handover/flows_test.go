@@ -68,9 +68,9 @@ func exchange(conn net.Conn, request, end string) error {
 
 func (all flows) mustExchange(t *testing.T, request, end string) {
 	t.Helper()
-	// More datagrams at once would overflow the server's socket.
+	// All nodes share one kernel's queue of 1,000 packets, and a search is a packet to each.
 	var group errgroup.Group
-	group.SetLimit(50)
+	group.SetLimit(16)
 	for _, conn := range all {
 		group.Go(func() error {
 			err := exchange(conn, request, end)

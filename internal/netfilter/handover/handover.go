@@ -179,11 +179,13 @@ func (t *Tracker) Asked() []Network {
 	return asked
 }
 
-// Answering returns where a node is reached with the packets for an address, if it answered the latest test.
-func (t *Tracker) Answering(node string, addr netip.Addr) (netip.Addr, bool) {
+// Answering returns where a node is reached with the packets for an address, if it answered the latest test or
+// has been silent for less than a grace period.
+func (t *Tracker) Answering(node string, addr netip.Addr, grace time.Duration) (netip.Addr, bool) {
 	if i := NetworkOf(t.networks, addr); i >= 0 {
 		n := t.networks[i]
-		if hop := n.hop(node); hop != nil && t.evidence[link{n.Subnet, node}].answers() {
+		e := t.evidence[link{n.Subnet, node}]
+		if hop := n.hop(node); hop != nil && (e.answers() || (e.answered && e.silence < grace)) {
 			return hop.Address, true
 		}
 	}
@@ -212,7 +214,9 @@ func (t *Tracker) NodeAt(addr netip.Addr) string {
 
 // FellSilent reports whether a node has lately stopped answering.
 func (t *Tracker) FellSilent(node string) bool {
-	return slices.ContainsFunc(t.networks, func(n Network) bool { return t.evidence[link{n.Subnet, node}].fellSilent() })
+	return slices.ContainsFunc(t.networks, func(n Network) bool {
+		return t.evidence[link{n.Subnet, node}].fellSilent()
+	})
 }
 
 // Pause returns the time until the next test.
