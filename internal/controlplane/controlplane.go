@@ -44,7 +44,7 @@ type Options struct {
 // linger is how long a stopping member goes on answering after its last hello, so that others stand in.
 const linger = 300 * time.Millisecond
 
-// process is this machine's member, and an announce.Role. Its state belongs to the Announcer's goroutine.
+// process is this machine's member, and an announce.Role. Its state belongs to the Announcer's events.
 type process struct {
 	options   Options
 	log       *slog.Logger
@@ -102,7 +102,7 @@ func Run(ctx context.Context, log *slog.Logger, options Options) error {
 		announcer: announce.New(settings, log, devices), rules: netfilter.NewTranslation(log, options.API),
 		roster: newRoster(hello{Address: options.API.Addr(), Name: options.Name, Server: report.Unknown}),
 	}
-	rand.Read(p.challenger[:])
+	rand.Read(p.challenger.secret[:])
 	p.connections = &connections{
 		log: log, api: options.API, rules: p.rules, flows: flows,
 		requests: make(chan resets, 8), due: map[netip.AddrPort]int{},
@@ -142,7 +142,7 @@ func openFlows(api netip.AddrPort) (*netfilter.Flows, error) {
 	return flows, nil
 }
 
-// forward starts the member, and passes scrapes to the Announcer's goroutine.
+// forward starts the member, and runs scrapes as the Announcer's events.
 func (p *process) forward(ctx context.Context) {
 	p.options.Monitor.Beat()
 	defer p.options.Monitor.Rest()

@@ -12,26 +12,35 @@ import (
 // Any host can send a hello, in any name. So a hello counts only if it repeats the challenge that the receiver sends to
 // the MAC that it names, and nowhere else. A broadcast can repeat none, and serves only to start that exchange.
 
-// helloPause bounds the hellos that changes and new connections cause.
-const helloPause = 50 * time.Millisecond
+const (
+	// helloPause bounds the hellos that changes and new connections cause.
+	helloPause = 50 * time.Millisecond
+	// Challenges change this often, since a switch shows everyone the frames for a MAC that it has forgotten.
+	ticksPerChallenge = 20
+)
 
-// challenger is the secret from which a process derives its challenges. It need not remember them, so a flood of
-// hellos takes no memory, and crowds out no true one.
-type challenger [sha256.Size]byte
+// challenger derives a process's challenges from a secret. It need not remember them, so a flood of hellos takes no
+// memory, and crowds out no true one.
+type challenger struct {
+	secret [sha256.Size]byte
+	ticks  int
+}
 
-// challenge returns the number for the identity that a hello names.
-func (c *challenger) challenge(h hello) uint64 {
-	sum := hmac.New(sha256.New, c[:])
-	fmt.Fprintln(sum, h.Name, h.Own.Addr(), h.MACs[0])
+// challenge returns the number, as of a tick, for the identity that a hello names.
+func (c *challenger) challenge(h hello, tick int) uint64 {
+	sum := hmac.New(sha256.New, c.secret[:])
+	fmt.Fprintln(sum, h.Name, h.Own.Addr(), h.MACs[0], tick/ticksPerChallenge)
 	return binary.BigEndian.Uint64(sum.Sum(nil))
 }
 
-// proves reports whether a hello's sender has received the challenge.
-func (c *challenger) proves(h hello) bool { return h.Response == c.challenge(h) }
+// proves reports whether a hello's sender has received the present challenge, or the one before.
+func (c *challenger) proves(h hello) bool {
+	return h.Response == c.challenge(h, c.ticks) || h.Response == c.challenge(h, c.ticks-ticksPerChallenge)
+}
 
 // reply addresses a hello to the sender of another.
 func (c *challenger) reply(own, to hello) hello {
-	own.Challenge, own.Response = c.challenge(to), to.Challenge
+	own.Challenge, own.Response = c.challenge(to, c.ticks), to.Challenge
 	return own
 }
 
@@ -60,7 +69,7 @@ func (p *process) sendHellos() {
 		p.helloDue.Send()
 	}
 	for _, m := range p.others {
-		// A switch that has forgotten a dead machine's MAC would show the challenge to everyone.
+		// A switch that has forgotten a dead machine's MAC would show the clients to everyone.
 		if !m.dead() {
 			p.lan.sendHello(p.challenger.reply(own, m.hello), m.MACs[0])
 		}
@@ -92,9 +101,10 @@ func (p *process) hearHello(h hello) {
 		p.startProbe(m)
 		p.helloDue.Send()
 	case h.Challenge != m.Challenge:
-		// It has restarted, and does not know this member yet.
+		// It may have restarted, and then does not know this member yet.
 		p.helloDue.Send()
-	case h.Server != m.Server:
+	}
+	if h.Server != m.Server {
 		m.probe.again.Send()
 	}
 	p.hear(m, h)

@@ -70,8 +70,10 @@ func TestHellosThatAreIgnored(t *testing.T) {
 	}
 }
 
+func withSecret(secret byte) *challenger { return &challenger{secret: [32]byte{secret}} }
+
 func TestHelloCountsOnlyWithTheChallengeForItsIdentity(t *testing.T) {
-	atBirch, atCedar, birch, cedar := &challenger{1}, &challenger{2}, helloOf("birch", 11), helloOf("cedar", 12)
+	atBirch, atCedar, birch, cedar := withSecret(1), withSecret(2), helloOf("birch", 11), helloOf("cedar", 12)
 	challenge := atBirch.reply(birch, cedar)
 	response := atCedar.reply(cedar, challenge)
 	if atBirch.proves(cedar) || atCedar.proves(challenge) {
@@ -80,7 +82,7 @@ func TestHelloCountsOnlyWithTheChallengeForItsIdentity(t *testing.T) {
 	if !atBirch.proves(response) || !atCedar.proves(atBirch.reply(birch, response)) {
 		t.Error("the exchange does not end with both hellos counting")
 	}
-	if (&challenger{3}).proves(response) {
+	if withSecret(3).proves(response) {
 		t.Error("a hello counts at another process than the one that it was sent to")
 	}
 	for what, change := range map[string]func(*hello){
@@ -92,6 +94,12 @@ func TestHelloCountsOnlyWithTheChallengeForItsIdentity(t *testing.T) {
 		if change(&forged); atBirch.proves(forged) {
 			t.Errorf("a member's response serves for another %s", what)
 		}
+	}
+	if atBirch.ticks += ticksPerChallenge; !atBirch.proves(response) {
+		t.Error("a hello that was under way when the challenge changed does not count")
+	}
+	if atBirch.ticks += ticksPerChallenge; atBirch.proves(response) {
+		t.Error("a response that a listener has overheard counts for good")
 	}
 }
 
@@ -136,7 +144,7 @@ func FuzzHello(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if (&challenger{1}).proves(h) {
+		if withSecret(1).proves(h) {
 			t.Fatalf("%q counts, although its sender has had no challenge", datagram)
 		}
 		r := newRoster(helloOf("birch", 11))

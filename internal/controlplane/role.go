@@ -125,6 +125,7 @@ func (p *process) Refresh() {
 		p.announcer.ChooseLinks(p.chooseLink)
 	}
 	p.listened = true
+	p.challenger.ticks++
 	p.tick()
 	if p.find(func(m *member) bool { return m.Name == p.self.Failed && m.failed }) == nil {
 		p.self.Failed = ""
