@@ -37,6 +37,8 @@ type hello struct {
 	// OnInterface is true while another program has put the address on its link.
 	OnInterface bool `json:"onInterface,omitempty"`
 	Holding     bool `json:"holding,omitempty"`
+	// Former names the member that held the address before the last move, for one that has restarted since.
+	Former string `json:"former,omitempty"`
 	// Failed names the member from which it took the address because that machine had stopped answering.
 	Failed string `json:"failed,omitempty"`
 	// Clients are some of the connections through it, which must be told if it dies.
@@ -76,8 +78,8 @@ func parseHello(datagram []byte, from view.MAC, address netip.Addr, subnet netip
 	switch own := h.Own.Addr(); {
 	case h.Address != address:
 		return hello{}, errors.New("it is about another address")
-	case !report.ValidName(h.Name) || !h.Server.Valid():
-		return hello{}, errors.New("its name or health is not valid")
+	case !report.ValidName(h.Name) || (h.Former != "" && !report.ValidName(h.Former)) || !h.Server.Valid():
+		return hello{}, errors.New("a name or its health is not valid")
 	case !slices.Contains(h.MACs, from) || slices.ContainsFunc(h.MACs, isGroup):
 		return hello{}, errors.New("it does not come from the MAC that it names")
 	case !subnet.Contains(own) || own == subnet.Addr() || own == address:

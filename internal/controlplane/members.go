@@ -124,8 +124,8 @@ type roster struct {
 	self *member
 	// others are in the order of their names.
 	others []*member
-	// lastHolder is the other member that was last known to hold the address.
-	lastHolder *member
+	// lastHolder names the member that was last known to hold the address. self.Former names the one before.
+	lastHolder string
 }
 
 func newRoster(own hello) *roster {
@@ -139,6 +139,10 @@ func (r *roster) find(matches func(*member) bool) *member {
 		return r.others[i]
 	}
 	return nil
+}
+
+func (r *roster) named(name string) *member {
+	return r.find(func(m *member) bool { return m.Name == name })
 }
 
 // admit adds the sender of a hello, or returns nil. A member that runs keeps its name, MAC and address; and when there
@@ -163,14 +167,10 @@ func (r *roster) admit(h hello) *member {
 
 func (r *roster) remove(matches func(*member) bool) {
 	r.others = slices.DeleteFunc(r.others, func(m *member) bool {
-		if !matches(m) {
-			return false
+		if matches(m) {
+			m.probe.stop()
 		}
-		m.probe.stop()
-		if r.lastHolder == m {
-			r.lastHolder = nil
-		}
-		return true
+		return matches(m)
 	})
 }
 
@@ -183,6 +183,7 @@ func (r *roster) hear(m *member, h hello) {
 	m.hello, m.silence, m.failed = h, 0, false
 	m.rerank()
 	m.clients.add(h.Clients)
+	r.self.Former = cmp.Or(r.self.Former, h.Former)
 	if h.Holding {
 		r.noteHolder(m)
 	}
@@ -194,13 +195,13 @@ func (r *roster) noteHolder(holder *member) {
 	for _, m := range r.others {
 		m.Holding = m.Holding && (m == holder || !m.away())
 	}
-	if holder != r.self {
-		r.lastHolder = holder
+	if holder.Name != r.lastHolder {
+		r.self.Former, r.lastHolder = cmp.Or(r.lastHolder, r.self.Former), holder.Name
 	}
 }
 
 func (r *roster) noteFailed(name string) {
-	if m := r.find(func(m *member) bool { return m.Name == name }); m != nil {
+	if m := r.named(name); m != nil {
 		m.failed = true
 		m.rerank()
 	}
@@ -243,7 +244,7 @@ func (r *roster) server() *member {
 
 // holder returns the member that holds the address, or nil.
 func (r *roster) holder() *member {
-	switch last := r.lastHolder; {
+	switch last := r.named(r.lastHolder); {
 	case r.self.Holding:
 		return r.self
 	case last != nil && last.Holding && !last.dead():
@@ -257,15 +258,10 @@ func (r *roster) former() *member {
 	if m := r.find(func(m *member) bool { return m.tier() == rankOnInterface }); m != nil {
 		return m
 	}
-	switch last := r.lastHolder; {
-	case last == nil:
-		// This process has started since the last move.
-		return r.find(func(m *member) bool { return len(m.Clients) > 0 && !m.dead() })
-	case last.dead():
-		return nil
-	default:
-		return last
+	if m := cmp.Or(r.named(r.lastHolder), r.named(r.self.Former)); m != nil && !m.dead() {
+		return m
 	}
+	return nil
 }
 
 // abandonedServers lists the servers whose connections are now to be reset. One that refuses connections is shutting

@@ -159,3 +159,17 @@ func TestNameIsTakenOverOnlyFromAMemberThatIsAway(t *testing.T) {
 		t.Errorf("a rebuilt machine is not admitted in its old place: %v", r.report())
 	}
 }
+
+func TestRestartedHolderLearnsWhoHadTheAddressBefore(t *testing.T) {
+	atCedar := newRoster(helloOf("cedar", 12))
+	for _, h := range []hello{helloOf("elm", 13), helloOf("birch", 11)} {
+		h.Holding = true
+		atCedar.hear(atCedar.admit(h), h)
+	}
+	r, fromCedar := newTrio(), atCedar.self.hello
+	fromCedar.Clients = manyClients(1)
+	r.hear(r.cedar, fromCedar)
+	if r.noteHolder(r.self); r.former() != r.elm {
+		t.Errorf("the connections through elm go to %+v", r.former())
+	}
+}

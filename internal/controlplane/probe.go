@@ -23,6 +23,8 @@ const (
 	answerTimeout = 3 * time.Second
 	// dialTimeout allows for a lost SYN, and ends first, so that a dead machine is told from a frozen server.
 	dialTimeout = 2500 * time.Millisecond
+	// A server that starts refuses every request until it has read its RBAC rules. It gets this long to do so.
+	startTime = 5 * time.Second
 	// longestAnswer is more than the list of failed checks that /readyz gives.
 	longestAnswer = 64 << 10
 )
@@ -78,11 +80,17 @@ func (p *probe) run(ctx context.Context, found func(report.Health)) {
 	defer ticker.Stop()
 	// A server that closes every connection is not asked without pause.
 	pace := rate.NewLimiter(rate.Every(probeInterval/2), 4)
+	var lastDown time.Time
 	for last := report.Unknown; pace.Wait(ctx) == nil; {
 		health := p.ask(ctx)
 		if health == report.Down && last != report.Down {
 			// One broken connection must not move the address.
 			health = p.ask(ctx)
+		}
+		if health == report.Down {
+			lastDown = time.Now()
+		} else if health == report.Alive && time.Since(lastDown) < startTime {
+			health = report.Unready
 		}
 		last = health
 		found(health)

@@ -127,7 +127,7 @@ func (p *process) Refresh() {
 	p.listened = true
 	p.challenger.ticks++
 	p.tick()
-	if p.find(func(m *member) bool { return m.Name == p.self.Failed && m.failed }) == nil {
+	if m := p.named(p.self.Failed); m == nil || !m.failed {
 		p.self.Failed = ""
 	}
 	p.update()
