@@ -177,7 +177,8 @@ func (f fragment) mistakes(namespace string, all []patch, objects []*document.No
 		isSet := p.Field == "spec" || strings.HasPrefix(p.Field, "spec.") && !n.Get(steps[:2]...).Blank()
 		standsAlone := cause == config.InvalidAddress || cause == document.UnknownField || cause == document.WrongType
 		setAgain := func(other patch) bool {
-			return p.Field != "spec" && !slices.Contains(other.parts, f.part) && other.selects(n) && other.writes(p.Field)
+			return p.Field != "spec" && !slices.Contains(other.parts, f.part) &&
+				other.selects(n) && other.writes(p.Field)
 		}
 		if p.Severity != config.Error || !isSet || !standsAlone || slices.ContainsFunc(all, setAgain) {
 			continue

@@ -169,8 +169,8 @@ func (m *Migration) sessions(ctx context.Context) (map[session]v1alpha1.Peer, er
 	return all, err
 }
 
-// confirmSessions waits for each session that was seen to carry a route. Under --force, which may have accepted the loss
-// of a peer, it is enough that each address has some route.
+// confirmSessions waits for each session that was seen to carry a route. Under --force, which may have accepted the
+// loss of a peer, it is enough that each address has some route.
 func (m *Migration) confirmSessions(ctx context.Context) error {
 	return m.cluster.within(sessionTime).await(ctx, func(ctx context.Context) (string, error) {
 		sessions, err := m.sessions(ctx)
@@ -180,7 +180,8 @@ func (m *Migration) confirmSessions(ctx context.Context) error {
 		for _, was := range m.before {
 			for _, r := range was.routes {
 				_, seen := m.observed[r.node]
-				if now := sessions[session{r.node, r.peer}]; seen && r.peer != "" && now.State != v1alpha1.PeerEstablished {
+				now := sessions[session{r.node, r.peer}]
+				if seen && r.peer != "" && now.State != v1alpha1.PeerEstablished {
 					return fmt.Sprintf("node %s had a session with BGPPeer %s, and has none now (%s)",
 						r.node, r.peer, cmp.Or(now.LastError, now.State, "its speaker does not list the peer")), nil
 				}
@@ -224,7 +225,8 @@ func (m *Migration) familiesSent(ctx context.Context) (map[view.Key][]string, er
 		}
 		key := view.Key{Namespace: report.Status.ServiceNamespace, Name: report.Status.ServiceName}
 		for _, name := range report.Status.Peers {
-			if peer := sessions[session{report.Status.Node, name}]; peer.PrefixesSent > 0 && writtenBy(o, speakerManager) {
+			peer := sessions[session{report.Status.Node, name}]
+			if peer.PrefixesSent > 0 && writtenBy(o, speakerManager) {
 				families[key] = append(families[key], peer.Families...)
 			}
 		}

@@ -36,7 +36,7 @@ type Migration struct {
 	// Idle names, after Run, each Service that is not Ready and that MetalLB did not announce either.
 	// Dark names those that it did announce, and that Options.Force has given up.
 	Idle, Dark []string
-	// Unheard names the layer 2 addresses for which no node heard MetalLB, so that none could confirm Fairlead's answer.
+	// Unheard names the layer 2 addresses for which no node heard MetalLB, and so none can confirm Fairlead.
 	Unheard []string
 	// Begun is true once this run or an earlier one has changed MetalLB.
 	Begun bool

@@ -76,7 +76,8 @@ func TestStepsComeInASafeOrder(t *testing.T) {
 }
 
 // alike matches the writes that are many, and after which a run goes on as it does after their neighbours.
-var alike = regexp.MustCompile(`customresourcedefinitions/|role|serviceaccounts/|image-check|observe|speaker-[23]|patch d`)
+var alike = regexp.MustCompile(
+	`customresourcedefinitions/|role|serviceaccounts/|image-check|observe|speaker-[23]|patch d`)
 
 // eachWrite tells a story for each write of a whole migration, and gives it what that migration leaves.
 func eachWrite(t *testing.T, story func(t *testing.T, c *fakeCluster, index int, migrated string)) {

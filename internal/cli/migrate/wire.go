@@ -38,7 +38,7 @@ func (m *Migration) recordWire(ctx context.Context, backup string) error {
 	news := slices.DeleteFunc(m.Problems, func(p config.Problem) bool {
 		return slices.ContainsFunc(known, func(k config.Problem) bool { return k.Diagnostic() == p.Diagnostic() })
 	})
-	m.Problems = append(known, news...)
+	m.Problems = slices.Concat(known, news)
 	for _, problem := range news {
 		m.say("  " + problem.Diagnostic())
 	}
@@ -101,7 +101,7 @@ func (m *Migration) shareQuestions(nodes []corev1.Node) map[string][]netip.Addr 
 			continue
 		}
 		settled[was.addr] = true
-		owner := slices.IndexFunc(nodes, func(node corev1.Node) bool { return slices.Contains(was.answering, node.Name) })
+		owner := slices.IndexFunc(nodes, func(n corev1.Node) bool { return slices.Contains(was.answering, n.Name) })
 		for i := range min(3, len(nodes)) {
 			asker := nodes[(max(owner, 0)+len(nodes)-1+i)%len(nodes)].Name
 			questions[asker] = append(questions[asker], was.addr)
@@ -133,7 +133,9 @@ func (m *Migration) observe(
 			pod.Spec.Containers[0].Args = slices.Concat([]string{"observe"}, m.observeFlags(), args[pod.Spec.NodeName])
 			pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{
 				RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"NET_RAW"}},
+				Capabilities: &corev1.Capabilities{
+					Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"NET_RAW"},
+				},
 			}
 		},
 		collect: func(ctx context.Context, pod *corev1.Pod) error {

@@ -125,12 +125,14 @@ func TestRoutesThatWereSentMustBeAgain(t *testing.T) {
 		router, peer, reports string
 		want                  []string
 	}{
-		"as before": {"192.0.2.1:179", up, sending, []string{"(heard), 192.0.2.241/32 from birch to router\n", succeeded}},
+		"as before": {
+			"192.0.2.1:179", up, sending, []string{"(heard), 192.0.2.241/32 from birch to router\n", succeeded},
+		},
 		"the session stays down": {
 			"192.0.2.1:179", "state: Active, lastError: wrong ASN", sending,
 			[]string{"node birch had a session with BGPPeer router, and has none now (wrong ASN)", "MetalLB is back"},
 		},
-		"it sends nothing":          {"192.0.2.1:179", "state: Established, families: [IPv4]", sending, []string{noRoute}},
+		"it sends nothing":          {"192.0.2.1:179", strings.Replace(up, "1", "0", 1), sending, []string{noRoute}},
 		"it sends other Services":   {"192.0.2.1:179", up, "", []string{noRoute}},
 		"it carries another family": {"192.0.2.1:179", strings.Replace(up, "4", "6", 1), sending, []string{noRoute}},
 		"MetalLB had no session either": {
@@ -219,4 +221,11 @@ func TestUndoKeepsFairleadsSpeakersWhileMetalLBRefusesTheConfiguration(t *testin
 			t.Errorf("the cluster has changed to:\n%s", after)
 		}
 	})
+}
+
+func TestSpeakersGiveUpTheirPortsWhateverTheirStrategy(t *testing.T) {
+	set := newFakeCluster(t, onLayer2).parse(
+		"{kind: DaemonSet, spec: {updateStrategy: {type: OnDelete}, template: {spec: {containers: [{args: [a]}]}}}}")
+	removePorts(set)
+	wantAll(t, fmt.Sprint(set.Object), "type:RollingUpdate", "maxUnavailable:33%", "[a --port=0 --health-probe-port=0]")
 }
