@@ -15,10 +15,8 @@ const stall = 1500 * time.Millisecond
 // stallOwner takes a node off the wire for a moment, as a snapshot of its virtual machine would.
 func (s *soak) stallOwner() (undo func()) {
 	node, speaker := s.anchorOwner()
-	unblock := node.Block()
 	speaker.Freeze()
-	s.pause(stall)
-	unblock()
+	node.BlockFor(stall)
 	speaker.Thaw()
 	return func() {}
 }
