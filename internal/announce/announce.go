@@ -165,6 +165,7 @@ func (a *Announcer) handle(event func()) {
 // step does what the last event calls for, and returns when there is more to do.
 func (a *Announcer) step() time.Time {
 	if a.machine == nil {
+		a.devices.Wire.Frames() // they would be stale by the time that the election starts
 		return time.Time{}
 	}
 	a.planPending(time.Now().Add(workSlice))

@@ -66,7 +66,7 @@ func NewWire(log *slog.Logger) *Wire {
 	return w
 }
 
-// Arrived delivers when Frames has more.
+// Arrived delivers when Frames has one that cannot wait for the next round of probes.
 func (w *Wire) Arrived() <-chan struct{} { return w.arrived }
 
 // Frames returns the ARP and NDP that have come since it was last called.
@@ -186,26 +186,32 @@ func (w *Wire) receive(p *port, socket int, raw []byte) {
 	if f.Kind != frame.Question {
 		// Answers about other addresses are those of probed nodes and gateways.
 		if tracked || f.Kind == frame.Answer {
-			w.deliver(Heard{p.name, f})
+			w.deliver(Heard{p.name, f}, tracked)
 		}
 		return
 	}
 	if _, used := w.lookup(f.Asker); used {
 		// A host that asks from a Service's address is using it.
 		claim := frame.Frame{Kind: frame.Announcement, Src: f.Src, Address: f.Asker, MAC: f.MAC}
-		w.deliver(Heard{p.name, claim})
+		w.deliver(Heard{p.name, claim}, true)
 	}
 	if _, fromSpeaker := speakers[f.Src]; fromSpeaker {
-		// Those about a node's own address count too, since its kernel's answers use up ARP.
-		w.deliver(Heard{p.name, f})
+		// Those about a node's own address count too, since its kernel's answers use up ARP. They need only be counted,
+		// as does a watcher's check of this speaker.
+		isCheck := f.Dst == p.mac && line.answerOn(p.name) == p.mac
+		w.deliver(Heard{p.name, f}, tracked && !isCheck)
 	}
 }
 
-func (w *Wire) deliver(h Heard) {
+// deliver signals only an urgent frame, or a backlog. The rest are most of what an idle speaker hears, and are read
+// with the echoes.
+func (w *Wire) deliver(h Heard, urgent bool) {
 	select {
 	case w.frames <- h:
-		w.arrived.Send()
 	default:
 		w.dropped.Add(1)
+	}
+	if urgent || len(w.frames) > heardBuffer/8 {
+		w.arrived.Send()
 	}
 }

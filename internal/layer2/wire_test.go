@@ -64,3 +64,32 @@ func TestAnswerFromABondsPortIsItsNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyFramesThatCallForActionAreSignalled(t *testing.T) {
+	service, node := bothFamilies[0], netip.MustParseAddr("10.77.0.11")
+	question := func(addr netip.Addr, to view.MAC) frame.Frame {
+		return frame.Frame{Kind: frame.Question, Src: peerMAC, Dst: to, MAC: peerMAC, Address: addr, Asker: node.Next()}
+	}
+	for name, c := range map[string]struct {
+		frame  frame.Frame
+		urgent bool
+	}{
+		"a speaker asks everyone for the address": {question(service, view.MAC{}), true},
+		"another node answers for it":             {question(service, ownMAC).Reply(peerMAC, peerMAC), true},
+		"a watcher checks this speaker":           {question(service, ownMAC), false},
+		"a watcher checks this node":              {question(node, view.MAC{}), false},
+		"a node answers a probe":                  {question(node, ownMAC).Reply(peerMAC, peerMAC), false},
+	} {
+		w := NewWire(slog.New(slog.DiscardHandler))
+		w.SetMACs(view.MACs{peerMAC: {Link: peerMAC}})
+		w.Set(service, "eth0", ownMAC, nil)
+		raw, err := frame.Encode(c.frame)
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.receive(&port{name: "eth0", mac: ownMAC}, -1, raw)
+		if signalled, heard := len(w.arrived) > 0, w.Frames(); signalled != c.urgent || len(heard) != 1 {
+			t.Errorf("%s: signalled: %t; passed on: %+v", name, signalled, heard)
+		}
+	}
+}

@@ -1,9 +1,10 @@
 package probe
 
 import (
+	"bufio"
 	"bytes"
 	"context"
-	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -20,39 +21,55 @@ const (
 	livezTimeout = 3 * time.Second
 )
 
-// kubeProxyURLs are where kube-proxy serves its health by default. k3s uses the second if IPv6 comes first. /healthz
-// would also fail on a node that is being deleted.
-var kubeProxyURLs = []string{"http://127.0.0.1:10256/livez", "http://[::1]:10256/livez"}
+// kubeProxyServers are where kube-proxy serves its health by default. k3s uses the second if IPv6 comes first.
+var kubeProxyServers = []string{"127.0.0.1:10256", "[::1]:10256"}
 
 // WatchHost looks at this machine for Hosts, until the context ends.
 func (p *Prober) WatchHost(ctx context.Context) error {
-	// A Transport of its own has no proxy from the environment.
-	client := &http.Client{Transport: &http.Transport{}, Timeout: livezTimeout}
-	defer client.CloseIdleConnections()
+	var proxy kubeProxy
+	defer proxy.hangUp()
 	return host.Every(ctx, lookInterval, func() {
-		healthy := slices.ContainsFunc(kubeProxyURLs, func(url string) bool { return answersOK(ctx, client, url) })
 		select {
 		case p.hosts <- health.Host{
-			KubeProxyHealthy: healthy, NotForwarding: notForwarding(), Untranslated: p.untranslated(),
+			KubeProxyHealthy: proxy.healthy(ctx), NotForwarding: notForwarding(), Untranslated: p.untranslated(),
 		}:
 		case <-ctx.Done():
 		}
 	})
 }
 
-func answersOK(ctx context.Context, client *http.Client, url string) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
+// kubeProxy holds a connection to its health server. An http.Client would pass each request through two more
+// goroutines, and so wake several threads of an idle speaker.
+type kubeProxy struct{ conn net.Conn }
+
+func (k *kubeProxy) healthy(ctx context.Context) bool {
+	if k.conn != nil && k.ask(ctx) {
+		return true
+	}
+	return slices.ContainsFunc(kubeProxyServers, func(server string) bool {
+		k.hangUp()
+		k.conn, _ = (&net.Dialer{Timeout: livezTimeout}).DialContext(ctx, "tcp", server) // nil says that it is down
+		return k.conn != nil && k.ask(ctx)
+	})
+}
+
+// ask reads /livez, since /healthz also fails on a node that is being deleted.
+func (k *kubeProxy) ask(ctx context.Context) bool {
+	conn := k.conn
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/livez", nil)
+	if err != nil || conn.SetDeadline(time.Now().Add(livezTimeout)) != nil || request.Write(conn) != nil {
 		return false
 	}
-	response, err := client.Do(request)
-	if err != nil {
-		return false
+	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	// Closing the body reads it, which lets the connection be used again.
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
+
+func (k *kubeProxy) hangUp() {
+	if k.conn != nil {
+		k.conn.Close()
 	}
-	defer response.Body.Close()
-	// Reading the body lets the connection be used again.
-	_, err = io.Copy(io.Discard, response.Body)
-	return err == nil && response.StatusCode == http.StatusOK
 }
 
 func notForwarding() (families []view.Family) {
