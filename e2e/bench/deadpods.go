@@ -23,7 +23,7 @@ const (
   spec: {addresses: [10.77.8.1-10.77.8.9]}}
 ---
 {apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: router},
-  spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, holdTime: 3s, keepaliveTime: 1s}}
+  spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, holdTime: 3s}}
 `
 	birdWithECMP = `router id 10.77.0.1;
 protocol device {}
@@ -60,7 +60,8 @@ func (c *contender) deadPodsOnLayer2(b *bench) {
 	c.web = c.Service("web")
 	moved := func(dead *lab.Node) { c.WaitOwner(c.web, dead.Others()...) }
 	c.connectPastDeadPod(b, "layer 2, the owner", c.settle, moved)
-	c.connectPastDeadPod(b, "layer 2, a node with no address", func() *lab.Node { return c.settle().Others()[0] }, moved)
+	bystander := func() *lab.Node { return c.settle().Others()[0] }
+	c.connectPastDeadPod(b, "layer 2, a node with no address", bystander, moved)
 }
 
 func (c *contender) deadPodsByBGP(b *bench) {

@@ -13,7 +13,10 @@ func (n *Node) UFW(commands ...string) {
 	l := n.lab
 	l.t.Helper()
 	folder := filepath.Join(l.Dir, "ufw-"+n.Name)
+	// ufw drops everything while it loads its rules. It goes first where it may, or a busy machine would stretch that
+	// into a real outage.
 	script := `set -e
+		chrt --fifo --pid 1 $$ || true
 		if [ ! -d "$0" ]; then
 			mkdir -m 755 "$0"
 			cp /usr/share/ufw/iptables/*.rules /usr/share/ufw/ufw.conf /etc/default/ufw "$0"
@@ -26,8 +29,7 @@ func (n *Node) UFW(commands ...string) {
 	for _, command := range commands {
 		script += "yes | ufw " + command + "\n"
 	}
-	// ufw drops everything while it loads its rules, which a busy machine would stretch into a real outage.
-	n.Run("nice", "-n", "-20", "unshare", "--mount", "sh", "-c", script, folder)
+	n.Run("unshare", "--mount", "sh", "-c", script, folder)
 }
 
 // Firewalld is the real firewalld on one node.

@@ -29,7 +29,7 @@ type overlay struct {
 // podMTU leaves room for VXLAN over IPv6.
 const podMTU = 1430
 
-var clusterSubnets = [2]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd44::/32")}
+var clusterSubnets = [2]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd44::/16")}
 
 // K3s gives the nodes what k3s does: kube-proxy in iptables mode, a pod behind a bridge, and flannel's VXLAN and
 // masquerade.

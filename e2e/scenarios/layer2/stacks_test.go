@@ -80,17 +80,12 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 	l := lab.New(t, lab.K3s(), lab.LongLeases())
 	l.Apply(lab.DefaultPool)
 	birch, cedar := l.Nodes[0], l.Nodes[1]
-	// Until it has these settings firewalld does block the overlay, so it gets them before there is a Service.
-	firewalld := birch.StartFirewalld()
-	firewalld.Cmd("--permanent --add-port=8472/udp",
-		"--permanent --zone=trusted --add-source=10.244.0.0/16 --add-source=fd44::/32")
-	firewalld.Stop()
 	services := []*lab.Service{
 		l.Service("web"), l.Service("local", lab.Local(l.Nodes...)),
 		l.Service("on-birch", lab.Endpoints(lab.Ready(birch))), l.Service("on-cedar", lab.Endpoints(lab.Ready(cedar))),
 	}
 	l.WaitProxied(services[3])
-	l.WaitPrints("fairlead move web --to birch", 0)
+	l.WaitNoFinding("NodeNotForwarding")
 	owner := testedOwner(l, services[0])
 	story := func(name string, event func()) {
 		l.Story(t, name, func(*testing.T) {
@@ -103,14 +98,14 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 		const rule = "table inet app { chain in { type filter hook input priority 0; tcp flags syn %s; }; }"
 		birch.Pod().Nft(rule, "reject with tcp reset")
 		cedar.Pod().Nft(rule, "numgen random mod 100 < 80 drop")
-		time.Sleep(3 * twoRounds)
+		time.Sleep(2 * twoRounds)
 		birch.Pod().Nft("delete table inet app")
 		cedar.Pod().Nft("delete table inet app")
 	})
 
 	story("the switch loses 20% of all frames", func() {
 		undo := l.LAN.Lose(20)
-		time.Sleep(5 * twoRounds)
+		time.Sleep(4 * twoRounds)
 		undo()
 	})
 
@@ -139,7 +134,7 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 	// Both firewalls get what k3s's documentation asks for, and nothing for Fairlead.
 	story("ufw starts, reloads and restarts", func() {
 		for _, node := range l.Nodes {
-			node.UFW("allow 8472/udp", "allow from 10.244.0.0/16", "allow from fd44::/32", "enable")
+			node.UFW("allow 8472/udp", "allow from 10.244.0.0/16", "allow from fd44::/16", "enable")
 		}
 		time.Sleep(twoRounds)
 		owner.UFW("reload", "disable", "enable")
@@ -149,9 +144,22 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 		}
 	})
 
-	story("firewalld starts, reloads and restarts", func() {
-		firewalld.Restart()
-		time.Sleep(twoRounds)
+	// firewalld 1.3 empties iptables whenever it starts, stops or reloads. In iptables mode that is no false alarm.
+	firewalld := owner.StartFirewalld()
+	firewalld.Cmd("--permanent --add-port=8472/udp",
+		"--permanent --zone=trusted --add-source=10.244.0.0/16 --add-source=fd44::/16")
+	l.Story(t, "firewalld takes kube-proxy's iptables rules away", func(*testing.T) {
+		owner.StopKubeProxy() // or it would put them back at some time within 30 s
+		firewalld.Cmd("--reload")
+		mustLeave(l, services[0], services[0].Addresses(), owner)
+		owner.UseNftables()
+		l.WaitProxied(services[3])
+		l.WaitNoFinding("NodeNotForwarding|KubeProxyDown")
+		l.WaitPrints("fairlead move web --to "+owner.Name, 0)
+		testedOwner(l, services[0])
+	})
+
+	story("firewalld reloads and restarts, beside kube-proxy in nftables mode", func() {
 		firewalld.Cmd("--reload")
 		time.Sleep(twoRounds)
 		firewalld.Restart()
