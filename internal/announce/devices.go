@@ -110,6 +110,7 @@ type Table interface {
 	SetNodes(self string, own []view.Link, nodes []*view.Node)
 	Keep(addr netip.Addr, ports []view.Port, announced bool)
 	Forget(netip.Addr)
+	ExpectIPVS(netip.Addr, []view.Port)
 	Avoid(addr netip.Addr, pods []view.PodPort)
 	MovedFrom(addr netip.Addr, node string)
 	LostInFailure(netip.Addr)

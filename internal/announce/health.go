@@ -45,6 +45,15 @@ func (a *Announcer) avoidPods(addr netip.Addr, known *address) {
 	}
 }
 
+// expectIPVS does not ask whether this node announces the address, so that tests can show its rules to be missing.
+func (a *Announcer) expectIPVS(addr netip.Addr, plan Plan) {
+	if a.ipvsAddresses[addr] && !plan.OnInterface {
+		a.devices.Table.ExpectIPVS(addr, plan.Ports)
+	} else {
+		a.devices.Table.ExpectIPVS(addr, nil)
+	}
+}
+
 func (a *Announcer) refreshHealth() {
 	if a.health == nil || a.machine == nil {
 		return

@@ -22,8 +22,8 @@ type network struct {
 	linkErrors []error
 	// kernelAnswered are the addresses for which the kernel answers, whoever is elected.
 	kernelAnswered map[netip.Addr]bool
-	// ownAddresses are those of all its interfaces, usable or not.
-	ownAddresses map[netip.Addr]bool
+	// ownAddresses are those of all its interfaces, usable or not. ipvsAddresses are those of them that IPVS serves.
+	ownAddresses, ipvsAddresses map[netip.Addr]bool
 }
 
 // ChooseLinks says on which interfaces to answer, now and whenever they change. Call SetNodes afterwards.
@@ -51,7 +51,7 @@ func (a *Announcer) refreshLinks() bool {
 		}
 	}
 	was := a.links
-	a.kernelAnswered, a.ownAddresses = answered, own
+	a.kernelAnswered, a.ownAddresses, a.ipvsAddresses = answered, own, host.IPVSAddresses(a.interfaces)
 	a.devices.Table.SetSelf(host.MainAddresses(a.interfaces))
 	a.links, a.linkErrors = a.devices.Wire.SetLinks(usable)
 	return !reflect.DeepEqual(was, a.links)

@@ -147,6 +147,11 @@ func Addresses(all []Interface) map[netip.Addr]bool {
 	return addrs
 }
 
+// IPVSAddresses returns those that kube-proxy in IPVS mode has put on its dummy device.
+func IPVSAddresses(all []Interface) map[netip.Addr]bool {
+	return Addresses(slices.DeleteFunc(slices.Clone(all), func(i Interface) bool { return i.Name != "kube-ipvs0" }))
+}
+
 // MainAddresses picks one of the host's addresses for each family in which it has a global one: that of an interface
 // with a default route if it can, since a CNI's come and go.
 func MainAddresses(all []Interface) (main []netip.Addr) {

@@ -53,16 +53,21 @@ func (c *closedPorts) allBut(addr netip.Addr, ports []view.Port) {
 	if c.addresses[h] == nil {
 		return
 	}
-	elements := []element{{set: c.addresses[h], key: raw(addr), lifetime: shortLifetime}}
+	address := element{set: c.addresses[h], key: raw(addr), lifetime: shortLifetime}
+	c.put(group{addr: addr}, append(portElements(c.ports[h], addr, ports), address))
+}
+
+// portElements are for a set of portType.
+func portElements(set *nftables.Set, addr netip.Addr, ports []view.Port) (elements []element) {
 	// Services that share an address can list the same port, until the controller parts them.
 	seen := map[view.Port]bool{}
 	for _, port := range ports {
 		if !seen[port] {
-			elements = append(elements, element{set: c.ports[h], key: portKey(addr, port), lifetime: shortLifetime})
+			elements = append(elements, element{set: set, key: portKey(addr, port), lifetime: shortLifetime})
 		}
 		seen[port] = true
 	}
-	c.put(group{addr: addr}, elements)
+	return elements
 }
 
 // portType is the type of what destinationAndPort loads.

@@ -1,0 +1,34 @@
+package netfilter
+
+import "testing"
+
+// The node has the addresses as under IPVS, and a server of its own on the Service's port.
+func TestPacketsThatIPVSLeavesToTheNodeAreNoticed(t *testing.T) {
+	for _, network := range []string{"tcp", "udp"} {
+		t.Run(network, func(t *testing.T) {
+			t.Parallel()
+			b := newBed(t, 1)
+			n := b.nodes[0]
+			n.start(n.rules())
+			b.route(n)
+			for _, addr := range serviceAddresses {
+				n.ip("address add %s dev lo", addr)
+				n.ExpectIPVS(addr, servicePorts)
+			}
+			<-n.untranslated.flushed()
+			for _, addr := range serviceAddresses {
+				b.wait("the Service", func() error { return b.client.knock(network, addr, servicePort) })
+				b.wait("a refusal", func() error { return b.client.isRefused(addr) })
+			}
+			if noticed := n.Untranslated(); len(noticed) > 0 {
+				t.Fatalf("with the rules in place, it noticed %v", noticed)
+			}
+			n.nft("delete table inet proxy")
+			for _, addr := range serviceAddresses {
+				if b.client.knock(network, addr, servicePort) == nil || n.Untranslated()[addr].IsZero() {
+					t.Errorf("a packet to %s reached the node's own server, or went unnoticed", addr)
+				}
+			}
+		})
+	}
+}
