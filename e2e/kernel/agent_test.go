@@ -4,7 +4,11 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"os"
 	"os/exec"
+	"strings"
+
+	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
 const (
@@ -31,7 +35,24 @@ func runAgent() {
 	if out, err := runScript(buildSwitch); err != nil {
 		log.Fatalf("%v: %sThis kernel may lack VLANs.", err, out)
 	}
-	log.Fatal(http.ListenAndServe(agentAddress+agentPort, http.HandlerFunc(serveScript)))
+	http.HandleFunc("POST /script", serveScript)
+	http.HandleFunc("POST /pod/{node}", servePod)
+	log.Fatal(http.ListenAndServe(agentAddress+agentPort, nil))
+}
+
+// servePod starts the servers of a node's pod in the agent itself, since a new process is costly under emulation.
+func servePod(w http.ResponseWriter, r *http.Request) {
+	node := r.PathValue("node")
+	namespace, err := os.Open("/run/netns/pod-on-" + node)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	defer namespace.Close()
+	var failure strings.Builder
+	if !lab.Run(&failure, func(t lab.T) { lab.ServeAsPod(t, node, namespace) }) {
+		http.Error(w, failure.String(), http.StatusInternalServerError)
+	}
 }
 
 func serveScript(w http.ResponseWriter, r *http.Request) {

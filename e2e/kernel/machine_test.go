@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,9 +25,23 @@ type machine struct {
 	*lab.Lab
 	// node is the lab's record of the node inside. Its cables are those of the whole machine.
 	node *lab.Node
-	// namespace is the node's, in the machine.
-	namespace string
-	t         *testing.T
+	// namespace is the node's, in the machine, and port is where its eth0 is plugged in.
+	namespace, port string
+	t               *testing.T
+}
+
+const speakerHealthPort, kubeProxyHealthPort = 17472, 10256
+
+// newLab returns a lab of one ordinary node, whose speakers are patient: an emulated kernel can take seconds over a
+// probe.
+func newLab(t *testing.T) *lab.Lab {
+	return lab.New(t, lab.Nodes(1), lab.LongLeases(), lab.SpeakerFlags("--probe-interval=800ms", "--probe-misses=10"))
+}
+
+// prefer has a node preferred for every address of a pool.
+func prefer(l *lab.Lab, pool string, node *lab.Node) {
+	l.Apply(lab.L2Advertisement(pool,
+		"ipAddressPools: ["+pool+"], preferredNodeSelectors: [{weight: 50, preference: "+lab.OnlyNode(node)+"}]"))
 }
 
 // secondPortMAC is the address of the node's eth1. Its eth0 has the one that the lab knows the node by.
@@ -34,7 +49,7 @@ var secondPortMAC = lab.MAC{0x02, 0x77, 0, 0, 0xbb, 1}
 
 // newMachine adds a node to the lab, on both LANs, and moves it into a machine. Nothing runs on the node yet.
 func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
-	m := &machine{Lab: l, node: l.AddNode(), namespace: "node", t: t}
+	m := &machine{Lab: l, node: l.AddNode(), namespace: "node", port: "port0", t: t}
 	host := m.node.Host
 	m.node.StopKubeProxy()
 	second.Plug(host, 12)
@@ -54,7 +69,8 @@ func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
 				link set tap%[1]d master uplink%[1]d up
 				link set eth%[1]d master uplink%[1]d`, i)
 		}
-		agent.Command, agent.Env = append([]string{*wrapper}, agent.Command...), []string{"STOCK_KERNEL_TAPS=tap0 tap1"}
+		agent.Command = append([]string{*wrapper}, agent.Command...)
+		agent.Env = []string{"STOCK_KERNEL_TAPS=tap0 tap1", "STOCK_KERNEL_MIB=2048"}
 	}
 	host.NICs = append(host.NICs, &lab.NIC{MAC: secondPortMAC})
 	agent.Start()
@@ -66,13 +82,17 @@ func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
 		return err
 	})
 	t.Cleanup(m.reportLogs)
+	if *wrapper != "" {
+		// An emulator then translates a program's code once, and not at each start.
+		m.onSwitch("sysctl kernel.randomize_va_space=0")
+	}
 	m.prepareNode()
 	return m
 }
 
 // addNeighbour adds another node to the lab, and moves it into the same machine, on the first LAN.
 func (m *machine) addNeighbour() *machine {
-	n := &machine{Lab: m.Lab, node: m.AddNode(), namespace: "neighbour", t: m.t}
+	n := &machine{Lab: m.Lab, node: m.AddNode(), namespace: "neighbour", port: "port2", t: m.t}
 	n.node.StopKubeProxy()
 	n.node.PullCable()
 	n.onSwitch("ip netns add neighbour")
@@ -90,13 +110,58 @@ func (m *machine) prepareNode() {
 			net.ipv4.conf.all.send_redirects=0 net.ipv4.conf.default.send_redirects=0`)
 }
 
+// addPod gives the node its pod as Calico does, on a routed veth, and routes to the other nodes' pods.
+func (m *machine) addPod() {
+	var routes strings.Builder
+	for _, other := range m.node.Others() {
+		fmt.Fprintf(&routes, "route add 10.244.%[1]d.0/24 via %[2]s\nroute add fd44:%[1]d::/64 via %[3]s\n",
+			other.IPv4.As4()[3], other.IPv4, other.IPv6)
+	}
+	m.onSwitch("ip netns add pod-on-%s", m.node)
+	m.onNode(`ip -batch - <<-NODE
+		link add calipod up type veth peer name eth0 netns pod-on-%[1]s
+		address add fe80::1/64 dev calipod
+		route add 10.244.%[2]d.2 dev calipod
+		route add fd44:%[2]d::2 dev calipod
+		%[3]s
+		NODE
+		ip -n pod-on-%[1]s -batch - <<-POD
+		link set eth0 up
+		address add 10.244.%[2]d.2/32 dev eth0
+		address add fd44:%[2]d::2/128 dev eth0 nodad
+		route add default via 169.254.1.1 dev eth0 onlink
+		route add ::/0 via fe80::1 dev eth0
+		POD
+		sysctl -q net.ipv4.conf.calipod.proxy_arp=1 net.ipv4.neigh.calipod.proxy_delay=0 net.ipv4.conf.all.rp_filter=2
+		nft -f - <<-RULES
+		table inet calico { chain forward {
+			type filter hook forward priority 0
+			ct state invalid drop
+		}; }
+		RULES`, m.node, m.node.IPv4.As4()[3], &routes)
+	_, err := m.post("/pod/"+m.node.Name, "")
+	m.must(err)
+}
+
+// startSpeaker does not wait for it.
+func (m *machine) startSpeaker() { m.start("speaker", m.node.Speaker.CommandLine()) }
+
+func (m *machine) waitHealthy(port uint16, path string) {
+	m.WaitUpTo(5*lab.Patience, fmt.Sprint("port ", port, " of ", m.node), func() error {
+		_, err := m.Control.Get(netip.AddrPortFrom(m.node.IPv4, port), path)
+		return err
+	})
+}
+
 // must fails the present story at once, which t, being the whole test's, could not.
 func (m *machine) must(err error) {
 	m.WaitUpTo(0, "a step in the machine", func() error { return err })
 }
 
 // try runs a shell script on the machine's switch, and returns what it printed.
-func (m *machine) try(script string) (string, error) {
+func (m *machine) try(script string) (string, error) { return m.post("/script", script) }
+
+func (m *machine) post(path, body string) (string, error) {
 	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 		err = m.Control.Do(func() (err error) {
 			conn, err = (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
@@ -106,14 +171,14 @@ func (m *machine) try(script string) (string, error) {
 	}
 	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
 	client := http.Client{Timeout: 2 * lab.Patience, Transport: transport}
-	response, err := client.Post("http://"+agentAddress+agentPort, "text/plain", strings.NewReader(script))
+	response, err := client.Post("http://"+agentAddress+agentPort+path, "text/plain", strings.NewReader(body))
 	if err != nil {
 		return "", err
 	}
 	defer response.Body.Close()
 	out, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s\n%s", script, out)
+		err = fmt.Errorf("%s\n%s", body, out)
 	}
 	return string(out), err
 }
@@ -134,15 +199,19 @@ func (m *machine) onSwitch(format string, args ...any) (out string) {
 }
 
 // onNode is onSwitch, on the node.
-func (m *machine) onNode(format string, args ...any) {
-	m.onSwitch("ip netns exec %s sh -e <<'SCRIPT'\n%s\nSCRIPT", m.namespace, fmt.Sprintf(format, args...))
+func (m *machine) onNode(format string, args ...any) string {
+	return m.onSwitch("ip netns exec %s sh -e <<'SCRIPT'\n%s\nSCRIPT", m.namespace, fmt.Sprintf(format, args...))
 }
 
-// start starts a program on the node, after it has stopped the last one of that name.
+// kill ends a program that start has started.
+func (m *machine) kill(name string) {
+	m.onSwitch(`kill -KILL "$(cat %s/%s-%s.pid)"`, m.Dir, m.namespace, name)
+}
+
+// start starts a program on the node. Collecting garbage and vector instructions are both slow under emulation.
 func (m *machine) start(name string, command []string) {
 	m.onNode(`cd %s
-		if [ -e %s.pid ]; then kill -KILL "$(cat %[2]s.pid)"; fi
-		%[3]s >>%[2]s.log 2>&1 </dev/null &
+		GOGC=800 GODEBUG=cpu.all=off %[3]s >>%[2]s.log 2>&1 </dev/null &
 		echo $! >%[2]s.pid`, m.Dir, m.namespace+"-"+name, strings.Join(command, " "))
 }
 

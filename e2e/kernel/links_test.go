@@ -34,7 +34,7 @@ var (
 )
 
 // A boot is costly under emulation, so every story shares one. Each wires the node afresh, and needs no other.
-func TestOnAFullKernel(t *testing.T) {
+func TestLinks(t *testing.T) {
 	k := newKernelLab(t)
 	k.Story(t, "a VLAN", k.vlan)
 	k.Story(t, "an active-backup bond", func(*testing.T) {
@@ -48,37 +48,23 @@ func TestOnAFullKernel(t *testing.T) {
 			link add link bond0 name bond0.10 master br0 up type vlan id 10`, "br0"})
 	})
 	k.Story(t, "BGP in a VRF", k.vrf)
-	k.Story(t, "IPVS without strictARP", k.ipvsWithoutStrictARP)
-	k.Story(t, "IPVS with strictARP", k.ipvsWithStrictARP)
-	k.Story(t, "hand-over between two nodes under IPVS", k.handOverUnderIPVS)
 }
 
 func newKernelLab(t *testing.T) *kernelLab {
-	// An emulated kernel can take seconds over a probe.
-	l := lab.New(t, lab.Nodes(1), lab.LongLeases(), lab.SpeakerFlags("--probe-interval=500ms", "--probe-misses=10"))
+	l := newLab(t)
 	k := &kernelLab{other: l.Nodes[0], second: l.AddLAN()}
 	k.second.Plug(l.Gateway, 1)
 	k.machine = newMachine(t, l, k.second)
 	k.wire(plain)
 	k.copyCredentials()
 	k.start("kube-proxy", k.node.KubeProxyCommand("nftables"))
-	k.start("speaker", k.node.Speaker.CommandLine())
+	k.startSpeaker()
 	l.Apply(lab.L2Pool("lan", "10.77.0.200-10.77.0.209, fd77::200-fd77::209"))
-	k.prefer(k.node)
+	prefer(l, "lan", k.node)
 	k.web = l.Service("web", lab.FromPool("lan"))
-	l.WaitUpTo(5*lab.Patience, "the speaker and kube-proxy in the machine", func() error {
-		_, speaker := l.Control.Get(netip.AddrPortFrom(k.node.IPv4, speakerHealthPort), "/readyz")
-		_, kubeProxy := l.Control.Get(netip.AddrPortFrom(k.node.IPv4, kubeProxyHealthPort), "/healthz")
-		return errors.Join(speaker, kubeProxy)
-	})
+	k.waitHealthy(speakerHealthPort, "/readyz")
+	k.waitHealthy(kubeProxyHealthPort, "/healthz")
 	return k
-}
-
-const speakerHealthPort, kubeProxyHealthPort = 17472, 10256
-
-func (k *kernelLab) prefer(node *lab.Node) {
-	k.Apply(lab.L2Advertisement("lan",
-		"ipAddressPools: [lan], preferredNodeSelectors: [{weight: 50, preference: "+lab.OnlyNode(node)+"}]"))
 }
 
 // mustServe waits until the machine's node answers on this link, with nothing to report, and a new client gets through.
@@ -213,89 +199,3 @@ template bgp node { local as 64600; passive; bfd; error wait time 1, 2; }
 protocol bgp four from node { neighbor 10.77.1.12 as 64601; ipv4 { import all; export none; }; }
 protocol bgp six from node { neighbor fd77:1::12 as 64601; ipv6 { import all; export none; }; }
 `
-
-// useIPVS replaces kube-proxy, and waits until IPVS has the Service's addresses on its dummy link.
-func (k *kernelLab) useIPVS(strictARP bool) {
-	k.wire(plain)
-	k.start("kube-proxy", append(k.node.KubeProxyCommand("ipvs"), fmt.Sprint("--ipvs-strict-arp=", strictARP)))
-	k.onNode("nft flush ruleset; ip link delete kube-ipvs0 2>/dev/null || true")
-	k.waitOnDummy(k.web)
-}
-
-func (m *machine) waitOnDummy(s *lab.Service) {
-	for _, addr := range s.Addresses() {
-		m.WaitUpTo(3*lab.Patience, "kube-ipvs0 to have "+addr.String(), func() error {
-			links := m.onSwitch("ip -n %s -brief address", m.namespace)
-			if !strings.Contains(links, " "+addr.String()+"/") {
-				return errors.New(links)
-			}
-			return nil
-		})
-	}
-}
-
-func (k *kernelLab) ipvsWithoutStrictARP(t *testing.T) {
-	k.useIPVS(false)
-	k.node.WaitReport("a warning that names strictARP", func(s v1alpha1.SpeakerStatus) bool {
-		return slices.ContainsFunc(s.Warnings, func(w v1alpha1.Note) bool { return w.Reason == "KernelAnswers" })
-	})
-	k.WaitFindings(`KernelAnswers Node/` + k.node.Name + `: .*strictARP`)
-	k.WaitOwner(k.web, k.node)
-	k.Client.Fetch(k.web)
-
-	// The node's kernel answers for an address that the other node owns, and must not pass for a host that uses it.
-	k.prefer(k.other)
-	late := k.Service("late", lab.FromPool("lan"))
-	late.WaitReady()
-	k.waitOnDummy(late)
-	k.WaitHolds(late, "10.77.0.201", "fd77::201")
-	k.Wait("both nodes to answer", func() error {
-		if nodes := k.Answerers(late.Addresses()[0]); len(nodes) != 2 {
-			return fmt.Errorf("the answers point to %v", nodes)
-		}
-		return nil
-	})
-	k.Client.Fetch(late)
-	late.WaitReady()
-	conflicts := k.other.WaitReport("itself", func(v1alpha1.SpeakerStatus) bool { return true }).Conflicts
-	if conflicts != nil {
-		t.Errorf("%s reports the conflicts %v", k.other, conflicts)
-	}
-	late.Delete()
-	k.prefer(k.node)
-}
-
-func (k *kernelLab) ipvsWithStrictARP(*testing.T) {
-	k.useIPVS(true)
-	k.mustServe("eth0")
-	k.mustFailOver()
-	k.prefer(k.other)
-	k.Keeps(lab.Settling, k.web, k.WaitOwner(k.web, k.other))
-	k.Client.Fetch(k.web)
-	k.prefer(k.node)
-}
-
-// IPVS takes the packets of flows that it knows even as they leave a node, as hand-over's answers do.
-func (k *kernelLab) handOverUnderIPVS(*testing.T) {
-	k.useIPVS(true)
-	neighbour := k.addNeighbour()
-	neighbour.copyCredentials()
-	neighbour.start("kube-proxy", append(neighbour.node.KubeProxyCommand("ipvs"), "--ipvs-strict-arp"))
-	neighbour.start("speaker", neighbour.node.Speaker.CommandLine())
-	neighbour.waitOnDummy(k.web)
-	for _, node := range k.Nodes {
-		node.WaitReport("hand-over with both other nodes", func(s v1alpha1.SpeakerStatus) bool {
-			return s.HandOver != nil && s.HandOver.Enabled && len(s.HandOver.Unreached) == 0
-		})
-	}
-	var open []*lab.Connections
-	for _, node := range []*lab.Node{k.node, neighbour.node, k.other, k.node} {
-		k.prefer(node)
-		k.WaitOwner(k.web, node)
-		k.Client.IP("neighbour flush dev eth0")
-		open = append(open, k.Client.Dial(k.web))
-		for _, connections := range open {
-			connections.MustEcho()
-		}
-	}
-}
