@@ -78,7 +78,11 @@ func TestStrangerThatWasMetBeforeAClaimIsForgottenOnceItHasGone(t *testing.T) {
 		s := settled(t, seed, 3, 1)
 		vip := s.addAddress(election.WarnOfStrangers)
 		s.strangers[vip] = printerMAC
-		s.within(time.Second, "the claim", func() bool { return s.reported(vip) && len(s.owners(vip)) == 1 })
+		s.within(time.Second, "the claim", func() bool { return len(s.owners(vip)) == 1 })
+		if s.run(time.Second); s.reported(vip) {
+			s.failf("it was reported before a Speaker could have listed its MAC")
+		}
+		s.within(3*time.Second, "the report", func() bool { return s.reported(vip) })
 		delete(s.strangers, vip)
 		s.within(time.Minute, "the report's end", func() bool { return !s.reported(vip) })
 	})

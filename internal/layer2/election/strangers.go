@@ -20,6 +20,9 @@ const (
 	queriesToForget = 3
 	// A conflict that holds nothing up is looked at this often. It is also RFC 5227's least time between defences.
 	conflictInterval = 10 * time.Second
+	// A node whose links have changed can answer before its Speaker lists them. So where nothing waits for the report
+	// of a stranger, it comes this late.
+	listingTime = 3 * time.Second
 	// Each of a node's cards on a link may answer for its address. Many more MACs than that are forged, and must not
 	// use up memory; the true ones are asked for again when they are next needed.
 	macsPerAddress = 16
@@ -30,13 +33,17 @@ type conflict struct {
 	view.Conflict
 	// missed counts the queries that it has not answered since.
 	missed int
+	// reportAt is when Conflicts begins to list it.
+	reportAt time.Time
 }
 
 // Conflicts lists the addresses for which a host outside the cluster answers.
 func (m *Machine) Conflicts() []view.Conflict {
 	var conflicts []view.Conflict
 	for _, ip := range slices.SortedFunc(maps.Keys(m.conflicts), netip.Addr.Compare) {
-		conflicts = append(conflicts, m.conflicts[ip].Conflict)
+		if c := m.conflicts[ip]; !m.now.Before(c.reportAt) {
+			conflicts = append(conflicts, c.Conflict)
+		}
 	}
 	return conflicts
 }
@@ -81,6 +88,9 @@ func (in *situation) takenByStranger(found findings) (noted []action, why reason
 	switch answered := found.stranger != (view.MAC{}) && !listed; {
 	case answered && (!known || c.MAC != found.stranger):
 		c, known = conflict{Conflict: view.Conflict{Address: in.ip, MAC: found.stranger, Link: in.linkName}}, true
+		if in.plan.Strangers == WarnOfStrangers {
+			c.reportAt = in.now.Add(listingTime)
+		}
 	case answered:
 		c.missed = 0
 	default:
