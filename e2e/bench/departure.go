@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"syscall"
@@ -92,23 +93,34 @@ func (c *contender) guardedKillAll(b *bench) {
 	c.web.Delete()
 	c.web = c.Service("guarded", lab.OnlyFrom(c.Client))
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		var outages, dark samples
 		killAll := fault{inflict: func(c *contender, owner *lab.Node) func() {
 			c.daemons[owner].Signal(signal)
 			c.daemons[owner].WaitExit()
 			undo := owner.ClearKubernetes()
+			began := time.Now()
+			c.Wait("a new connection to each address", func() error {
+				if took := c.Client.Connect(c.web, 2, 100*time.Millisecond); len(took) < 2 {
+					return errors.New("one was not accepted")
+				}
+				return nil
+			})
+			dark.add(time.Since(began))
 			return func() {
 				undo()
 				c.WaitProxied(c.web)
 				c.start(owner)
 			}
 		}}
-		var outages samples
 		for range b.fewer(4) {
 			time.Sleep(recoveryTime)
 			outages = append(outages, c.outages(killAll, false, 1)...)
 		}
-		b.times(fmt.Sprintf("Outage: source ranges admit only clients, %s and k3s-killall.sh, %s",
-			unix.SignalName(signal), c.name), c.goal("no longer than MetalLB's"), outages)
+		event := fmt.Sprintf("Source ranges admit only clients, %s and k3s-killall.sh, %s: ", unix.SignalName(signal),
+			c.name)
+		b.times(event+"from its end to a new connection", c.goal("no longer than MetalLB's"), dark)
+		// Hand-over keeps this flow on the old node, and waits out a stall before it gives that up.
+		b.times(event+"outage of an open UDP flow", "", outages)
 	}
 }
 
