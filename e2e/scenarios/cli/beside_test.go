@@ -144,8 +144,8 @@ func (b besideLab) movesNoAddress(t *testing.T) {
 	if entries := b.web.Get().Status.LoadBalancer.Ingress; len(entries) != 1 {
 		t.Errorf("the status is left with %v", entries)
 	}
-	if past := b.Fairlead("history"); strings.Contains(past, "outage ") {
-		t.Errorf("nothing was dark, and the history is:\n%s", past)
+	if past := b.Fairlead("history"); !strings.HasPrefix(past, "No move, outage or change") {
+		t.Errorf("nothing moved or was dark, and the history is:\n%s", past)
 	}
 	b.WaitPrints("cat "+b.Dir+"/fairlead-backup-*/announcements.txt", 0, `10.77.0.222: layer 2 from cedar \(heard\)`)
 }
