@@ -61,9 +61,9 @@ func (n *Node) DeleteKubeProxyRules() {
 	}
 }
 
-// EmptyKubeProxyChains leaves a Service's endpoints as kube-proxy 1.34's nftables mode does some that have just gone: it
-// empties their chains some time before it deletes them. Its first sync leaves alone each chain that exists, so after a
-// restart they get no rules.
+// EmptyKubeProxyChains leaves a Service's endpoints as kube-proxy 1.34's nftables mode does some that have just gone:
+// it empties their chains some time before it deletes them. Its first sync leaves alone each chain that exists, so
+// after a restart they get no rules.
 func (n *Node) EmptyKubeProxyChains(s *Service) {
 	n.lab.t.Helper()
 	chains := regexp.MustCompile(fmt.Sprintf(`chain (endpoint-\w+-%s/%s/\S+) \{`, s.Namespace, s.Name))

@@ -95,8 +95,8 @@ func (c *trafficCheck) slowed() int {
 	return now
 }
 
-// tries is the number of connections in a sample. One may draw the pod of a node that the fault has hit, so after a miss
-// there are enough that chance alone does not lengthen an outage.
+// tries is the number of connections in a sample. One may draw the pod of a node that the fault has hit, so after a
+// miss there are enough that chance alone does not lengthen an outage.
 func (c *trafficCheck) tries(t target) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()

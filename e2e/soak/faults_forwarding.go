@@ -1,8 +1,9 @@
 package soak
 
 import (
-	"fmt"
 	"net/netip"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,25 +129,33 @@ func (s *soak) loseOverlay() (undo func()) {
 	}
 }
 
-// skipServiceInFirstSync brings about a fault of kube-proxy's nftables mode, which the node has for that time.
+// skipServiceInFirstSync brings about a fault of kube-proxy's nftables mode, which the node has for that time. The
+// address comes to the node only afterwards, so that kube-proxy's absence cannot be why it leaves.
 func (s *soak) skipServiceInFirstSync() (undo func()) {
 	skipped := s.Service("skipped")
-	node := s.watchedOwner(skipped)
+	node := s.watchedOwner(skipped).Others()[0]
 	s.expose(node)
 	node.UseNFTables()
 	s.WaitProxied(skipped)
-	// The change of mode may itself have moved the address, and left faults.
 	s.quieten()
-	s.command("move", skipped.Name, "--to", node.Name)
 	node.StopKubeProxy()
 	node.EmptyKubeProxyChains(skipped)
 	node.StartKubeProxy()
-	// While kube-proxy is down the reason is another, so this shows the fault to have outlasted the first sync.
-	s.WaitFindings(fmt.Sprintf("NodeNotForwarding.*%s.*(%s|%s)", node, skipped.Addresses()[0], skipped.Addresses()[1]))
+	// A Service that is made now gets its rules in the first sync, or after it.
+	later := s.Service("later")
+	s.WaitProxied(later)
+	later.Delete()
+	// This is refused if a test has found the fault already.
+	out, err := s.TryFairlead("", "move", skipped.Name, "--to", node.Name)
+	s.journal.note("the move to %s: %s (error: %v)", node, out, err)
+	if err != nil && !strings.Contains(out+err.Error(), "node "+strconv.Quote(node.Name)) {
+		s.must(err)
+	}
+	s.alsoJudge(skipped)
 	s.waitLeaves(skipped, node)
 	return func() {
-		node.UseIPTables()
 		skipped.Delete()
+		node.UseIPTables()
 	}
 }
 
@@ -169,7 +178,8 @@ func (s *soak) bootWithoutKubeProxy() (undo func()) {
 	return node.StartKubeProxy
 }
 
-// bootAllWithoutKubeProxy leaves no node to move to, so the Services must say that they are dark, and keep their routes.
+// bootAllWithoutKubeProxy leaves no node to move to, so the Services must say that they are dark, and keep their
+// routes.
 func (s *soak) bootAllWithoutKubeProxy() (undo func()) {
 	for _, node := range s.Nodes {
 		s.expose(node)

@@ -15,7 +15,7 @@ const (
 	recordsIfHeard = 3
 	// If its questions are heard too, and it goes on for about 3 s, a switch keeps those about this address from it.
 	recordsDespiteQuestions = 6
-	// The hash decides only after this many more, so that a node which has just taken the address can give it back first.
+	// The hash decides only after this many more, so that a node that just took the address gives it back first.
 	recordsBeforeTheHash = 2
 )
 
