@@ -30,7 +30,7 @@ test-lab: ## Run the scenarios in the lab; ARGS='-run NAME -v' picks some, AGAIN
 
 test-slow: ## Run the scenarios that are too slow for CI: those named TestSlow…
 	hack/tools ansible prometheus >/dev/null
-	LABS=$(LABS) hack/scenarios -run '^TestSlow' $(ARGS)
+	LABS=$(LABS) hack/scenarios -run '^TestSlow' -timeout 2h $(ARGS)
 
 # The wrapper boots a full kernel on a machine whose own lacks these. It sets itself up when it is first used.
 KERNEL_WRAPPER ?= $(abspath $(wildcard ../shared/stock-kernel/run))

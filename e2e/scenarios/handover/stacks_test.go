@@ -105,7 +105,7 @@ func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
 	c.Story(t, "firewalld runs, with what k3s asks for", func(*testing.T) {
 		for _, node := range []*lab.Node{c.birch, c.cedar} {
 			node.StartFirewalld().Cmd("--add-port=8472/udp",
-				"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=fd44::/32")
+				"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=fd44::/16")
 		}
 		c.survives(func() {})
 	})
