@@ -103,15 +103,6 @@ func (n *Node) RestartKubeProxy(flags ...string) {
 	n.StartKubeProxy()
 }
 
-// UseNftables starts the node's kube-proxy again in nftables mode.
-func (n *Node) UseNftables() {
-	n.lab.t.Helper()
-	n.StopKubeProxy()
-	n.DeleteKubeProxyRules()
-	n.proxyMode = "nftables"
-	n.RestartKubeProxy()
-}
-
 // OnlyFrom gives a Service loadBalancerSourceRanges that admit one host.
 func OnlyFrom(h *Host) ServiceOption {
 	return With(func(s *corev1.Service) {

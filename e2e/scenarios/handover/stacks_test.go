@@ -106,11 +106,16 @@ func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
 		for _, node := range []*lab.Node{c.birch, c.cedar} {
 			node.StartFirewalld().Cmd("--add-port=8472/udp",
 				"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=fd44::/16")
+			// firewalld 1.3 empties iptables as it starts.
+			node.RestartKubeProxy()
 		}
+		c.WaitProxied(c.web)
+		c.WaitNoFinding("NodeNotForwarding")
+		waitHandOver(c.Nodes...)
 		c.survives(func() {})
 	})
 	c.Story(t, "a node is on another subnet than the rest", func(*testing.T) {
 		c.elm.IP("address add fd77:5::13/64 dev eth0\naddress delete %s/64 dev eth0", c.elm.IPv6)
-		c.WaitPrints("fairlead doctor; true", 0, "NoSharedSubnet", "hand-over crosses no router")
+		c.WaitFindings("NoSharedSubnet.*hand-over crosses no router")
 	})
 }

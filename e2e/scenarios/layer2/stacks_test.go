@@ -152,7 +152,7 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 		owner.StopKubeProxy() // or it would put them back at some time within 30 s
 		firewalld.Cmd("--reload")
 		mustLeave(l, services[0], services[0].Addresses(), owner)
-		owner.UseNftables()
+		owner.UseNFTables()
 		l.WaitProxied(services[3])
 		l.WaitNoFinding("NodeNotForwarding|KubeProxyDown")
 		l.WaitPrints("fairlead move web --to "+owner.Name, 0)
