@@ -57,3 +57,29 @@ func TestNoAddressIsLeftWithoutAnOwnerWhenMetalLBStops(t *testing.T) {
 		})
 	})
 }
+
+// The last answer to a query comes from a MAC that no Speaker lists, and one does by the time that the query ends.
+func TestAnAnswerCountsIfItsSenderBecomesKnownDuringTheQuery(t *testing.T) {
+	eachSeed(t, 100, func(seed uint64) {
+		s := newSim(t, seed, 3, 3)
+		old := s.nodes[0]
+		old.speakerless, old.metalLB = true, map[netip.Addr]bool{}
+		for _, vip := range s.vips {
+			old.metalLB[vip] = true
+		}
+		for _, n := range s.nodes[1:] {
+			n.startSpeaker()
+		}
+		s.run(6*time.Second + s.upTo(time.Second))
+		old.speakerless = false
+		old.startSpeaker()
+		for range 100 {
+			s.run(20 * time.Millisecond)
+			for _, vip := range s.vips {
+				if s.nodes[1].owned[vip] || s.nodes[2].owned[vip] {
+					s.failf("%s has been taken from the node that answers for it", vip)
+				}
+			}
+		}
+	})
+}

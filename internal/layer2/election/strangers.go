@@ -84,8 +84,7 @@ func (in *situation) takenByStranger(found findings) (noted []action, why reason
 		return nil, causeSpeakerlessNode(node), true
 	}
 	c, known := in.conflict, in.hasConflict
-	_, listed := in.nodes.NodeWith(found.stranger)
-	switch answered := found.stranger != (view.MAC{}) && !listed; {
+	switch answered := found.stranger != (view.MAC{}) && !in.isListed(found.stranger); {
 	case answered && (!known || c.MAC != found.stranger):
 		c, known = conflict{Conflict: view.Conflict{Address: in.ip, MAC: found.stranger, Link: in.linkName}}, true
 		if in.plan.Strangers == WarnOfStrangers {
@@ -100,6 +99,11 @@ func (in *situation) takenByStranger(found findings) (noted []action, why reason
 		return []action{clearConflict{}}, reason.Why{}, false
 	}
 	return []action{noteConflict{c}}, causeAddressInUse(c.MAC), in.plan.Strangers == DeferToStrangers
+}
+
+func (in *situation) isListed(mac view.MAC) bool {
+	_, listed := in.nodes.NodeWith(mac)
+	return listed
 }
 
 // askSpeakerlessNodes asks for the addresses of the nodes that have no Speaker, to learn whether a stranger is one.

@@ -1,6 +1,10 @@
 package election
 
-import "time"
+import (
+	"time"
+
+	"github.com/fairlead-lb/fairlead/internal/view"
+)
 
 // This file says when a follower asks for an address, and when it claims it.
 
@@ -113,7 +117,8 @@ func (f follower) conclude(
 	in *situation, found findings, silenceExpected bool, otherwise func(follower) state,
 ) outcome {
 	actions, _, taken := in.takenByStranger(found)
-	if taken {
+	// A stranger that has proved to be a node since it answered is heard as the owner in the next query.
+	if taken || found.stranger != (view.MAC{}) && in.isListed(found.stranger) {
 		f.leaveToStranger(in)
 		return enter(otherwise(f), actions...).andReview()
 	}
