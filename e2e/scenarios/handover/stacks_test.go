@@ -116,6 +116,6 @@ func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
 	})
 	c.Story(t, "a node is on another subnet than the rest", func(*testing.T) {
 		c.elm.IP("address add fd77:5::13/64 dev eth0\naddress delete %s/64 dev eth0", c.elm.IPv6)
-		c.WaitFindings("NoSharedSubnet.*hand-over crosses no router")
+		c.WaitPrints("fairlead doctor", 0, "NoSharedSubnet", "hand-over crosses no router")
 	})
 }
