@@ -119,8 +119,7 @@ func (c *contender) guardedKillAll(b *bench) {
 		event := fmt.Sprintf("Source ranges admit only clients, %s and k3s-killall.sh, %s: ", unix.SignalName(signal),
 			c.name)
 		b.times(event+"from its end to a new connection", c.goal("no longer than MetalLB's"), dark)
-		// Hand-over keeps this flow on the old node, and waits out a stall before it gives that up.
-		b.times(event+"outage of an open UDP flow", "", outages)
+		b.times(event+"outage of an open UDP flow", c.goal("no longer than MetalLB's"), outages)
 	}
 }
 

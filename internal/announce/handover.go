@@ -34,7 +34,8 @@ func (a *Announcer) handOver(actions election.Actions) {
 		if change.Link == "" && time.Since(a.cutOffAt[a.Link(change.Address)]) < returnTime {
 			a.devices.Table.LostInFailure(change.Address)
 		}
-		if change.Link != "" && change.From != "" && change.Outage == 0 {
+		// Only a planned move leaves a node that is known to serve. Any other may keep UDP flows and drop them.
+		if change.Link != "" && change.Why.Reason == election.BetterCandidate {
 			a.devices.Table.MovedFrom(change.Address, change.From)
 		}
 		gained = gained || (change.Link != "" && change.From != "")

@@ -16,10 +16,10 @@ import (
 
 var webAddress = netip.MustParseAddr("10.77.0.200")
 
-// takeFromCedar has the rig's speaker take an address from a node that is no longer Ready.
-func (r *rig) takeFromCedar() {
+// takeFromCedar has the rig's speaker take an address from a node that is no longer Ready, or has no Lease.
+func (r *rig) takeFromCedar(lease view.LeaseState) {
 	cedar := announcetest.Node("cedar", 12)
-	cedar.Ready = false
+	cedar.Ready, cedar.Lease = false, lease
 	r.mirror.nodes["cedar"] = cedar
 	r.service("web", webAddress.String())
 	r.mirror.changed <- struct{}{}
@@ -32,7 +32,7 @@ func (r *rig) takeFromCedar() {
 
 func TestHandOverIsInTheKernelBeforeTheFirstAnswerOrAnnouncement(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.takeFromCedar()
+		r.takeFromCedar(view.LeaseHeld)
 		r.Did("offer 10.77.0.200 to cedar", "answer 10.77.0.200", "announce 10.77.0.200")
 		if d := r.reports.status.HandOver; !d.Enabled {
 			r.Errorf("the Speaker says %+v", d)
@@ -40,11 +40,19 @@ func TestHandOverIsInTheKernelBeforeTheFirstAnswerOrAnnouncement(t *testing.T) {
 	})
 }
 
+func TestNoDatagramIsOfferedToANodeWhoseSpeakerHasGone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.takeFromCedar(view.LeaseGone)
+		r.Did("announce 10.77.0.200")
+		r.DidNot("offer")
+	})
+}
+
 func TestWithoutTheRulesAnAddressStillMovesAndTheSpeakerSaysWhy(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.TableOff = &reason.Why{Reason: "NoNetAdmin"}
 		r.sync()
-		r.takeFromCedar()
+		r.takeFromCedar(view.LeaseHeld)
 		r.Did("announce 10.77.0.200")
 		if d := r.reports.status.HandOver; d.Enabled || d.Off.Reason != "NoNetAdmin" {
 			r.Errorf("the Speaker says %+v", d)
