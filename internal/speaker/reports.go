@@ -10,14 +10,12 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/kube/publish"
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 	"github.com/fairlead-lb/fairlead/internal/reason"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // nodeAssigned is MetalLB's reason. Tools that read these Events look for the node and the protocol in double quotes.
 const nodeAssigned reason.Reason = "nodeAssigned"
-
-// nodeAddress is the cause for which a node reports an address that its kernel answers for.
-const nodeAddress reason.Reason = "NodeAddress"
 
 // Report hands what has happened to the writers.
 func (s *speaker) Report(outcomes announce.Outcomes) {
@@ -69,7 +67,7 @@ func (s *speaker) noteOwnLink(a *address, link string) {
 		return
 	}
 	if a.ownLink, a.gained = link, nil; link != "" {
-		a.gained = &reason.Why{Reason: nodeAddress, Detail: "it is the node's own, so its kernel answers"}
+		a.gained = &reason.Why{Reason: verdict.NodeAddress, Detail: "it is the node's own, so its kernel answers"}
 	}
 	for _, h := range a.holders {
 		s.changed[h.Key] = struct{}{}
