@@ -20,6 +20,7 @@ func bgpScenarios() (all []scenario) {
 			}},
 			scenario{name: name + "/defaults", run: func(b *bench) {
 				r := newRouted(b, kind, "")
+				r.speakerKills()
 				r.deadNodes()
 				r.peerEdits()
 			}},
@@ -112,6 +113,16 @@ func (r *routed) speakerRestarts() {
 	}
 	r.b.times(r.figure("speaker starts, to its routes"), "500 ms", starts)
 	r.b.times(r.figure("SIGTERM without graceful restart, to its routes gone"), "at once", stops)
+}
+
+func (r *routed) speakerKills() {
+	var took samples
+	for range r.b.fewer(4) {
+		took.add(r.timeRoutes(r.web, r.birch.Speaker.Kill, r.cedar)...)
+		r.birch.Speaker.Start()
+		r.router.WaitReaches(r.web, r.Nodes...)
+	}
+	r.b.times(r.figure("speaker killed for good, to its routes gone"), "10000 ms", took)
 }
 
 func (r *routed) routerRestarts() {

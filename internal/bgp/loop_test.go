@@ -130,7 +130,7 @@ func TestStoppingWithdrawsUnlessARestartIsGraceful(t *testing.T) {
 
 func TestAnUpgradeLeavesTheRoutesWithARouterThatCanKeepThem(t *testing.T) {
 	for noRestart, want := range map[bool][]string{
-		false: {"BFD parked for 15s", "drop"}, true: {"cease", "BFD closed"},
+		false: {"BFD parked for 9s", "drop"}, true: {"cease", "BFD closed"},
 	} {
 		withSession(t, peerWithBFD(), func(f *fixture) {
 			f.upgraded, f.noRestart = true, noRestart

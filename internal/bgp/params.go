@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// shortRestartTime is enough to start an image that is on the node. It equals the default hold time, so a node that
-	// dies just after its speaker draws traffic for no longer than any other.
-	shortRestartTime = 15 * time.Second
+	// shortRestartTime is enough to start a speaker. It is no longer, because one that is killed together with
+	// kube-proxy cannot withdraw its routes, and traffic must leave such a node within 10 s.
+	shortRestartTime = 9 * time.Second
 	// longRestartTime, under enableGracefulRestart, allows for pulling the image.
 	longRestartTime = 120 * time.Second
 )

@@ -24,7 +24,7 @@ func RestartWarning(peer config.Peer) *reason.Why {
 	}
 	return &reason.Why{
 		Reason: NoGracefulRestart,
-		Detail: "in an upgrade the router keeps a node's routes for only 15 s, and pulling an image can take longer",
+		Detail: "in an upgrade the router keeps a node's routes for only 9 s, and pulling an image can take longer",
 		Fix:    "set enableGracefulRestart: true for 120 s, and from then on drain a node before you shut it down",
 	}
 }

@@ -91,8 +91,8 @@ func (r *routedLab) upgrade(t *testing.T) {
 	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 	kept()
 	r.birch.Speaker.Stop()
-	// The router would keep them for 15 s.
-	r.WaitUpTo(10*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
+	// The router would keep them for 9 s.
+	r.WaitUpTo(7*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
 	r.birch.Speaker.Start()
 	r.router.WaitReaches(r.web, r.Nodes...)
 }
