@@ -37,13 +37,17 @@ type Devices struct {
 // OpenWire opens only the devices that layer 2 needs, for a Role that sets no peers, and that carries and tests its
 // addresses' traffic itself.
 func OpenWire(node string, log *slog.Logger) Devices {
+	return openWire(log, bgp.New(node, log, func() bool { return false }))
+}
+
+func openWire(log *slog.Logger, advertiser Advertiser) Devices {
 	if err := host.ShortenTimeSlices(); err != nil {
 		log.Debug("could not shorten the time slices", "error", err)
 	}
 	interfaces := make(chan []host.Interface)
 	return Devices{
 		Interfaces: interfaces, Wire: layer2.NewWire(log), Alarm: host.NewAlarm(),
-		Advertiser: bgp.New(node, log, func() bool { return false }), Prober: noProber{}, Table: noTable{},
+		Advertiser: advertiser, Prober: noProber{}, Table: noTable{},
 		Tasks: []func(context.Context) error{
 			func(ctx context.Context) error { return host.Watch(ctx, log, interfaces) },
 		},
@@ -53,10 +57,10 @@ func OpenWire(node string, log *slog.Logger) Devices {
 // OpenDevices opens all of this machine's devices, for the named node and class of load balancer. upgraded is
 // bgp.New's.
 func OpenDevices(node, class string, log *slog.Logger, upgraded func() bool) Devices {
-	d := OpenWire(node, log)
-	advertiser, table := bgp.New(node, log, upgraded), netfilter.Open(log, class)
+	advertiser := bgp.New(node, log, upgraded)
+	d, table := openWire(log, advertiser), netfilter.Open(log, class)
 	prober := probe.New(log, table.Untranslated)
-	d.Advertiser, d.Table, d.Prober = advertiser, table, prober
+	d.Table, d.Prober = table, prober
 	d.Tasks = append(d.Tasks, advertiser.Run, prober.WatchHost,
 		func(ctx context.Context) error { prober.Run(ctx); return nil },
 		func(ctx context.Context) error { table.Run(ctx); return nil })
@@ -110,7 +114,7 @@ type Table interface {
 	SetNodes(self string, own []view.Link, nodes []*view.Node)
 	Keep(addr netip.Addr, ports []view.Port, announced bool)
 	Forget(netip.Addr)
-	ExpectIPVS(netip.Addr, []view.Port)
+	Expect(addr netip.Addr, ports []view.Port, withIPVS bool)
 	Avoid(addr netip.Addr, pods []view.PodPort)
 	MovedFrom(addr netip.Addr, node string)
 	LostInFailure(netip.Addr)

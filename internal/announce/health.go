@@ -45,12 +45,12 @@ func (a *Announcer) avoidPods(addr netip.Addr, known *address) {
 	}
 }
 
-// expectIPVS does not ask whether this node announces the address, so that tests can show its rules to be missing.
-func (a *Announcer) expectIPVS(addr netip.Addr, plan Plan) {
-	if a.ipvsAddresses[addr] && !plan.OnInterface {
-		a.devices.Table.ExpectIPVS(addr, plan.Ports)
+// expectRules does not ask whether this node announces the address, so that tests can show its rules to be missing.
+func (a *Announcer) expectRules(addr netip.Addr, plan Plan) {
+	if plan.OnInterface {
+		a.devices.Table.Expect(addr, nil, false)
 	} else {
-		a.devices.Table.ExpectIPVS(addr, nil)
+		a.devices.Table.Expect(addr, plan.Ports, a.ipvsAddresses[addr])
 	}
 }
 

@@ -100,7 +100,7 @@ func (a *Announcer) apply(now time.Time, addr netip.Addr, plan Plan) {
 	a.devices.Advertiser.SetRoutes(addr, plan.Routes)
 	a.answerLikeAHost(addr, known)
 	a.avoidPods(addr, known)
-	a.expectIPVS(addr, plan)
+	a.expectRules(addr, plan)
 }
 
 func (a *Announcer) noteOwnership(change election.Change) {

@@ -23,7 +23,7 @@ func (noTable) SetAnnounced(netip.Addr, []view.Port)       {}
 func (noTable) RemoveAnnounced(netip.Addr)                 {}
 func (noTable) SetNodes(string, []view.Link, []*view.Node) {}
 func (noTable) Keep(netip.Addr, []view.Port, bool)         {}
-func (noTable) ExpectIPVS(netip.Addr, []view.Port)         {}
+func (noTable) Expect(netip.Addr, []view.Port, bool)       {}
 func (noTable) Avoid(netip.Addr, []view.PodPort)           {}
 func (noTable) Forget(netip.Addr)                          {}
 func (noTable) MovedFrom(netip.Addr, string)               {}

@@ -30,12 +30,12 @@ const (
 type untranslated struct {
 	*table
 	seen []*nftables.Set
-	// forIPVS has the ports whose packets IPVS is to take.
-	forIPVS map[header]*nftables.Set
+	// expected has all the addresses that kube-proxy is to translate, and forIPVS the ports that IPVS is to take.
+	expected, forIPVS map[header]*nftables.Set
 }
 
 func newUntranslated(c *closedPorts) *untranslated {
-	u := &untranslated{table: c.table, forIPVS: map[header]*nftables.Set{}}
+	u := &untranslated{table: c.table, expected: map[header]*nftables.Set{}, forIPVS: map[header]*nftables.Set{}}
 	forward := u.hook("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, afterFilters)
 	input := u.hook("input", nftables.ChainTypeFilter, nftables.ChainHookInput, afterIPVSInput)
 	isTest := append(tcpFlags(tcpSYN|tcpACK, expr.CmpOpEq, tcpSYN),
@@ -51,9 +51,10 @@ func newUntranslated(c *closedPorts) *untranslated {
 		// The packet could only die on the wire or loop through the router, and its conntrack entry would keep the
 		// client's next packets from the rules once they are back.
 		forward.add(isNew, clause{h.destination(), in(c.addresses[h]), h.destination(), update(seen)}, drop)
-		// A test may be for an address that this node does not announce yet. One that has been translated puts its
-		// pod's address in the set, which means nothing to the reader.
-		forward.add(isNew, isTest, clause{h.destination(), update(seen)})
+		// A test may be for an address that this node does not announce. If it were masqueraded and passed on to a node
+		// that does, the answer would come back as this node's.
+		u.expected[h] = u.set(&nftables.Set{Name: "expected" + h.version, KeyType: h.addressType})
+		forward.add(isNew, isTest, clause{h.destination(), in(u.expected[h]), h.destination(), update(seen)}, drop)
 
 		u.forIPVS[h] = u.set(&nftables.Set{Name: "for_ipvs" + h.version, KeyType: h.portType()})
 		// IPVS takes no TCP packet of an unknown connection but a SYN.
@@ -65,11 +66,20 @@ func newUntranslated(c *closedPorts) *untranslated {
 	return u
 }
 
-// ExpectIPVS says which ports of an address IPVS is to serve on this node.
-func (t *Table) ExpectIPVS(addr netip.Addr, ports []view.Port) {
-	if set := t.untranslated.forIPVS[headerOf(addr)]; set != nil {
-		t.untranslated.put(group{"ipvs", addr}, portElements(set, addr, ports))
+// Expect says which ports of an address kube-proxy is to translate on this node, and whether with IPVS.
+func (t *Table) Expect(addr netip.Addr, ports []view.Port, withIPVS bool) {
+	u, h := t.untranslated, headerOf(addr)
+	if u.expected[h] == nil {
+		return
 	}
+	var elements []element
+	if len(ports) > 0 {
+		elements = []element{{set: u.expected[h], key: raw(addr), lifetime: shortLifetime}}
+	}
+	if withIPVS {
+		elements = append(elements, portElements(u.forIPVS[h], addr, ports)...)
+	}
+	u.put(group{"expected", addr}, elements)
 }
 
 // Untranslated returns, for the last few seconds, when each address last had such a packet. Without the rules it is

@@ -13,7 +13,7 @@ func TestPacketsThatIPVSLeavesToTheNodeAreNoticed(t *testing.T) {
 			b.route(n)
 			for _, addr := range serviceAddresses {
 				n.ip("address add %s dev lo", addr)
-				n.ExpectIPVS(addr, servicePorts)
+				n.Expect(addr, servicePorts, true)
 			}
 			<-n.untranslated.flushed()
 			for _, addr := range serviceAddresses {

@@ -125,6 +125,29 @@ func TestHealthUnderK3s(t *testing.T) {
 		dns.Delete()
 	})
 
+	// Its rules still masquerade, so a test that it passed on to the new owner would come back as if it had served it.
+	l.Story(t, "a node whose rules lead one Service to no pod stays blamed once the address has left", func(*testing.T) {
+		sound, broken := l.Service("sound"), l.Service("broken", lab.IPv4Only())
+		l.WaitProxied(sound)
+		owner := testedOwner(l, broken)
+		l.Client.Fetch(broken)
+		owner.Run("sh", "-ec", "iptables-save -t nat | grep -v 'default/broken.*-j DNAT' | iptables-restore")
+		mustLeave(l, broken, broken.Addresses(), owner)
+		blamed := func() error {
+			faults := l.Kubectl("get", "speakers", "-A", "--field-selector=metadata.name!="+owner.Name,
+				"-o", "jsonpath={..faults[*].node}")
+			if !strings.Contains(faults, owner.Name) {
+				return fmt.Errorf("no other speaker finds fault with %s", owner)
+			}
+			return nil
+		}
+		l.Wait("a fault", blamed)
+		l.Holds(twoRounds, "the fault to last", blamed)
+		broken.Delete()
+		l.WaitNoFinding("NodeNotForwarding")
+		sound.Delete()
+	})
+
 	l.Story(t, "kube-proxy's health is read on ::1, and on a node that is being deleted", func(*testing.T) {
 		birch.StopKubeProxy()
 		birch.WaitReport("kube-proxy down", func(s v1alpha1.SpeakerStatus) bool { return !s.KubeProxyHealthy })

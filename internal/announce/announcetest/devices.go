@@ -84,7 +84,7 @@ func (t table) HandOver() handover.Status {
 
 func (table) SetNodes(string, []view.Link, []*view.Node)        {}
 func (table) Keep(netip.Addr, []view.Port, bool)                {}
-func (table) ExpectIPVS(netip.Addr, []view.Port)                {}
+func (table) Expect(netip.Addr, []view.Port, bool)              {}
 func (table) Avoid(netip.Addr, []view.PodPort)                  {}
 func (table) Forget(netip.Addr)                                 {}
 func (table) LostInFailure(netip.Addr)                          {}
