@@ -23,8 +23,8 @@ func validateCommand() *cobra.Command {
 		Long: `Check configuration files with the code that the controller and the speakers use.
 
 It reads pools, advertisements, peers, BFD profiles and communities, on their own or in ConfigMaps, and what
-LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if there is an error, or if the files hold
-nothing of that; warnings leave it 0.
+LoadBalancer Services ask for. Other kinds are ignored. The exit code is 1 if there is an error, or if nothing of that
+could be checked; warnings leave it 0.
 
 A directory may be a whole repository. Each kustomization that no other includes is checked on its own. What Helm,
 kustomize, Flux or SOPS has yet to complete is counted as unchecked, with the command that renders it.`,
@@ -142,10 +142,6 @@ func printReport(w io.Writer, report gitops.Report) error {
 	counts := map[config.Severity]int{}
 	for _, p := range report.Problems {
 		counts[p.Severity]++
-	}
-	if report.Objects == 0 && len(report.Problems) == 0 {
-		_, err := fmt.Fprintln(w, "nothing was checked")
-		return err
 	}
 	_, err := fmt.Fprintf(w, "%s checked: %s, %s\n",
 		counted(report.Objects, "object"), counted(counts[config.Error], "error"),

@@ -14,7 +14,7 @@ var repositorySamples = map[string]struct {
 }{
 	"folder-braces-in-comment":          {"validate", 1, `pool.yaml:10: error: not valid YAML: mapping values`},
 	"folder-flux-patch-by-label":        {"validate", 1, `error: .* is after the end.*\n2 objects checked`},
-	"folder-helm-chart":                 {"validate", 0, `^unchecked: 1 Helm chart; render .*\nnothing was checked\n$`},
+	"folder-helm-chart":                 {"validate", 0, `^unchecked: 1 Helm chart; render .*\n1 object checked: 0 e`},
 	"folder-kustomize-patch":            {"validate", 0, `^pool attic: (?s:.*) 0 errors, 0 warnings`},
 	"folder-namespace-from-flux-patch":  {"validate", 0, `^pool attic: .*\n2 objects checked: 0 errors, 0 warnings`},
 	"folder-two-clusters":               {"validate", 0, `4 objects checked: 0 errors, 0 warnings`},

@@ -88,7 +88,7 @@ func TestValidateOnARepository(t *testing.T) {
 	const want = `pool lan in east: size 9: 10.0.0.1-10.0.0.9
 pool lan in west: resolved in the cluster: auto
 unchecked: 1 Helm chart; render it first: helm template chart | fairlead validate -
-3 objects checked: 0 errors, 0 warnings
+4 objects checked: 0 errors, 0 warnings
 `
 	if code, out, errs := runLine(t, "", "validate", "-n", "lb", "."); code != 0 || out != want {
 		t.Errorf("exit code %d, with\n%s%s", code, out, errs)

@@ -59,7 +59,10 @@ func Check(namespace string, files []config.File) Report {
 	repo := readRepository(files)
 	groups := repo.groups()
 
-	report := Report{Problems: repo.problems, Unchecked: repo.unchecked.summary()}
+	objects, inTemplates := repo.checkTemplates(namespace)
+	report := Report{
+		Objects: objects, Problems: slices.Concat(repo.problems, inTemplates), Unchecked: repo.unchecked.summary(),
+	}
 	reported := map[config.Problem]bool{}
 	directories := map[string]bool{}
 	for _, g := range groups {
@@ -88,15 +91,21 @@ func Check(namespace string, files []config.File) Report {
 		}
 	}
 	slices.SortStableFunc(report.Problems, config.ByPlace)
-	// What another tool has yet to render will be applied, and a file that no kustomization includes will not.
-	toRender := slices.ContainsFunc(report.Unchecked, func(u Unchecked) bool { return u.Cause != NotIncluded })
-	if report.Objects == 0 && !toRender && !config.Failed(report.Problems) {
-		report.Problems = append(report.Problems, config.Problem{Severity: config.Error, Why: reason.Why{
-			Reason: config.NoEffect, Detail: "there is nothing to check",
-			Fix: "give files with pools, advertisements, peers or LoadBalancer Services",
-		}})
+	if report.Objects == 0 && !config.Failed(report.Problems) {
+		report.Problems = append(report.Problems, nothingChecked(report.Unchecked))
 	}
 	return report
+}
+
+func nothingChecked(unchecked []Unchecked) config.Problem {
+	why := reason.Why{
+		Reason: config.NoEffect, Detail: "there is nothing to check",
+		Fix: "give files with pools, advertisements, peers or LoadBalancer Services",
+	}
+	if len(unchecked) > 0 {
+		why.Detail, why.Fix = "nothing could be checked as it is written", "run "+unchecked[0].Command
+	}
+	return config.Problem{Severity: config.Error, Why: why}
 }
 
 func (g *group) mistakesInPatches(namespace string) (problems []config.Problem) {

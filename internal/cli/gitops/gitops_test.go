@@ -48,7 +48,12 @@ const (
 	sops = "sops: {mac: 'ENC[AES256_GCM,data:AAAA]'}\n"
 
 	patchedInProd = "1 object that kustomize patches; render it first: kubectl kustomize prod | fairlead validate -"
+	inChart       = "1 Helm chart; render it first: helm template lb | fairlead validate -"
 )
+
+func chart(template string) tree {
+	return tree{"lb/Chart.yaml": "name: lb", "lb/templates/a.yaml": template}
+}
 
 var (
 	wire = object("L2Advertisement", "wire", "ipAddressPools: [lan]")
@@ -190,6 +195,39 @@ var repositories = map[string]struct {
 		"prod/wire.yaml":          wire,
 		"prod/p.yaml":             object("IPAddressPool", "lan", "autoAssign: false"),
 	}, patchedInProd},
+	"all is encrypted": {tree{"a.yaml": pool("lan", "ENC[AES256_GCM,data:AAAA]") + sops},
+		"error  NoEffect\n1 object encrypted by SOPS; decrypt it first: sops decrypt a.yaml | fairlead validate -"},
+	"all is a template": {tree{"a.yaml": lan + "  {% if a %}\n"},
+		"error  NoEffect\n1 template; render it first, with your own tool: RENDER a.yaml | fairlead validate -"},
+	"all is a patch of what is not here": {tree{
+		"prod/kustomization.yaml": "resources: [../base]\npatches: [{path: p.yaml}]",
+		"prod/p.yaml":             object("IPAddressPool", "lan", "autoAssign: false"),
+	}, "error  NoEffect\n" + patchedInProd},
+	"a chart that spells no object out": {chart("{{ include `metallb.pools` . }}"), "error  NoEffect\n" + inChart},
+	"a reversed range beside an action": {
+		chart(pool("{{ .Release.Name }}", "10.0.0.9-1\n  - {{ .Values.more }}")),
+		"error lb/templates/a.yaml InvalidAddress\n" + inChart,
+	},
+	"a misspelt field in a loop": {
+		chart("{{- range .Values.pools }}\n" + object("IPAddressPool", "a-{{ .name }}", "adresses: {{ .all }}") +
+			"{{- end }}"),
+		"error lb/templates/a.yaml UnknownField\n" + inChart,
+	},
+	"fields that only Helm writes": {
+		chart("{{/* two\nlines */}}\n" + object("BGPPeer", "p", "myASN: {{ .a }}\n  {{ .key }}: 1\n"+
+			"  holdTime: '{{ .b }}s'\n  nodeSelectors:\n    {{- toYaml .c | nindent 4 }}\n  {{- toYaml .d }}")),
+		inChart,
+	},
+	"values that exclude each other": {
+		chart(object("BGPPeer", "p", "myASN: 1\n  peerASN: 2\n  {{- if .a }}\n  peerAddress: 10.0.0.1\n"+
+			"  {{- else }}\n  interface: eth0\n  {{- end }}")),
+		inChart,
+	},
+	"one field in both branches": {
+		chart(object("IPAddressPool", "lan", "{{- if .a }}\n  addresses: [10.0.0.1]\n  {{- else }}\n"+
+			"  addresses: [10.0.0.2]\n  {{- end }}")),
+		inChart,
+	},
 	"a file that is left out of its kustomization": {tree{
 		"kustomization.yaml": "resources: [all.yaml]", "all.yaml": lan + wire, "old pool.yaml": lan,
 	}, "pool lan\n1 file that no kustomization includes; name it: fairlead validate 'old pool.yaml'"},

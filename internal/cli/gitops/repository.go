@@ -42,6 +42,8 @@ type repository struct {
 	targetNamespaces map[string]string
 	// plainTemplates are the templates of each chart that Helm copies as they are.
 	plainTemplates map[string][]*file
+	// templates are the charts' other templates, without their actions.
+	templates []config.Source
 	// passwordSecrets are the names of the Secrets that peers refer to.
 	passwordSecrets map[string]bool
 
@@ -97,7 +99,11 @@ func (r *repository) readChartFile(chart string, given config.File, text string)
 	f := &file{Source: given.Parse(), InDirectory: true, directory: filepath.Dir(given.Name)}
 	r.reportInline(f.Source)
 	isTemplate := slices.Contains(strings.Split(filepath.ToSlash(f.directory), "/"), "templates")
-	if isTemplate && !strings.Contains(text, "{{") {
+	switch {
+	case !isTemplate:
+	case strings.Contains(text, "{{"):
+		r.templates = append(r.templates, config.File{Name: given.Name, Data: []byte(withoutActions(text))}.Parse())
+	default:
 		r.plainTemplates[chart] = append(r.plainTemplates[chart], f)
 	}
 }
