@@ -150,7 +150,8 @@ func (s *speaker) electionPlan(addr netip.Addr, holders []placement.Holder, verd
 	}
 	// The reports on one holder do for all, and keep the records to one a node.
 	for _, status := range s.statusesOf(oldest.Key, addr) {
-		plan.Records = append(plan.Records, election.Record{Node: status.Node, ID: status.UID})
+		plan.Records = append(plan.Records,
+			election.Record{Node: status.Node, ID: status.UID, ByMetalLB: len(status.Addresses) == 0})
 	}
 	switch {
 	case verdict.IgnoreConflict:

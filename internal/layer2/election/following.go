@@ -26,6 +26,7 @@ type ownerInfo struct {
 	notBefore time.Time
 	// yielded is true from when this node gave the address up until it hears the winner again.
 	yielded bool
+	metalLB metalLBAnswers
 }
 
 func (s ownerInfo) knownOwner() *liveness.Peer { return s.owner }

@@ -31,6 +31,8 @@ type Record struct {
 	Node string
 	// ID differs between a record and one that was written in its place.
 	ID string
+	// ByMetalLB is true if no speaker of Fairlead's wrote it.
+	ByMetalLB bool
 }
 
 // StrangerPolicy says what to do when a stranger, a host outside the cluster, answers for an address.

@@ -98,7 +98,7 @@ func (f *follower) turnHasCome(in *situation) bool {
 		return false
 	}
 	f.wantedSince = earliest(f.wantedSince, in.now)
-	if in.recordedByMetalLB() {
+	if f.leftToMetalLB(in) {
 		f.notBefore = in.now.Add(retryInterval)
 		return false
 	}
@@ -118,7 +118,10 @@ func (f follower) conclude(
 ) outcome {
 	actions, _, taken := in.takenByStranger(found)
 	// A stranger that has proved to be a node since it answered is heard as the owner in the next query.
-	if taken || found.stranger != (view.MAC{}) && in.isListed(found.stranger) {
+	provedANode := found.stranger != (view.MAC{}) && in.isListed(found.stranger)
+	_, speakerless := in.speakerlessMACs[found.stranger]
+	f.metalLB.noteQuery(speakerless || provedANode, in.now)
+	if taken || provedANode {
 		f.leaveToStranger(in)
 		return enter(otherwise(f), actions...).andReview()
 	}
