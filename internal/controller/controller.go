@@ -62,9 +62,6 @@ type controller struct {
 	staleSpeakers verdict.StaleSpeakers
 	seen          history.Log
 	past          past
-	// inherited has the Services that came with another load balancer's addresses, and have not been Ready yet. That
-	// one may still serve them, as MetalLB does during a migration, so they are in no outage.
-	inherited map[view.Key]bool
 	configState
 }
 
@@ -86,7 +83,6 @@ func newController(client *kube.Client, term kube.Term, options Options) *contro
 		settings:   inForce,
 		evaluator:  verdict.NewEvaluator(source{m, inForce}, options.Options),
 		planner:    verdict.NewPlanner(),
-		inherited:  map[view.Key]bool{},
 	}
 }
 
@@ -133,7 +129,7 @@ func (c *controller) reconcile(changes mirror.Changes, now time.Time) {
 		verdict.Changes{Cluster: clusterChanged, Services: changes.Services, Namespaces: changes.Namespaces}, now)
 	for _, key := range gone {
 		c.planner.Forget(key)
-		c.endOutage(key, now)
+		c.seen.EndOutage(key, now)
 	}
 	for _, v := range verdicts {
 		v.LastOutage = c.past.lastOutages[v.Record.Key]

@@ -79,23 +79,17 @@ func (p *past) departed(exists func(node string) bool) []v1alpha1.History {
 	return objects[min(len(objects), keptDeparted):]
 }
 
-// noteReadiness begins or ends a Service's outage by its verdict. One that has never been served has none.
+// noteReadiness begins or ends a Service's outage by its verdict. Only one that was last known to be Ready can go dark.
+// Any other has never been served by Fairlead, as while MetalLB still serves it, or has its outage in the log already.
 func (c *controller) noteReadiness(v verdict.Verdict, now time.Time) {
-	key, stored := v.Record.Key, v.Record.Service
+	key, stored, was := v.Record.Key, v.Record.Service, v.Record.Status.Ready
 	switch {
 	case stored == nil || v.Ready:
-		c.endOutage(key, now)
-	case c.planner.Undecided(key), c.inherited[key]:
-	case v.Record.Status.Ready.Reason == "" && len(stored.Addresses) > len(stored.Provisional):
-		c.inherited[key] = true
-	case v.Record.Status.Ready.True || len(stored.Addresses) > len(stored.Provisional):
+		c.seen.EndOutage(key, now)
+	case c.planner.Undecided(key):
+	case was.True || was.Reason == string(noController.Reason):
 		c.seen.Dark(key, stored.Addresses, v.Why, now)
 	}
-}
-
-func (c *controller) endOutage(key view.Key, now time.Time) {
-	c.seen.EndOutage(key, now)
-	delete(c.inherited, key)
 }
 
 // keepHistory stores the controller's own entries and takes in everyone's. It returns the Services that need a new

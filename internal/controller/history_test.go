@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/history"
+	"github.com/fairlead-lb/fairlead/internal/verdict"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
@@ -52,5 +54,46 @@ func TestOnlyTheOldestHistoriesOfDepartedNodesGo(t *testing.T) {
 	got := p.departed(func(node string) bool { return node == "birch" })
 	if len(got) != 2 || got[0].Node != "gone-1" || got[1].Node != "gone-0" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+// stored is a History object.
+type stored []v1alpha1.HistoryEntry
+
+func (s *stored) Earlier() ([]v1alpha1.HistoryEntry, bool) { return *s, true }
+func (s *stored) Put(entries []v1alpha1.HistoryEntry)      { *s = entries }
+
+func TestWhichOutagesAStartingControllerRecords(t *testing.T) {
+	open := outage(100, 0)
+	open.Ongoing = true
+	waiting := view.Condition{Reason: string(verdict.Announcing)}
+	for name, test := range map[string]struct {
+		found   view.Condition
+		earlier stored
+		want    string
+	}{
+		"it was Ready":                  {view.Condition{True: true, Reason: "Announced"}, nil, "[200 for 30]"},
+		"it was when the last one left": {view.Condition{Reason: string(noController.Reason)}, nil, "[200 for 30]"},
+		"MetalLB serves it":             {view.Condition{}, nil, "[]"},
+		"in the middle of a migration":  {waiting, nil, "[]"},
+		"in the middle of an outage":    {waiting, stored{open}, "[100 for 130]"},
+	} {
+		c := &controller{planner: verdict.NewPlanner()}
+		v := verdict.Verdict{Record: &view.ServiceRecord{
+			Key: web, Status: view.ServiceStatus{Ready: test.found},
+			Service: &view.Service{Key: web, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}},
+		}}
+		for _, second := range []int64{200, 230} {
+			v.Ready = second > 200
+			c.noteReadiness(v, time.Unix(second, 0))
+			c.seen.Save(&test.earlier, time.Unix(second, 0), func(view.Key) bool { return !v.Ready })
+		}
+		var got []string
+		for _, e := range test.earlier {
+			got = append(got, fmt.Sprint(e.Time.Unix(), " for ", e.DarkMilliseconds/1000))
+		}
+		if fmt.Sprint(got) != test.want {
+			t.Errorf("%s: got %v, want %s", name, got, test.want)
+		}
 	}
 }
