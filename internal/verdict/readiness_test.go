@@ -59,8 +59,12 @@ var readinessCases = map[string]struct {
 		w.endpoints.Pods = []view.Pod{{Node: "cedar", Health: view.Ready}, {Node: "birch", Health: view.Ready}}
 		w.birch.Speaker.DeadNodes, w.cedar.Lease = []string{"cedar"}, view.LeaseGone
 	}, "Ready Announced", ""},
-	"its pod's node is silent, but renews its Lease": {func(w *world) {
+	"its pod's node has died, and its Lease still runs": {func(w *world) {
 		w.endpoints.Pods, w.birch.Speaker.DeadNodes = []view.Pod{{Node: "cedar", Health: view.Ready}}, []string{"cedar"}
+	}, "PodsOnDeadNode", ""},
+	"its pod's node is silent, and reports that the other is": {func(w *world) {
+		w.endpoints.Pods, w.birch.Speaker.DeadNodes = []view.Pod{{Node: "cedar", Health: view.Ready}}, []string{"cedar"}
+		w.cedar.Speaker.DeadNodes = []string{"birch"}
 	}, "Ready Announced", ""},
 	"no selector": {
 		func(w *world) { w.endpoints, w.web.Service.NoSelector = view.Endpoints{}, true },

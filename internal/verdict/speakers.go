@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/placement"
@@ -39,19 +40,41 @@ func (s *StaleSpeakers) Due(nodes []*view.Node, now time.Time) []string {
 	return due
 }
 
-// deadNodes returns the nodes that a running speaker cannot hear, and whose own speakers have lost their Leases. One
-// that still renews its Lease is only out of that speaker's reach.
+// witnessesOfADeath is how many speakers report on each node.
+const witnessesOfADeath = 2
+
+// deadNodes returns the nodes whose pods cannot answer. One speaker's word is enough once a node has lost its Lease.
+// While that still runs the node may only be out of some nodes' reach, so all its witnesses must agree, they must be
+// heard themselves, and the node must not have reported a fault of its own link.
 func deadNodes(cluster *placement.Cluster) map[string]time.Time {
-	dead := map[string]time.Time{}
+	unheard := map[string]bool{}
 	for _, reporter := range cluster.Nodes {
-		if !reporter.HasRunningSpeaker() {
-			continue
-		}
-		for _, name := range reporter.Speaker.DeadNodes {
-			if !cluster.Node(name).HasRunningSpeaker() {
-				dead[name] = time.Time{}
+		if reporter.HasRunningSpeaker() {
+			for _, name := range reporter.Speaker.DeadNodes {
+				unheard[name] = true
 			}
 		}
 	}
+	heard, witnesses := 0, map[string]int{}
+	for _, reporter := range cluster.Nodes {
+		if reporter.HasRunningSpeaker() && !unheard[reporter.Name] {
+			heard++
+			for _, name := range reporter.Speaker.DeadNodes {
+				witnesses[name]++
+			}
+		}
+	}
+	dead := map[string]time.Time{}
+	for name := range unheard {
+		agreed := heard > 0 && witnesses[name] >= min(heard, witnessesOfADeath)
+		if node := cluster.Node(name); !node.HasRunningSpeaker() || agreed && !reportsLinkFault(node.Speaker) {
+			dead[name] = time.Time{}
+		}
+	}
 	return dead
+}
+
+func reportsLinkFault(speaker *view.Speaker) bool {
+	return len(speaker.IsolatedLinks) > 0 ||
+		slices.ContainsFunc(speaker.Links, func(link view.Link) bool { return link.NoCarrier })
 }

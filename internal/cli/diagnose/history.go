@@ -71,7 +71,7 @@ func (s *Snapshot) entries(of view.Key) []history.Entry {
 }
 
 // podsUnheard reports whether the speakers have lost the nodes of all of a Service's pods. They begin an outage then,
-// while the verdict waits for those nodes' Leases to run out.
+// while the verdict may wait for a second witness, or for those nodes' Leases to run out.
 func (s *Snapshot) podsUnheard(key view.Key, addresses []netip.Addr) bool {
 	dead := map[string]time.Time{}
 	for _, node := range s.cluster.Nodes {
