@@ -183,7 +183,11 @@ func migrateReplacesHelm(c *cluster) {
 	c.waitForNone("all,serviceaccounts,clusterroles,clusterrolebindings", "--all-namespaces",
 		"--selector=app.kubernetes.io/name=metallb")
 
-	c.run("fairlead", "migrate", "--undo", "--apply", "--backup", backup)
+	// The objects of MetalLB's shape answer for nothing.
+	_, err := c.try("", "fairlead", "migrate", "--undo", "--apply", "--backup", backup)
+	c.must(hasAll(fmt.Sprint(err), "MetalLB's is not, for "+address, "Fairlead is back"))
+	c.mustHaveReplacedMetalLB(address)
+	c.run("fairlead", "migrate", "--undo", "--apply", "--force", "--backup", backup)
 	c.waitForNone("all,serviceaccounts,clusterroles", "--all-namespaces", "--selector="+fairleadLabel)
 	c.run("helm", "upgrade", "metallb", metalLBShape, inFairlead, "--set", "class=example.com/other")
 	c.run("helm", "uninstall", "metallb", inFairlead)

@@ -30,7 +30,7 @@ Without --apply this only checks the cluster, and prints what would differ and t
 
 With --apply, the nodes ask their LANs who answers for each address, and look at their BGP sessions, before and after.
 If Fairlead does not start or does not serve what MetalLB did, or at Ctrl-C, it puts MetalLB back. After any other
-interruption, run it again.`,
+interruption, run it again. --undo checks the same way, and puts Fairlead back if MetalLB does not serve what it did.`,
 		Example: `  fairlead migrate
   fairlead migrate --apply --image registry.example.com/fairlead
   fairlead migrate --undo --apply`,
@@ -44,7 +44,6 @@ interruption, run it again.`,
 	flags.StringVar(&f.image, "image", "", imageUsage)
 	flags.StringVar(&f.backup, "backup", "",
 		"new `directory` for the backup (default: fairlead-backup-TIME); for --undo, an old one (default: the newest)")
-	cmd.MarkFlagsMutuallyExclusive("undo", "image")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if f.dryRun, f.howToApply = !f.apply, "Add --apply"; f.undo {
 			return f.runUndo(cmd)
@@ -87,11 +86,14 @@ func (f *migrateFlags) run(cmd *cobra.Command) error {
 }
 
 func (f *migrateFlags) runUndo(cmd *cobra.Command) error {
+	if _, err := newInstall(cmd, f.namespace(), f.image); err != nil {
+		return err
+	}
 	client, err := f.connect()
 	if err != nil {
 		return err
 	}
-	options := migrate.Options{Backup: f.backup, Timeout: f.timeout, Force: f.force}
+	options := migrate.Options{Backup: f.backup, Timeout: f.timeout, Image: f.image, Force: f.force}
 	p, err := migrate.PlanUndo(cmd.Context(), client, options)
 	if err != nil {
 		return err

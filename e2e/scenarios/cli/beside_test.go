@@ -84,6 +84,7 @@ func TestMigrationOnTheWire(t *testing.T) {
 	l.Story(t, "an address that is Ready and unanswered puts MetalLB back, which overlaps", b.rollsBack)
 	l.Story(t, "no address moves", b.movesNoAddress)
 	l.Story(t, "a node observes both families, and open sessions", b.observes)
+	l.Story(t, "an undoing that leaves an address unanswered puts Fairlead back", b.returns)
 	l.Story(t, "the guide's commands work as typed", b.followsGuide)
 }
 
@@ -176,26 +177,59 @@ func (b besideLab) observes(t *testing.T) {
 	}
 }
 
-// followsGuide runs the commands that follow a migration, in the folder that has its backup.
-func (b besideLab) followsGuide(t *testing.T) {
-	page, err := os.ReadFile(lab.Path("docs/guide/migrate.md"))
+func (b besideLab) returns(t *testing.T) {
+	k, before := newKubelet(t, b.Lab), inventoryOf(b.Lab)
+	printed := k.runToExit(1, "migrate", "--undo", "--apply")
+	for _, want := range []string{"MetalLB's is not, for 10.77.0.222 of Service default/web", "Fairlead is back"} {
+		if !strings.Contains(printed, want) {
+			t.Errorf("no %q in:\n%s", want, printed)
+		}
+	}
+	b.web.WaitReady()
+	b.Client.Dial(b.web).MustEcho()
+	after := inventoryOf(b.Lab)
+	for name := range strings.Lines(before) {
+		if isReport := strings.Contains(name, "status"); !isReport && !strings.Contains(after, name) {
+			t.Fatalf("%s has gone, and there are:\n%s", name, after)
+		}
+	}
+}
+
+// commandsIn returns the blocks of commands on a page of the guide, from one heading to another or to its end.
+func commandsIn(t *testing.T, name, from, to string) (blocks []string) {
+	t.Helper()
+	page, err := os.ReadFile(lab.Path("docs/guide/" + name))
 	if err != nil {
 		t.Fatal(err)
 	}
+	_, text, _ := strings.Cut(string(page)+"\n## End", "## "+from)
+	text, _, _ = strings.Cut(text, "\n## "+to)
+	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("%s has no commands under %q", name, from)
+	}
+	return blocks
+}
+
+// followsGuide runs the commands that follow a migration, in the folder that has its backup.
+func (b besideLab) followsGuide(t *testing.T) {
 	b.Shell(fmt.Sprintf("cd %s && mkdir bin && ln -s %s bin/fairlead && ln -s %s manifests",
 		b.Dir, b.Build.Binary, lab.Path("manifests")))
-	_, afterwards, _ := strings.Cut(string(page), "## Afterwards")
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(afterwards, -1)
-	if len(blocks) == 0 {
-		t.Fatal("the guide has no commands")
-	}
+	b.Kubectl("-n", "default", "delete", "service/both", "--ignore-not-found")
 	k := newKubelet(t, b.Lab)
-	for _, block := range blocks {
-		shell := b.Control.Process("the guide", "bash", "-eo", "pipefail", "-c", block[1])
+	k.startMetalLB = func(*lab.Node) { b.old.owner.Store(b.owner) }
+	afterwards := commandsIn(t, "migrate.md", "Afterwards", "The way back")
+	upgrade := commandsIn(t, "operate.md", "Upgrade", "Uninstall")
+	wayBack := commandsIn(t, "migrate.md", "The way back", "End")
+	slices.Reverse(upgrade) // Helm's comes first, since Helm has the install by then.
+	for _, block := range slices.Concat(afterwards, upgrade, wayBack) {
+		shell := b.Control.Process("the guide", "bash", "-eo", "pipefail", "-c", block)
 		shell.Env = []string{"KUBECONFIG=" + b.API.Kubeconfig, "KUBECACHEDIR=" + b.Dir + "/kubectl"}
 		shell.Start()
 		if k.workUntil(func() bool { return !shell.Running() }); shell.WaitExit() != 0 {
-			t.Fatalf("%s gives:\n%s", block[1], shell.Log())
+			t.Fatalf("%s gives:\n%s", block, shell.Log())
 		}
 	}
 	b.WaitPrints("kubectl -n metallb-system get daemonsets -o wide", 0, "localhost/probe")

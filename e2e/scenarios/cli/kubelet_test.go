@@ -92,7 +92,7 @@ func (k kubelet) syncWorkloads(ctx context.Context) error {
 	}
 	for _, d := range controllers.Items {
 		if d.Status.ObservedGeneration != d.Generation {
-			d.Status.ObservedGeneration = d.Generation
+			d.Status.ObservedGeneration, d.Status.Replicas, d.Status.UpdatedReplicas = d.Generation, 1, 1
 			if _, err := deployments.UpdateStatus(ctx, &d, metav1.UpdateOptions{}); err != nil {
 				return err
 			}
@@ -109,8 +109,10 @@ func (k kubelet) syncWorkloads(ctx context.Context) error {
 				metav1.PatchOptions{})
 			return err
 		}
-		if d.Status.ObservedGeneration != d.Generation {
+		updated := k.countUpdated(ctx, d.Spec.Selector, d.Spec.Template)
+		if d.Status.ObservedGeneration != d.Generation || d.Status.UpdatedNumberScheduled != updated {
 			d.Status.ObservedGeneration, d.Status.DesiredNumberScheduled = d.Generation, int32(len(k.l.Nodes))
+			d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable = updated, updated
 			if _, err := daemonSets.UpdateStatus(ctx, &d, metav1.UpdateOptions{}); err != nil {
 				return err
 			}
@@ -118,6 +120,25 @@ func (k kubelet) syncWorkloads(ctx context.Context) error {
 		err = errors.Join(err, k.ensurePods(ctx, d.Spec.Selector, d.Spec.Template, k.l.Nodes))
 	}
 	return err
+}
+
+// countUpdated counts the running pods that have a template's arguments. If it cannot list them, the next round will.
+func (k kubelet) countUpdated(
+	ctx context.Context, selector *metav1.LabelSelector, from corev1.PodTemplateSpec,
+) (count int32) {
+	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}
+	if pods, err := k.l.Kube.CoreV1().Pods(k.l.Namespace).List(ctx, options); err == nil {
+		for _, pod := range pods.Items {
+			if pod.Status.Phase == corev1.PodRunning && hasArgumentsOf(&pod, from) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func hasArgumentsOf(pod *corev1.Pod, from corev1.PodTemplateSpec) bool {
+	return slices.Equal(pod.Spec.Containers[0].Args, from.Spec.Containers[0].Args)
 }
 
 // ensurePods makes one missing pod in each round, so that a DaemonSet's do not start together. If none is missing, it
@@ -131,7 +152,7 @@ func (k kubelet) ensurePods(
 		return err
 	}
 	for _, pod := range existing.Items {
-		if pod.Spec.HostNetwork && !slices.Equal(pod.Spec.Containers[0].Args, from.Spec.Containers[0].Args) &&
+		if pod.Spec.HostNetwork && !hasArgumentsOf(&pod, from) &&
 			len(existing.Items) == len(nodes) && pod.Labels["app.kubernetes.io/name"] == "fairlead" {
 			return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})
 		}
@@ -166,9 +187,10 @@ func (k kubelet) syncPods(ctx context.Context) error {
 		case pod.Status.Phase == corev1.PodPending:
 			if role != nil && !role.Running() {
 				role.Kubeconfig = "" // Its ServiceAccount may be a new one.
-				// Of the pod's arguments, only those that close a port matter here.
-				role.Start(slices.DeleteFunc(slices.Clone(pod.Spec.Containers[0].Args),
-					func(arg string) bool { return !strings.HasSuffix(arg, "port=0") })...)
+				// Of the pod's arguments, only those that close a port or that a migration carries over matter here.
+				role.Start(slices.DeleteFunc(slices.Clone(pod.Spec.Containers[0].Args), func(arg string) bool {
+					return !strings.HasSuffix(arg, "port=0") && arg != "--ignore-exclude-lb"
+				})...)
 			}
 			if role == nil && pod.Spec.HostNetwork && k.startMetalLB != nil {
 				k.startMetalLB(k.nodeOf(pod))

@@ -78,7 +78,7 @@ func (m *Migration) confirmAddresses(ctx context.Context) error {
 	return errors.Join(changes...)
 }
 
-// confirmAnswers has the nodes ask again, until each hears an answer wherever it heard MetalLB's.
+// confirmAnswers has the nodes ask again, until each hears an answer wherever it heard one before.
 func (m *Migration) confirmAnswers(ctx context.Context) error {
 	missing := slices.DeleteFunc(m.observed.hearings(), func(h hearing) bool { return !m.reachesClients(h) })
 	m.noteUnheard(missing)
@@ -110,7 +110,12 @@ func (m *Migration) confirmAnswers(ctx context.Context) error {
 				lines = append(lines, fmt.Sprintf("%s of Service %s, on %s of node %s",
 					h.Address, services[h.Address], h.Link, h.listener))
 			}
-			return finalf("MetalLB's answer was heard, and Fairlead's is not, for %s", reason.List(lines, mostNamed))
+			former, latter := "MetalLB", "Fairlead"
+			if m.undoing {
+				former, latter = latter, former
+			}
+			return finalf("%s's answer was heard, and %s's is not, for %s",
+				former, latter, reason.List(lines, mostNamed))
 		}
 		pause(ctx, pollInterval)
 		now, err := m.observe(ctx, nodes, m.questionsFor(missing))

@@ -25,6 +25,8 @@ type Options struct {
 	Timeout time.Duration
 	// ImageGiven prefers the installation's image to the one that an interrupted run recorded.
 	ImageGiven bool
+	// Image, if set, runs an undoing's observers in place of the image of Fairlead's speakers.
+	Image string
 	// Force goes on although the checks predict a loss of traffic.
 	Force bool
 }

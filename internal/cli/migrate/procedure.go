@@ -22,11 +22,13 @@ type Procedure struct {
 	Problems []config.Problem
 	// Steps is empty if there is nothing to do.
 	Steps []*Step
-	// RolledBack is true if Run failed, and put MetalLB back.
+	// RolledBack is true if Run failed, and put back the load balancer that it found.
 	RolledBack bool
 
 	// force makes a warning of each loss of traffic.
 	force bool
+	// undoing is true on the way from Fairlead back to MetalLB.
+	undoing bool
 	// say prints a line of progress, during Run.
 	say func(string)
 }
@@ -80,6 +82,10 @@ func (p *Procedure) Heading(step int) string {
 // of the step under way, but does not stop the roll-back that follows.
 func (p *Procedure) Run(ctx context.Context, say func(string)) error {
 	p.say = say
+	former, otherWay := "MetalLB", "add --undo to go back"
+	if p.undoing {
+		former, otherWay = "Fairlead", "leave out --undo to return to Fairlead"
+	}
 	for i, step := range p.Steps {
 		say(p.Heading(i))
 		err := withRetries(ctx, say, step.run)
@@ -90,12 +96,12 @@ func (p *Procedure) Run(ctx context.Context, say func(string)) error {
 		if step.planRollBack == nil {
 			return fmt.Errorf("%w. Run the command again to go on from here", err)
 		}
-		say(fmt.Sprintf("Putting MetalLB back, because %v. Ctrl-C now would leave that unfinished.", err))
+		say(fmt.Sprintf("Putting %s back, because %v. Ctrl-C now would leave that unfinished.", former, err))
 		if failure := rollBack(context.WithoutCancel(ctx), say, step); failure != nil {
-			return fmt.Errorf("%w\nPutting MetalLB back failed too: %w, or add --undo to go back", err, failure)
+			return fmt.Errorf("%w\nPutting %s back failed too: %w, or %s", err, former, failure, otherWay)
 		}
 		p.RolledBack = true
-		return fmt.Errorf("%w\nMetalLB is back as it was. Fix the cause, and run the command again", err)
+		return fmt.Errorf("%w\n%s is back as it was. Fix the cause, and run the command again", err, former)
 	}
 	return nil
 }

@@ -56,6 +56,7 @@ func (m *Migration) addReports(ctx context.Context, s *survey) (err error) {
 	return nil
 }
 
+// reportedNodes goes by the reports of the load balancer that is being replaced.
 func (m *Migration) reportedNodes(ctx context.Context, k kind) (map[view.Key][]string, error) {
 	reports, err := m.cluster.list(ctx, k, m.namespace, "")
 	nodes := map[view.Key][]string{}
@@ -66,7 +67,7 @@ func (m *Migration) reportedNodes(ctx context.Context, k kind) (map[view.Key][]s
 		if err != nil {
 			return nil, err
 		}
-		if !writtenBy(o, speakerManager) && !slices.Contains(m.notReady, report.Status.Node) {
+		if writtenBy(o, speakerManager) == m.undoing && !slices.Contains(m.notReady, report.Status.Node) {
 			key := view.Key{Namespace: report.Status.ServiceNamespace, Name: report.Status.ServiceName}
 			nodes[key] = append(nodes[key], report.Status.Node)
 		}

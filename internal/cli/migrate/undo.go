@@ -21,10 +21,13 @@ func PlanUndo(ctx context.Context, client Client, options Options) (*Procedure, 
 	if err != nil {
 		return nil, err
 	}
-	return planUndo(ctx, c, saved, backup, options.Force)
+	options.Backup = backup
+	return planUndo(ctx, c, saved, options, !options.Force)
 }
 
-func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string, force bool) (*Procedure, error) {
+// planUndo checks the wire only if asked. A roll-back does not, since it has no working Fairlead to return to.
+func planUndo(ctx context.Context, c cluster, saved *snapshot, options Options, checkWire bool) (*Procedure, error) {
+	backup, force := options.Backup, options.Force
 	r, err := newRemoval(ctx, c, saved.workloads()[0].GetNamespace(), saved.Objects)
 	if err != nil {
 		return nil, err
@@ -43,7 +46,14 @@ func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string, fo
 	if err != nil {
 		return nil, err
 	}
-	p := &Procedure{Steps: []*Step{}, force: force}
+	p := &Procedure{Steps: []*Step{}, force: force, undoing: true}
+	way := &wayBack{removal: r, saved: saved, backup: backup}
+	// Without the overlap MetalLB starts only after the place of the check, and Fairlead has served nothing.
+	if checkWire && (overlap || !restoring) {
+		if err := way.plan(ctx, p, overlap && record == nil, options.Image); err != nil {
+			return nil, err
+		}
+	}
 	p.add(record != nil, "let any of MetalLB's speakers that still run announce again", r.endSilence)
 	planRestore := func() {
 		p.add(restoring, fmt.Sprintf("restore MetalLB's objects (%d) from %q", len(r.restored), backup),
@@ -56,7 +66,7 @@ func planUndo(ctx context.Context, c cluster, saved *snapshot, backup string, fo
 			p.add(true, "wait until MetalLB's pods are ready beside Fairlead's speakers", r.awaitMetalLB)
 			p.add(!force, "see that MetalLB's speakers accept the configuration", r.checkAccepted)
 		}
-	})
+	}, func() { way.planCheck(p) })
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func PlanUninstall(ctx context.Context, client Client, namespace string, timeout
 			"or go back with fairlead migrate --undo", describe(record))
 	}
 	p := &Procedure{Steps: []*Step{}}
-	if err := r.planStop(ctx, p, func() {}); err != nil {
+	if err := r.planStop(ctx, p, func() {}, func() {}); err != nil {
 		return nil, err
 	}
 	if err := r.planCleanUp(ctx, p); err != nil {
@@ -84,8 +84,8 @@ func PlanUninstall(ctx context.Context, client Client, namespace string, timeout
 }
 
 // planStop adds the steps that stop the roles, and remove what they have written. It calls beforeSpeakers to
-// add any steps that still need the speakers.
-func (r *removal) planStop(ctx context.Context, p *Procedure, beforeSpeakers func()) error {
+// add any steps that still need the speakers, and afterSpeakers for those that need their state.
+func (r *removal) planStop(ctx context.Context, p *Procedure, beforeSpeakers, afterSpeakers func()) error {
 	workloads, err := r.cluster.listAll(ctx, workloadKinds, r.namespace, install.Selector)
 	if err != nil {
 		return err
@@ -116,6 +116,7 @@ func (r *removal) planStop(ctx context.Context, p *Procedure, beforeSpeakers fun
 		}
 		return r.stopFairlead(ctx, "speaker", left)
 	})
+	afterSpeakers()
 	p.add(running || len(state) > 0, "delete their Leases, reports and state", r.removing(r.state))
 	return err
 }

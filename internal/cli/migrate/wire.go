@@ -27,7 +27,7 @@ const noSession reason.Reason = "NoSessionBefore"
 // recordWire observes MetalLB, makes the forecast again from that, and adds both to the backup.
 func (m *Migration) recordWire(ctx context.Context, backup string) error {
 	if m.observed == nil {
-		if err := m.observeMetalLB(ctx); err != nil {
+		if err := m.observeFormer(ctx); err != nil {
 			return err
 		}
 	}
@@ -66,7 +66,8 @@ func readObservation(backup string) (o observation) {
 	return o
 }
 
-func (m *Migration) observeMetalLB(ctx context.Context) error {
+// observeFormer observes the load balancer that is being replaced.
+func (m *Migration) observeFormer(ctx context.Context) error {
 	nodes, err := m.speakersNodes(ctx)
 	if err != nil {
 		return err
@@ -76,7 +77,7 @@ func (m *Migration) observeMetalLB(ctx context.Context) error {
 		return err
 	}
 	if !m.force {
-		return fmt.Errorf("%w; or go by the speakers' reports alone, with --force", err)
+		return fmt.Errorf("%w; or go on without the check on the wire, with --force", err)
 	}
 	m.say(fmt.Sprintf("  going by the speakers' reports alone, as forced: %v", err))
 	return nil
