@@ -2,6 +2,7 @@ package handover_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,40 +60,49 @@ func (c *cluster) needsNoHistory(t *testing.T) {
 }
 
 func TestSlowHandOverIsOnOnlyWhereItWorks(t *testing.T) {
-	c := onStack(t, lab.K3s())
-	isOff := func(reason, fix string) {
-		for _, node := range c.Nodes {
-			c.WaitPrints("fairlead status", 0, fmt.Sprintf(`^%s Running .* off \(%s\)`, node, reason))
-		}
-		c.WaitPrints("fairlead doctor", 0, reason, fix)
-		owner := c.Owner(c.web)
-		c.WaitPrints(fmt.Sprint("fairlead move web --to ", owner.Others()[0]), 1, "--force")
-		c.Kubectl("cordon", owner.Name)
-		c.Keeps(lab.Settling, c.web, owner)
-		c.Kubectl("uncordon", owner.Name)
-		c.WaitWatched(owner.NIC)
-		connections := c.Client.Dial(c.web)
-		owner.BlockFor(2 * time.Second)
-		c.Keeps(lab.Settling, c.web, owner)
-		connections.MustEcho()
+	t.Parallel()
+	for _, mode := range []string{"iptables", "nftables"} {
+		t.Run(mode, func(t *testing.T) { onStack(t, lab.K3s(), lab.ProxyMode(mode)).isOnOnlyWhereItWorks(t) })
 	}
+}
 
+// isOff checks what the commands say, and that neither a cordon nor a pause moves an address.
+func (c *cluster) isOff(reason, fix string) {
+	for _, node := range c.Nodes {
+		c.WaitPrints("fairlead status", 0, fmt.Sprintf(`^%s Running .* off \(%s\)`, node, reason))
+	}
+	c.WaitPrints("fairlead doctor", 0, reason, fix)
+	owner := c.Owner(c.web)
+	c.WaitPrints(fmt.Sprint("fairlead move web --to ", owner.Others()[0]), 1, "--force")
+	c.Kubectl("cordon", owner.Name)
+	c.Keeps(lab.Settling, c.web, owner)
+	c.Kubectl("uncordon", owner.Name)
+	c.WaitWatched(owner.NIC)
+	connections := c.Client.Dial(c.web)
+	owner.BlockFor(2 * time.Second)
+	c.Keeps(lab.Settling, c.web, owner)
+	connections.MustEcho()
+}
+
+func (c *cluster) isOnOnlyWhereItWorks(t *testing.T) {
 	c.Story(t, "eBPF takes the packets, beside a kube-proxy that runs", func(*testing.T) {
 		c.TranslateLikeEBPF(c.web)
-		isOff("ConntrackBypassed", "kubeProxyReplacement")
+		c.isOff("ConntrackBypassed", "kubeProxyReplacement")
 	})
-	c.Story(t, "the hypervisor filters source addresses", func(*testing.T) {
-		waitHandOver(c.Nodes...)
-		c.LAN.Drop("iifname " + c.LAN.Ports(lab.Hosts(c.Nodes...)...) + " ip saddr != 10.77.0.0/24")
-		isOff("TestsUnanswered", "port security")
-	})
+	for _, foreign := range []string{"ip saddr != 10.77.0.0/24", "ip6 saddr != { fd77::/64, fe80::/10, :: }"} {
+		c.Story(t, "the hypervisor filters source addresses of "+strings.Fields(foreign)[0], func(*testing.T) {
+			waitHandOver(c.Nodes...)
+			c.LAN.Drop("iifname " + c.LAN.Ports(lab.Hosts(c.Nodes...)...) + " " + foreign)
+			c.isOff("TestsUnanswered", "port security")
+		})
+	}
 	c.Story(t, "ufw denies outgoing packets, and then allows what doctor says", func(*testing.T) {
 		waitHandOver(c.Nodes...)
 		for _, node := range c.Nodes {
 			node.UFW("default deny outgoing", "default allow incoming", "default allow routed",
 				"allow out 6443/tcp", "allow out 8472/udp", "enable")
 		}
-		isOff("OutputFiltered", "ufw allow out to POOL")
+		c.isOff("OutputFiltered", "ufw allow out to POOL")
 		for _, node := range c.Nodes {
 			node.UFW("allow out to 10.77.0.192/26", "allow out to fd77::200/120")
 		}
