@@ -74,8 +74,6 @@ type Announcer struct {
 
 	// handOverStatus is as of the last refresh.
 	handOverStatus handover.Status
-	// cutOffAt is when each link last heard nobody.
-	cutOffAt map[string]time.Time
 
 	addresses map[netip.Addr]*address
 	// pending are the addresses whose plans are out of date.
@@ -91,7 +89,7 @@ func New(options election.Options, log *slog.Logger, devices Devices) *Announcer
 	return &Announcer{
 		options: options, log: log, devices: devices, calls: make(chan func()), failovers: newFailovers(),
 		addresses: map[netip.Addr]*address{}, pending: map[netip.Addr]struct{}{},
-		handOverStatus: devices.Table.HandOver(), cutOffAt: map[string]time.Time{},
+		handOverStatus: devices.Table.HandOver(),
 	}
 }
 

@@ -117,7 +117,8 @@ type Table interface {
 	Expect(addr netip.Addr, ports []view.Port, withIPVS bool)
 	Avoid(addr netip.Addr, pods []view.PodPort)
 	MovedFrom(addr netip.Addr, node string)
-	LostInFailure(netip.Addr)
+	Seized(netip.Addr)
+	Lost(netip.Addr)
 	SetPartitioned(nodes []string)
 	Await()
 	HandOver() handover.Status

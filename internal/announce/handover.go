@@ -3,13 +3,9 @@ package announce
 import (
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
-
-// returnTime is how soon a node that was cut off hears who has replaced it.
-const returnTime = 3 * time.Second
 
 func (a *Announcer) handsOver() bool { return a.handOverStatus.Off == nil }
 
@@ -26,17 +22,17 @@ func (a *Announcer) refreshHandOver() (changed bool) {
 // handOver has the kernel ready for the older connections of the addresses that the election gives this node. It must
 // come before the actions are carried out.
 func (a *Announcer) handOver(actions election.Actions) {
-	for _, link := range a.machine.CutOffLinks() {
-		a.cutOffAt[link] = time.Now()
-	}
 	gained := false
 	for _, change := range actions.Changes {
-		if change.Link == "" && time.Since(a.cutOffAt[a.Link(change.Address)]) < returnTime {
-			a.devices.Table.LostInFailure(change.Address)
-		}
+		switch why := change.Why.Reason; {
+		case change.Link == "" && (why == election.Yielded || why == election.LinkChanged):
+			a.devices.Table.Lost(change.Address)
+		case change.Link == "":
 		// Only a planned move leaves a node that is known to serve. Any other may keep UDP flows and drop them.
-		if change.Link != "" && change.Why.Reason == election.BetterCandidate {
+		case why == election.BetterCandidate:
 			a.devices.Table.MovedFrom(change.Address, change.From)
+		case why == election.OwnerUnreachable || why == election.OwnerAbsent:
+			a.devices.Table.Seized(change.Address)
 		}
 		gained = gained || (change.Link != "" && change.From != "")
 	}

@@ -27,7 +27,8 @@ func (noTable) Expect(netip.Addr, []view.Port, bool)       {}
 func (noTable) Avoid(netip.Addr, []view.PodPort)           {}
 func (noTable) Forget(netip.Addr)                          {}
 func (noTable) MovedFrom(netip.Addr, string)               {}
-func (noTable) LostInFailure(netip.Addr)                   {}
+func (noTable) Seized(netip.Addr)                          {}
+func (noTable) Lost(netip.Addr)                            {}
 func (noTable) SetPartitioned([]string)                    {}
 func (noTable) Await()                                     {}
 func (noTable) HandOver() handover.Status                  { return handover.Status{} }

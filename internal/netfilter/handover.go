@@ -34,12 +34,19 @@ type HandOver struct {
 	testNow wake.Signal
 	// timeouts are conntrack's, as the rules were last told. They belong to the goroutine that tests.
 	timeouts []time.Duration
+	// dropDatagramFlows deletes the UDP entries of an address, unless this node announces it.
+	dropDatagramFlows func(netip.Addr)
 
 	mu      sync.Mutex
 	tracker *handover.Tracker
 	kept    map[netip.Addr]keptAddress
 	// offers are the addresses whose new UDP flows are offered to their former owners.
 	offers map[netip.Addr]offer
+	// notices are those still to be sent, and noticesRead is when those of other nodes were last read.
+	notices     map[netip.Addr]notice
+	noticesRead time.Time
+	// lost has when this node learned that another has gained an address, until it knows by what kind of move.
+	lost map[netip.Addr]time.Time
 	// fromLAN are the rules that the chain of that name was last given.
 	fromLAN []clause
 	// holding is the rule that holds a datagram. It is nil if the kernel cannot.
@@ -64,11 +71,11 @@ type keptAddress struct {
 	until time.Time
 }
 
-// NewHandOver adds the tables for hand-over to some Rules. Both must then be Run.
-func NewHandOver(r *Rules) *HandOver {
+// newHandOver adds the tables for hand-over to some Rules. Both must then be Run.
+func newHandOver(r *Rules) *HandOver {
 	h := &HandOver{
 		rules: r, testNow: wake.New(), kept: map[netip.Addr]keptAddress{}, offers: map[netip.Addr]offer{},
-		tested: map[netip.Prefix]netip.Addr{},
+		tested: map[netip.Prefix]netip.Addr{}, notices: map[netip.Addr]notice{}, lost: map[netip.Addr]time.Time{},
 	}
 	for _, family := range headers() {
 		h.tables = append(h.tables, newHandOverTable(r, family, testerOf(family, r.class)))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
-	"slices"
 	"time"
 
 	"github.com/florianl/go-nfqueue/v2"
@@ -17,11 +16,12 @@ import (
 // Rules have no timer. So a datagram waits for its answer in a queue of the kernel's, from which the speaker sends it
 // through the rules again. The speaker sees nothing of it but its number.
 
-// holdTime is ample for an answer from a kernel on the same LAN, and less than any client waits for a reply.
-const holdTime = 100 * time.Millisecond
-
-// held is the label of a datagram in the queue.
-const held = 0
+const (
+	// holdTime is ample for an answer from a kernel on the same LAN.
+	holdTime = 100 * time.Millisecond
+	// holdTurns is how often a datagram is held at most. That outlasts two lost messages, and no client's patience.
+	holdTurns = 3
+)
 
 // holdDatagrams releases each held datagram after holdTime, until the context ends.
 func (h *HandOver) holdDatagrams(ctx context.Context) {
@@ -72,7 +72,7 @@ func openQueue(ctx context.Context, number uint16) (*nfqueue.Nfqueue, error) {
 func (h *HandOver) holdingRule(number uint16) (rule clause, err error) {
 	info := xt.Unknown(binaryutil.NativeEndian.PutUint16(number))
 	for _, enqueue := range []expr.Any{&expr.Queue{Num: number}, &expr.Target{Name: "NFQUEUE", Info: &info}} {
-		rule = slices.Concat(label(held), clause{enqueue})
+		rule = clause{enqueue}
 		if err = h.tables[0].try(rule); err == nil {
 			return rule, nil
 		}

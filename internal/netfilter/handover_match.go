@@ -75,6 +75,8 @@ func confirmed(op expr.CmpOp) clause {
 	}
 }
 
+func notResetting() clause { return tcpFlags(tcpRST, expr.CmpOpEq, 0) }
+
 func sourcePortIn(to uint32) expr.Any {
 	return &expr.Payload{DestRegister: to, Base: expr.PayloadBaseTransportHeader, Len: 2}
 }

@@ -66,6 +66,7 @@ func (h *HandOver) test(ctx context.Context) {
 		h.followTimeouts()
 		probes := h.plan(failed)
 		h.Await()
+		h.sendNotices(lo)
 		for i := range probes {
 			id += 2
 			probes[i].id = id
@@ -82,7 +83,9 @@ func (h *HandOver) test(ctx context.Context) {
 			}
 			failed[subnet], last[subnet] = len(results[i].Answers) == 0, p
 		}
-		pause = h.conclude(probes, results)
+		if pause = h.conclude(probes, results); h.readNotices() {
+			pause = min(pause, noticeTime)
+		}
 	}
 }
 

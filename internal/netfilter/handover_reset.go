@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mdlayher/packet"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
@@ -35,21 +36,38 @@ var steps = [...]struct {
 }{
 	{resetDelay / 2, ttlAskAgain},
 	{resetDelay/2 - answerTime, ttlAskAgain},
+	{0, ttlCheck},
 	{answerTime, ttlReset},
 }
 
-// unclaimed is the headers of a packet that waits for a step.
+// unclaimed is the headers of a packet that waits for a step. It is doubted if conntrack may have an entry for it.
 type unclaimed struct {
 	headers []byte
+	doubted bool
 	due     time.Time
+}
+
+// packets returns those of the step with a TTL.
+func (u unclaimed) packets(ttl byte) [][]byte {
+	switch {
+	case ttl == ttlCheck && u.doubted:
+		return checks(u.headers)
+	case ttl == ttlCheck:
+		return nil
+	case ttl == ttlReset && u.doubted:
+		// One of the two is ahead of the entry, and so invalid.
+		return [][]byte{segment.BareACK(u.headers, ttl), segment.BareACK(segment.Advanced(u.headers, halfway, 0), ttl)}
+	}
+	return [][]byte{segment.BareACK(u.headers, ttl)}
 }
 
 // resetUnclaimed takes one family's searches through the steps. The rules' rate limit bounds the queues.
 func (h *HandOver) resetUnclaimed(ctx context.Context, family header) {
 	etherType := map[header]int{ipv4: unix.ETH_P_IP, ipv6: unix.ETH_P_IPV6}[family]
-	lo, err := openLoopback(etherType, filter.Filter{
-		Conditions: []filter.Condition{filter.Equal(int(family.ttlAt), 1, ttlCopy-1)}, Length: headersLength,
-	})
+	ttl := bpf.LoadAbsolute{Off: family.ttlAt, Size: 1}
+	lo, err := openLoopback(etherType, filter.Filter{Length: headersLength, Conditions: []filter.Condition{
+		filter.Require(bpf.JumpGreaterOrEqual, ttlCopy-1, ttl), filter.Require(bpf.JumpLessOrEqual, ttlDoubt-1, ttl),
+	}})
 	if err != nil {
 		return // test meets the same error, and reports it
 	}
@@ -63,11 +81,12 @@ func (h *HandOver) resetUnclaimed(ctx context.Context, family header) {
 			_, _, err = lo.ReadFrom(headers)
 		}
 		switch {
-		case err == nil && len(queues[0]) < searchBurst+searchRate:
+		case err == nil && len(queues[0]) < searchBurst+searchRate && segment.BareACK(headers, 0) != nil:
 			if len(queues[0]) == 0 {
 				h.testNow.Send() // so that the nodes which are asked again are those that answer now
 			}
-			queues[0] = append(queues[0], unclaimed{headers, time.Now().Add(steps[0].delay)})
+			doubted := headers[family.ttlAt] == ttlDoubt-1
+			queues[0] = append(queues[0], unclaimed{headers, doubted, time.Now().Add(steps[0].delay)})
 		case err != nil && ctx.Err() == nil && !errors.Is(err, os.ErrDeadlineExceeded):
 			h.rules.log.Debug("could not read from the loopback device", "error", err)
 			time.Sleep(answerTime)
@@ -82,9 +101,13 @@ func (h *HandOver) takeSteps(lo loopback, queues *[len(steps)][]unclaimed) (next
 			if step.ttl == ttlReset && !h.mayReset() {
 				continue
 			}
-			headers := queues[i][0].headers
-			if ack := segment.BareACK(headers, step.ttl); ack != nil && lo.inject(ack) == nil && i+1 < len(steps) {
-				queues[i+1] = append(queues[i+1], unclaimed{headers, time.Now().Add(steps[i+1].delay)})
+			u := queues[i][0]
+			for _, ack := range u.packets(step.ttl) {
+				_ = lo.inject(ack) // the client's next packet starts another search
+			}
+			if i+1 < len(steps) {
+				u.due = time.Now().Add(steps[i+1].delay)
+				queues[i+1] = append(queues[i+1], u)
 			}
 		}
 		if len(queues[i]) > 0 && (next.IsZero() || queues[i][0].due.Before(next)) {

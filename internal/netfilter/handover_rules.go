@@ -1,7 +1,6 @@
 package netfilter
 
 import (
-	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -22,14 +21,18 @@ const (
 	ttlMine    = 202 // the answer to ttlAsk
 	ttlOffer   = 199 // send this datagram back unless its flow is older than the move
 	ttlDecline = 196 // the answer to ttlOffer
-	ttlCopy    = 193 // to this node's speaker: every node has been asked for this connection
+
+	// These go to this node's speaker, once every node has been asked for a connection.
+	ttlDoubt = 194 // conntrack may have an entry for it
+	ttlCopy  = 193 // conntrack has none
 
 	// The speaker puts packets with these on the loopback device.
 	ttlAskAgain = 191
 	ttlReset    = 190
+	ttlCheck    = 189 // conntrack refuses this, unless its entry is another connection's
 
 	// ttlForeign replaces a TTL in the range that comes from no node.
-	ttlForeign = 189
+	ttlForeign = 188
 )
 
 const (
@@ -64,11 +67,15 @@ type handOverTable struct {
 	// The rules write these, by flow. home maps it to its node. It is in asked for askInterval after a question, in
 	// waiting from a question until the answer, and in answered for resetDelay after that.
 	home, asked, waiting, answered *nftables.Set
+	// stale has the flows whose entries a check has just shown to be those of other connections.
+	stale *nftables.Set
 	// These have the keys of nodes, former and home. Linux before 6.5 cannot test a map for a key.
 	nodeMACs, offering, homed *nftables.Set
 	// The rules write these for the speaker: the tests that have entered and that have left, those that came back with
 	// their MAC and destination, and the addresses for which a MAC has answered.
 	testsEntered, testsSent, testsAnswered, handed *nftables.Set
+	// moved and seized have the addresses of which the latest notice told a planned move, or any other.
+	moved, seized *nftables.Set
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
 	toAll, toAsked, learn *chain
@@ -95,11 +102,13 @@ func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
 	t.askForUnknown()
 	t.doubtEntries()
 	t.offerDatagrams()
+	t.releaseDatagrams()
 	t.answerOffers()
 	t.readMessages()
 	t.answerNodes()
 	t.obeySpeaker()
 	t.answerTests()
+	t.passNotices()
 	t.readLabels()
 	t.hideFromIPVS()
 	return t
@@ -124,6 +133,9 @@ func (t *handOverTable) declareSets() {
 	t.asked = dynamic("asked", flow, maxFlows, askInterval)
 	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
 	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
+	t.stale = dynamic("stale", flow, maxFlows, resetDelay/2)
+	t.moved = dynamic("moved", address, maxRecords, offerTime)
+	t.seized = dynamic("seized", address, maxRecords, offerTime)
 	t.testsEntered = dynamic("tests-entered", port, maxRecords, recordLifetime)
 	t.testsSent = dynamic("tests-sent", port, maxRecords, recordLifetime)
 	answer := nftables.MustConcatSetType(mac, port, address)
@@ -137,13 +149,13 @@ func (t *handOverTable) sortPackets() {
 	h := t.header
 	c := t.hook("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, beforeDNAT)
 	c.add(h.isMessage(), jump("message"))
+	c.add(protocol(unix.IPPROTO_UDP), t.forService(), state(expr.CtStateBitNEW|expr.CtStateBitESTABLISHED),
+		t.isAsking(), goTo("datagram"))
 	c.add(state(expr.CtStateBitNEW|expr.CtStateBitINVALID), t.forService(), t.isAsking(), goTo("unknown"))
 	c.add(protocol(unix.IPPROTO_TCP), t.forService(), state(expr.CtStateBitESTABLISHED), jump(t.checkEntry.Name))
 
 	c = t.chain("unknown")
-	c.add(hasLabel(held), goTo("released"))
 	c.add(tcpFlags(tcpSYN|tcpACK, expr.CmpOpNeq, tcpSYN), h.hashAddresses(), goTo("segment"))
-	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), h.hashAddresses(), goTo("datagram"))
 	// Path MTU discovery needs the errors about a connection to reach its node too.
 	c.add(state(expr.CtStateBitINVALID), h.icmpType(h.tooBig), goTo("search"))
 }
@@ -166,8 +178,9 @@ func (t *handOverTable) askForUnknown() {
 
 	c = t.chain("search")
 	c.add(overSearchRate(), drop)
-	// A packet that conntrack calls invalid may belong to a connection of this node's own, so it leads to no reset.
-	c.add(state(expr.CtStateBitNEW), protocol(unix.IPPROTO_TCP), h.setTTL(ttlCopy), copyTo(h.loopback()))
+	c.add(notResetting(), state(expr.CtStateBitNEW), h.setTTL(ttlCopy), copyTo(h.loopback()))
+	c.add(notResetting(), state(expr.CtStateBitINVALID|expr.CtStateBitESTABLISHED), h.setTTL(ttlDoubt),
+		copyTo(h.loopback()))
 	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
 	c.add(drop)
 }
@@ -198,8 +211,10 @@ func (t *handOverTable) answerNodes() {
 	c.add(h.ttlIs(ttlPass-1), known, accept)
 	c.add(h.ttlIs(ttlPass-1), knownUDP, accept)
 	c.add(h.ttlIs(ttlAsk-1), known, protocol(unix.IPPROTO_TCP), jump(t.checkEntry.Name))
+	// This node may have served a datagram of the flow, while the answer of the flow's own node was late.
+	c.add(h.ttlIs(ttlAsk-1), knownUDP, h.hashAddresses(), flowIn(t.homed), drop)
+	c.add(h.ttlIs(ttlAsk-1), knownUDP, clearHash, answer)
 	c.add(h.ttlIs(ttlAsk-1), known, answer)
-	c.add(h.ttlIs(ttlAsk-1), knownUDP, answer)
 	c.add(h.ttlIs(ttlAsk-1), state(expr.CtStateBitRELATED), accept)
 	c.add(h.ttlIs(ttlMine-1), h.hashAddresses(), goTo("claimed"))
 	c.add(h.ttlIs(ttlOffer-1), h.hashAddresses(), goTo("offered"))
@@ -216,12 +231,14 @@ func (t *handOverTable) answerNodes() {
 // obeySpeaker asks again for a connection that no node has claimed, and in the end resets it.
 func (t *handOverTable) obeySpeaker() {
 	h := t.header
-	unclaimed := slices.Concat(state(expr.CtStateBitNEW), h.hashAddresses(), flowNotIn(t.homed))
-
 	c := t.chain("from-speaker")
-	c.add(h.ttlIs(ttlCopy-1), drop)
-	c.add(h.ttlIs(ttlAskAgain), unclaimed, h.setTTL(ttlAsk), jump(t.toAsked.Name))
-	c.add(h.ttlIs(ttlReset), unclaimed, flowNotIn(t.answered), clearHash, reset)
+	c.add(h.hashAddresses(), flowIn(t.homed), drop)
+	c.add(h.ttlIs(ttlAskAgain), h.setTTL(ttlAsk), jump(t.toAsked.Name))
+	c.add(h.ttlIs(ttlCheck), state(expr.CtStateBitESTABLISHED), updateFlow(t.stale))
+	c.add(flowIn(t.answered), drop)
+	c.add(h.ttlIs(ttlReset), state(expr.CtStateBitNEW), clearHash, reset)
+	// A reset for a packet that conntrack has taken would close the entry, which may be that of a living connection.
+	c.add(h.ttlIs(ttlReset), state(expr.CtStateBitINVALID), flowIn(t.stale), deleteFlow(t.stale), clearHash, reset)
 	c.add(drop)
 }
 
@@ -230,6 +247,7 @@ func (t *handOverTable) obeySpeaker() {
 func (t *handOverTable) answerTests() {
 	h := t.header
 	c := t.chain("test")
+	c.add(jump("notice"))
 	c.add(fromLoopback, h.setTTL(ttlAsk), jump(t.toAll.Name))
 	c.add(fromLoopback, clause{sourcePortIn(register), update(t.testsEntered)})
 	c.add(fromLoopback, drop)
@@ -247,7 +265,7 @@ func (t *handOverTable) answerTests() {
 // here, and so must keep its own TTL: a sum that the kernel keeps of an IPv6 packet covers it.
 func (t *handOverTable) readLabels() {
 	c := t.hook("output", nftables.ChainTypeFilter, nftables.ChainHookOutput, beforeDNAT)
-	for _, ttl := range []byte{ttlAsk, ttlOffer} {
+	for _, ttl := range []byte{ttlAsk, ttlOffer, ttlDoubt} {
 		c.add(hasLabel(ttl), state(expr.CtStateBitUNTRACKED), t.header.setTTL(ttl-1))
 	}
 }
@@ -323,44 +341,4 @@ func overSearchRate() clause {
 	return clause{&expr.Limit{
 		Type: expr.LimitTypePkts, Rate: searchRate, Unit: expr.LimitTimeSecond, Burst: searchBurst, Over: true,
 	}}
-}
-
-// A flow's key has a hash of its two addresses, which travels in the packet's priority until the packet goes on. The
-// addresses themselves would do for the kernel, but nft 1.0.6 crashes on a saved ruleset that writes to a map with keys
-// of over 16 bytes.
-var (
-	flowKey = clause{
-		meta(expr.MetaKeyPRIORITY), sourcePortIn(unix.NFT_REG32_01),
-		&expr.Payload{DestRegister: unix.NFT_REG32_02, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: unix.NFT_REG32_03},
-	}
-	setPriority = &expr.Meta{Key: expr.MetaKeyPRIORITY, SourceRegister: true, Register: register}
-	clearHash   = clause{&expr.Immediate{Register: register, Data: make([]byte, 4)}, setPriority}
-)
-
-// hashAddresses has a fixed seed, so that the keys outlast a speaker.
-func (h header) hashAddresses() clause {
-	return clause{
-		h.source(), h.destinationIn(unix.NFT_REG32_00 + h.addressType.Bytes/4),
-		&expr.Hash{
-			Type: expr.HashTypeJenkins, SourceRegister: register, DestRegister: register,
-			Length: 2 * h.addressType.Bytes, Modulus: math.MaxUint32, Seed: 1,
-		},
-		setPriority,
-	}
-}
-
-func flowIn(set *nftables.Set) clause { return slices.Concat(flowKey, clause{in(set)}) }
-
-func flowNotIn(set *nftables.Set) clause {
-	return slices.Concat(flowKey, clause{&expr.Lookup{SourceRegister: register, SetName: set.Name, Invert: true}})
-}
-
-// addFlow ends the rule if the set is full.
-func addFlow(set *nftables.Set) clause    { return writeFlow(set, unix.NFT_DYNSET_OP_ADD) }
-func updateFlow(set *nftables.Set) clause { return writeFlow(set, unix.NFT_DYNSET_OP_UPDATE) }
-func deleteFlow(set *nftables.Set) clause { return writeFlow(set, dynsetDelete) }
-
-func writeFlow(set *nftables.Set, operation uint32) clause {
-	return slices.Concat(flowKey, clause{&expr.Dynset{Operation: operation, SetName: set.Name, SrcRegKey: register}})
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
 )
 
 // A node that missed the end of a connection keeps its entry for a day, and the client may use the same ports again
@@ -39,7 +41,27 @@ func (t *handOverTable) doubtEntries() {
 
 	c = t.chain("search-too")
 	c.add(overSearchRate(), back)
+	c.add(notResetting(), label(ttlDoubt), copyTo(h.loopback()))
 	c.add(label(ttlAsk), jump(t.toAsked.Name))
+}
+
+const (
+	// halfway is half of TCP's range of numbers. Of two that are so far apart, one is ahead of any other.
+	halfway = 1 << 31
+	// maxInFlight is more than a server sends ahead of its client's acknowledgements.
+	maxInFlight = 1 << 24
+)
+
+// checks returns packets that tell whether an entry is another connection's than that of some headers, which must be
+// known before a reset. If it is the same connection's, all acknowledge more than the server has sent, and conntrack
+// calls them invalid. Otherwise both numbers of one are behind the entry's, which Linux lets pass since 6.1.
+func checks(headers []byte) (packets [][]byte) {
+	for _, sequence := range []uint32{0, halfway} {
+		for _, acknowledgement := range []uint32{maxInFlight, halfway - 1} {
+			packets = append(packets, segment.BareACK(segment.Advanced(headers, sequence, acknowledgement), ttlCheck))
+		}
+	}
+	return packets
 }
 
 // followTimeouts tells the rules what a renewed entry looks like. kube-proxy changes the timeouts as it starts.

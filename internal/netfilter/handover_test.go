@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -77,6 +78,23 @@ func TestOnlyADeadNodesConnectionsAreReset(t *testing.T) {
 	b.mustEcho(living)
 }
 
+// Conntrack starts no entry for a FIN, and calls it invalid.
+func TestADeadNodesConnectionIsResetIfItsNextPacketIsAFIN(t *testing.T) {
+	b := newCluster(t, 3)
+	all := b.open("tcp", 1)
+	b.unplug(b.nodes[0])
+	b.route(b.nodes[1])
+	for _, conn := range all {
+		err := errors.Join(conn.(*net.TCPConn).CloseWrite(), conn.SetReadDeadline(time.Now().Add(waitLimit)))
+		if err == nil {
+			_, err = conn.Read(make([]byte, 1))
+		}
+		if !errors.Is(err, syscall.ECONNRESET) {
+			t.Fatalf("a connection ended with %v", err)
+		}
+	}
+}
+
 func TestANodeThatMissesTheFirstQuestionsKeepsItsConnections(t *testing.T) {
 	b := newCluster(t, 3)
 	all := b.open("tcp", 1)
@@ -141,34 +159,6 @@ func TestANodeWithoutTheRulesIsNotAsked(t *testing.T) {
 		t.Errorf("the nodes that are not reached are %v", unreached)
 	}
 	b.mustEcho(all)
-}
-
-// Conntrack calls a packet invalid only if its numbers are ahead of the entry's. The client's are chosen here, and the
-// servers' are ahead for about half of the connections.
-func TestAStaleEntryForTheSamePortsClaimsNothing(t *testing.T) {
-	for name, sequence := range map[string]int{"behind": 1 << 29, "ahead": 3 << 29} {
-		t.Run(name, func(t *testing.T) {
-			b := newCluster(t, 3)
-			stale := b.openFromFixedPorts(8, 1<<30)
-			undo := b.unplug(b.nodes[0])
-			for _, conn := range stale {
-				if err := errors.Join(conn.(*net.TCPConn).SetLinger(0), conn.Close()); err != nil {
-					t.Fatal(err)
-				}
-			}
-			b.route(b.nodes[1])
-			again := b.openFromFixedPorts(8, sequence)
-			undo()
-			b.waitProven(b.nodes...)
-			for _, n := range []*node{b.nodes[2], b.nodes[0]} {
-				b.route(n)
-				b.mustEcho(again)
-				if shown := n.handOver.handed(); len(shown) != 1 || shown[b.nodes[1].mac()] == nil {
-					t.Errorf("the claims at %s are %v", n.name(), shown)
-				}
-			}
-		})
-	}
 }
 
 func TestAClientsTTLIsNoMessage(t *testing.T) {

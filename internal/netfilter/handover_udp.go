@@ -1,6 +1,7 @@
 package netfilter
 
 import (
+	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -24,40 +25,67 @@ type offer struct {
 	until time.Time
 }
 
-// offerDatagrams has the rules for a datagram that conntrack has no entry for.
+// offerDatagrams has the rules for a client's datagram. A flow is in waiting while one of its datagrams is held.
 func (t *handOverTable) offerDatagrams() {
 	h := t.header
-	// A flow's node that has answered within resetDelay may only have stalled, or a message may have been lost.
-	unanswered := slices.Concat(flowIn(t.waiting), flowNotIn(t.answered))
-	serveHere := slices.Concat(t.forgetHome(), clearHash, accept)
-
 	c := t.chain("datagram")
-	c.add(flowNotIn(t.asked), unanswered, serveHere)
+	for turn := range byte(holdTurns) {
+		c.add(hasLabel(turn), h.hashAddresses(), goTo(releasedChain(turn)))
+	}
+	// A claim counts even if it has come so late that the flow has an entry here.
+	c.add(h.hashAddresses(), confirmed(expr.CmpOpNeq), flowNotIn(t.homed), clearHash, accept)
+	// The held datagram may never be released: the speaker may be down, or the kernel have no queue.
+	c.add(flowNotIn(t.asked), flowIn(t.waiting), t.serveHere())
 	c.add(flowIn(t.homed), flowNotIn(t.asked), addFlow(t.asked), goTo("ask-home"))
 	c.add(flowIn(t.homed), goTo("pass"))
 	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump(t.fromLAN.Name))
 	c.add(clearHash)
 
+	// A flow's node that has answered within resetDelay may only have stalled, and keeps the flow whatever it says now.
 	c = t.chain("ask-home")
-	c.add(addFlow(t.waiting), flowKey, clause{lookUp(t.home)}, label(ttlAsk), copyOn)
-	c.add(h.hashAddresses(), unanswered, jump(t.hold.Name))
+	c.add(flowNotIn(t.answered), addFlow(t.waiting))
+	c.add(jump("ask"))
+	c.add(h.hashAddresses(), flowIn(t.waiting), label(0), jump(t.hold.Name))
 	c.add(drop)
+
+	c = t.chain("ask")
+	c.add(flowKey, clause{lookUp(t.home)}, label(ttlAsk), copyOn, back)
+	// The flow may be older than the former owner's time.
+	c.add(label(ttlAsk), jump(t.toAsked.Name))
 
 	c = t.chain("offer")
 	// Another node sends only what its own kube-proxy has not translated, and would claim that itself.
 	c.add(sourceMAC(), clause{in(t.nodeMACs)}, back)
 	c.add(overSearchRate(), back)
 	c.add(addFlow(t.waiting), addFlow(t.asked))
-	// The flow may be older than the former owner's time.
-	c.add(label(ttlAsk), jump(t.toAsked.Name))
+	c.add(jump("ask"))
 	c.add(label(ttlOffer), clause{h.destination(), lookUp(t.former)}, copyOn)
-	c.add(jump(t.hold.Name))
-	c.add(drop)
-
-	c = t.chain("released")
-	c.add(h.hashAddresses(), unanswered, serveHere)
+	c.add(label(0), jump(t.hold.Name))
 	c.add(drop)
 }
+
+// releaseDatagrams has the rules for a datagram that comes out of the queue. Its label counts its earlier turns there.
+// Unless there is an answer, the question is repeated, and after the last turn the datagram is served here.
+func (t *handOverTable) releaseDatagrams() {
+	for turn := range byte(holdTurns) {
+		c := t.chain(releasedChain(turn))
+		c.add(flowNotIn(t.waiting), drop)
+		if turn == holdTurns-1 {
+			c.add(t.serveHere())
+			continue
+		}
+		// An earlier datagram of a new flow has been served already.
+		c.add(confirmed(expr.CmpOpNeq), flowNotIn(t.homed), clearHash, accept)
+		c.add(updateFlow(t.asked))
+		c.add(jump("ask"))
+		c.add(label(turn+1), jump(t.hold.Name))
+		c.add(drop)
+	}
+}
+
+func releasedChain(turn byte) string { return fmt.Sprint("released-", turn+1) }
+
+func (t *handOverTable) serveHere() clause { return slices.Concat(t.forgetHome(), clearHash, accept) }
 
 // offerFrom has only the datagrams offered that come by some links. The flows of this node's pods never move, and their
 // datagrams would come back by a link on which a strict rp_filter drops them.
@@ -78,6 +106,8 @@ func (h *HandOver) offerFrom(links []view.Link) {
 func (t *handOverTable) answerOffers() {
 	h := t.header
 	c := t.chain("offered")
+	// An offer is as good as a notice.
+	c.add(clause{h.destination(), update(t.moved)})
 	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), flowNotIn(t.homed),
 		h.setTTL(ttlDecline), t.copyToSender())
 	c.add(drop)
@@ -97,7 +127,7 @@ func (h *HandOver) MovedFrom(addr netip.Addr, node string) {
 	if h.kept[addr].hasUDP && h.tracker != nil {
 		h.offers[addr] = offer{node, time.Now().Add(offerTime)}
 		h.putOffer(addr)
-		h.testNow.Send()
+		h.giveNotice(addr, ttlOffer, noticeTime)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // fragmented is the size of a datagram that needs three packets.
@@ -17,6 +19,9 @@ func (b *bed) movePlanned(from, to *node) {
 	}
 	to.Await()
 	b.route(to)
+	for _, addr := range serviceAddresses {
+		from.Lost(addr)
+	}
 }
 
 func TestUDPFlowsKeepTheirNodeThroughPlannedMoves(t *testing.T) {
@@ -83,27 +88,140 @@ func TestAUDPFlowKeepsItsNodeThroughALostQuestion(t *testing.T) {
 	}
 }
 
-func TestANodeThatHasReturnedClaimsNoUDPFlow(t *testing.T) {
+// datagramFlows counts the node's entries for the Service's UDP flows.
+func (n *node) datagramFlows() (count int) {
+	n.do(func() error {
+		return eachFlow(func(f flow) {
+			if f.protocol == unix.IPPROTO_UDP && slices.Contains(serviceAddresses, f.destination) {
+				count++
+			}
+		})
+	})
+	return count
+}
+
+// settle reads the replies that are on their way.
+func (all flows) settle() {
+	for _, conn := range all {
+		for err := error(nil); err == nil; {
+			if err = conn.SetReadDeadline(time.Now().Add(5 * holdTime)); err == nil {
+				_, err = conn.Read(make([]byte, 1))
+			}
+		}
+	}
+}
+
+func TestASlowUDPFlowKeepsItsNodeThroughOneLostMessage(t *testing.T) {
+	t.Parallel()
+	for name, way := range map[string]string{
+		"question": "iifname port2 oifname port1", "answer": "iifname port1 oifname port2",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newCluster(t, 2)
+			former, owner := b.nodes[0], b.nodes[1]
+			all := b.open("udp", 1)
+			b.movePlanned(former, owner)
+			// The first datagram is offered, and the second goes to a node that is known.
+			for _, pause := range []time.Duration{0, resetDelay} {
+				time.Sleep(pause)
+				first := " meta l4proto udp numgen inc mod 1000 == 0"
+				undo := b.drop(way+" ether type ip"+first, way+" ether type ip6"+first)
+				b.mustBeServedBy(former, all, 1)
+				all.settle()
+				undo()
+				if moved := owner.datagramFlows(); moved > 0 {
+					t.Fatalf("after a pause of %v, %d flows have moved", pause, moved)
+				}
+			}
+		})
+	}
+}
+
+func TestAUDPFlowKeepsItsNodeThroughALateAnswer(t *testing.T) {
+	b := newCluster(t, 3)
+	former, owner, third := b.nodes[0], b.nodes[1], b.nodes[2]
+	all := b.open("udp", 1)
+	b.movePlanned(former, owner)
+	// The answers wait in the former owner's kernel for as long as it lacks the owner's MAC.
+	for _, way := range []string{"iifname port1 oifname port2", "iifname port2 oifname port1"} {
+		b.drop(way+" ether type arp", way+" meta l4proto icmpv6")
+	}
+	for i, family := range []string{"ipv4", "ipv6"} {
+		former.sysctl(family+"/neigh/eth0/mcast_solicit", "100")
+		owner.ip("neighbour replace %s lladdr %s dev eth0", former.addresses()[i], former.mac())
+		former.ip("neighbour delete %s dev eth0", owner.addresses()[i])
+	}
+	b.mustBeServedBy(former, all, 1)
+	b.wait("the owner to give up", func() error {
+		if served := owner.datagramFlows(); served < len(all) {
+			return fmt.Errorf("it serves %d flows", served)
+		}
+		return nil
+	})
+	for _, addr := range owner.addresses() {
+		former.ip("neighbour replace %s lladdr %s dev eth0", addr, owner.mac())
+	}
+	all.settle()
+	b.mustBeServedBy(former, all, 1)
+
+	t.Log("the entries that the owner made meanwhile claim nothing")
+	b.movePlanned(owner, third)
+	b.mustBeServedBy(former, all, 1)
+	all.settle()
+	if claims := third.handOver.handed(); len(claims) != 1 {
+		t.Errorf("the claims are %v", claims)
+	}
+}
+
+func (b *bed) waitNoDatagramFlows(n *node) {
+	b.Helper()
+	// An entry lasts for 30 s unaided.
+	began := time.Now()
+	b.wait("the entries of "+n.name()+" to go", func() error {
+		if left := n.datagramFlows(); left > 0 {
+			return fmt.Errorf("it has %d", left)
+		}
+		return nil
+	})
+	if took := time.Since(began); took > 20*time.Second {
+		b.Fatalf("they went after %v", took)
+	}
+}
+
+func TestANodeThatLosesAnAddressWithNoNoticeClaimsNoUDPFlow(t *testing.T) {
 	b := newCluster(t, 3)
 	returned, second, third := b.nodes[0], b.nodes[1], b.nodes[2]
 	all := b.open("udp", 3)
 	b.route(second)
 	b.mustBeServedBy(second, all, 1)
 	for _, addr := range serviceAddresses {
-		returned.LostInFailure(addr)
+		returned.Lost(addr)
 	}
-	b.wait("its entries to go", func() (err error) {
-		returned.do(func() error {
-			return eachFlow(func(f flow) {
-				if slices.Contains(serviceAddresses, f.destination) {
-					err = fmt.Errorf("it has one for %s", f.destination)
-				}
-			})
-		})
-		return err
-	})
+	b.waitNoDatagramFlows(returned)
 	b.movePlanned(second, third)
 	b.mustBeServedBy(second, all, 1)
+}
+
+func TestAnEarlierOwnerKeepsItsUDPFlowsUntilAMoveIsNotPlanned(t *testing.T) {
+	b := newCluster(t, 3)
+	earlier, second, third := b.nodes[0], b.nodes[1], b.nodes[2]
+	silent := b.open("udp", 3)
+	b.movePlanned(earlier, second)
+	time.Sleep(resetDelay + noticeTime + 2*sweepDelay)
+	if left := earlier.datagramFlows(); left != len(silent) {
+		t.Fatalf("%d of %d entries are left after a planned move", left, len(silent))
+	}
+	b.mustBeServedBy(earlier, silent, 1)
+
+	t.Log("the notice waits for its speaker")
+	earlier.stop()
+	for _, addr := range serviceAddresses {
+		third.Seized(addr)
+	}
+	b.route(third)
+	b.mustBeServedBy(third, silent, 1)
+	earlier.join(b.nodes)
+	b.waitNoDatagramFlows(earlier)
 }
 
 func TestOnlyClientsDatagramsAreOffered(t *testing.T) {

@@ -32,10 +32,11 @@ func open(r *Rules) *Table {
 
 func declareTables(r *Rules) *Table {
 	t := &Table{Rules: r}
-	t.handOver = NewHandOver(r)
+	t.handOver = newHandOver(r)
 	t.ping = newPing(r)
 	t.closed = newClosedPorts(r)
 	t.sweeper = newSweeper(t.ping)
+	t.handOver.dropDatagramFlows = t.sweeper.dropDatagramFlows
 	t.untranslated = newUntranslated(t.closed)
 	t.avoider = newAvoider(r)
 	return t
@@ -90,8 +91,11 @@ func (t *Table) Forget(addr netip.Addr) {
 // MovedFrom is HandOver.MovedFrom.
 func (t *Table) MovedFrom(addr netip.Addr, node string) { t.handOver.MovedFrom(addr, node) }
 
-// LostInFailure says that another node took an address while this one was cut off, and so serves its UDP flows now.
-func (t *Table) LostInFailure(addr netip.Addr) { t.sweeper.dropDatagramFlows(addr) }
+// Seized is HandOver.Seized.
+func (t *Table) Seized(addr netip.Addr) { t.handOver.Seized(addr) }
+
+// Lost is HandOver.Lost.
+func (t *Table) Lost(addr netip.Addr) { t.handOver.Lost(addr) }
 
 // SetPartitioned is HandOver.SetPartitioned.
 func (t *Table) SetPartitioned(nodes []string) { t.handOver.SetPartitioned(nodes) }

@@ -191,17 +191,49 @@ func (c *cluster) staleEntries(t *testing.T) {
 		undo()
 		c.WaitOwner(c.web, owner)
 		waitHandOver(c.Nodes...)
-		// Unaided, the entries would last for 30 s.
-		c.WaitUpTo(20*time.Second, "birch to drop its UDP flows", func() error {
-			if left := entries(c.birch, c.web, "udp", echo); left > 0 {
-				return fmt.Errorf("it has %d", left)
-			}
-			return nil
-		})
+		c.waitNoUDPFlows(c.birch)
 		c.birch.SetCondition(corev1.NodeReady, corev1.ConditionTrue)
 		for _, node := range append(owner.Others(), owner) {
 			c.moveTo(node)
 			again.mustEcho(t)
 		}
+	})
+}
+
+func (c *cluster) standIn(t *testing.T) {
+	c.Story(t, "a node that has stood in for a while keeps no entry that could claim a UDP flow", func(t *testing.T) {
+		echo := c.web.Port + 1
+		c.moveTo(c.birch)
+		datagrams := c.openFlows(t, "udp", echo, 10, nil)
+		datagrams.mustEcho(t)
+		// So birch ranks first, and keeps the address when it returns.
+		for _, other := range c.birch.Others() {
+			other.SetCondition(corev1.NodeReady, corev1.ConditionFalse)
+		}
+		c.WaitWatched(c.birch.NIC)
+		undo := c.birch.Block()
+		standIn := c.WaitOwner(c.web, c.birch.Others()...)
+		c.waitClientUses(standIn, c.web)
+		datagrams.mustEcho(t)
+		undo()
+		c.WaitOwner(c.web, c.birch)
+		c.waitNoUDPFlows(standIn)
+		for _, other := range c.birch.Others() {
+			other.SetCondition(corev1.NodeReady, corev1.ConditionTrue)
+		}
+		waitHandOver(c.Nodes...)
+		c.moveTo(standIn)
+		datagrams.mustEcho(t)
+		c.mustHaveUDPFlows(t, standIn, 0)
+	})
+}
+
+// waitNoUDPFlows waits for less than the 30 s that an entry lasts unaided.
+func (c *cluster) waitNoUDPFlows(node *lab.Node) {
+	c.WaitUpTo(20*time.Second, node.Name+" to drop its UDP flows", func() error {
+		if left := entries(node, c.web, "udp", c.web.Port+1); left > 0 {
+			return fmt.Errorf("it has %d", left)
+		}
+		return nil
 	})
 }

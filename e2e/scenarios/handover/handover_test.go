@@ -121,6 +121,7 @@ func TestSlowHandOverInEachProxyMode(t *testing.T) {
 			c.moves(t)
 			c.failures(t)
 			c.datagrams(t)
+			c.standIn(t)
 			c.staleEntries(t)
 			c.answersLikeAHost(t)
 		})

@@ -87,7 +87,8 @@ func (table) Keep(netip.Addr, []view.Port, bool)                {}
 func (table) Expect(netip.Addr, []view.Port, bool)              {}
 func (table) Avoid(netip.Addr, []view.PodPort)                  {}
 func (table) Forget(netip.Addr)                                 {}
-func (table) LostInFailure(netip.Addr)                          {}
+func (table) Seized(netip.Addr)                                 {}
+func (table) Lost(netip.Addr)                                   {}
 func (table) SetPartitioned([]string)                           {}
 func (table) Remove() error                                     { return nil }
 func (table) SetSelf([]netip.Addr)                              {}

@@ -11,13 +11,3 @@ func (m *Monitor) HeardOnlyByOthers() (names []string) {
 	}
 	return names
 }
-
-// CutOffLinks names the links on which this node hears nobody now.
-func (m *Monitor) CutOffLinks() (names []string) {
-	for _, l := range m.links {
-		if l.CutOff() {
-			names = append(names, l.Name)
-		}
-	}
-	return names
-}

@@ -77,6 +77,20 @@ func BareACK(packet []byte, hopLimit byte) []byte {
 	return wrap(addresses, tcp, hopLimit)
 }
 
+// Advanced returns a copy of the headers of a TCP packet, with these amounts added to its two numbers. The packet must
+// be one that BareACK takes. Its checksum is left as it was.
+func Advanced(packet []byte, sequence, acknowledgement uint32) []byte {
+	packet = slices.Clone(packet)
+	tcp := packet[ipv4.HeaderLen:]
+	if packet[0]>>4 == ipv6.Version {
+		tcp = packet[ipv6.HeaderLen:]
+	}
+	for offset, amount := range map[int]uint32{4: sequence, AcknowledgementOffset: acknowledgement} {
+		binary.BigEndian.PutUint32(tcp[offset:], binary.BigEndian.Uint32(tcp[offset:])+amount)
+	}
+	return packet
+}
+
 // Datagram returns a UDP datagram in its IP packet.
 func Datagram(from, to netip.AddrPort, data []byte) []byte {
 	addresses := slices.Concat(from.Addr().AsSlice(), to.Addr().AsSlice())

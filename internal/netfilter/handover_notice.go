@@ -1,0 +1,128 @@
+package netfilter
+
+import (
+	"maps"
+	"net/netip"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+
+	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
+)
+
+// A UDP flow has no end and no numbers, so a node cannot tell from its entry that another serves the flow by now, and
+// would claim it at the next move. Only the node that gains an address knows whether it offers datagrams. So it sends
+// the others a notice: a test packet to the address, with ttlOffer if it does and ttlDecline if it does not. A node
+// deletes its UDP entries for the address after a notice of the second kind, and after a loss with no notice at all.
+
+// noticeTime is how long the notice of a planned move is repeated. The former owner waits twice as long for it.
+const noticeTime = resetDelay / 2
+
+type notice struct {
+	ttl   byte
+	until time.Time
+}
+
+// passNotices sends a notice to the nodes, where it replaces the last one for its address.
+func (t *handOverTable) passNotices() {
+	h := t.header
+	forget := func(set *nftables.Set) clause {
+		return clause{h.destination(), &expr.Dynset{Operation: dynsetDelete, SetName: set.Name, SrcRegKey: register}}
+	}
+	note := func(set *nftables.Set) clause { return clause{h.destination(), update(set)} }
+	fromNode := append(sourceMAC(), in(t.nodeMACs))
+
+	c := t.chain("notice")
+	c.add(fromLoopback, h.ttlIsNot(ttlAskAgain), forget(t.moved), forget(t.seized))
+	c.add(fromLoopback, h.ttlIs(ttlOffer), clause{h.destination(), lookUp(t.former)}, copyOn)
+	c.add(fromLoopback, h.ttlIs(ttlDecline), jump(t.toAsked.Name))
+	c.add(fromLoopback, h.ttlIsNot(ttlAskAgain), drop)
+	c.add(h.ttlIs(ttlOffer-1), fromNode, forget(t.seized), note(t.moved))
+	c.add(h.ttlIs(ttlDecline-1), fromNode, forget(t.moved), note(t.seized))
+}
+
+// Seized says that an address comes here from another node by no planned move, so that its UDP flows start afresh.
+func (h *HandOver) Seized(addr netip.Addr) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.kept[addr].hasUDP {
+		h.giveNotice(addr, ttlDecline, 0)
+	}
+}
+
+// Lost says that an address has gone from here to another node.
+func (h *HandOver) Lost(addr netip.Addr) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if delete(h.notices, addr); h.kept[addr].hasUDP {
+		h.lost[addr] = time.Now()
+		h.testNow.Send()
+	}
+}
+
+func (h *HandOver) giveNotice(addr netip.Addr, ttl byte, period time.Duration) {
+	h.notices[addr] = notice{ttl, time.Now().Add(period)}
+	delete(h.lost, addr)
+	h.testNow.Send()
+}
+
+// sendNotices sends each once.
+func (h *HandOver) sendNotices(lo loopback) {
+	h.mu.Lock()
+	notices := maps.Clone(h.notices)
+	maps.DeleteFunc(h.notices, func(_ netip.Addr, n notice) bool { return time.Now().After(n.until) })
+	h.mu.Unlock()
+	for addr, n := range notices {
+		s := segment.Segment{
+			From: netip.AddrPortFrom(h.tableOf(addr).tester, discardPort), To: netip.AddrPortFrom(addr, discardPort),
+			Flags: segment.RST, HopLimit: n.ttl,
+		}
+		if err := lo.inject(s.Packet()); err != nil {
+			h.rules.log.Debug("could not send the notice of a move", "error", err)
+		}
+	}
+}
+
+// readNotices has the UDP entries deleted whose flows are served elsewhere. It reports whether some are still in doubt.
+func (h *HandOver) readNotices() (pending bool) {
+	now := time.Now()
+	seized := h.noted(func(t *handOverTable) *nftables.Set { return t.seized })
+	var due []netip.Addr
+	h.mu.Lock()
+	for addr, at := range seized {
+		if _, known := h.lost[addr]; !known && at.Add(renewalSlack).After(h.noticesRead) {
+			h.lost[addr] = now
+		}
+	}
+	for addr, at := range h.lost {
+		if now.Sub(at) >= resetDelay {
+			due = append(due, addr)
+			delete(h.lost, addr)
+		}
+	}
+	h.noticesRead, pending = now, len(h.lost) > 0
+	h.mu.Unlock()
+	if len(due) > 0 {
+		moved := h.noted(func(t *handOverTable) *nftables.Set { return t.moved })
+		for _, addr := range due {
+			if _, planned := moved[addr]; !planned {
+				h.dropDatagramFlows(addr)
+			}
+		}
+	}
+	return pending
+}
+
+// noted returns when the notices came that a set of each table has.
+func (h *HandOver) noted(set func(*handOverTable) *nftables.Set) map[netip.Addr]time.Time {
+	times := map[netip.Addr]time.Time{}
+	for _, t := range h.tables {
+		found, _ := t.read(set(t)) // a table that cannot be read hands nothing over
+		for _, e := range found {
+			addr, _ := netip.AddrFromSlice(e.Key)
+			times[addr] = time.Now().Add(e.Expires - offerTime)
+		}
+	}
+	return times
+}
