@@ -45,6 +45,7 @@ func scenarios(s settings) []scenario {
 		handOverScenarios(s),
 		controlPlaneScenarios(s),
 		bgpScenarios(),
+		rebootScenarios(s),
 		costScenarios(s),
 		scaleScenarios(s),
 		sharingScenarios(),
