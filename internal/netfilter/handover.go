@@ -35,7 +35,7 @@ type HandOver struct {
 	// timeouts are conntrack's, as the rules were last told. They belong to the goroutine that tests.
 	timeouts []time.Duration
 	// dropDatagramFlows deletes the UDP entries of an address, unless this node announces it.
-	dropDatagramFlows func(netip.Addr)
+	dropDatagramFlows func(addr netip.Addr, spared map[netip.AddrPort]bool)
 
 	mu      sync.Mutex
 	tracker *handover.Tracker

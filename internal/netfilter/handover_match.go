@@ -91,8 +91,13 @@ func (h header) loopback() netip.Addr {
 func (h header) ttlIs(ttl byte) clause    { return clause{h.ttl(), compare(expr.CmpOpEq, ttl)} }
 func (h header) ttlIsNot(ttl byte) clause { return clause{h.ttl(), compare(expr.CmpOpNeq, ttl)} }
 
-func (h header) source() expr.Any {
-	return load(expr.PayloadBaseNetworkHeader, h.destinationAt-h.addressType.Bytes, h.addressType.Bytes)
+func (h header) source() expr.Any { return h.sourceIn(register) }
+
+func (h header) sourceIn(to uint32) expr.Any {
+	length := h.addressType.Bytes
+	return &expr.Payload{
+		DestRegister: to, Base: expr.PayloadBaseNetworkHeader, Offset: h.destinationAt - length, Len: length,
+	}
 }
 
 func (h header) sourceIs(addr netip.Addr) clause {

@@ -1,6 +1,7 @@
 package netfilter
 
 import (
+	"encoding/binary"
 	"maps"
 	"net/netip"
 	"time"
@@ -9,12 +10,14 @@ import (
 	"github.com/google/nftables/expr"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
+	"github.com/fairlead-lb/fairlead/internal/view"
 )
 
 // A UDP flow has no end and no numbers, so a node cannot tell from its entry that another serves the flow by now, and
 // would claim it at the next move. Only the node that gains an address knows whether it offers datagrams. So it sends
 // the others a notice: a test packet to the address, with ttlOffer if it does and ttlDecline if it does not. A node
 // deletes its UDP entries for the address after a notice of the second kind, and after a loss with no notice at all.
+// It spares the flows that a living node still passes to it.
 
 // noticeTime is how long the notice of a planned move is repeated. The former owner waits twice as long for it.
 const noticeTime = resetDelay / 2
@@ -46,7 +49,9 @@ func (t *handOverTable) passNotices() {
 func (h *HandOver) Seized(addr netip.Addr) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.kept[addr].hasUDP {
+	if h.kept[addr].hasUDP && h.tracker != nil {
+		delete(h.offers, addr)
+		h.putOffer(addr)
 		h.giveNotice(addr, ttlDecline, 0)
 	}
 }
@@ -96,7 +101,7 @@ func (h *HandOver) readNotices() (pending bool) {
 		}
 	}
 	for addr, at := range h.lost {
-		if now.Sub(at) >= resetDelay {
+		if now.Sub(at) >= resetDelay && h.tracker != nil {
 			due = append(due, addr)
 			delete(h.lost, addr)
 		}
@@ -105,13 +110,35 @@ func (h *HandOver) readNotices() (pending bool) {
 	h.mu.Unlock()
 	if len(due) > 0 {
 		moved := h.noted(func(t *handOverTable) *nftables.Set { return t.moved })
+		spared := h.passedHere()
 		for _, addr := range due {
 			if _, planned := moved[addr]; !planned {
-				h.dropDatagramFlows(addr)
+				h.dropDatagramFlows(addr, spared)
 			}
 		}
 	}
 	return pending
+}
+
+// passedHere returns the clients whose UDP flows this node has lately claimed from a node that still answers.
+func (h *HandOver) passedHere() map[netip.AddrPort]bool {
+	var claims []nftables.SetElement
+	for _, t := range h.tables {
+		found, _ := t.read(t.claims) // a table that cannot be read claims nothing
+		claims = append(claims, found...)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	living, clients := map[view.MAC]bool{}, map[netip.AddrPort]bool{}
+	for _, s := range h.tracker.Senders() {
+		living[s.MAC] = !h.tracker.FellSilent(h.tracker.NodeOf(s.MAC))
+	}
+	for _, e := range claims {
+		if addr, _ := netip.AddrFromSlice(e.Key[macInKey+portInKey:]); living[view.MAC(e.Key)] {
+			clients[netip.AddrPortFrom(addr, binary.BigEndian.Uint16(e.Key[macInKey:]))] = true
+		}
+	}
+	return clients
 }
 
 // noted returns when the notices came that a set of each table has.

@@ -76,6 +76,8 @@ type handOverTable struct {
 	testsEntered, testsSent, testsAnswered, handed *nftables.Set
 	// moved and seized have the addresses of which the latest notice told a planned move, or any other.
 	moved, seized *nftables.Set
+	// claims has the clients whose UDP flows this node has claimed, each after the MAC that asked.
+	claims *nftables.Set
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
 	toAll, toAsked, learn *chain
@@ -136,6 +138,7 @@ func (t *handOverTable) declareSets() {
 	t.stale = dynamic("stale", flow, maxFlows, resetDelay/2)
 	t.moved = dynamic("moved", address, maxRecords, offerTime)
 	t.seized = dynamic("seized", address, maxRecords, offerTime)
+	t.claims = dynamic("claims", nftables.MustConcatSetType(mac, port, address), maxFlows, homeLifetime)
 	t.testsEntered = dynamic("tests-entered", port, maxRecords, recordLifetime)
 	t.testsSent = dynamic("tests-sent", port, maxRecords, recordLifetime)
 	answer := nftables.MustConcatSetType(mac, port, address)
@@ -213,6 +216,8 @@ func (t *handOverTable) answerNodes() {
 	c.add(h.ttlIs(ttlAsk-1), known, protocol(unix.IPPROTO_TCP), jump(t.checkEntry.Name))
 	// This node may have served a datagram of the flow, while the answer of the flow's own node was late.
 	c.add(h.ttlIs(ttlAsk-1), knownUDP, h.hashAddresses(), flowIn(t.homed), drop)
+	c.add(h.ttlIs(ttlAsk-1), knownUDP, sourceMAC(),
+		clause{sourcePortIn(afterMAC), h.sourceIn(afterMAC + 1), update(t.claims)})
 	c.add(h.ttlIs(ttlAsk-1), knownUDP, clearHash, answer)
 	c.add(h.ttlIs(ttlAsk-1), known, answer)
 	c.add(h.ttlIs(ttlAsk-1), state(expr.CtStateBitRELATED), accept)

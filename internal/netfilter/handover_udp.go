@@ -85,7 +85,14 @@ func (t *handOverTable) releaseDatagrams() {
 
 func releasedChain(turn byte) string { return fmt.Sprint("released-", turn+1) }
 
-func (t *handOverTable) serveHere() clause { return slices.Concat(t.forgetHome(), clearHash, accept) }
+// serveHere leaves the flow in waiting only for its other held datagrams. Any longer, and it would not be offered after
+// the next move.
+func (t *handOverTable) serveHere() clause {
+	shorten := &expr.Dynset{
+		Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: t.waiting.Name, SrcRegKey: register, Timeout: resetDelay / 2,
+	}
+	return slices.Concat(t.forgetHome(), flowKey, clause{shorten}, clearHash, accept)
+}
 
 // offerFrom has only the datagrams offered that come by some links. The flows of this node's pods never move, and their
 // datagrams would come back by a link on which a strict rp_filter drops them.
@@ -106,8 +113,6 @@ func (h *HandOver) offerFrom(links []view.Link) {
 func (t *handOverTable) answerOffers() {
 	h := t.header
 	c := t.chain("offered")
-	// An offer is as good as a notice.
-	c.add(clause{h.destination(), update(t.moved)})
 	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), flowNotIn(t.homed),
 		h.setTTL(ttlDecline), t.copyToSender())
 	c.add(drop)

@@ -1,9 +1,11 @@
 package netfilter
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -173,12 +175,12 @@ func TestAUDPFlowKeepsItsNodeThroughALateAnswer(t *testing.T) {
 	}
 }
 
-func (b *bed) waitNoDatagramFlows(n *node) {
+func (b *bed) waitDatagramFlows(n *node, want int) {
 	b.Helper()
 	// An entry lasts for 30 s unaided.
 	began := time.Now()
 	b.wait("the entries of "+n.name()+" to go", func() error {
-		if left := n.datagramFlows(); left > 0 {
+		if left := n.datagramFlows(); left != want {
 			return fmt.Errorf("it has %d", left)
 		}
 		return nil
@@ -197,7 +199,7 @@ func TestANodeThatLosesAnAddressWithNoNoticeClaimsNoUDPFlow(t *testing.T) {
 	for _, addr := range serviceAddresses {
 		returned.Lost(addr)
 	}
-	b.waitNoDatagramFlows(returned)
+	b.waitDatagramFlows(returned, 0)
 	b.movePlanned(second, third)
 	b.mustBeServedBy(second, all, 1)
 }
@@ -213,15 +215,56 @@ func TestAnEarlierOwnerKeepsItsUDPFlowsUntilAMoveIsNotPlanned(t *testing.T) {
 	}
 	b.mustBeServedBy(earlier, silent, 1)
 
-	t.Log("the notice waits for its speaker")
-	earlier.stop()
+	t.Log("the owner dies")
+	b.unplug(second)
 	for _, addr := range serviceAddresses {
 		third.Seized(addr)
 	}
 	b.route(third)
 	b.mustBeServedBy(third, silent, 1)
-	earlier.join(b.nodes)
-	b.waitNoDatagramFlows(earlier)
+	b.waitDatagramFlows(earlier, 0)
+}
+
+func TestANoticeWaitsForASpeakerThatIsAway(t *testing.T) {
+	b := newCluster(t, 2)
+	away, owner := b.nodes[0], b.nodes[1]
+	b.open("udp", 3)
+	away.stop()
+	for _, addr := range serviceAddresses {
+		owner.Seized(addr)
+	}
+	b.wait("the notice", func() error {
+		if !strings.Contains(away.nft("list set ip6 fairlead seized"), serviceAddresses[1].String()) {
+			return errors.New("it has not come")
+		}
+		return nil
+	})
+	away.join(b.nodes)
+	b.waitDatagramFlows(away, 0)
+}
+
+func TestAStandInKeepsOnlyTheUDPFlowsThatArePassedToIt(t *testing.T) {
+	b := newCluster(t, 2)
+	standIn, owner := b.nodes[0], b.nodes[1]
+	owner.announce()
+	older := b.open("udp", 2)
+	b.movePlanned(standIn, owner)
+	b.mustBeServedBy(standIn, older, 1)
+	newer := b.open("udp", 2)
+	time.Sleep(noticeTime + 2*answerTime)
+	for _, addr := range serviceAddresses {
+		standIn.Seized(addr)
+	}
+	b.route(standIn)
+	b.mustBeServedBy(standIn, newer, 1)
+	b.route(owner)
+	for _, addr := range serviceAddresses {
+		standIn.Lost(addr)
+	}
+	b.waitDatagramFlows(standIn, len(older))
+	b.mustBeServedBy(standIn, older, 1)
+	b.movePlanned(owner, standIn)
+	b.mustBeServedBy(owner, newer, 1)
 }
 
 func TestOnlyClientsDatagramsAreOffered(t *testing.T) {

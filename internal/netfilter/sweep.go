@@ -38,8 +38,8 @@ type sweeper struct {
 	// announced has every Service address, and whether this node announces it.
 	announced map[netip.Addr]bool
 	links     []view.Link
-	// taken has the addresses whose UDP entries the next sweep deletes.
-	taken map[netip.Addr]bool
+	// taken has the addresses whose UDP entries the next sweep deletes, each with the clients to spare.
+	taken map[netip.Addr]map[netip.AddrPort]bool
 	// losses counts the addresses that have gone. left is nil unless a whole sweep has come after the last.
 	losses int
 	left   *int
@@ -47,7 +47,8 @@ type sweeper struct {
 
 func newSweeper(p *ping) *sweeper {
 	return &sweeper{
-		log: p.owner.log, ping: p, due: wake.New(), announced: map[netip.Addr]bool{}, taken: map[netip.Addr]bool{},
+		log: p.owner.log, ping: p, due: wake.New(), announced: map[netip.Addr]bool{},
+		taken: map[netip.Addr]map[netip.AddrPort]bool{},
 	}
 }
 
@@ -63,10 +64,10 @@ func (s *sweeper) set(addr netip.Addr, announced bool) {
 	}
 }
 
-func (s *sweeper) dropDatagramFlows(addr netip.Addr) {
+func (s *sweeper) dropDatagramFlows(addr netip.Addr, spared map[netip.AddrPort]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.taken[addr] = true
+	s.taken[addr] = spared
 	s.due.Send()
 }
 
@@ -116,7 +117,7 @@ func (s *sweeper) run(ctx context.Context) {
 func (s *sweeper) sweep() (left int, err error) {
 	s.mu.Lock()
 	announced, links, losses, taken := maps.Clone(s.announced), s.links, s.losses, s.taken
-	s.taken = map[netip.Addr]bool{}
+	s.taken = map[netip.Addr]map[netip.AddrPort]bool{}
 	s.mu.Unlock()
 	var stale [][]byte
 	own := map[netip.Addr]bool{}
@@ -127,6 +128,7 @@ func (s *sweeper) sweep() (left int, err error) {
 		return own[source]
 	}
 	err = eachFlow(func(f flow) {
+		spared, isTaken := taken[f.destination]
 		switch here, known := announced[f.destination]; {
 		case !known:
 		case f.protocol == headerOf(f.destination).icmp:
@@ -134,7 +136,8 @@ func (s *sweeper) sweep() (left int, err error) {
 				stale = append(stale, slices.Clone(f.message))
 			}
 		case here:
-		case f.protocol == unix.IPPROTO_UDP && taken[f.destination] && !isOwn(f.source):
+		case f.protocol == unix.IPPROTO_UDP && isTaken && !isOwn(f.source) &&
+			!spared[netip.AddrPortFrom(f.source, f.sourcePort)]:
 			stale = append(stale, slices.Clone(f.message))
 		case f.live() && !isOwn(f.source):
 			left++
