@@ -73,6 +73,8 @@ type node struct {
 	log syncBuffer
 	// stop ends the speaker's goroutines, and leaves the kernel as it is.
 	stop func()
+	// lacksDup has its speaker do without that statement, as on Talos.
+	lacksDup bool
 }
 
 func newBed(t *testing.T, nodes int) *bed {
@@ -221,6 +223,9 @@ func (n *node) rules() *Rules {
 	r := New(slog.New(slog.NewTextHandler(&n.log, nil)), "")
 	r.writer.options = []nftables.ConnOption{nftables.WithNetNSFd(int(n.namespace.Fd()))}
 	r.reader.options = r.writer.options
+	if n.lacksDup {
+		r.copiers = []copier{tee}
+	}
 	return r
 }
 

@@ -55,6 +55,8 @@ type HandOver struct {
 	tested map[netip.Prefix]netip.Addr
 	// all and asked are the networks that the variable chains were last given.
 	all, asked []handover.Network
+	// neighbours are the other nodes' addresses, likewise.
+	neighbours []netip.Addr
 	status     handover.Status
 	// inTouchSince is zero before the first test, and while this node is cut off.
 	inTouchSince time.Time
@@ -156,6 +158,7 @@ func (h *HandOver) inherited() (senders []handover.Sender) {
 // putNodes has the kernel answer the other nodes, and ask them unless that is known to be in vain.
 func (h *HandOver) putNodes() {
 	networks, off := h.tracker.Networks(), h.status.Off
+	neighbours := h.tracker.Neighbours()
 	inVain := off != nil && (off.Reason == handover.OutputFiltered || off.Reason == handover.ConntrackBypassed)
 	for _, t := range h.tables {
 		var nodes, protocols []element
@@ -173,12 +176,15 @@ func (h *HandOver) putNodes() {
 		}
 		t.put(group{name: "nodes"}, nodes)
 		t.put(group{name: "asking"}, protocols)
+		if !slices.Equal(h.neighbours, neighbours) {
+			t.putNeighbours(neighbours)
+		}
 		if !reflect.DeepEqual(h.all, networks) {
-			t.putRules(t.toAll, t.perHop(networks, copyRules))
+			t.putRules(t.toAll, t.perHop(networks, t.copyRules))
 			t.putRules(t.learn, t.perHop(networks, t.learnRules))
 		}
 	}
-	h.all = networks
+	h.all, h.neighbours = networks, neighbours
 }
 
 // Keep has the connections to an address handed over, whichever node announces it.

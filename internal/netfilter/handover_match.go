@@ -26,8 +26,6 @@ var (
 	fromLoopback = clause{
 		meta(expr.MetaKeyIIF), compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(loopbackIndex)...),
 	}
-	// copyOn sends a copy of the packet to the neighbour whose address is in the register.
-	copyOn = clause{&expr.Dup{RegAddr: register}}
 	// invertPort leaves the checksum alone, since it is always done twice.
 	invertPort = clause{
 		load(expr.PayloadBaseTransportHeader, 2, 2),
@@ -40,11 +38,6 @@ var (
 		},
 	}
 )
-
-// copyTo sends a copy of the packet, unchanged but for its TTL, to a neighbour.
-func copyTo(neighbour netip.Addr) clause {
-	return clause{&expr.Immediate{Register: register, Data: neighbour.AsSlice()}, &expr.Dup{RegAddr: register}}
-}
 
 // label notes a number in a packet's priority, which its copies inherit and its sender cannot choose.
 func label(number byte) clause {

@@ -38,7 +38,7 @@ func (t *handOverTable) passNotices() {
 
 	c := t.chain("notice")
 	c.add(fromLoopback, h.ttlIsNot(ttlAskAgain), forget(t.moved), forget(t.seized))
-	c.add(fromLoopback, h.ttlIs(ttlOffer), clause{h.destination(), lookUp(t.former)}, copyOn)
+	c.add(fromLoopback, h.ttlIs(ttlOffer), jump(t.toFormer.Name))
 	c.add(fromLoopback, h.ttlIs(ttlDecline), jump(t.toAsked.Name))
 	c.add(fromLoopback, h.ttlIsNot(ttlAskAgain), drop)
 	c.add(h.ttlIs(ttlOffer-1), fromNode, forget(t.seized), note(t.moved))

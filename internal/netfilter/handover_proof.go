@@ -202,7 +202,7 @@ func (h *HandOver) conclude(probes []probe, results []handover.Result) time.Dura
 	if asked := h.tracker.Asked(); !reflect.DeepEqual(h.asked, asked) {
 		h.asked = asked
 		for _, t := range h.tables {
-			t.putRules(t.toAsked, t.perHop(asked, copyRules))
+			t.putRules(t.toAsked, t.perHop(asked, t.copyRules))
 		}
 	}
 	h.judge()

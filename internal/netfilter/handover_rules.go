@@ -60,6 +60,7 @@ type handOverTable struct {
 	header header
 	// tester is the source address of test packets.
 	tester netip.Addr
+	copier copier
 
 	// The speaker writes these. asking has the protocols for which this node asks others, nodes maps a node's MAC to
 	// its address, and former maps an address that has just moved here to the node that had it.
@@ -81,6 +82,8 @@ type handOverTable struct {
 
 	// toAll and toAsked copy a packet to the nodes, and learn notes its sender as the home of its flow.
 	toAll, toAsked, learn *chain
+	// These copy a packet to the node that a map has for it. askHome labels it as a question first.
+	toHome, askHome, toSender, toFormer *chain
 	// checkEntry returns unless conntrack's entry may be an older connection's.
 	checkEntry *chain
 	// fromLAN offers a datagram if it is a client's.
@@ -94,9 +97,12 @@ type handOverTable struct {
 func newHandOverTable(r *Rules, h header, tester netip.Addr) *handOverTable {
 	t := &handOverTable{header: h, tester: tester, table: r.newTable(h.family, purpose{
 		job: "hand-over", loss: handover.Loss,
-		modules: "nft_ct, nft_hash, nft_limit, nft_reject_ipv4, nft_reject_ipv6, nft_dup_ipv4 and nft_dup_ipv6",
+		modules: "nft_ct, nft_hash, nft_limit, nft_reject_ipv4, nft_reject_ipv6, and nft_dup_ipv4 and 6 or xt_TEE",
 	})}
+	t.copier = t.findCopier(h)
 	t.declareSets()
+	t.toHome, t.askHome = t.variableChain("to-home"), t.variableChain("ask-home")
+	t.toSender, t.toFormer = t.variableChain("to-sender"), t.variableChain("to-former")
 	t.toAll, t.toAsked, t.learn = t.variableChain("to-all"), t.variableChain("to-asked"), t.variableChain("learn")
 	t.checkEntry, t.hold = t.variableChain("check-entry"), t.variableChain("hold")
 	t.fromLAN = t.variableChain("from-lan")
@@ -172,18 +178,22 @@ func (t *handOverTable) askForUnknown() {
 
 	c = t.chain("pass")
 	// A packet with a foreign TTL may be one that this node has passed on, and a router has brought back.
-	c.add(h.ttlIsNot(ttlForeign), h.setTTL(ttlPass), t.copyToHome())
+	c.add(h.ttlIsNot(ttlForeign), h.setTTL(ttlPass), jump(t.toHome.Name))
 	c.add(drop)
 
 	c = t.chain("question")
-	c.add(flowIn(t.homed), flowNotIn(t.waiting), addFlow(t.waiting), h.setTTL(ttlAsk), t.copyToHome(), drop)
+	c.add(flowIn(t.homed), flowNotIn(t.waiting), addFlow(t.waiting), goTo("question-home"))
 	c.add(t.forgetHome(), goTo("search"))
+
+	c = t.chain("question-home")
+	c.add(h.setTTL(ttlAsk), jump(t.toHome.Name))
+	c.add(drop)
 
 	c = t.chain("search")
 	c.add(overSearchRate(), drop)
-	c.add(notResetting(), state(expr.CtStateBitNEW), h.setTTL(ttlCopy), copyTo(h.loopback()))
+	c.add(notResetting(), state(expr.CtStateBitNEW), h.setTTL(ttlCopy), t.copier.to(h.loopback()))
 	c.add(notResetting(), state(expr.CtStateBitINVALID|expr.CtStateBitESTABLISHED), h.setTTL(ttlDoubt),
-		copyTo(h.loopback()))
+		t.copier.to(h.loopback()))
 	c.add(h.setTTL(ttlAsk), jump(t.toAsked.Name))
 	c.add(drop)
 }
@@ -207,8 +217,7 @@ func (t *handOverTable) answerNodes() {
 	h := t.header
 	known := state(expr.CtStateBitESTABLISHED)
 	knownUDP := append(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpNeq)...)
-	// The TTL is put back, since a sum that the kernel keeps of an IPv6 packet covers it.
-	answer := slices.Concat(h.setTTL(ttlMine), t.copyToSender(), h.setTTL(ttlAsk-1), accept)
+	answer := goTo("answer")
 
 	c := t.chain("from-node")
 	c.add(h.ttlIs(ttlPass-1), known, accept)
@@ -225,6 +234,11 @@ func (t *handOverTable) answerNodes() {
 	c.add(h.ttlIs(ttlOffer-1), h.hashAddresses(), goTo("offered"))
 	c.add(h.ttlIs(ttlDecline-1), h.hashAddresses(), goTo("declined"))
 	c.add(drop)
+
+	c = t.chain("answer")
+	c.add(h.setTTL(ttlMine), jump(t.toSender.Name))
+	// The TTL is put back, since a sum that the kernel keeps of an IPv6 packet covers it.
+	c.add(h.setTTL(ttlAsk-1), accept)
 
 	c = t.chain("claimed")
 	c.add(deleteFlow(t.waiting), updateFlow(t.answered))
@@ -257,7 +271,7 @@ func (t *handOverTable) answerTests() {
 	c.add(fromLoopback, clause{sourcePortIn(register), update(t.testsEntered)})
 	c.add(fromLoopback, drop)
 	c.add(state(expr.CtStateBitUNTRACKED), drop)
-	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), t.copyToSender(), drop)
+	c.add(h.ttlIs(ttlAsk-1), h.setTTL(ttlMine), jump(t.toSender.Name))
 	c.add(h.ttlIs(ttlMine-1), sourceMAC(), clause{in(t.nodeMACs)},
 		sourceMAC(), clause{sourcePortIn(afterMAC), h.destinationIn(afterMAC + 1), update(t.testsAnswered)})
 	c.add(drop)
@@ -304,7 +318,9 @@ func (t *handOverTable) perHop(networks []handover.Network, rules func(handover.
 	return all
 }
 
-func copyRules(hop handover.Hop) []clause { return []clause{copyTo(hop.Address)} }
+func (t *handOverTable) copyRules(hop handover.Hop) []clause {
+	return []clause{t.copier.to(hop.Address)}
+}
 
 func (t *handOverTable) learnRules(hop handover.Hop) (rules []clause) {
 	for _, mac := range hop.MACs {
@@ -323,12 +339,14 @@ func (t *handOverTable) forService() clause { return clause{t.header.destination
 
 func (t *handOverTable) isAsking() clause { return clause{meta(expr.MetaKeyL4PROTO), in(t.asking)} }
 
-func (t *handOverTable) copyToHome() clause {
-	return slices.Concat(flowKey, clause{lookUp(t.home)}, copyOn)
-}
-
-func (t *handOverTable) copyToSender() clause {
-	return append(sourceMAC(), lookUp(t.nodes), &expr.Dup{RegAddr: register})
+// putNeighbours fills the chains that copy a packet to one node. It is given every address that the maps may have.
+func (t *handOverTable) putNeighbours(all []netip.Addr) {
+	own := slices.DeleteFunc(slices.Clone(all), func(addr netip.Addr) bool { return !t.header.has(addr) })
+	home := slices.Concat(flowKey, clause{lookUp(t.home)})
+	t.putRules(t.toHome, t.copier.toFound(home, nil, own))
+	t.putRules(t.askHome, t.copier.toFound(home, label(ttlAsk), own))
+	t.putRules(t.toSender, t.copier.toFound(append(sourceMAC(), lookUp(t.nodes)), nil, own))
+	t.putRules(t.toFormer, t.copier.toFound(clause{t.header.destination(), lookUp(t.former)}, nil, own))
 }
 
 // forgetHome gives the value that the kernel demands, and ignores.

@@ -41,7 +41,7 @@ func (t *handOverTable) doubtEntries() {
 
 	c = t.chain("search-too")
 	c.add(overSearchRate(), back)
-	c.add(notResetting(), label(ttlDoubt), copyTo(h.loopback()))
+	c.add(notResetting(), label(ttlDoubt), t.copier.to(h.loopback()))
 	c.add(label(ttlAsk), jump(t.toAsked.Name))
 }
 

@@ -36,20 +36,20 @@ func (t *handOverTable) offerDatagrams() {
 	c.add(h.hashAddresses(), confirmed(expr.CmpOpNeq), flowNotIn(t.homed), clearHash, accept)
 	// The held datagram may never be released: the speaker may be down, or the kernel have no queue.
 	c.add(flowNotIn(t.asked), flowIn(t.waiting), t.serveHere())
-	c.add(flowIn(t.homed), flowNotIn(t.asked), addFlow(t.asked), goTo("ask-home"))
+	c.add(flowIn(t.homed), flowNotIn(t.asked), addFlow(t.asked), goTo("ask-known"))
 	c.add(flowIn(t.homed), goTo("pass"))
 	c.add(h.ttlIsNot(ttlForeign), clause{h.destination(), in(t.offering)}, jump(t.fromLAN.Name))
 	c.add(clearHash)
 
 	// A flow's node that has answered within resetDelay may only have stalled, and keeps the flow whatever it says now.
-	c = t.chain("ask-home")
+	c = t.chain("ask-known")
 	c.add(flowNotIn(t.answered), addFlow(t.waiting))
 	c.add(jump("ask"))
 	c.add(h.hashAddresses(), flowIn(t.waiting), label(0), jump(t.hold.Name))
 	c.add(drop)
 
 	c = t.chain("ask")
-	c.add(flowKey, clause{lookUp(t.home)}, label(ttlAsk), copyOn, back)
+	c.add(flowIn(t.homed), goTo(t.askHome.Name))
 	// The flow may be older than the former owner's time.
 	c.add(label(ttlAsk), jump(t.toAsked.Name))
 
@@ -59,7 +59,7 @@ func (t *handOverTable) offerDatagrams() {
 	c.add(overSearchRate(), back)
 	c.add(addFlow(t.waiting), addFlow(t.asked))
 	c.add(jump("ask"))
-	c.add(label(ttlOffer), clause{h.destination(), lookUp(t.former)}, copyOn)
+	c.add(label(ttlOffer), jump(t.toFormer.Name))
 	c.add(label(0), jump(t.hold.Name))
 	c.add(drop)
 }
@@ -114,7 +114,7 @@ func (t *handOverTable) answerOffers() {
 	h := t.header
 	c := t.chain("offered")
 	c.add(protocol(unix.IPPROTO_UDP), confirmed(expr.CmpOpEq), flowNotIn(t.homed),
-		h.setTTL(ttlDecline), t.copyToSender())
+		h.setTTL(ttlDecline), jump(t.toSender.Name))
 	c.add(drop)
 
 	c = t.chain("declined")

@@ -82,8 +82,6 @@ var (
 	accept = clause{&expr.Verdict{Kind: expr.VerdictAccept}}
 	drop   = clause{&expr.Verdict{Kind: expr.VerdictDrop}}
 	reset  = append(protocol(unix.IPPROTO_TCP), &expr.Reject{Type: unix.NFT_REJECT_TCP_RST})
-	// passOn sends the packet, unchanged but for its TTL, to the neighbour whose address is in the register.
-	passOn = append(clause{&expr.Dup{RegAddr: register}}, drop...)
 )
 
 // header says where one family's packets have what the rules look at.

@@ -32,6 +32,8 @@ type Rules struct {
 	class  string
 	tables []*table
 	wake   wake.Signal
+	// copiers are tried in this order.
+	copiers []copier
 	// writer belongs to Run. A long transaction there holds up no reader.
 	writer connection
 
@@ -47,7 +49,7 @@ type Rules struct {
 // New returns Rules with no table yet. Speakers of different classes can share a node, so a class ends the tables'
 // names.
 func New(log *slog.Logger, class string) *Rules {
-	return &Rules{log: log, class: class, wake: wake.New()}
+	return &Rules{log: log, class: class, wake: wake.New(), copiers: []copier{dup, tee}}
 }
 
 // headers returns the families that the kernel has.

@@ -57,7 +57,7 @@ func TestATableThatTheKernelRefusesLeavesTheOthers(t *testing.T) {
 			other.join(b.nodes)
 			b.route(other)
 			older := b.open("tcp", 1)
-			// No kernel has this statement, as Talos's has no dup for IP.
+			// No kernel has this statement.
 			refused := declareTables(n.rules())
 			for _, table := range refused.tables {
 				if table.job == job {

@@ -235,6 +235,6 @@ func (p purpose) explain(failure error) *reason.Why {
 		Reason: NoNftables,
 		Detail: fmt.Sprintf("the kernel refuses the nftables rules for %s (%s), so %s", p.job, cause, p.loss),
 		Fix: "use Linux 5.9 or later, with the modules nf_tables, " + p.modules +
-			"; where the kernel cannot be chosen, as on Talos, do without: nothing else depends on it",
+			"; where the kernel cannot be chosen, do without: nothing else depends on it",
 	}
 }

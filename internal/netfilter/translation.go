@@ -47,8 +47,9 @@ type Translation struct {
 	*Rules
 	api    netip.AddrPort
 	header header
-	// passing is a table of its own, since a kernel may lack the dup statement.
+	// passing is a table of its own, since a kernel may have no copier.
 	main, passing *table
+	copier        copier
 	// armed has, for each table, the set that holds the address. It runs out after the member has gone for good.
 	armed                                 map[*table]*nftables.Set
 	translate, source, untranslated, pass *chain
@@ -68,11 +69,12 @@ func NewTranslation(log *slog.Logger, api netip.AddrPort) *Translation {
 	})
 	t.passing = t.newTable(h.family, purpose{
 		suffix: "_control_plane_handover", job: "hand-over", loss: "a move to this member resets connections",
-		modules: "nft_ct and nft_dup_ipv" + h.version,
+		modules: "nft_ct, and nft_dup_ipv" + h.version + " or xt_TEE",
 	})
 	for _, table := range t.tables {
 		t.armed[table] = table.set(&nftables.Set{Name: "address", KeyType: h.addressType})
 	}
+	t.copier = t.passing.findCopier(h)
 	t.declareMain()
 	t.declarePassing()
 	return t
@@ -158,8 +160,7 @@ func (t *Translation) putTargets(to Targets) {
 	}
 	t.main.putRules(t.untranslated, untranslated)
 	if to.Former.IsValid() {
-		former := clause{&expr.Immediate{Register: register, Data: to.Former.AsSlice()}}
-		pass = []clause{slices.Concat(fromLAN, t.header.setTTL(passedOnTTL), former, passOn)}
+		pass = []clause{slices.Concat(fromLAN, t.header.setTTL(passedOnTTL), t.copier.to(to.Former), drop)}
 	}
 	t.passing.putRules(t.pass, pass)
 }

@@ -118,6 +118,20 @@ func (t *Tracker) Networks() []Network { return t.networks }
 // Senders returns the nodes whose questions are answered.
 func (t *Tracker) Senders() []Sender { return t.senders }
 
+// Neighbours returns the addresses of all Hops and Senders, in order.
+func (t *Tracker) Neighbours() (all []netip.Addr) {
+	for _, n := range t.networks {
+		for _, hop := range n.Hops {
+			all = append(all, hop.Address)
+		}
+	}
+	for _, s := range t.senders {
+		all = append(all, s.Address)
+	}
+	slices.SortFunc(all, netip.Addr.Compare)
+	return slices.Compact(all)
+}
+
 // NetworkOf returns the index of the network that holds an address, or -1 before SetNodes.
 func NetworkOf(networks []Network, addr netip.Addr) int {
 	return slices.IndexFunc(networks, func(n Network) bool { return n.Subnet.Contains(addr) })
