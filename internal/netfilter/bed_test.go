@@ -119,6 +119,8 @@ func (b *bed) addNode() *node {
 		ip daddr %s meta l4proto { tcp, udp } th dport %d dnat ip to %s
 		ip6 daddr %s meta l4proto { tcp, udp } th dport %[2]d dnat ip6 to %[5]s
 	}; }`, serviceAddresses[0], servicePort, n.addresses()[0], serviceAddresses[1], n.addresses()[1])
+	// So no test sees an entry go by itself.
+	n.sysctl("netfilter/nf_conntrack_udp_timeout", "600")
 	n.serve()
 	return n
 }

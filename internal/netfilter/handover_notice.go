@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/google/nftables"
@@ -25,6 +26,8 @@ const noticeTime = resetDelay / 2
 type notice struct {
 	ttl   byte
 	until time.Time
+	// afterLoss is true if this node lost the address just before, until it is known by what kind of move.
+	afterLoss bool
 }
 
 // passNotices sends a notice to the nodes, where it replaces the last one for its address.
@@ -67,18 +70,35 @@ func (h *HandOver) Lost(addr netip.Addr) {
 }
 
 func (h *HandOver) giveNotice(addr netip.Addr, ttl byte, period time.Duration) {
-	h.notices[addr] = notice{ttl, time.Now().Add(period)}
+	_, afterLoss := h.lost[addr]
+	h.notices[addr] = notice{ttl, time.Now().Add(period), afterLoss}
 	delete(h.lost, addr)
 	h.testNow.Send()
 }
 
-// sendNotices sends each once.
-func (h *HandOver) sendNotices(lo loopback) {
+// dueNotices returns those to send now.
+func (h *HandOver) dueNotices() map[netip.Addr]notice {
+	moved := sync.OnceValue(h.plannedMoves)
 	h.mu.Lock()
-	notices := maps.Clone(h.notices)
+	defer h.mu.Unlock()
+	for addr, n := range h.notices {
+		if !n.afterLoss {
+			continue
+		}
+		// After a failure this node still has entries, and serves their flows. So the former owner's are stale, even
+		// though the move back is planned.
+		if _, planned := moved()[addr]; !planned {
+			n.ttl = ttlDecline
+		}
+		h.notices[addr] = notice{ttl: n.ttl, until: n.until}
+	}
+	due := maps.Clone(h.notices)
 	maps.DeleteFunc(h.notices, func(_ netip.Addr, n notice) bool { return time.Now().After(n.until) })
-	h.mu.Unlock()
-	for addr, n := range notices {
+	return due
+}
+
+func (h *HandOver) sendNotices(lo loopback) {
+	for addr, n := range h.dueNotices() {
 		s := segment.Segment{
 			From: netip.AddrPortFrom(h.tableOf(addr).tester, discardPort), To: netip.AddrPortFrom(addr, discardPort),
 			Flags: segment.RST, HopLimit: n.ttl,
@@ -89,35 +109,37 @@ func (h *HandOver) sendNotices(lo loopback) {
 	}
 }
 
-// readNotices has the UDP entries deleted whose flows are served elsewhere. It reports whether some are still in doubt.
+// readNotices has the UDP entries deleted whose flows are served elsewhere. It reports whether it has more to do soon.
 func (h *HandOver) readNotices() (pending bool) {
 	now := time.Now()
 	seized := h.noted(func(t *handOverTable) *nftables.Set { return t.seized })
-	var due []netip.Addr
+	moved, spared := sync.OnceValue(h.plannedMoves), sync.OnceValue(h.passedHere)
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	for addr, at := range seized {
 		if _, known := h.lost[addr]; !known && at.Add(renewalSlack).After(h.noticesRead) {
 			h.lost[addr] = now
 		}
 	}
+	h.noticesRead = now
 	for addr, at := range h.lost {
-		if now.Sub(at) >= resetDelay && h.tracker != nil {
-			due = append(due, addr)
+		if now.Sub(at) < resetDelay || h.tracker == nil {
+			continue
+		}
+		_, planned := moved()[addr]
+		if !planned {
+			h.dropDatagramFlows(addr, spared())
+		}
+		// The entries take a moment to go.
+		if planned || now.Sub(at) > 2*resetDelay {
 			delete(h.lost, addr)
 		}
 	}
-	h.noticesRead, pending = now, len(h.lost) > 0
-	h.mu.Unlock()
-	if len(due) > 0 {
-		moved := h.noted(func(t *handOverTable) *nftables.Set { return t.moved })
-		spared := h.passedHere()
-		for _, addr := range due {
-			if _, planned := moved[addr]; !planned {
-				h.dropDatagramFlows(addr, spared)
-			}
-		}
-	}
-	return pending
+	return len(h.lost) > 0
+}
+
+func (h *HandOver) plannedMoves() map[netip.Addr]time.Time {
+	return h.noted(func(t *handOverTable) *nftables.Set { return t.moved })
 }
 
 // passedHere returns the clients whose UDP flows this node has lately claimed from a node that still answers.
@@ -127,8 +149,6 @@ func (h *HandOver) passedHere() map[netip.AddrPort]bool {
 		found, _ := t.read(t.claims) // a table that cannot be read claims nothing
 		claims = append(claims, found...)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	living, clients := map[view.MAC]bool{}, map[netip.AddrPort]bool{}
 	for _, s := range h.tracker.Senders() {
 		living[s.MAC] = !h.tracker.FellSilent(h.tracker.NodeOf(s.MAC))

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"strings"
+	"regexp"
 	"sync"
 	"testing"
 )
@@ -35,7 +35,7 @@ func TestAPacketThatComesBackFromTheFormerHolderIsNotPassedOnAgain(t *testing.T)
 		})
 	}
 	b.wait("the rules", func() error {
-		if n := strings.Count(holder.nft("list ruleset"), "dup to"); n != len(serviceAddresses) {
+		if n := len(regexp.MustCompile("dup to|TEE").FindAllString(holder.nft("list ruleset"), -1)); n != len(serviceAddresses) {
 			return fmt.Errorf("%d pass packets on", n)
 		}
 		return nil

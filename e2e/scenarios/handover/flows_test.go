@@ -170,6 +170,7 @@ func fromFixedPorts(sequence int) func(int) net.Dialer {
 func (c *cluster) staleEntries(t *testing.T) {
 	c.Story(t, "a node returns with entries for ports that are in use again", func(t *testing.T) {
 		echo := c.web.Port + 1
+		c.keepUDPEntries()
 		c.moveTo(c.birch)
 		stale := c.openFlows(t, "tcp", echo, 10, fromFixedPorts(1<<30))
 		datagrams := c.openFlows(t, "udp", echo, 10, nil)
@@ -203,6 +204,7 @@ func (c *cluster) staleEntries(t *testing.T) {
 func (c *cluster) standIn(t *testing.T) {
 	c.Story(t, "a node that has stood in for a while keeps no entry that could claim a UDP flow", func(t *testing.T) {
 		echo := c.web.Port + 1
+		c.keepUDPEntries()
 		c.moveTo(c.birch)
 		datagrams := c.openFlows(t, "udp", echo, 10, nil)
 		datagrams.mustEcho(t)
@@ -218,6 +220,7 @@ func (c *cluster) standIn(t *testing.T) {
 		undo()
 		c.WaitOwner(c.web, c.birch)
 		c.waitNoUDPFlows(standIn)
+		c.WaitOwner(c.web, c.birch)
 		for _, other := range c.birch.Others() {
 			other.SetCondition(corev1.NodeReady, corev1.ConditionTrue)
 		}
@@ -228,9 +231,16 @@ func (c *cluster) standIn(t *testing.T) {
 	})
 }
 
-// waitNoUDPFlows waits for less than the 30 s that an entry lasts unaided.
+// keepUDPEntries has the nodes keep them for longer than any wait, so that none goes by itself.
+func (c *cluster) keepUDPEntries() {
+	for _, node := range c.Nodes {
+		node.Sysctl("net.netfilter.nf_conntrack_udp_timeout", "600")
+		node.Sysctl("net.netfilter.nf_conntrack_udp_timeout_stream", "600")
+	}
+}
+
 func (c *cluster) waitNoUDPFlows(node *lab.Node) {
-	c.WaitUpTo(20*time.Second, node.Name+" to drop its UDP flows", func() error {
+	c.Wait(node.Name+" to drop its UDP flows", func() error {
 		if left := entries(node, c.web, "udp", c.web.Port+1); left > 0 {
 			return fmt.Errorf("it has %d", left)
 		}
