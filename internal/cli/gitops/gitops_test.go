@@ -204,6 +204,10 @@ var repositories = map[string]struct {
 		"prod/p.yaml":             object("IPAddressPool", "lan", "autoAssign: false"),
 	}, "error  NoEffect\n" + patchedInProd},
 	"a chart that spells no object out": {chart("{{ include `metallb.pools` . }}"), "error  NoEffect\n" + inChart},
+	"a schema that allows the old format": {tree{
+		"a.yaml": lan + wire, "lb/Chart.yaml": "name: lb",
+		"lb/values.schema.json": `{"title": "metallb.io", "properties": {"configInline": {"type": "object"}}}`,
+	}, "pool lan\n" + inChart},
 	"a reversed range beside an action": {
 		chart(pool("{{ .Release.Name }}", "10.0.0.9-1\n  - {{ .Values.more }}")),
 		"error lb/templates/a.yaml InvalidAddress\n" + inChart,

@@ -97,7 +97,9 @@ func readRepository(files []config.File) *repository {
 
 func (r *repository) readChartFile(chart string, given config.File, text string) {
 	f := &file{Source: given.Parse(), InDirectory: true, directory: filepath.Dir(given.Name)}
-	r.reportInline(f.Source)
+	if filepath.Base(f.Name) != "values.schema.json" { // That only describes values.
+		r.reportInline(f.Source)
+	}
 	isTemplate := slices.Contains(strings.Split(filepath.ToSlash(f.directory), "/"), "templates")
 	switch {
 	case !isTemplate:
