@@ -96,6 +96,8 @@ func TestWhatHappenedIsKept(t *testing.T) {
 		}
 		l.Controller.Start()
 		lonely.WaitCondition("PodsOnDeadNode: ", dying.Name)
+		// A shorter outage gets no Event.
+		waitEntry(l, lonely, history.Outage, func(e history.Entry) bool { return e.DarkSeconds > 6 })
 		lonely.SetEndpoints(lab.Ready(heir))
 		lonely.WaitEvent("Outage", "was dark for", "PodsOnDeadNode")
 
