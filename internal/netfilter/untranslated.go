@@ -66,8 +66,10 @@ func newUntranslated(c *closedPorts) *untranslated {
 	return u
 }
 
-// Expect says which ports of an address kube-proxy is to translate on this node, and whether with IPVS.
+// Expect says which ports of an address kube-proxy is to translate on this node, and whether with IPVS. If so, the
+// address answers ping too.
 func (t *Table) Expect(addr netip.Addr, ports []view.Port, withIPVS bool) {
+	t.ping.answerForIPVS(addr, withIPVS && len(ports) > 0)
 	u, h := t.untranslated, headerOf(addr)
 	if u.expected[h] == nil {
 		return

@@ -32,3 +32,26 @@ func TestPacketsThatIPVSLeavesToTheNodeAreNoticed(t *testing.T) {
 		})
 	}
 }
+
+func TestPingIsAnsweredThoughKubeProxyRefusesItUnderIPVS(t *testing.T) {
+	t.Parallel()
+	b := newBed(t, 1)
+	n := b.nodes[0]
+	n.start(n.rules())
+	b.route(n)
+	for _, addr := range serviceAddresses {
+		n.ip("address add %s dev lo", addr)
+		family := map[bool]string{true: "ip", false: "ip6"}[addr.Is4()]
+		// kube-proxy rejects it, but a pinger would take that for a reply.
+		n.nft(`table %[1]s ipvs { chain input {
+			type filter hook input priority 0
+			ct state new %[1]s daddr %s drop
+		}; }`, family, addr)
+		if b.client.answersPing(addr) == nil {
+			t.Fatalf("%s answers unaided", addr)
+		}
+		n.Expect(addr, servicePorts, true)
+		b.wait("a reply to a client", func() error { return b.client.answersPing(addr) })
+		b.wait("a reply to the node", func() error { return n.answersPing(addr) })
+	}
+}
