@@ -4,6 +4,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
@@ -37,6 +38,7 @@ func runAgent() {
 	}
 	http.HandleFunc("POST /script", serveScript)
 	http.HandleFunc("POST /pod/{node}", servePod)
+	http.HandleFunc("POST /ping/{namespace}/{address}", servePing)
 	log.Fatal(http.ListenAndServe(agentAddress+agentPort, nil))
 }
 
@@ -52,6 +54,19 @@ func servePod(w http.ResponseWriter, r *http.Request) {
 	var failure strings.Builder
 	if !lab.Run(&failure, func(t lab.T) { lab.ServeAsPod(t, node, namespace) }) {
 		http.Error(w, failure.String(), http.StatusInternalServerError)
+	}
+}
+
+// servePing sends one ping from a namespace. All have the same ID, as those of a ping that is left running do.
+func servePing(w http.ResponseWriter, r *http.Request) {
+	const id = 7
+	namespace, err := os.Open("/run/netns/" + r.PathValue("namespace"))
+	if err == nil {
+		defer namespace.Close()
+		err = lab.PingFrom(namespace, netip.MustParseAddr(r.PathValue("address")), id)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }
 

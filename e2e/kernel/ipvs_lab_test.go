@@ -3,12 +3,10 @@ package kernel_test
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,12 +19,14 @@ type ipvsLab struct {
 	*lab.Lab
 	first, second *machine
 	outside       *lab.Node
+	router        *lab.Router
 	// web and sticky have every pod, and last only the one outside. sticky has session affinity.
 	web, sticky, last *lab.Service
-	// These are not announced at first. mixed has TCP and UDP, and dns only UDP.
-	mixed, dns, late *lab.Service
-	// routed and local are announced by BGP. local has the Local policy, and the pods in the machine.
-	routed, local *lab.Service
+	// These are not announced at first. mixed has TCP and UDP, dns only UDP, and stream UDP and the pod outside.
+	mixed, dns, stream, late, remade *lab.Service
+	// These are announced by BGP, and all but routed have the Local policy. local has the pods in the machine, and
+	// single the second of them. shifting begins with the first and the one outside.
+	routed, local, single, shifting *lab.Service
 }
 
 func newIPVSLab(t *testing.T) *ipvsLab {
@@ -35,11 +35,14 @@ func newIPVSLab(t *testing.T) *ipvsLab {
 	c.first.wire(plain)
 	c.second = c.first.addNeighbour()
 	c.addServices()
+	c.addRouter()
 	for _, m := range c.machines() {
 		m.addPod()
 		m.copyCredentials()
 		// A sync starts over a hundred programs, which is slow under emulation. So the first is to be the only one.
-		m.start("kube-proxy", append(m.node.KubeProxyCommand("ipvs"), "--ipvs-strict-arp", "--ipvs-sync-period=1h"))
+		// Those that a story causes must leave the processor to the speakers.
+		m.start("kube-proxy", slices.Concat([]string{"nice"}, m.node.KubeProxyCommand("ipvs"),
+			[]string{"--ipvs-strict-arp", "--ipvs-sync-period=1h"}))
 	}
 	for _, m := range c.machines() {
 		m.waitSynced()
@@ -56,6 +59,7 @@ func (c *ipvsLab) machines() []*machine { return []*machine{c.first, c.second} }
 // addServices gives few of them UDP: after a planned move of such a one, a speaker is busy for three minutes.
 func (c *ipvsLab) addServices() {
 	everyPod := lab.Endpoints(lab.Ready(c.outside), lab.Ready(c.first.node), lab.Ready(c.second.node))
+	podOutside := lab.Endpoints(lab.Ready(c.outside))
 	affinity := lab.With(func(s *corev1.Service) { s.Spec.SessionAffinity = corev1.ServiceAffinityClientIP })
 	// Each has a pool of its name, and so can move alone.
 	add := func(name, addresses string, options ...lab.ServiceOption) *lab.Service {
@@ -66,11 +70,15 @@ func (c *ipvsLab) addServices() {
 	}
 	c.web = add("web", "10.77.0.200/32, fd77::200/128", everyPod, ports("http", "tcp-echo"))
 	c.sticky = add("sticky", "10.77.0.201/32, fd77::201/128", everyPod, ports("http"), affinity)
-	c.last = add("last", "10.77.0.202/32", lab.IPv4Only(), lab.Endpoints(lab.Ready(c.outside)), ports("http"))
+	c.last = add("last", "10.77.0.202/32, fd77::202/128", podOutside, ports("http", "tcp-echo"))
 	c.mixed = add("mixed", "10.77.0.203/32, fd77::203/128", everyPod)
 	c.dns = add("dns", "10.77.0.204/32, fd77::204/128", everyPod, ports("udp-echo"))
 	c.late = add("late", "10.77.0.205/32", lab.IPv4Only(), everyPod, ports("http"))
-	c.routed = add("routed", "10.77.8.1/32, fd77:8::1/128", everyPod, ports("tcp-echo"))
+	c.stream = add("stream", "10.77.0.206/32, fd77::206/128", podOutside, ports("http", "udp-echo"))
+	c.remade = add("remade", "10.77.0.207/32, fd77::207/128", podOutside, ports("http", "tcp-echo"))
+	c.routed = add("routed", "10.77.8.1/32, fd77:8::1/128", everyPod, ports("http", "tcp-echo"))
+	c.single = add("single", "10.77.8.3/32, fd77:8::3/128", lab.Local(c.second.node), ports("http"))
+	c.shifting = add("shifting", "10.77.8.4/32, fd77:8::4/128", lab.Local(c.first.node, c.outside), ports("tcp-echo"))
 	c.local = add("local", "10.77.8.2/32, fd77:8::2/128", lab.Local(c.first.node, c.second.node), ports("tcp-echo"))
 	for _, s := range []*lab.Service{c.web, c.sticky, c.last} {
 		prefer(c.Lab, s.Name, c.first.node)
@@ -102,6 +110,31 @@ func (m *machine) waitSynced() {
 	})
 }
 
+// waitPods waits until IPVS sends new connections to a Service's echo port to just these nodes' pods.
+func (m *machine) waitPods(s *lab.Service, nodes ...*lab.Node) {
+	addresses := s.Addresses()
+	m.WaitUpTo(5*lab.Patience, "kube-proxy's sync on "+m.node.Name, func() error {
+		rules := m.onNode("sleep 1; ipvsadm --save --numeric")
+		for i, addr := range addresses {
+			for _, node := range m.Nodes {
+				rule := fmt.Sprintf("-t %s -r %s -m -w 1",
+					netip.AddrPortFrom(addr, s.Port+1), netip.AddrPortFrom(podAddresses(node)[i], s.Port+1))
+				if has := strings.Contains(rules, rule); has != slices.Contains(nodes, node) {
+					return fmt.Errorf("having %q is %t", rule, has)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func podAddresses(node *lab.Node) []netip.Addr {
+	number := node.IPv4.As4()[3]
+	return []netip.Addr{
+		netip.AddrFrom4([4]byte{10, 244, number, 2}), netip.MustParseAddr(fmt.Sprintf("fd44:%d::2", number)),
+	}
+}
+
 func (c *ipvsLab) waitHandOver() {
 	for _, node := range c.Nodes {
 		node.WaitReport("hand-over with both other nodes", func(s v1alpha1.SpeakerStatus) bool {
@@ -114,6 +147,12 @@ func (c *ipvsLab) waitHandOver() {
 func (c *ipvsLab) moveTo(s *lab.Service, node *lab.Node) {
 	prefer(c.Lab, s.Name, node)
 	c.waitClientUses(s, node)
+}
+
+// leaveOn is moveTo, and then prefers no node, so that the addresses are free to go.
+func (c *ipvsLab) leaveOn(s *lab.Service, node *lab.Node) {
+	c.moveTo(s, node)
+	c.Apply(lab.L2Advertisement(s.Name, "ipAddressPools: ["+s.Name+"]"))
 }
 
 func (c *ipvsLab) waitClientUses(s *lab.Service, nodes ...*lab.Node) {
@@ -134,73 +173,4 @@ func (c *ipvsLab) noFault() error {
 		return fmt.Errorf("the speakers report %s", faults)
 	}
 	return nil
-}
-
-// flows are a client's TCP connections or UDP sockets. They are silent between two echoes.
-type flows []net.Conn
-
-// open opens six to each of a Service's addresses, which is two for each pod.
-func (c *ipvsLab) open(t *testing.T, network string, s *lab.Service) (all flows) {
-	t.Helper()
-	for _, addr := range slices.Repeat(s.Addresses(), 6) {
-		all = append(all, c.dial(t, network, nil, netip.AddrPortFrom(addr, s.Port+1).String()))
-	}
-	all.mustEcho(t)
-	return all
-}
-
-func (c *ipvsLab) dial(t *testing.T, network string, from net.Addr, to string) (conn net.Conn) {
-	t.Helper()
-	err := c.Client.Do(func() (err error) {
-		conn, err = (&net.Dialer{LocalAddr: from, Timeout: lab.Patience, KeepAlive: -1}).Dial(network, to)
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
-	return conn
-}
-
-// echo sends a byte on each, and returns the failures.
-func (all flows) echo() (failures []error) {
-	deadline, failed := time.Now().Add(lab.Patience), make([]error, len(all))
-	for i, conn := range all {
-		_, failed[i] = conn.Write([]byte{'?'})
-	}
-	for i, conn := range all {
-		if failed[i] == nil {
-			failed[i] = conn.SetReadDeadline(deadline)
-		}
-		if failed[i] == nil {
-			_, failed[i] = conn.Read(make([]byte, 1))
-		}
-	}
-	return slices.DeleteFunc(failed, func(err error) bool { return err == nil })
-}
-
-// mustEcho tries one at a time. In a burst, an emulated node would answer later than a datagram waits.
-func (all flows) mustEcho(t *testing.T) {
-	t.Helper()
-	for i := range all {
-		if failures := all[i : i+1].echo(); len(failures) > 0 {
-			t.Fatalf("flow %d of %d broke: %v", i+1, len(all), failures[0])
-		}
-	}
-}
-
-// carried counts those of some flows that the node's IPVS has an entry for.
-func (m *machine) carried(all flows) (count int) {
-	entries := map[string]bool{}
-	for line := range strings.Lines(strings.ToLower(m.onNode("ipvsadm --list --connection --numeric"))) {
-		if f := strings.Fields(line); len(f) == 6 {
-			entries[f[0]+f[3]+f[4]] = true
-		}
-	}
-	for _, conn := range all {
-		if entries[conn.LocalAddr().Network()+conn.LocalAddr().String()+conn.RemoteAddr().String()] {
-			count++
-		}
-	}
-	return count
 }

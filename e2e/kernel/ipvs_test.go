@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,18 +15,42 @@ import (
 // severalRounds is long enough for three rounds of tests through each node, and for what they find to be reported.
 const severalRounds = 12 * time.Second
 
-// Each story but the last leaves the nodes as it found them.
+// Each story but the last two leaves the nodes fit for any other, so a failure does not end the test.
 func TestUnderIPVS(t *testing.T) {
 	c := newIPVSLab(t)
-	c.Story(t, "no fault is reported, and hand-over is on", c.atRest)
-	c.Story(t, "a dead node's connections are reset, and its stale entries claim nothing", c.deadOldNode)
-	c.Story(t, "connections outlive a router's rehash", c.rehash)
-	c.Story(t, "new connections avoid the pod of a dead node", c.deadPod)
-	c.Story(t, "an owner whose rules are cleared loses its addresses", c.clearedRules)
-	c.Story(t, "so does one that lacks the rules of a Service with only UDP", c.clearedUDP)
-	c.Story(t, "without strictARP", c.withoutStrictARP)
-	c.Story(t, "TCP and UDP stay on their nodes through planned moves", c.plannedMoves)
-	c.Story(t, "a proven owner keeps its addresses until Kubernetes has stopped", c.stoppedKubernetes)
+	for _, story := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"no fault is reported, and hand-over is on", c.atRest},
+		{"a running ping is answered when its node takes over", c.runningPings},
+		{"drain moves addresses and routes, and ends with the last connection", c.drain},
+		{"connections outlive a router's rehash", c.rehash},
+		{"speakers are upgraded in turn behind a router", c.upgrade},
+		{"a Local Service loses a node and gains one", c.localChanges},
+		{"a node that dies behind a router takes only its own connections", c.deadNextHop},
+		{"an outgoing firewall turns hand-over off, and a cordon moves nothing", c.outgoingFirewall},
+		{"addresses stay through a short withdrawal", c.withdrawals},
+		{"two nodes cannot hear each other", c.partition},
+		{"the whole LAN pauses", c.pausedLAN},
+		{"ping between nodes is blocked", c.blockedPing},
+		{"connections are two moves old, and the owner's speaker restarts", c.twoMovesOld},
+		{"a dead node's connections are reset, and its stale entries claim nothing", c.deadOldNode},
+		{"new connections avoid the pod of a dead node", c.deadPod},
+		{"an owner whose rules are cleared loses its addresses", c.clearedRules},
+		{"so does one that lacks the rules of a Service with only UDP", c.clearedUDP},
+		{"without strictARP", c.withoutStrictARP},
+		{"TCP and UDP stay on their nodes through planned moves", c.plannedMoves},
+		{"no new UDP flow is lost when the old owner dies", c.newDatagramFlows},
+		{"a proven owner keeps its addresses until Kubernetes has stopped", c.stoppedKubernetes},
+		{"the old owner's Node is deleted", c.deletedNode},
+	} {
+		t.Run(story.name, func(t *testing.T) {
+			c.Use(t)
+			t.Cleanup(func() { c.first.reportLogs(t) })
+			story.run(t)
+		})
+	}
 }
 
 func (c *ipvsLab) atRest(*testing.T) {
@@ -40,113 +62,16 @@ func (c *ipvsLab) atRest(*testing.T) {
 	c.WaitNoFinding("KernelAnswers|NotForwarding|Conflict")
 }
 
-// IPVS takes the packets of flows that it knows even as they leave a node, as hand-over's answers do.
-func (c *ipvsLab) plannedMoves(t *testing.T) {
-	// Conntrack keeps a UDP flow for only 30 s, unless it has lasted this long.
-	const streamTime = 2 * time.Second
-	byNode := map[*lab.Node]flows{}
-	for _, node := range []*lab.Node{c.first.node, c.second.node, c.first.node, c.outside, c.second.node} {
-		t.Log("to", node)
-		c.moveTo(c.mixed, node)
-		byNode[node] = slices.Concat(byNode[node], c.open(t, "tcp", c.mixed), c.open(t, "udp", c.mixed))
-		time.Sleep(streamTime)
-		for _, opened := range byNode {
-			opened.mustEcho(t)
-		}
-		// A UDP flow that had lost its pod and its source would echo too, but through an entry on another node.
-		for _, m := range c.machines() {
-			for at, opened := range byNode {
-				if got := m.carried(opened); (at == m.node && got != len(opened)) || (at != m.node && got > 0) {
-					t.Fatalf("%s carries %d of the %d flows that began on %s", m.node, got, len(opened), at)
-				}
-			}
-		}
-	}
-}
-
-func (c *ipvsLab) deadOldNode(t *testing.T) {
-	c.moveTo(c.web, c.second.node)
-	old := c.open(t, "tcp", c.web)
-	c.moveTo(c.web, c.first.node)
-	old.mustEcho(t)
-
-	c.second.onSwitch("ip link set %s down", c.second.port)
-	failures := old.echo()
-	isOther := func(err error) bool { return !errors.Is(err, syscall.ECONNRESET) }
-	if len(failures) != len(old) || slices.ContainsFunc(failures, isOther) {
-		t.Fatalf("%d connections ended with:\n%v", len(old), errors.Join(failures...))
-	}
-	var again flows
-	for _, conn := range old {
-		conn.Close()
-		again = append(again, c.dial(t, "tcp", conn.LocalAddr(), conn.RemoteAddr().String()))
-	}
-	again.mustEcho(t)
-
-	c.second.onSwitch("ip link set %s up", c.second.port)
-	c.waitHandOver()
-	if stale := c.second.carried(again); stale != len(again) {
-		t.Fatalf("%s has only %d stale entries", c.second.node, stale)
-	}
-	for _, node := range []*lab.Node{c.outside, c.second.node} {
-		c.moveTo(c.web, node)
-		again.mustEcho(t)
-	}
-}
-
-func ecmpRouter(nodes ...*lab.Node) string {
-	config := `router id 10.77.0.1;
-		protocol device {}
-		protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
-		protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
-		template bgp nodes {
-			local as 64600; passive; graceful restart off; error wait time 1, 2;
-			ipv4 { import all; export none; }; ipv6 { import all; export none; };
-		}
-	`
-	for _, node := range nodes {
-		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node, node.IPv4)
-	}
-	return config
-}
-
-func (c *ipvsLab) rehash(t *testing.T) {
-	first, second := c.first.node, c.second.node
-	router := c.Gateway.AddRouter(lab.BIRD)
-	router.Start(ecmpRouter(first))
-	peering := lab.BGPObject("BGPAdvertisement", "routed", "ipAddressPools: [routed, local]") +
-		lab.BGPObject("BGPPeer", "router",
-			"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true, holdTime: 90s")
-	c.Apply(peering)
-	var all flows
-	for _, nodes := range [][]*lab.Node{{first}, {first, second}, {second}} {
-		router.Change(ecmpRouter(nodes...))
-		for _, s := range []*lab.Service{c.routed, c.local} {
-			router.WaitReaches(s, nodes...)
-			all = append(all, c.open(t, "tcp", s)...)
-		}
-		all.mustEcho(t)
-	}
-	c.Delete(peering)
-	router.WaitReaches(c.routed)
-}
-
 func (c *ipvsLab) deadPod(t *testing.T) {
 	owner, pod := c.first, "pod-on-"+c.outside.Name
 	c.moveTo(c.web, owner.node)
 	c.WaitOwner(c.sticky, owner.node)
-	c.WaitOwner(c.last, owner.node)
+	c.moveTo(c.last, owner.node)
 	c.stickTo(c.outside)
-	// These speakers are so patient that the kernel would otherwise give up on the node first, and tell the clients.
-	for _, addr := range []netip.Addr{c.outside.IPv4, c.outside.IPv6} {
-		owner.onNode("ip neighbour replace %s lladdr %s dev eth0", addr, c.outside.MAC)
-	}
+	owner.pinNeighbour(c.outside)
 	c.outside.PowerOff()
 	for _, s := range []*lab.Service{c.web, c.sticky} {
-		const count = 60
-		if took := c.Client.Connect(s, count, lab.Patience); len(took) != count {
-			t.Fatalf("%d of %d new connections to %s failed", count-len(took), count, s.Name)
-		}
+		c.mustConnect(t, s)
 	}
 	last := netip.AddrPortFrom(c.last.Addresses()[0], c.last.Port)
 	servers := owner.onNode("ipvsadm --save --numeric | grep -F %s", last)
@@ -178,15 +103,30 @@ func (c *ipvsLab) deadPod(t *testing.T) {
 	c.waitHandOver()
 }
 
+// pinNeighbour keeps the kernel from giving up on a dead node, and telling clients, before these patient speakers do.
+func (m *machine) pinNeighbour(node *lab.Node) {
+	for _, addr := range []netip.Addr{node.IPv4, node.IPv6} {
+		m.onNode("ip neighbour replace %s lladdr %s dev eth0", addr, node.MAC)
+	}
+}
+
+func (c *ipvsLab) mustConnect(t *testing.T, s *lab.Service) {
+	t.Helper()
+	const count = 60
+	if took := c.Client.Connect(s, count, lab.Patience); len(took) != count {
+		t.Fatalf("%d of %d new connections to %s failed", count-len(took), count, s.Name)
+	}
+}
+
 // stickTo has the first node send the client's connections to the Service sticky to a node's pod.
 func (c *ipvsLab) stickTo(node *lab.Node) {
 	weighOthers := func(weight int) {
 		var edits string
 		for _, other := range node.Others() {
-			number := other.IPv4.As4()[3]
-			for i, pod := range []string{"10.244.%d.2", "[fd44:%d::2]"} {
+			for i, pod := range podAddresses(other) {
 				server := netip.AddrPortFrom(c.sticky.Addresses()[i], c.sticky.Port)
-				edits += fmt.Sprintf("-e -t %s -r %s:80 -m -w %d\n", server, fmt.Sprintf(pod, number), weight)
+				target := netip.AddrPortFrom(pod, c.sticky.Port)
+				edits += fmt.Sprintf("-e -t %s -r %s -m -w %d\n", server, target, weight)
 			}
 		}
 		c.first.onNode("ipvsadm --restore <<EDITS\n%sEDITS", edits)

@@ -81,7 +81,7 @@ func newMachine(t *testing.T, l *lab.Lab, second *lab.LAN) *machine {
 		_, err := m.try("true")
 		return err
 	})
-	t.Cleanup(m.reportLogs)
+	t.Cleanup(func() { m.reportLogs(t) })
 	if *wrapper != "" {
 		// An emulator then translates a program's code once, and not at each start.
 		m.onSwitch("sysctl kernel.randomize_va_space=0")
@@ -208,6 +208,13 @@ func (m *machine) kill(name string) {
 	m.onSwitch(`kill -KILL "$(cat %s/%s-%s.pid)"`, m.Dir, m.namespace, name)
 }
 
+// stop ends one as a kubelet would, and waits until it has gone.
+func (m *machine) stop(name string) {
+	m.onSwitch(`pid=$(cat %s/%s-%s.pid)
+		kill "$pid"
+		while [ -e "/proc/$pid/exe" ]; do sleep 0.2; done`, m.Dir, m.namespace, name)
+}
+
 // start starts a program on the node. Collecting garbage and vector instructions are both slow under emulation.
 func (m *machine) start(name string, command []string) {
 	m.onNode(`cd %s
@@ -225,11 +232,11 @@ func (m *machine) copyCredentials() {
 	}
 }
 
-func (m *machine) reportLogs() {
-	if m.t.Failed() {
+func (m *machine) reportLogs(t *testing.T) {
+	if t.Failed() {
 		m.node.PlugCable()
 		out, err := m.try("cd " + m.Dir + "; ip -n node -brief address; tail -n 60 *speaker.log; tail *proxy.log")
-		m.t.Logf("in the machine (error: %v):\n%s", err, out)
+		t.Logf("in the machine (error: %v):\n%s", err, out)
 	}
 }
 
