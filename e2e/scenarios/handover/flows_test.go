@@ -231,9 +231,10 @@ func (c *cluster) standIn(t *testing.T) {
 	})
 }
 
-// keepUDPEntries has the nodes keep them for longer than any wait, so that none goes by itself.
+// keepUDPEntries deletes those of earlier stories, and has new ones outlast any wait, so that none goes by itself.
 func (c *cluster) keepUDPEntries() {
 	for _, node := range c.Nodes {
+		node.Run("conntrack", "--flush")
 		node.Sysctl("net.netfilter.nf_conntrack_udp_timeout", "600")
 		node.Sysctl("net.netfilter.nf_conntrack_udp_timeout_stream", "600")
 	}
