@@ -73,12 +73,16 @@ func (in *situation) ranksBelow(rival *liveness.Peer) bool {
 	return in.tier == noTier || (in.takesFrom(rival.Node, in.node) && !rival.LosesTraffic() && !rival.Unfit())
 }
 
-// holdsOutFor is how long this node goes on against a rival. It leaves out the tiers, of which their views may differ.
+// holdsOutFor is how long this node goes on against a rival. It rests little on the tiers: their views may differ.
 func (o ownership) holdsOutFor(in *situation, rival *liveness.Peer, current State) time.Duration {
 	times := holdOutIfSound
 	switch {
 	case current == Unverified || in.now.Sub(o.verifiedAt) < recentlyVerified:
 		times = holdOutIfUnverified
+		// A rival that ranks lower yields as soon as it hears this node, and their answers may cross.
+		if in.takesFrom(in.node, rival.Node) {
+			return times.first
+		}
 	case rival.Unfit():
 		times = holdOutAgainstAnUnfit
 	case !in.hasAPI:

@@ -120,6 +120,26 @@ func TestReturningNodeInABetterTierTakesItsAddressBack(t *testing.T) {
 	})
 }
 
+// The stand-in yields for its rank. If the other yielded too, for having been cut off, no one would answer.
+func TestOwnerInABetterTierDoesNotYieldAtOnceAfterBeingCutOff(t *testing.T) {
+	eachSeed(t, 60, func(seed uint64) {
+		s := newSim(t, seed, 3, 1)
+		preferred, vip := s.nodes[seed%3], s.vips[0]
+		s.api.setTiers(vip, func(n *simNode) int { return map[bool]int{false: 1}[n == preferred] })
+		repair := blockedPort.inflict(s.boot().owner(vip))
+		// So the wire settles it, and not the records.
+		s.api.down = true
+		s.run(300*time.Millisecond + s.upTo(time.Second))
+		repair()
+		if s.run(200 * time.Millisecond); !preferred.owned[vip] {
+			s.failf("it has yielded at the first answer")
+		}
+		s.api.down = false
+		s.run(10 * time.Second)
+		s.mustAgree()
+	})
+}
+
 func TestHealedPartitionHasOneOwnerWithinThreeSeconds(t *testing.T) {
 	eachSeed(t, 60, func(seed uint64) {
 		s := newSim(t, seed, 2+int(seed%4), 6)
