@@ -35,7 +35,8 @@ func TestAPacketThatComesBackFromTheFormerHolderIsNotPassedOnAgain(t *testing.T)
 		})
 	}
 	b.wait("the rules", func() error {
-		if n := len(regexp.MustCompile("dup to|TEE").FindAllString(holder.nft("list ruleset"), -1)); n != len(serviceAddresses) {
+		copies := regexp.MustCompile("dup to|TEE").FindAllString(holder.nft("list ruleset"), -1)
+		if n := len(copies); n != len(serviceAddresses) {
 			return fmt.Errorf("%d pass packets on", n)
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/internal/placement"
 	"github.com/fairlead-lb/fairlead/internal/view"
 )
@@ -47,10 +48,25 @@ func (s *Snapshot) Drain(name string) (Drain, error) {
 		if node.Cordoned {
 			d.Staying = s.staying(node)
 		}
+	} else if s.isPassedPackets(name) {
+		// Its kernel carries them on, with no speaker to count them.
+		d.Connections = nil
 	}
 	d.Drained = d.Cordoned && d.Addresses+d.Routes == 0 && len(d.Staying) == 0 &&
 		d.Connections != nil && *d.Connections == 0
 	return d, nil
+}
+
+// isPassedPackets reports whether a running speaker has lately passed packets to a node.
+func (s *Snapshot) isPassedPackets(name string) bool {
+	for other, report := range s.speakers {
+		node := s.cluster.Node(other)
+		if node != nil && node.HasRunningSpeaker() && report.HandOver != nil &&
+			slices.ContainsFunc(report.HandOver.InProgress, func(h v1alpha1.HandOver) bool { return h.From == name }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Snapshot) staying(node *view.Node) []Staying {

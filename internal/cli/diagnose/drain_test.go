@@ -30,6 +30,10 @@ func TestNodeIsDrainedOnlyWhenNothingIsLeft(t *testing.T) {
 		"its speaker has gone": {
 			report: "announcedCount: 1", objects: []string{speakerLease("birch", -time.Minute)}, drained: true,
 		},
+		"its speaker has gone, and it is still passed packets": {objects: []string{
+			speakerLease("birch", -time.Minute),
+			speaker("cedar", "handOver: {enabled: true, inProgress: [{from: birch, count: 1, addresses: []}]}"),
+		}, report: none},
 		"an address is about to leave": {report: none + ", announcedCount: 1", objects: web},
 		"the other node has no hand-over": {
 			report: none + ", announcedCount: 1", objects: slices.Concat(web, []string{speaker("cedar", noCap)}),
