@@ -80,7 +80,8 @@ type Announcer struct {
 	pending   map[netip.Addr]struct{}
 	outcomes  Outcomes
 	failovers failovers
-	// bgpStarted is true once every address has had its first plan, and ready once the election has settled too.
+	// plannedAt is when every address had had its first plan. ready is true once the election has settled too.
+	plannedAt         time.Time
 	bgpStarted, ready bool
 }
 
@@ -177,7 +178,11 @@ func (a *Announcer) step() time.Time {
 	if len(a.pending) > 0 {
 		return time.Now().Add(workRest)
 	}
-	if !a.bgpStarted {
+	if a.plannedAt.IsZero() {
+		a.plannedAt = time.Now()
+		a.refreshHealth()
+	}
+	if !a.bgpStarted && !a.awaitsRules() {
 		a.bgpStarted = true
 		a.devices.Table.Await()
 		a.devices.Advertiser.Start()

@@ -9,6 +9,10 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
 
+// rulesWait bounds how long a starting node's routes wait for kube-proxy's rules. Another program may translate in
+// kube-proxy's place, and a router may be keeping the routes of the last speaker for only a few seconds.
+const rulesWait = 5 * time.Second
+
 // healthSource answers the health Monitor's questions.
 type healthSource struct {
 	announcer *Announcer
@@ -62,6 +66,11 @@ func (a *Announcer) refreshHealth() {
 	a.machine.WatchAll(now, len(a.addresses) > 0)
 	a.health.Tick(now)
 	a.actOnHealth(now)
+}
+
+// awaitsRules reports whether a route would only draw connections that this node cannot serve yet.
+func (a *Announcer) awaitsRules() bool {
+	return a.health != nil && a.health.AwaitsRules() && time.Since(a.plannedAt) < rulesWait
 }
 
 func (a *Announcer) takeResult(result health.Result) {

@@ -127,7 +127,9 @@ func (n *node) enter(s *service, own bool) health.Reply {
 	case !own && n.noForwarding:
 	case lacksRule && !own:
 		n.untranslated[s.addr] = n.now
-	case lacksRule || (pod != n && (n.noOverlay || pod.noOverlay || pod.noForwarding || pod.paused)):
+	case lacksRule:
+		return health.Untranslated
+	case pod != n && (n.noOverlay || pod.noOverlay || pod.noForwarding || pod.paused):
 	case s.admitsOnlyClients && (!own || pod != n):
 	case s.refuses && (own || (s.hostNetwork && pod == n)):
 		return health.RefusedByNode

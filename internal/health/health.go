@@ -76,6 +76,7 @@ type Reply uint8
 // The replies.
 const (
 	Silence       Reply = iota
+	Untranslated        // a test of this node's own rules left it with the Service's address still on it
 	RefusedByNode       // the reset came from the node itself, which is how lost rules look under IPVS
 	Relayed             // another node replied: the packet may have been passed to it untranslated
 	RefusedByPod

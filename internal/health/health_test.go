@@ -223,3 +223,29 @@ func TestPacketsThatComeJustAfterEachChangeOfPortsAreNoFault(t *testing.T) {
 		}
 	})
 }
+
+func TestAStartingNodeAwaitsOnlyRulesThatAreMissing(t *testing.T) {
+	eachCluster(t, "kube-proxy is behind", []int{1, 3}, func(c *cluster) {
+		late := c.nodes[0]
+		late.noRules = true
+		c.add(service{})
+		c.run(2 * time.Second)
+		c.throughout(2*time.Second, "a wait", late.monitor.AwaitsRules)
+		late.noRules = false
+		c.within("the wait's end", func() bool { return !late.monitor.AwaitsRules() })
+	})
+	for name, s := range map[string]service{
+		"all is well": {}, "a policy": {admitsOnlyClients: true}, "only UDP": {udp: true}, "a refusal": {refuses: true},
+	} {
+		eachCluster(t, name, []int{1, 3}, func(c *cluster) {
+			n := c.nodes[0]
+			s.pods = c.nodes[len(c.nodes)-1:]
+			c.add(s)
+			n.look()
+			n.monitor.SetNodes(c.views())
+			n.monitor.Tick(c.now)
+			c.run(200 * time.Millisecond)
+			c.throughout(5*time.Second, "no wait", func() bool { return !n.monitor.AwaitsRules() })
+		})
+	}
+}

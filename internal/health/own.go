@@ -44,6 +44,8 @@ type ownEvidence struct {
 	// notForwarding are the families that this node may announce, and does not forward.
 	notForwarding []view.Family
 	untranslated  map[netip.Addr]period
+	// lastReply is that of the last test of its own rules.
+	lastReply Reply
 }
 
 // SetHost takes in a look at this machine. They should come every two seconds.
@@ -125,6 +127,13 @@ func (m *Monitor) wentWithKubeProxy(answeredAt time.Time) bool {
 // even where two nodes blame each other, and it can name the cause.
 func (m *Monitor) doubtsItself() bool {
 	return m.own.blamed || m.kubeProxyDown() || len(m.own.untranslated) > 0
+}
+
+// AwaitsRules reports whether this node's first tests of its own rules are under way, or have found none so far. After
+// a boot kube-proxy may be behind, and passes its health check before it has written any.
+func (m *Monitor) AwaitsRules() bool {
+	firstRound := m.self.trials > 0 && m.self.silentRounds == 0
+	return m.self.answeredAt.IsZero() && (firstRound || m.own.lastReply == Untranslated)
 }
 
 // PortsChanged gives kube-proxy its time for an address anew.

@@ -115,6 +115,9 @@ func (m *Monitor) SetResult(now time.Time, r Result) {
 // advance takes a trial's next step, and reports whether it has sent another test.
 func (m *Monitor) advance(t *trial, r Result) bool {
 	s := t.subject
+	if s == m.self && !t.atControl {
+		m.own.lastReply = r.Reply
+	}
 	if !t.atControl && r.Reply >= RefusedByPod {
 		m.noteAnswer(t)
 		return false

@@ -24,7 +24,7 @@ const (
 // path carries a test's segments.
 type path interface {
 	send(segment.Segment) error
-	// receive returns what the next reply shows, or os.ErrDeadlineExceeded.
+	// receive returns what the next reply shows, or what its absence does and os.ErrDeadlineExceeded.
 	receive(deadline time.Time) (health.Reply, error)
 	close()
 }
@@ -74,13 +74,12 @@ func resetOf(syn segment.Segment, from netip.AddrPort) segment.Segment {
 func bestReply(p path, best health.Reply, deadline time.Time) (health.Reply, error) {
 	for best < health.RefusedByPod {
 		reply, err := p.receive(deadline)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if best = max(best, reply); errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 		if err != nil {
 			return best, err
 		}
-		best = max(best, reply)
 	}
 	return best, nil
 }

@@ -185,16 +185,16 @@ func (o *ownRules) receive(deadline time.Time) (health.Reply, error) {
 		return health.Silence, err
 	}
 	var reply [longestReply]byte
-	if _, _, err := o.conn.ReadFromIP(reply[:]); err != nil {
-		return health.Silence, err
-	}
+	_, _, readErr := o.conn.ReadFromIP(reply[:])
 	seen, err := o.untranslated.Stats()
 	if err != nil {
 		return health.Silence, err
 	}
 	switch o.bypassed = o.bypassed || seen.Packets > 0; {
 	case o.bypassed:
-		return health.Silence, nil
+		return health.Untranslated, readErr
+	case readErr != nil:
+		return health.Silence, readErr
 	case reply[segment.FlagsOffset]&segment.RST != 0:
 		return health.RefusedByNode, nil
 	}
