@@ -126,7 +126,7 @@ func TestHealthUnderK3s(t *testing.T) {
 	})
 
 	// Its rules still masquerade, so a test that it passed on to the new owner would come back as if it had served it.
-	l.Story(t, "a node whose rules lead one Service to no pod stays blamed once the address has left", func(*testing.T) {
+	l.Story(t, "a node whose rules lead one Service to no pod stays blamed once the address leaves", func(*testing.T) {
 		sound, broken := l.Service("sound"), l.Service("broken", lab.IPv4Only())
 		l.WaitProxied(sound)
 		owner := testedOwner(l, broken)
