@@ -20,6 +20,12 @@ func (m *machine) unplug(t *testing.T) (undo func()) {
 	return untilStoryEnds(t, func() { m.onSwitch("ip link set %s up", m.port) })
 }
 
+func (c *ipvsLab) pauseKubeProxies(t *testing.T) (resume func()) {
+	const signal = "kill -%s $(cat %s/*-kube-proxy.pid)"
+	c.first.onSwitch(signal, "STOP", c.Dir)
+	return untilStoryEnds(t, func() { c.first.onSwitch(signal, "CONT", c.Dir) })
+}
+
 // dropBetweenMachines has the machine's switch drop the frames between its two nodes that fit any of some nftables
 // matches. The lab's own switch never sees those.
 func (c *ipvsLab) dropBetweenMachines(t *testing.T, matches ...string) (undo func()) {

@@ -49,16 +49,22 @@ func (c *ipvsLab) withdrawals(t *testing.T) {
 	remade.Delete()
 	c.Delete(c.fromMachines(unadvertised))
 	c.WaitSilence(addresses...)
-	unready.SetEndpoints(lab.Ready(c.outside))
-	remade = c.Service(remade.Name, lab.FromPool(remade.Name), lab.Endpoints(lab.Ready(c.outside)),
-		ports("http", "tcp-echo"))
-	c.Apply(c.fromMachines(unadvertised))
-	// This cannot wait for kube-proxy: an emulated node lacks its rules for so long that it rightly loses addresses.
-	for _, s := range []*lab.Service{unready, unadvertised, remade} {
+	// A vacant address waits for its last owner for less than a second, and an emulated speaker that shares the
+	// processor with a sync takes longer. Nor can the check follow the sync, for which a node rightly loses addresses.
+	resume := c.pauseKubeProxies(t)
+	mustReturn := func(s *lab.Service) {
 		if owner := c.Owner(s); owner != owners[s.Name].node {
 			t.Errorf("%s has gone from %s to %s", s.Name, owners[s.Name].node, owner)
 		}
 	}
+	unready.SetEndpoints(lab.Ready(c.outside))
+	mustReturn(unready)
+	remade = c.Service(remade.Name, lab.FromPool(remade.Name), lab.Endpoints(lab.Ready(c.outside)),
+		ports("http", "tcp-echo"))
+	mustReturn(remade)
+	c.Apply(c.fromMachines(unadvertised))
+	mustReturn(unadvertised)
+	resume()
 
 	for _, m := range c.machines() {
 		m.waitClusterIPs(remade)
