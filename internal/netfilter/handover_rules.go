@@ -142,7 +142,7 @@ func (t *handOverTable) declareSets() {
 	t.waiting = dynamic("waiting", flow, maxFlows, questionLifetime)
 	t.answered = dynamic("answered", flow, maxFlows, resetDelay)
 	t.stale = dynamic("stale", flow, maxFlows, resetDelay/2)
-	t.moved = dynamic("moved", address, maxRecords, offerTime)
+	t.moved = dynamic("planned", address, maxRecords, offerTime)
 	t.seized = dynamic("seized", address, maxRecords, offerTime)
 	t.claims = dynamic("claims", nftables.MustConcatSetType(mac, port, address), maxFlows, homeLifetime)
 	t.testsEntered = dynamic("tests-entered", port, maxRecords, recordLifetime)
