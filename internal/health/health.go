@@ -104,6 +104,8 @@ type Monitor struct {
 	// links are this node's.
 	links []view.Link
 	own   ownEvidence
+	// blamed are the nodes with a reported fault. This node's word on itself is left out.
+	blamed map[string]bool
 
 	// trials are under way, by the ID of their present Test.
 	trials map[int]*trial
@@ -128,16 +130,21 @@ func New(node string, source Source) *Monitor {
 
 // SetNodes says what is known of all nodes, this one included.
 func (m *Monitor) SetNodes(nodes []*view.Node) {
-	m.own.othersHaveKubeProxy, m.own.blamed = false, false
+	m.own.othersHaveKubeProxy, m.blamed = false, map[string]bool{}
 	for _, n := range nodes {
-		switch {
-		case !n.HasRunningSpeaker():
-		case n.Name == m.self.node:
+		if !n.HasRunningSpeaker() {
+			continue
+		}
+		isSelf := n.Name == m.self.node
+		if isSelf {
 			m.links = n.Speaker.Links
-		default:
-			m.own.othersHaveKubeProxy = m.own.othersHaveKubeProxy || n.Speaker.KubeProxyHealthy
-			m.own.blamed = m.own.blamed ||
-				slices.ContainsFunc(n.Speaker.Faults, func(f view.Fault) bool { return f.Node == m.self.node })
+		} else if n.Speaker.KubeProxyHealthy {
+			m.own.othersHaveKubeProxy = true
+		}
+		for _, f := range n.Speaker.Faults {
+			if !isSelf || f.Node != n.Name {
+				m.blamed[f.Node] = true
+			}
 		}
 	}
 }

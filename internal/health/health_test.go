@@ -249,3 +249,17 @@ func TestAStartingNodeAwaitsOnlyRulesThatAreMissing(t *testing.T) {
 		})
 	}
 }
+
+func TestANodeThatIsBlamedIsTheLastChoiceOfControl(t *testing.T) {
+	eachCluster(t, "a firewall drops IP", []int{3}, func(c *cluster) {
+		victim, sound, dark := c.nodes[0], c.nodes[1], c.nodes[2]
+		web := c.add(service{pods: []*node{sound}})
+		c.settle()
+		dark.noRules = true
+		c.within("the first fault", c.blames(dark, web, ""))
+		victim.dropsIP = true
+		c.within("the second", func() bool {
+			return slices.ContainsFunc(sound.monitor.Faults(), func(f view.Fault) bool { return f.Node == victim.name })
+		})
+	})
+}

@@ -39,8 +39,6 @@ type ownEvidence struct {
 	// hadKubeProxy is true once it has been healthy. downSince is zero unless it was last found not to be.
 	hadKubeProxy, othersHaveKubeProxy bool
 	downSince                         time.Time
-	// blamed is true while another speaker reports a fault of this node.
-	blamed bool
 	// notForwarding are the families that this node may announce, and does not forward.
 	notForwarding []view.Family
 	untranslated  map[netip.Addr]period
@@ -126,7 +124,7 @@ func (m *Monitor) wentWithKubeProxy(answeredAt time.Time) bool {
 // doubtsItself reports whether this node should test itself as often as its neighbours do. Its word on itself counts
 // even where two nodes blame each other, and it can name the cause.
 func (m *Monitor) doubtsItself() bool {
-	return m.own.blamed || m.kubeProxyDown() || len(m.own.untranslated) > 0
+	return m.blamed[m.self.node] || m.kubeProxyDown() || len(m.own.untranslated) > 0
 }
 
 // AwaitsRules reports whether this node's first tests of its own rules are under way, or have found none so far. After

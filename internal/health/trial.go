@@ -195,16 +195,25 @@ func (m *Monitor) chooseControl(t *trial, neighbours []Neighbour) bool {
 		// Nothing shows that a test can pass this node's own rules at all.
 		return false
 	}
-	passesOn := func(node string) bool { return !t.target.Local || slices.Contains(t.target.Nodes, node) }
+	var others []Neighbour
 	for i := range neighbours {
 		// They take turns, in case one is failing too.
 		n := neighbours[(i+m.lastID)%len(neighbours)]
-		if n.Node != s.node && n.Via.Name == t.path.Via.Name && passesOn(n.Node) {
-			t.control = n
-			return true
+		passesOn := !t.target.Local || slices.Contains(t.target.Nodes, n.Node)
+		if n.Node != s.node && n.Via.Name == t.path.Via.Name && passesOn {
+			others = append(others, n)
 		}
 	}
-	// No policy stops echoes too, so then this node's own rules will do.
-	t.control = Neighbour{Via: t.path.Via}
-	return t.path.EchoesStopped && !s.answeredAt.IsZero()
+	switch sound := slices.IndexFunc(others, func(n Neighbour) bool { return !m.blamed[n.Node] }); {
+	case sound >= 0:
+		t.control = others[sound]
+	case t.path.EchoesStopped && !s.answeredAt.IsZero():
+		// No policy stops echoes too, so then this node's own rules will do.
+		t.control = Neighbour{Via: t.path.Via}
+	case len(others) > 0:
+		t.control = others[0]
+	default:
+		return false
+	}
+	return true
 }
