@@ -151,7 +151,8 @@ func TestSlowHealthMakesNoFalseMove(t *testing.T) {
 	l.Story(t, "firewalld takes kube-proxy's iptables rules away", func(*testing.T) {
 		owner.StopKubeProxy() // or it would put them back at some time within 30 s
 		firewalld.Cmd("--reload")
-		mustLeave(l, services[0], services[0].Addresses(), owner)
+		l.WaitOwner(services[0], owner.Others()...)
+		l.Client.Fetch(services[0])
 		owner.UseNFTables()
 		l.WaitProxied(services[3])
 		l.WaitNoFinding("NodeNotForwarding|KubeProxyDown")
