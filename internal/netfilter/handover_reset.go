@@ -12,6 +12,7 @@ import (
 	"github.com/mdlayher/packet"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"github.com/fairlead-lb/fairlead/internal/layer2/filter"
 	"github.com/fairlead-lb/fairlead/internal/layer2/segment"
@@ -21,24 +22,32 @@ const (
 	// resetDelay is the time from asking every node for a connection to resetting it, if none answers. A node that
 	// stalls for less keeps its connections. A client is to be told within 3 s of its next packet, and if that is lost
 	// in a failover, the search begins with a retransmission up to 0.45 s later.
-	resetDelay = 2400 * time.Millisecond
+	resetDelay  = 2400 * time.Millisecond
+	questionGap = resetDelay / 12
 	// headersLength holds an IPv6 and a TCP header.
 	headersLength = 60
 	// copiesBuffer holds the copies of a burst of searches.
 	copiesBuffer = 4 << 20
 )
 
-// steps are what follows a search, each after a delay from the step before. The rules skip each once a node has
-// answered. They have no timer of their own, and a client's retransmissions are too far apart to stand in for one.
-var steps = [...]struct {
+// step is one thing that follows a search, after a delay from the step before.
+type step struct {
 	delay time.Duration
 	ttl   byte
-}{
-	{resetDelay / 2, ttlAskAgain},
-	{resetDelay/2 - answerTime, ttlAskAgain},
-	{0, ttlCheck},
-	{answerTime, ttlReset},
+	// spare is true for a question that is left out while there are many searches.
+	spare bool
 }
+
+// steps ask twelve times, since with 20% loss a third of the questions go unanswered. The rules skip each once a node
+// has answered. They have no timer of their own, and a client's retransmissions are too far apart to stand in for one.
+var (
+	spareQuestions = slices.Repeat([]step{{questionGap, ttlAskAgain, true}}, 5)
+	steps          = slices.Concat(
+		spareQuestions, []step{{delay: questionGap, ttl: ttlAskAgain}},
+		spareQuestions, []step{{delay: questionGap - answerTime, ttl: ttlAskAgain}},
+		[]step{{ttl: ttlCheck}, {delay: answerTime, ttl: ttlReset}},
+	)
+)
 
 // unclaimed is the headers of a packet that waits for a step. It is doubted if conntrack may have an entry for it.
 type unclaimed struct {
@@ -73,10 +82,10 @@ func (h *HandOver) resetUnclaimed(ctx context.Context, family header) {
 	}
 	defer context.AfterFunc(ctx, func() { lo.Close() })()
 	lo.enlargeBuffer()
-	var queues [len(steps)][]unclaimed
+	queues, spare := make([][]unclaimed, len(steps)), rate.NewLimiter(searchRate, searchRate)
 	for ctx.Err() == nil {
 		headers := make([]byte, headersLength)
-		err := lo.SetReadDeadline(h.takeSteps(lo, &queues))
+		err := lo.SetReadDeadline(h.takeSteps(lo, queues, spare))
 		if err == nil {
 			_, _, err = lo.ReadFrom(headers)
 		}
@@ -95,15 +104,17 @@ func (h *HandOver) resetUnclaimed(ctx context.Context, family header) {
 }
 
 // takeSteps takes those that are due, and returns when the next is. That is zero if there is none.
-func (h *HandOver) takeSteps(lo loopback, queues *[len(steps)][]unclaimed) (next time.Time) {
+func (h *HandOver) takeSteps(lo loopback, queues [][]unclaimed, spare *rate.Limiter) (next time.Time) {
 	for i, step := range steps {
 		for ; len(queues[i]) > 0 && !time.Now().Before(queues[i][0].due); queues[i] = queues[i][1:] {
 			if step.ttl == ttlReset && !h.mayReset() {
 				continue
 			}
 			u := queues[i][0]
-			for _, ack := range u.packets(step.ttl) {
-				_ = lo.inject(ack) // the client's next packet starts another search
+			if !step.spare || spare.Allow() {
+				for _, ack := range u.packets(step.ttl) {
+					_ = lo.inject(ack) // the client's next packet starts another search
+				}
 			}
 			if i+1 < len(steps) {
 				u.due = time.Now().Add(steps[i+1].delay)

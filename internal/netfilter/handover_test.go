@@ -66,6 +66,17 @@ func TestAPassedPacketCostsOneMore(t *testing.T) {
 	}
 }
 
+// Under 20% loss a third of the questions go unanswered. Here each retransmission adds a search of its own.
+func TestAConnectionOutlastsManyLostQuestions(t *testing.T) {
+	b := newCluster(t, 2)
+	all := b.open("tcp", 1)
+	const way, first = "iifname port2 oifname port1 ether type ", " tcp flags & rst == 0 numgen inc mod 1000 < 20"
+	b.drop(way+"ip"+first, way+"ip6"+first)
+	time.Sleep(resetDelay) // a node resets nothing until it has been in touch for so long
+	b.route(b.nodes[1])
+	b.mustEcho(all)
+}
+
 func TestOnlyADeadNodesConnectionsAreReset(t *testing.T) {
 	b := newCluster(t, 3)
 	passed, unknown := b.open("tcp", 3), b.open("tcp", 3)
