@@ -11,12 +11,10 @@ import (
 type fault struct {
 	id, name  string
 	secondLAN bool
-	// needsAPI is true if the node cannot come back while the API server is down.
-	needsAPI bool
-	inflict  func(*contender, *lab.Node) (undo func())
+	inflict   func(*contender, *lab.Node) (undo func())
 }
 
-var powerOff = fault{id: "power-off", name: "owner powered off", needsAPI: true,
+var powerOff = fault{id: "power-off", name: "owner powered off",
 	inflict: func(c *contender, node *lab.Node) func() {
 		node.PowerOff()
 		return func() {
@@ -82,7 +80,7 @@ func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
 		outages.add(meter.Lap()...)
 		meter.Stop()
 		c.WaitOwner(c.web, owner.Others()...)
-		if apiDown && f.needsAPI {
+		if apiDown {
 			c.API.Start()
 		}
 		undo()
