@@ -88,10 +88,14 @@ func (s *soak) loseKubeProxyForUDP() (undo func()) {
 // flushRuleset does as Debian's nftables.conf. kube-proxy goes on passing its health check.
 func (s *soak) flushRuleset() (undo func()) {
 	node, _ := s.victim()
-	// A change would have kube-proxy find its chains gone, and write them again.
 	s.quieten()
-	node.Nft("flush ruleset")
-	s.waitTrafficLeaves(node)
+	s.wait("the traffic to leave "+node.Name, func() error {
+		// kube-proxy may write its rules again first: for a change that is pending, or at its check every 30 s.
+		if strings.Contains(node.Run("iptables-save", "-t", "nat"), "KUBE-SERVICES") {
+			node.Nft("flush ruleset")
+		}
+		return s.trafficHasLeft(node)
+	})
 	s.WaitFindings("NodeNotForwarding.*" + node.Name)
 	return node.RestoreRules
 }

@@ -46,25 +46,33 @@ func (s *soak) alsoJudge(service *lab.Service) {
 
 // waitAnchorsLeave waits until other nodes answer for the anchors on layer 2.
 func (s *soak) waitAnchorsLeave(node *lab.Node) {
-	s.wait("the anchors to leave "+node.Name, func() error {
-		now := s.wireCheck.next()
-		for _, addr := range s.anchorAddresses {
-			if at := now.answered[addr]; poolOf(addr).l2 && (at == nil || slices.Contains(at, node.Name)) {
-				return fmt.Errorf("%s is at %v", addr, at)
-			}
-		}
-		return nil
-	})
+	s.wait("the anchors to leave "+node.Name, func() error { return s.anchorsHaveLeft(node) })
 }
 
-// waitTrafficLeaves also waits until the router has routes through the other nodes alone.
-func (s *soak) waitTrafficLeaves(node *lab.Node) {
-	s.waitAnchorsLeave(node)
-	for _, a := range s.anchors {
-		if a.pool.bgp {
-			s.router.WaitReaches(a.Service, node.Others()...)
+func (s *soak) anchorsHaveLeft(node *lab.Node) error {
+	now := s.wireCheck.next()
+	for _, addr := range s.anchorAddresses {
+		if at := now.answered[addr]; poolOf(addr).l2 && (at == nil || slices.Contains(at, node.Name)) {
+			return fmt.Errorf("%s is at %v", addr, at)
 		}
 	}
+	return nil
+}
+
+func (s *soak) waitTrafficLeaves(node *lab.Node) {
+	s.wait("the traffic to leave "+node.Name, func() error { return s.trafficHasLeft(node) })
+}
+
+// trafficHasLeft also wants the router to have routes through the other nodes alone.
+func (s *soak) trafficHasLeft(node *lab.Node) error {
+	for _, a := range s.anchors {
+		if a.pool.bgp {
+			if err := s.router.Reaches(a.Addresses(), node.Others()...); err != nil {
+				return err
+			}
+		}
+	}
+	return s.anchorsHaveLeft(node)
 }
 
 // powerOff wants new connections to avoid the node's pod, which the endpoints go on listing.
