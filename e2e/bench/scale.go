@@ -176,7 +176,7 @@ func (r *scaleRun) answers(addresses []netip.Addr) {
 }
 
 func (r *scaleRun) failover(claims *lab.Claims) {
-	victim := r.Nodes[0]
+	victim := r.Nodes[1] // the first has all the pods
 	r.ready(victim)
 	share := r.goals.size - claims.Count(victim)
 	began := time.Now()
