@@ -86,6 +86,8 @@ func newRouted(b *bench, kind lab.RouterKind, peerSettings string) *routed {
 	r.web, r.local = l.Service("web"), l.Service("local", lab.Local(l.Nodes...))
 	r.router.WaitReaches(r.web, l.Nodes...)
 	r.router.WaitReaches(r.local, l.Nodes...)
+	l.WaitProxied(r.web)
+	l.WaitProxied(r.local)
 	return r
 }
 

@@ -84,8 +84,20 @@ func (c *contender) outages(f fault, apiDown bool, runs int) (outages samples) {
 			c.API.Start()
 		}
 		undo()
+		if apiDown {
+			c.restartKubeProxies()
+		}
 	}
 	return outages
+}
+
+// restartKubeProxies spares the wait for their back-off after an outage of the API server, in which they would miss the
+// next change of endpoints.
+func (c *contender) restartKubeProxies() {
+	for _, node := range c.Nodes {
+		node.StopKubeProxy()
+		node.StartKubeProxy()
+	}
 }
 
 // kubeProxySync is longer than kube-proxy takes to follow a change of endpoints.
