@@ -2,6 +2,7 @@ package layer2_test
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -170,21 +171,21 @@ func TestNodesThatCannotHearEachOther(t *testing.T) {
 	})
 }
 
-// waitSteadyOwner waits until one node has answered alone for a while.
+// waitSteadyOwner waits until each of a Service's addresses has had one node answer alone for a while. Without
+// hand-over nothing brings two addresses together that a contest has left apart.
 func waitSteadyOwner(l *lab.Lab, s *lab.Service) {
-	var owner *lab.Node
-	var since time.Time
+	owners, since := map[netip.Addr]*lab.Node{}, time.Now()
 	l.Wait("a steady owner of "+s.Name, func() error {
 		for _, addr := range s.Addresses() {
 			if nodes := l.Answerers(addr); len(nodes) != 1 {
-				owner = nil
+				delete(owners, addr)
 				return fmt.Errorf("the answers for %s point to %v", addr, nodes)
-			} else if nodes[0] != owner {
-				owner, since = nodes[0], time.Now()
+			} else if nodes[0] != owners[addr] {
+				owners[addr], since = nodes[0], time.Now()
 			}
 		}
 		if steady := time.Since(since); steady < 2*lab.Settling {
-			return fmt.Errorf("%s has answered for only %v", owner, steady)
+			return fmt.Errorf("%v have answered for only %v", owners, steady)
 		}
 		return nil
 	})

@@ -23,6 +23,8 @@ type address struct {
 	query     query
 	announcer announcer
 	backoff   backoff
+	// recordWentAt says, for each node that had a record of the address and has none now, since when.
+	recordWentAt map[string]time.Time
 
 	// interest is what the monitor has been told of the address, on the link monitoredOn.
 	interest    liveness.Interest

@@ -127,3 +127,45 @@ func TestOwnerHasItsAddressesBackWhenNoThirdNodeCanVouchForIt(t *testing.T) {
 		}
 	})
 }
+
+// The questions that the nodes asked as they met again must not make them slow to believe each other's records.
+func TestOwnersHaveTheirAddressesBackWhenNoNodeHearsAnother(t *testing.T) {
+	eachSeed(t, 60, func(seed uint64) {
+		s := settled(t, seed, 2+int(seed%4), 4)
+		s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
+		s.run(20 * time.Second)
+		var owners []*simNode
+		for _, vip := range s.vips {
+			owners = append(owners, s.owner(vip))
+		}
+		for _, n := range s.nodes {
+			n.lag = s.upTo(300 * time.Millisecond)
+		}
+		for range 3 {
+			s.portsIsolated = true
+			s.run(10 * time.Second)
+			for i, vip := range s.vips {
+				if got := s.owners(vip); !slices.Equal(got, owners[i:i+1]) || s.cache[vip] != owners[i].mac {
+					s.failf("%s was on %v, and is on %v", vip, owners[i], got)
+				}
+			}
+			s.portsIsolated = false
+			s.run(time.Second + s.upTo(2*time.Second))
+		}
+	})
+}
+
+func TestWithdrawnAddressWaitsForALastOwnerThatIsSlow(t *testing.T) {
+	eachSeed(t, 12, func(seed uint64) {
+		s := settled(t, seed, 2+int(seed%3), 1)
+		owner := s.owner(s.vips[0])
+		restore := s.api.withdraw(s.vips[0])
+		s.run(5 * time.Second)
+		owner.lag = 2500 * time.Millisecond
+		restore()
+		s.run(10 * time.Second)
+		if got := s.owner(s.vips[0]); got != owner {
+			s.failf("it was on %v, and is on %v", owner, got)
+		}
+	})
+}

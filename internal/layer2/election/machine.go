@@ -165,6 +165,7 @@ func (m *Machine) SetAddress(now time.Time, ip netip.Addr, plan Plan) {
 	if len(plan.Candidates) == 0 && len(a.plan.Candidates) > 0 {
 		a.noteWithdrawal()
 	}
+	a.noteRecords(plan.Records)
 	a.plan, a.plan.incumbent = plan, m.incumbents.of(plan.HashKey, now)
 	a.handle(review{})
 }

@@ -13,9 +13,9 @@ import (
 // ownership is the data of an owner that means to keep the address.
 type ownership struct {
 	contest contest
-	// takenFrom is the owner from which this node took the address at takenAt, if that was for missing its probes.
-	takenFrom *liveness.Peer
-	takenAt   time.Time
+	// claimedAt is when this node took the address, and predecessors are those to which it would soon give it back.
+	claimedAt    time.Time
+	predecessors []string
 	// verifiedAt is when this node last went from Unverified to Owning.
 	verifiedAt time.Time
 	// defendedAt is when it last reacted to a stranger.
@@ -27,11 +27,11 @@ type ownership struct {
 // claim makes this node the owner.
 func claim(in *situation, before ownerInfo, why reason.Why) outcome {
 	change := Change{Address: in.ip, Link: in.linkName, Why: why}
-	var o ownership
+	o := ownership{claimedAt: in.now, predecessors: in.predecessors(before.lastOwner())}
 	if last := before.lastOwner(); last != nil && why.Reason != Resumed {
 		change.From = last.Node.Name
 		if since := last.SilentSince(); !since.IsZero() {
-			change.Outage, o.takenFrom, o.takenAt = in.now.Sub(since), last, in.now
+			change.Outage = in.now.Sub(since)
 		}
 	}
 	gaps := takeoverGaps

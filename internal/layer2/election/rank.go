@@ -66,6 +66,8 @@ type rank struct {
 	others, ahead int
 	// unheardAhead is true if one of those ahead has not been heard, so that its claim might not be either.
 	unheardAhead bool
+	// incumbentAhead is true if one of them had the address before a withdrawal.
+	incumbentAhead bool
 }
 
 func (in *situation) rank() rank {
@@ -79,6 +81,7 @@ func (in *situation) rank() rank {
 		if in.plan.outranks(c, in.self()) {
 			r.ahead++
 			r.unheardAhead = r.unheardAhead || !p.Heard() || in.plan.KernelsAnswer
+			r.incumbentAhead = r.incumbentAhead || c.Node == in.plan.incumbent
 		}
 	}
 	return r

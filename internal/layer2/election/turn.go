@@ -13,7 +13,8 @@ const (
 	announcementOverdue = steadyInterval + 5*time.Second
 	// Speakers that start together take about this long to see each other, and the first must not take everything.
 	startupWait = 2 * time.Second
-	// A candidate that cannot be heard gets this long to record its claim in the API.
+	// A candidate gets this long to claim if it has the address's connections, and to record its claim in the API if it
+	// cannot be heard.
 	recordWait = 3 * time.Second
 	// While something keeps a candidate from a vacant address, it looks again this often.
 	retryInterval = time.Second
@@ -72,7 +73,7 @@ func (f *follower) turn(in *situation, r rank) time.Time {
 		return latest(f.wantedSince.Add(stagger(in.placeInSuccession(last))), in.backoff.until)
 	}
 	wait := stagger(r.ahead)
-	if r.unheardAhead {
+	if r.unheardAhead || r.incumbentAhead || f.ownerMayRecordAgain(in) {
 		wait += recordWait
 	}
 	turn := f.wantedSince.Add(wait)
@@ -88,6 +89,13 @@ func (f *follower) turn(in *situation, r rank) time.Time {
 		return latest(turn, in.started.Add(startupWait))
 	}
 	return turn
+}
+
+// ownerMayRecordAgain reports whether an owner that cannot be heard may lack its record only because a rival has just
+// had it deleted.
+func (s ownerInfo) ownerMayRecordAgain(in *situation) bool {
+	return s.presumed && s.owner != nil && s.owner.Silent() && !s.owner.LeaseGone() &&
+		in.plan.tierOf(s.owner.Node.Name) <= in.tier
 }
 
 func (s ownerInfo) ownerAnswers() bool { return !s.presumed && !s.owner.SpeakerSilent() }

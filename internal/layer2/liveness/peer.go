@@ -111,6 +111,17 @@ func (p *Peer) SilentSince() time.Time {
 // Heard reports whether ARP or NDP has come from it.
 func (p *Peer) Heard() bool { return p.kernel == answering || p.kernel == failed }
 
+// Silent reports whether its kernel does not answer this node, dead or not.
+func (p *Peer) Silent() bool { return p.kernel != answering }
+
+// AnsweredAt is when its kernel last answered a probe.
+func (p *Peer) AnsweredAt() time.Time {
+	if p.echoedAt.After(p.hostAnsweredAt) {
+		return p.echoedAt
+	}
+	return p.hostAnsweredAt
+}
+
 // Unreachable reports whether it has been asked in vain for so long that it is not expected to be heard.
 func (p *Peer) Unreachable() bool { return p.kernel == unreachable }
 
