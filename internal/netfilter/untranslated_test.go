@@ -2,17 +2,26 @@ package netfilter
 
 import "testing"
 
-// The node has the addresses as under IPVS, and a server of its own on the Service's port.
+// newIPVSBed has one node, which has the Service's addresses as under IPVS.
+func newIPVSBed(t *testing.T) (*bed, *node) {
+	t.Helper()
+	b := newBed(t, 1)
+	n := b.nodes[0]
+	n.start(n.rules())
+	b.route(n)
+	for _, addr := range serviceAddresses {
+		n.ip("address add %s dev lo", addr)
+	}
+	return b, n
+}
+
+// The node has a server of its own on the Service's port.
 func TestPacketsThatIPVSLeavesToTheNodeAreNoticed(t *testing.T) {
 	for _, network := range []string{"tcp", "udp"} {
 		t.Run(network, func(t *testing.T) {
 			t.Parallel()
-			b := newBed(t, 1)
-			n := b.nodes[0]
-			n.start(n.rules())
-			b.route(n)
+			b, n := newIPVSBed(t)
 			for _, addr := range serviceAddresses {
-				n.ip("address add %s dev lo", addr)
 				n.Expect(addr, servicePorts, true)
 			}
 			<-n.untranslated.flushed()
@@ -35,12 +44,8 @@ func TestPacketsThatIPVSLeavesToTheNodeAreNoticed(t *testing.T) {
 
 func TestPingIsAnsweredThoughKubeProxyRefusesItUnderIPVS(t *testing.T) {
 	t.Parallel()
-	b := newBed(t, 1)
-	n := b.nodes[0]
-	n.start(n.rules())
-	b.route(n)
+	b, n := newIPVSBed(t)
 	for _, addr := range serviceAddresses {
-		n.ip("address add %s dev lo", addr)
 		family := map[bool]string{true: "ip", false: "ip6"}[addr.Is4()]
 		// kube-proxy rejects it, but a pinger would take that for a reply.
 		n.nft(`table %[1]s ipvs { chain input {
