@@ -1266,7 +1266,7 @@ spec:
               enableGracefulRestart:
                 description: |-
                   EnableGracefulRestart asks the router to keep a node's routes for 120 s whenever its speaker stops.
-                  Without it, that is 9 s, and only after an upgrade or a crash.
+                  Without it, the router does so in an upgrade, and for 9 s after a crash.
                 type: boolean
               holdTime:
                 description: |-
@@ -1537,7 +1537,7 @@ spec:
               enableGracefulRestart:
                 description: |-
                   EnableGracefulRestart asks the router to keep a node's routes for 120 s whenever its speaker stops.
-                  Without it, that is 9 s, and only after an upgrade or a crash.
+                  Without it, the router does so in an upgrade, and for 9 s after a crash.
                 type: boolean
               holdTime:
                 description: |-

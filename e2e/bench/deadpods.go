@@ -25,14 +25,6 @@ const (
 {apiVersion: metallb.io/v1beta2, kind: BGPPeer, metadata: {name: router},
   spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, holdTime: 3s}}
 `
-	birdWithECMP = `router id 10.77.0.1;
-protocol device {}
-protocol kernel { ipv4 { export all; }; merge paths; }
-template bgp nodes { local as 64600; passive; error wait time 1, 5; ipv4 { import all; export none; }; }
-protocol bgp from nodes { neighbor 10.77.0.11 as 64601; }
-protocol bgp from nodes { neighbor 10.77.0.12 as 64601; }
-protocol bgp from nodes { neighbor 10.77.0.13 as 64601; }
-`
 )
 
 func deadPodScenarios(s settings) []scenario {
@@ -66,7 +58,7 @@ func (c *contender) deadPodsOnLayer2(b *bench) {
 
 func (c *contender) deadPodsByBGP(b *bench) {
 	router, victim := c.Gateway.AddRouter(lab.BIRD), c.Nodes[2]
-	router.Start(birdWithECMP)
+	router.Start(lab.ECMPConfig(c.Nodes...))
 	c.Apply(routedByThree)
 	c.startAll()
 	c.web = c.Service("web", lab.IPv4Only())

@@ -31,12 +31,6 @@ kind: BGPPeer
 metadata: {name: router}
 spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1}
 `
-	// The router has BIRD's defaults, but that it takes a node back at once.
-	plainRouter = `router id 10.77.0.1;
-protocol device {}
-protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
-template bgp nodes { local as 64600; passive; error wait time 1, 2; ipv4 { import all; export none; }; }
-`
 )
 
 func rebootScenarios(s settings) (all []scenario) {
@@ -56,11 +50,8 @@ func rebootScenarios(s settings) (all []scenario) {
 
 // reboots measures what a reboot with no drain costs the new connections behind an ECMP router.
 func (c *contender) reboots(b *bench, kind string) {
-	router, config := c.Gateway.AddRouter(lab.BIRD), plainRouter
-	for _, node := range c.Nodes {
-		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node, node.IPv4)
-	}
-	router.Start(config)
+	router := c.Gateway.AddRouter(lab.BIRD)
+	router.Start(lab.ECMPConfig(c.Nodes...))
 	c.Apply(plainBGP)
 	c.startAll()
 	c.web = c.Service("web", lab.IPv4Only())

@@ -1,33 +1,16 @@
 package kernel_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
-func ecmpRouter(nodes ...*lab.Node) string {
-	config := `router id 10.77.0.1;
-		protocol device {}
-		protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
-		protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
-		template bgp nodes {
-			local as 64600; passive; error wait time 1, 2;
-			ipv4 { import all; export none; }; ipv6 { import all; export none; };
-		}
-	`
-	for _, node := range nodes {
-		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node, node.IPv4)
-	}
-	return config
-}
-
 // addRouter makes the gateway a router that hashes every flow again whenever its next hops change.
 func (c *ipvsLab) addRouter() {
 	c.router = c.Gateway.AddRouter(lab.BIRD)
-	c.router.Start(ecmpRouter(c.Nodes...))
+	c.router.Start(lab.ECMPConfig(c.Nodes...))
 	c.advertiseRouted(routedPools)
 	c.Apply(lab.BGPObject("BGPPeer", "router",
 		"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true"))
@@ -41,7 +24,7 @@ func (c *ipvsLab) advertiseRouted(pools string) {
 
 // peerWith leaves the router only these nodes.
 func (c *ipvsLab) peerWith(nodes ...*lab.Node) {
-	c.router.Change(ecmpRouter(nodes...))
+	c.router.Change(lab.ECMPConfig(nodes...))
 	c.waitRoutes(nodes...)
 }
 

@@ -11,6 +11,34 @@ import (
 	"strings"
 )
 
+// ECMPConfig is BIRD's configuration for a router at the gateway's address, in AS 64600, that spreads flows over some
+// nodes in AS 64601. It has BIRD's defaults, but that it takes a node back at once.
+func ECMPConfig(nodes ...*Node) string { return ecmpConfig("", "", nodes) }
+
+// ECMPConfigWithBFD is ECMPConfig with BFD that rides out a pause of 3 s.
+func ECMPConfigWithBFD(nodes ...*Node) string {
+	return ecmpConfig(`protocol bfd { interface "*" { interval 300 ms; multiplier 10; }; }`, "bfd;", nodes)
+}
+
+func ecmpConfig(protocols, options string, nodes []*Node) string {
+	var config strings.Builder
+	fmt.Fprintf(&config, `router id 10.77.0.1;
+protocol device {}
+protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
+protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
+%s
+template bgp nodes {
+  local as 64600; passive; error wait time 1, 2; %s
+  ipv4 { import all; export none; };
+  ipv6 { import all; export none; };
+}
+`, protocols, options)
+	for _, node := range nodes {
+		fmt.Fprintf(&config, "protocol bgp %s from nodes { neighbor %s as 64601; }\n", node, node.IPv4)
+	}
+	return config.String()
+}
+
 type bird struct {
 	host           *Host
 	config, socket string

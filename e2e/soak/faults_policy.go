@@ -64,7 +64,7 @@ func (s *soak) stopKubernetesUnderPolicy() (undo func()) {
 	}
 }
 
-// upgradeUnderPolicy may move addresses, since nothing shows that their node serves without its speaker.
+// upgradeUnderPolicy may move addresses: with the pod template unchanged, the speaker cannot tell that another follows.
 func (s *soak) upgradeUnderPolicy() (undo func()) {
 	admit := s.refuseTests()
 	_, speaker := s.anchorOwner()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/fairlead-lb/fairlead/api/fairlead/v1alpha1"
 	"github.com/fairlead-lb/fairlead/api/metallb/v1beta1"
-	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
 
 const (
@@ -111,24 +110,6 @@ metadata: {name: router}
 spec: {myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true,
   enableGracefulRestart: true, bfdProfile: patient}
 ` + lan.document() + routed.document() + pinned.document()
-
-func routerConfig(nodes []*lab.Node) string {
-	config := `router id 10.77.0.1;
-protocol device {}
-protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
-protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
-protocol bfd { interface "*" { interval 300 ms; multiplier 10; }; }
-template bgp nodes {
-  local as 64600; passive; bfd; error wait time 1, 2;
-  ipv4 { import all; export none; };
-  ipv6 { import all; export none; };
-}
-`
-	for _, node := range nodes {
-		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node.Name, node.IPv4)
-	}
-	return config
-}
 
 // wanted returns the addresses that would meet a Service's request, at one time or another.
 func wanted(service *corev1.Service) (addrs []netip.Addr) {

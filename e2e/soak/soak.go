@@ -129,7 +129,7 @@ func Run(t lab.T, options Options) {
 
 func (s *soak) start() {
 	s.router = s.Gateway.AddRouter(lab.BIRD)
-	s.router.Start(routerConfig(s.Nodes))
+	s.router.Start(lab.ECMPConfigWithBFD(s.Nodes...))
 	s.controllers = []*role{
 		s.addRole("controller-a", s.Controller, firstMetricsPort),
 		s.addRole("controller-b", s.AddController("second controller"), firstMetricsPort+1),

@@ -114,6 +114,13 @@ func (a *Announcer) Run(ctx context.Context, role Role) error {
 	return group.Wait()
 }
 
+// StopAnswering ends the answers to ARP and NDP, while a Run that is ending may still be busy with the routers.
+func (a *Announcer) StopAnswering() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.devices.Close()
+}
+
 // Do has a function run as an event, and returns as soon as its turn is next or the context has ended. It is how a
 // Role's own events get in.
 func (a *Announcer) Do(ctx context.Context, call func()) {

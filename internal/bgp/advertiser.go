@@ -29,7 +29,7 @@ import (
 
 // stopTimeout bounds the wait for sessions to close at shutdown. A router that misses its Cease notification still
 // sees the connection close.
-const stopTimeout = 900 * time.Millisecond
+const stopTimeout = reopenTime + 900*time.Millisecond
 
 // Advertiser advertises one node's routes. Run has a goroutine of its own; the other methods are for the caller's one
 // goroutine, and never block.
@@ -58,13 +58,13 @@ type routeRef struct {
 	ad     *config.BGPAdvertisement
 }
 
-// New returns an Advertiser for the named node, with no peers. It may call upgraded once, as it stops, to learn
+// New returns an Advertiser for the named node, with no peers. As it stops, each peer may call upgraded to learn
 // whether a successor is on its way.
 func New(node string, log *slog.Logger, upgraded func() bool) *Advertiser {
 	return &Advertiser{
 		node:      node,
 		log:       log,
-		upgraded:  sync.OnceValue(upgraded),
+		upgraded:  upgraded,
 		started:   make(chan struct{}),
 		peerAdded: wake.New(),
 		changed:   wake.New(),

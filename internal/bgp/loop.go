@@ -112,32 +112,6 @@ func (l *peerLoop) run(ctx context.Context, upgraded func() bool) {
 	}
 }
 
-// stop withdraws the routes, unless the router is to keep them through a graceful restart: in an upgrade, or always if
-// the BGPPeer says so. A speaker that stops on a cordoned node is taken to go down with the node, so its routes are
-// never kept.
-func (l *peerLoop) stop(c peerConfig, upgraded func() bool) {
-	switch {
-	case c.removed:
-		l.closeSession(session.Deconfigured)
-	case !c.cordoned && (l.params.gracefulRestart || l.routerKeepsRoutes() && upgraded()):
-		l.leaveRoutes()
-	default:
-		l.closeSession(session.Shutdown)
-	}
-	l.bfd.close()
-}
-
-func (l *peerLoop) routerKeepsRoutes() bool {
-	return l.state == session.Established && l.exporter.router.GracefulRestart
-}
-
-// leaveRoutes ends BGP and BFD in such a way that a router with graceful restart keeps the routes.
-func (l *peerLoop) leaveRoutes() {
-	l.bfd.park(l.params.restartTime())
-	l.dropSession()
-	l.restartedAt = time.Now()
-}
-
 // reconfigure applies new peer settings. It restarts the session only if they change the connection or the OPEN, and
 // a session that works only when it is this node's turn, so that the router always has the other nodes' routes.
 func (l *peerLoop) reconfigure(c peerConfig) {

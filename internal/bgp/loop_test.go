@@ -104,45 +104,6 @@ func TestOnlyChangesToTheConnectionRestartTheSession(t *testing.T) {
 	}
 }
 
-func TestStoppingWithdrawsUnlessARestartIsGraceful(t *testing.T) {
-	withdraws, keeps := []string{"cease", "BFD closed"}, []string{"BFD parked for 2m0s", "drop"}
-	for name, test := range map[string]struct {
-		graceful bool
-		edit     func(*peerConfig)
-		want     []string
-	}{
-		"no graceful restart":  {false, func(*peerConfig) {}, withdraws},
-		"graceful restart":     {true, func(*peerConfig) {}, keeps},
-		"the node is cordoned": {true, func(c *peerConfig) { c.cordoned = true }, withdraws},
-		"the peer is removed":  {true, func(c *peerConfig) { c.removed = true }, withdraws},
-	} {
-		t.Run(name, func(t *testing.T) {
-			settings := peerWithBFD()
-			settings.GracefulRestart = test.graceful
-			withEstablished(t, settings, func(f *fixture) {
-				f.configure(test.edit)
-				f.stop()
-				f.expectCalls(test.want...)
-			})
-		})
-	}
-}
-
-func TestAnUpgradeLeavesTheRoutesWithARouterThatCanKeepThem(t *testing.T) {
-	for noRestart, want := range map[bool][]string{
-		false: {"BFD parked for 9s", "drop"}, true: {"cease", "BFD closed"},
-	} {
-		withSession(t, peerWithBFD(), func(f *fixture) {
-			f.upgraded, f.noRestart = true, noRestart
-			f.start()
-			f.establish()
-			f.calls = nil
-			f.stop()
-			f.expectCalls(want...)
-		})
-	}
-}
-
 func TestNodesTakeTurnsToRestartForAnEdit(t *testing.T) {
 	lengthen := func(c *peerConfig) { c.turn, c.settings.HoldTime = 2, time.Hour }
 	for name, story := range map[string]func(*fixture){

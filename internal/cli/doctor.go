@@ -20,7 +20,7 @@ func doctorCommand() *cobra.Command {
 		Long: `Check the install, the rest of the cluster, the configuration, the nodes and every Service, and
 give each finding with the command or edit that fixes it. It changes nothing, and needs none of Fairlead's pods.
 
-The exit code is 1 if there is any finding. Advice, such as to turn on graceful restart, is no finding.`,
+The exit code is 1 if there is any finding. Advice, such as on why hand-over is off, is no finding.`,
 		Example: `  fairlead doctor
   fairlead doctor --context staging -o json | jq -r '.findings[].fix'`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,

@@ -14,21 +14,6 @@ const (
 	LocalPrefConflict reason.Reason = "LocalPrefConflict"
 )
 
-// NoGracefulRestart is the reason of RestartWarning.
-const NoGracefulRestart reason.Reason = "NoGracefulRestart"
-
-// RestartWarning says that a peer loses a node's routes if its speaker is slow to restart, or is nil if it waits.
-func RestartWarning(peer config.Peer) *reason.Why {
-	if peer.GracefulRestart {
-		return nil
-	}
-	return &reason.Why{
-		Reason: NoGracefulRestart,
-		Detail: "in an upgrade the router keeps a node's routes for only 9 s, and pulling an image can take longer",
-		Fix:    "set enableGracefulRestart: true for 120 s, and from then on drain a node before you shut it down",
-	}
-}
-
 func noBGPAdvertisement(addr netip.Addr, pool *config.Pool) *reason.Why {
 	if len(pool.BGP) == 0 {
 		return noL2Advertisement(addr, pool)

@@ -11,7 +11,8 @@ import (
 const (
 	// askAgainAfter is the time between tries to read the DaemonSet while the API server is away.
 	askAgainAfter = 10 * time.Second
-	// upgradeCheckTime bounds how long the routes of a node that is shutting down wait for the API server's answer.
+	// upgradeCheckTime bounds how long the addresses and routes of a node that is shutting down wait for the API
+	// server's answer.
 	upgradeCheckTime = 400 * time.Millisecond
 )
 

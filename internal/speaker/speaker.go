@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -77,7 +78,8 @@ func newSpeaker(options Options, log *slog.Logger, seams seams, devices announce
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
 	set := &daemonSet{client: client}
-	devices := announce.OpenDevices(node, options.LBClass.Name, log, set.upgraded)
+	upgraded := sync.OnceValue(set.upgraded)
+	devices := announce.OpenDevices(node, options.LBClass.Name, log, upgraded)
 	defer devices.Close()
 	m := mirror.ForSpeaker(client, options.LBClass, node)
 	reports, state := publish.NewReports(m, node), publish.NewSpeakerState(m, node)
@@ -100,10 +102,11 @@ func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Opt
 	group.Go(func() error { return s.run(ctx) })
 	group.Go(func() error {
 		lease.Run(ctx)
-		if err := lease.Stop(ctx); err != nil {
+		if err := lease.Stop(ctx, upgraded()); err != nil {
 			log.Warn("could not mark the Lease, so other nodes will take 2 s to stand in", "error", err)
 		}
 		time.Sleep(linger)
+		s.announcer.StopAnswering()
 		return nil
 	})
 	uninstalled := false

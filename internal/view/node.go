@@ -24,6 +24,8 @@ type Node struct {
 	// Speaker is nil if the node has no Speaker object.
 	Speaker *Speaker
 	Lease   LeaseState
+	// Upgrading is true while the Lease is LeaseStopping for an upgrade, which leaves the rest of the node as it is.
+	Upgrading bool
 }
 
 // HasRunningSpeaker reports whether the node has a Speaker whose Lease has not run out. A nil node has none.

@@ -38,5 +38,9 @@ const (
 	// SpeakerLeaseLabel marks a speaker's Lease.
 	SpeakerLeaseLabel = "fairlead.io/speaker"
 	// StoppingAnnotation is on the Lease of a speaker that was told to stop and is expected back.
+	// Its value is "upgrade" if the speaker is being replaced by a new one, and else "true".
 	StoppingAnnotation = "fairlead.io/stopping"
 )
+
+// StoppingForUpgrade is a value of StoppingAnnotation.
+const StoppingForUpgrade = "upgrade"

@@ -83,7 +83,7 @@ type BGPPeerSpec struct {
 	// +optional
 	BFDProfile string `json:"bfdProfile,omitempty"`
 	// EnableGracefulRestart asks the router to keep a node's routes for 120 s whenever its speaker stops.
-	// Without it, that is 9 s, and only after an upgrade or a crash.
+	// Without it, the router does so in an upgrade, and for 9 s after a crash.
 	// +optional
 	EnableGracefulRestart bool `json:"enableGracefulRestart,omitempty"`
 	// EBGPMultiHop allows a router in another AS to be more than one hop away.

@@ -15,6 +15,9 @@ func TestBGPThroughFailures(t *testing.T) {
 		r := newRoutedLab(t, kind)
 		r.startRouter()
 		r.Story(t, "BFD timers change while it is up", r.bfdTimersChange)
+		r.Story(t, "turning graceful restart on withdraws nothing", func(t *testing.T) {
+			r.editsPeer(t, `"holdTime": "12s", "enableGracefulRestart": true`, 12, len(r.Nodes))
+		})
 		r.Story(t, "a graceful restart with BFD withdraws nothing", func(t *testing.T) {
 			kept := r.restartsGracefully(t, lab.PatientBFDMillis*time.Millisecond+time.Second/2)
 			// The routes must also outlast the return to the profile's timers.
@@ -34,10 +37,7 @@ func TestBGPThroughFailures(t *testing.T) {
 		})
 		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, without BFD", r.cordonThenStop)
 		r.Story(t, "BGP comes up though BFD's port is taken", r.bfdPortTaken)
-		r.Story(t, "an upgrade withdraws nothing, with no field set", r.upgrade)
-		r.Story(t, "turning graceful restart on withdraws nothing", func(t *testing.T) {
-			r.editsPeer(t, `"holdTime": "12s", "enableGracefulRestart": true`, 12, len(r.Nodes))
-		})
+		r.Story(t, "a slow upgrade withdraws nothing, with no field set", r.upgrade)
 		r.Story(t, "nodes take turns for any other edit", func(t *testing.T) {
 			r.editsPeer(t, `"holdTime": "21s", "dualStackAddressFamily": false`, 21, 1)
 		})
@@ -87,7 +87,8 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 func (r *routedLab) upgrade(t *testing.T) {
 	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 	r.Kubectl("-n", r.Namespace, "rollout", "restart", "daemonset/speaker")
-	kept := r.restartsGracefully(t, 0)
+	// This outlasts the 9 s for which the router waits for a speaker that has crashed.
+	kept := r.restartsGracefully(t, 11*time.Second)
 	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 	kept()
 	r.birch.Speaker.Stop()

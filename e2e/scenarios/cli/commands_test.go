@@ -331,7 +331,6 @@ func (c commandLab) sessions(t *testing.T) {
 	t.Log("\n" +
 		c.WaitPrints("fairlead explain api", 0, `by BGP, under BGPAdvertisement routed`, `^ 1 birch sends the route`))
 	c.WaitNoFinding("")
-	c.WaitPrints("fairlead doctor", 0, `^advice: NoGracefulRestart`, `BGPPeer/router: `, `set enableGracefulRestart`)
 	api.Delete()
 	c.Delete(routed)
 	c.Apply(lab.L2Advertisement("lan", ""))

@@ -4,27 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
 )
-
-func ecmpConfig(nodes ...*lab.Node) string {
-	config := `router id 10.77.0.1;
-		protocol device {}
-		protocol kernel { ipv4 { export where source = RTS_BGP; }; merge paths; }
-		protocol kernel { ipv6 { export where source = RTS_BGP; }; merge paths; }
-		template bgp nodes {
-			local as 64600; passive; error wait time 1, 2;
-			ipv4 { import all; export none; }; ipv6 { import all; export none; };
-		}
-	`
-	for _, node := range nodes {
-		config += fmt.Sprintf("protocol bgp %s from nodes { neighbor %s as 64601; }\n", node, node.IPv4)
-	}
-	return config
-}
 
 // carried counts the echo connections to some Services in a node's conntrack.
 func carried(node *lab.Node, services ...*lab.Service) (count int) {
@@ -51,7 +36,7 @@ func behindECMP(t *testing.T, options ...lab.Option) {
 	t.Parallel()
 	l := lab.New(t, options...)
 	e := &ecmp{Lab: l, router: l.Gateway.AddRouter(lab.BIRD), birch: l.Nodes[0], cedar: l.Nodes[1], elm: l.Nodes[2]}
-	e.router.Start(ecmpConfig(e.birch, e.cedar))
+	e.router.Start(lab.ECMPConfig(e.birch, e.cedar))
 	l.Apply(lab.L2Pool("routed", "10.77.8.0/28, fd77:8::/124") + lab.BGPObject("BGPAdvertisement", "all", "") +
 		lab.BGPObject("BGPPeer", "router",
 			"myASN: 64601, peerASN: 64600, peerAddress: 10.77.0.1, dualStackAddressFamily: true"))
@@ -90,7 +75,7 @@ func (e *ecmp) open() (mustEcho func()) {
 
 func (e *ecmp) nodeJoins(*testing.T) {
 	mustEcho := e.open()
-	e.router.Change(ecmpConfig(e.Nodes...))
+	e.router.Change(lab.ECMPConfig(e.Nodes...))
 	e.waitRoutes(e.Nodes...)
 	mustEcho()
 }
@@ -114,6 +99,12 @@ func (e *ecmp) upgrade(t *testing.T) {
 	e.Kubectl("-n", e.Namespace, "rollout", "restart", "daemonset/speaker")
 	for _, node := range e.Nodes {
 		node.Speaker.Stop()
+		if node == e.cedar {
+			// An image may take longer to pull than the 9 s for which a router waits after a crash.
+			e.Holds(11*time.Second, "the one pod's routes to stay", func() error {
+				return e.router.Reaches(e.single.Addresses(), e.cedar)
+			})
+		}
 		e.Client.Fetch(e.single)
 		node.Speaker.Start()
 		node.Speaker.WaitReady()
@@ -187,7 +178,7 @@ func (e *ecmp) nodeDies(t *testing.T) {
 	}
 	e.birch.PowerOff()
 	// This spares the wait for the router's hold time.
-	e.router.Change(ecmpConfig(e.cedar, e.elm))
+	e.router.Change(lab.ECMPConfig(e.cedar, e.elm))
 	for s, connections := range open {
 		if broken := len(connections.Broken()); broken != own[s] {
 			t.Errorf("%d of %d connections to %s broke; the node had %d", broken, connections.Count(), s.Name, own[s])

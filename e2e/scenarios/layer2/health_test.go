@@ -177,7 +177,7 @@ func TestHealthUnderK3s(t *testing.T) {
 		})
 		l.WaitProxied(web)
 
-		// The Lease of a speaker that is upgraded lasts a minute. Unproven, its addresses do not wait for that.
+		// The Lease of a speaker that is stopped lasts a minute. Unproven, its addresses do not wait for that.
 		conn := l.Client.Dial(web)
 		owner.Speaker.Stop()
 		mustLeave(l, web, web.Addresses(), owner)
@@ -185,6 +185,18 @@ func TestHealthUnderK3s(t *testing.T) {
 		owner.Speaker.Start()
 		owner.Speaker.WaitReady()
 		noFault(l, lab.Settling)
+		conn.MustEcho()
+
+		// In an upgrade the rest of the node is known to stay.
+		owner = l.Owner(web)
+		l.Kubectl("-n", l.Namespace, "rollout", "restart", "daemonset/speaker")
+		wire := l.LAN.Capture()
+		owner.Speaker.Stop()
+		l.Keeps(2*lab.Settling, web, owner)
+		owner.Speaker.Start()
+		owner.Speaker.WaitReady()
+		noFault(l, lab.Settling)
+		wire.MustNotHaveMoved(web, owner)
 		conn.MustEcho()
 		web.Delete()
 	})

@@ -80,7 +80,7 @@ func (s *Snapshot) Examine(ctx context.Context) Report {
 	if len(s.Unread) > 0 {
 		return report
 	}
-	report.Advice = append(s.peerAdvice(), s.handOverAdvice()...)
+	report.Advice = s.handOverAdvice()
 	ports, err := s.checkPorts(ctx)
 	if err != nil {
 		report.Unchecked = append(report.Unchecked, "the Services' ports: "+err.Error())
@@ -133,17 +133,6 @@ func (s *Snapshot) examineCluster(ctx context.Context) Report {
 // stateFindings are those on the configuration and the nodes. They follow from the snapshot alone.
 func (s *Snapshot) stateFindings() []Finding {
 	return slices.Concat(s.configFindings(), s.poolFindings(), s.speakerFindings(), s.controlPlaneFindings())
-}
-
-func (s *Snapshot) peerAdvice() []Finding {
-	var advice []Finding
-	for _, peer := range s.cluster.Config.Peers {
-		if why := placement.RestartWarning(peer); why != nil {
-			object := config.Ref{Kind: config.KindPeer, Name: peer.Name}.String()
-			advice = append(advice, Finding{adviceSeverity, object, noteOf(*why)})
-		}
-	}
-	return advice
 }
 
 // serviceFindings are those of a namespace or, if that is empty, of all. They leave out warnings that a finding on the

@@ -54,9 +54,6 @@ func (m *Migration) checkPeers(ctx context.Context, loaded *config.Config) error
 					"and a router that insists on BFD will refuse them",
 				"delete frr-k8s as soon as MetalLB's speakers have stopped, and BFD starts by itself")
 		}
-		if why := placement.RestartWarning(peer); why != nil {
-			m.warnOfPeer(peer, why.Reason, why.Detail, "after the migration, "+why.Fix)
-		}
 	}
 	return m.checkPassedSecrets(ctx, &speaker)
 }

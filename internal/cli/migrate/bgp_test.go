@@ -126,13 +126,3 @@ func TestPasswordThatOnlyFRRK8sReadsIsNamed(t *testing.T) {
 	wantProblem(t, "a true copy", problemsOf(t, passwordElsewhere, passthrough, peer, theirs, same))
 	wantProblem(t, "no passthrough", problemsOf(t, passwordElsewhere, "args: [--frrk8s-namespace=frr]", peer, theirs))
 }
-
-func TestPeerWithoutGracefulRestartIsNamed(t *testing.T) {
-	for setting, want := range map[string][]string{
-		"false": {"warning: BGPPeer/tor", "after the migration, set enableGracefulRestart: true"},
-		"true":  nil,
-	} {
-		peer := metalLBObject("BGPPeer", "tor", eBGP+"peerAddress: 192.0.2.1, enableGracefulRestart: "+setting)
-		wantProblem(t, setting, problemsOf(t, "NoGracefulRestart", "", peer), want...)
-	}
-}

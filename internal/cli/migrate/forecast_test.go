@@ -63,11 +63,11 @@ func (w town) plan(t *testing.T) *Migration {
 	return m
 }
 
-// findings leaves out the warnings that every migration with a peer gets.
+// findings leaves out the warning that every migration with a peer gets.
 func findings(problems []config.Problem) string {
 	var lines []string
 	for _, p := range problems {
-		if p.Why.Reason != bgpGap && p.Why.Reason != "NoGracefulRestart" {
+		if p.Why.Reason != bgpGap {
 			lines = append(lines, string(p.Why.Reason)+" "+p.Diagnostic())
 		}
 	}

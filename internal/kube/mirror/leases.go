@@ -30,6 +30,8 @@ type leaseView struct {
 	renewed  time.Time // by the holder's clock
 	duration time.Duration
 	stopping bool
+	// upgrading is true if it stops for an upgrade.
+	upgrading bool
 }
 
 // leaseClocks times the speakers' Leases on the local clock, by node, so that no two clocks need agree.
@@ -82,9 +84,12 @@ func viewLease(lease *coordinationv1.Lease) *leaseView {
 	if node == "" || lease.Spec.RenewTime == nil || !strings.HasPrefix(lease.Name, kube.SpeakerLeasePrefix) {
 		return nil
 	}
-	_, stopping := lease.Annotations[v1alpha1.StoppingAnnotation]
+	mark, stopping := lease.Annotations[v1alpha1.StoppingAnnotation]
 	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return &leaseView{node: node, renewed: lease.Spec.RenewTime.Time, duration: duration, stopping: stopping}
+	return &leaseView{
+		node: node, renewed: lease.Spec.RenewTime.Time, duration: duration,
+		stopping: stopping, upgrading: mark == v1alpha1.StoppingForUpgrade,
+	}
 }
 
 type leaseStore = store[*coordinationv1.Lease, leaseView]

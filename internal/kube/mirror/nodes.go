@@ -48,6 +48,7 @@ func (m *Mirror) joinNodes() bool {
 		node := *bare
 		node.Speaker = m.speakers[view.Key{Namespace: m.client.Namespace, Name: node.Name}]
 		node.Lease = m.leases.state(node.Name)
+		node.Upgrading = node.Lease == view.LeaseStopping && m.leases[node.Name].upgrading
 		// A Speaker that was deleted, alone or with its CRD, says nothing about a speaker that still holds its Lease.
 		if last := m.joined[node.Name]; node.Speaker == nil && node.Lease != view.LeaseGone && last != nil {
 			node.Speaker = last.Speaker

@@ -87,11 +87,14 @@ func (l *Lease) release(ctx context.Context, failing []string) {
 
 // Stop marks the Lease as that of a speaker that is expected back, and extends it. Call it after Run has returned. It
 // takes at most a second, and works even if the context has ended.
-func (l *Lease) Stop(ctx context.Context) error {
+func (l *Lease) Stop(ctx context.Context, upgrade bool) error {
 	if l.released {
 		return nil
 	}
 	mark := map[string]string{v1alpha1.StoppingAnnotation: "true"}
+	if upgrade {
+		mark[v1alpha1.StoppingAnnotation] = v1alpha1.StoppingForUpgrade
+	}
 	return l.renew(context.WithoutCancel(ctx), stopTimeout, max(stoppingDuration, l.duration), mark)
 }
 

@@ -65,7 +65,7 @@ var (
 		return n.startSpeaker
 	}}
 	upgrade = fault{"upgrade", func(n *simNode) func() {
-		n.stopSpeaker()
+		n.terminate(true)
 		return func() { n.sim.after(600*time.Millisecond, n.startSpeaker) }
 	}}
 	stall = fault{"stall", func(n *simNode) func() {

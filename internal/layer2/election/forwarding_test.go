@@ -102,6 +102,21 @@ func TestAnUpgradeMovesNothingWhileTestsGetThrough(t *testing.T) {
 	})
 }
 
+func TestAnUpgradeMovesNothingWhereNoTestGetsThrough(t *testing.T) {
+	eachSeed(t, 24, func(seed uint64) {
+		s := newSim(t, seed, 2+int(seed%3), 4)
+		s.udpOnly = true
+		owner := s.boot().owner(s.vips[0])
+		// The new speaker has its Lease before it can answer.
+		owner.lag = s.upTo(2 * time.Second)
+		s.after(s.upTo(40*time.Second), upgrade.inflict(owner))
+		s.run(time.Minute)
+		s.mustNotHaveMoved()
+		owner.killSpeaker()
+		s.within(2500*time.Millisecond, "the move after SIGKILL", s.servedElsewhere(owner))
+	})
+}
+
 // Under MetalLB they move at once after SIGTERM, and 5 s after SIGKILL.
 func TestWhereNoTestGetsThroughAddressesGoWithTheSpeaker(t *testing.T) {
 	eachSeed(t, 48, func(seed uint64) {

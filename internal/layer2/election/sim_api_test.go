@@ -125,9 +125,9 @@ func (a *simAPI) editNode(i int, edit func(*view.Node)) {
 	a.nodes[i], a.nodesChanged = &node, true
 }
 
-func (a *simAPI) markStopping(n *simNode) {
+func (a *simAPI) markStopping(n *simNode, upgrade bool) {
 	if i := slices.Index(a.sim.nodes, n); a.reaches(n) && n.machine != nil && !n.stalled {
-		a.editNode(i, func(v *view.Node) { v.Lease = view.LeaseStopping })
+		a.editNode(i, func(v *view.Node) { v.Lease, v.Upgrading = view.LeaseStopping, upgrade })
 		a.deadlines[i] = a.sim.now.Add(stoppingLease)
 	}
 }
@@ -146,7 +146,7 @@ func (a *simAPI) step() {
 			a.write(i, n)
 		case s.now.After(a.deadlines[i]) && a.nodes[i].Lease != view.LeaseGone:
 			s.trace("%v lapses", n)
-			a.editNode(i, func(v *view.Node) { v.Lease = view.LeaseGone })
+			a.editNode(i, func(v *view.Node) { v.Lease, v.Upgrading = view.LeaseGone, false })
 			for _, vip := range s.vips {
 				a.setRecord(vip, n, false)
 			}
@@ -174,7 +174,7 @@ func (a *simAPI) write(i int, n *simNode) {
 		v.Speaker.Links[0].Addresses[0].Addr() != n.ip {
 		a.editNode(
 			i,
-			func(v *view.Node) { v.Lease, v.Speaker = view.LeaseHeld, n.speaker() },
+			func(v *view.Node) { v.Lease, v.Upgrading, v.Speaker = view.LeaseHeld, false, n.speaker() },
 		)
 	}
 	for _, d := range n.displaced {

@@ -99,9 +99,11 @@ func (n *simNode) killSpeaker() {
 	n.originated.times, n.echoes = nil, nil
 }
 
-// stopSpeaker is SIGTERM: the speaker marks its Lease, and answers for half a second more.
-func (n *simNode) stopSpeaker() {
-	n.sim.api.markStopping(n)
+func (n *simNode) stopSpeaker() { n.terminate(false) }
+
+// terminate is SIGTERM: the speaker marks its Lease, and answers for half a second more.
+func (n *simNode) terminate(upgrade bool) {
+	n.sim.api.markStopping(n, upgrade)
 	n.machine = nil
 	table := n.table
 	n.killSpeaker()

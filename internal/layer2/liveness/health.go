@@ -95,9 +95,9 @@ func (p *Peer) failsUnranked() bool {
 		(p.Node.Lease != view.LeaseHeld || p.SpeakerSilent() || p.EchoesJustStopped() || !p.via.monitor.HasAPI())
 }
 
-// Unattended reports whether the peer's speaker is away, and no test shows that its node serves without one. Its
-// addresses should then move at once.
+// Unattended reports whether the peer's speaker is away for another cause than an upgrade, and no test shows that its
+// node serves without one. Its addresses should then move at once.
 func (p *Peer) Unattended() bool {
-	return p.Node.health == health.Unproven && p.Status() == SpeakerAway &&
+	return p.Node.health == health.Unproven && p.Status() == SpeakerAway && !p.Node.upgrading &&
 		(p.SpeakerSilent() || p.via.monitor.HasAPI())
 }

@@ -27,6 +27,8 @@ type Node struct {
 	health    health.State
 	// wonContest is set by HearWinner, until its health changes.
 	wonContest bool
+	// upgrading is true from when its speaker stops for an upgrade until the next one is heard, or has gone too.
+	upgrading bool
 }
 
 // NewNode returns a node with a Lease and no links.
@@ -83,7 +85,7 @@ func (m *Monitor) updateNode(n *Node, v *view.Node) {
 		if v.Lease == view.LeaseGone && n.Lease != view.LeaseGone {
 			n.LeaseEndedAt = m.now
 		}
-		n.Lease = v.Lease
+		n.Lease, n.upgrading = v.Lease, v.Upgrading || (n.upgrading && v.Lease == view.LeaseHeld)
 	}
 }
 

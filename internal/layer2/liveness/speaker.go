@@ -76,6 +76,9 @@ func (l *Link) HearSpeaker(p *Peer, kind frame.Kind) {
 	if p.SpeakerSilent() {
 		m.changed()
 	}
+	if p.Node.Lease == view.LeaseHeld {
+		p.Node.upgrading = false
+	}
 	p.speaker.misses, p.speaker.due = 0, m.now.Add(speakerCheckInterval)
 	// An answer shows all that a probe of the kernel would. A peer with no address to probe is known by its speaker
 	// alone.
