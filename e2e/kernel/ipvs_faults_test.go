@@ -41,6 +41,18 @@ func (c *ipvsLab) dropBetweenMachines(t *testing.T, matches ...string) (undo fun
 	return untilStoryEnds(t, func() { c.first.onSwitch("nft delete table bridge fault") })
 }
 
+// filterSources has the node's switch port drop what it sends from any but some addresses, as a hypervisor may.
+func (m *machine) filterSources(t *testing.T, ipv4, ipv6 string) {
+	m.onSwitch(`nft -f - <<-RULES
+		table bridge security { chain forward {
+			type filter hook forward priority 0
+			iifname %s ip saddr != { %s } drop
+			iifname %[1]s ip6 saddr != { %[3]s } drop
+		}; }
+		RULES`, m.port, ipv4, ipv6)
+	t.Cleanup(func() { m.onSwitch("nft delete table bridge security") })
+}
+
 // denyOutgoing is ufw's "default deny outgoing", with what Kubernetes and BGP need. IPVS sends a client's packets on to
 // the pods as the node's own.
 func (m *machine) denyOutgoing(t *testing.T) {

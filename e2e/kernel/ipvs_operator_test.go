@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/fairlead-lb/fairlead/e2e/lab"
@@ -89,4 +90,49 @@ func (c *ipvsLab) outgoingFirewall(t *testing.T) {
 	c.waitHandOver()
 	c.waitClientUses(c.web, owner.node.Others()...)
 	all.mustEcho(t)
+}
+
+func (c *ipvsLab) portSecurity(t *testing.T) {
+	c.waitHandOver()
+	owner := c.first
+	c.leaveOn(c.web, owner.node)
+	all := c.open(t, "tcp", c.web)
+	// Pods' packets are routed here, so the filter allows their addresses too.
+	owner.filterSources(t, "10.77.0.0/24, 10.244.0.0/16", "fd77::/64, fd44::/16, fe80::/10, ::")
+	c.waitSays("status", "^"+owner.node.Name+` Running .* off \(TestsUnanswered\)`)
+	c.waitSays("doctor", "TestsUnanswered", "port security")
+	c.WaitPrints("fairlead move web --to "+c.second.node.Name, 1, "--force")
+	c.Kubectl("cordon", owner.node.Name)
+	t.Cleanup(func() { c.Kubectl("uncordon", owner.node.Name) })
+	c.Keeps(2*lab.Settling, c.web, owner.node)
+	all.mustEcho(t)
+}
+
+func (c *ipvsLab) rollFromLastRelease(t *testing.T) {
+	c.waitHandOver()
+	owner := c.first
+	c.moveTo(c.web, owner.node)
+	restart := func(build lab.Build, between string) {
+		owner.stop("speaker")
+		owner.onNode("%s", between)
+		c.Build = build
+		owner.startSpeaker()
+		owner.waitHealthy(speakerHealthPort, "/readyz")
+		c.waitClientUses(c.web, owner.node)
+	}
+	hasOldRules := func() bool { return strings.Contains(owner.onNode("nft list ruleset"), "chain ping-output") }
+	next := c.Build
+	t.Cleanup(func() { c.Build = next })
+	restart(lab.Revision(t, lab.LastRelease),
+		`nft list tables | grep fairlead | while read -r table; do nft delete $table; done`)
+	if !hasOldRules() {
+		t.Fatal("the release has not made its rules")
+	}
+	all := c.open(t, "tcp", c.web)
+	restart(next, "true")
+	all.mustEcho(t)
+	c.waitHandOver()
+	if hasOldRules() {
+		t.Error("the release's rules are left")
+	}
 }

@@ -30,6 +30,8 @@ func TestUnderIPVS(t *testing.T) {
 		{"a Local Service loses a node and gains one", c.localChanges},
 		{"a node that dies behind a router takes only its own connections", c.deadNextHop},
 		{"an outgoing firewall turns hand-over off, and a cordon moves nothing", c.outgoingFirewall},
+		{"so does a filter on source addresses", c.portSecurity},
+		{"the roll from the last release breaks nothing", c.rollFromLastRelease},
 		{"addresses stay through a short withdrawal", c.withdrawals},
 		{"two nodes cannot hear each other", c.partition},
 		{"the whole LAN pauses", c.pausedLAN},

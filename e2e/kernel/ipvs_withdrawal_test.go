@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -19,16 +18,8 @@ func (c *ipvsLab) awayFromItsHash(s *lab.Service) *machine {
 		return sum[:]
 	}
 	owner := slices.MaxFunc(c.machines(), func(a, b *machine) int { return bytes.Compare(hash(a), hash(b)) })
-	c.moveTo(s, owner.node)
-	c.Apply(c.fromMachines(s))
+	c.leaveOn(s, owner.node)
 	return owner
-}
-
-// fromMachines is an advertisement without the node outside, which would not wait long enough for an emulated one to
-// claim a vacant address.
-func (c *ipvsLab) fromMachines(s *lab.Service) string {
-	return lab.L2Advertisement(s.Name, fmt.Sprintf("ipAddressPools: [%s], nodeSelectors: [%s, %s]",
-		s.Name, lab.OnlyNode(c.first.node), lab.OnlyNode(c.second.node)))
 }
 
 // withdrawals has all three at once, since each change of a Service costs a sync of kube-proxy.
@@ -47,10 +38,11 @@ func (c *ipvsLab) withdrawals(t *testing.T) {
 
 	unready.SetEndpoints(lab.NotReady(c.outside))
 	remade.Delete()
-	c.Delete(c.fromMachines(unadvertised))
+	advertisement := lab.L2Advertisement(unadvertised.Name, "ipAddressPools: ["+unadvertised.Name+"]")
+	c.Delete(advertisement)
 	c.WaitSilence(addresses...)
-	// A vacant address waits for its last owner for less than a second, and an emulated speaker that shares the
-	// processor with a sync takes longer. Nor can the check follow the sync, for which a node rightly loses addresses.
+	// An emulated speaker that shares the processor with a sync can be later than a vacant address waits for it. Nor
+	// can the check follow the sync, for which a node rightly loses addresses.
 	resume := c.pauseKubeProxies(t)
 	mustReturn := func(s *lab.Service) {
 		if owner := c.Owner(s); owner != owners[s.Name].node {
@@ -62,7 +54,7 @@ func (c *ipvsLab) withdrawals(t *testing.T) {
 	remade = c.Service(remade.Name, lab.FromPool(remade.Name), lab.Endpoints(lab.Ready(c.outside)),
 		ports("http", "tcp-echo"))
 	mustReturn(remade)
-	c.Apply(c.fromMachines(unadvertised))
+	c.Apply(advertisement)
 	mustReturn(unadvertised)
 	resume()
 

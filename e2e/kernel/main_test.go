@@ -16,5 +16,5 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == agentArgument {
 		runAgent()
 	}
-	lab.Main(m, "ipset", "iptables", "ipvsadm")
+	lab.Main(m, "ipset", "iptables", "ipvsadm", lab.RevisionTool(lab.LastRelease))
 }
