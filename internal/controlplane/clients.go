@@ -131,9 +131,11 @@ func (c *connections) run(ctx context.Context) {
 func (c *connections) listOwn() {
 	flows, err := c.flows.List()
 	c.warn(err)
-	clients := make([]netip.AddrPort, len(flows))
-	for i, flow := range flows {
-		clients[i] = flow.Client
+	var clients []netip.AddrPort
+	for _, flow := range flows {
+		if flow.Open {
+			clients = append(clients, flow.Client)
+		}
 	}
 	c.own.setAll(clients)
 }
@@ -144,8 +146,10 @@ func (c *connections) reset(r resets) {
 	flows, err := c.flows.List()
 	c.warn(err)
 	for _, flow := range flows {
-		if slices.Contains(r.servers, flow.Server) {
-			c.warn(c.flows.Forget(flow))
+		if !slices.Contains(r.servers, flow.Server) {
+			continue
+		}
+		if c.warn(c.flows.Forget(flow)); flow.Open {
 			r.clients = append(r.clients, flow.Client)
 		}
 	}

@@ -19,10 +19,12 @@ const (
 	filterProtocol, filterDestinationPort    = 1 << 3, 1 << 5
 )
 
-// Flow is an established connection to the API. Its Server is the address itself if it has not been translated.
+// Flow is the entry of a connection to the API. Its Server is the address itself if it has not been translated.
 type Flow struct {
-	Client  netip.AddrPort
-	Server  netip.Addr
+	Client netip.AddrPort
+	Server netip.Addr
+	// Open is true if data can pass one way at least. Any entry can catch the next connection from the same port.
+	Open    bool
 	message []byte
 }
 
@@ -71,9 +73,10 @@ func (f *Flows) List() (flows []Flow, err error) {
 			return nil, err
 		}
 		to := netip.AddrPortFrom(entry.destination, entry.destinationPort)
-		if to == f.api && entry.tcpState == nl.TCP_CONNTRACK_ESTABLISHED {
+		if to == f.api {
 			client := netip.AddrPortFrom(entry.source, entry.sourcePort)
-			flows = append(flows, Flow{client, entry.replier, entry.message})
+			open := entry.tcpState >= nl.TCP_CONNTRACK_ESTABLISHED && entry.tcpState <= nl.TCP_CONNTRACK_CLOSE_WAIT
+			flows = append(flows, Flow{client, entry.replier, open, entry.message})
 		}
 	}
 	return flows, err

@@ -3,6 +3,7 @@ package controlplane_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -180,8 +181,33 @@ func (p *plane) replaceKubeVIP(t *testing.T) {
 				lead(node)
 			}
 			other.keeps(time.Second, other.waitHolder(node))
+			mustConnect := other.leaveHalfClosed(t, node, 1000+i)
 			node.IP("address delete %s", other.onInterface())
 			other.keeps(time.Second, other.waitOneHolding())
+			mustConnect()
 		}
 	})
+}
+
+// leaveHalfClosed gives a node the untranslated entry of a connection from the client that did not end in good order.
+// The function that it returns connects from the same port.
+func (p *plane) leaveHalfClosed(t *testing.T, node *lab.Node, port int) (mustConnect func()) {
+	from := p.Client.IPv6
+	if p.api.Addr().Is4() {
+		from = p.Client.IPv4
+	}
+	node.Run("sh", "-c", fmt.Sprintf("conntrack -I -p tcp -s %s --sport %d -d %s --dport %d -t 60 "+
+		"--state CLOSE_WAIT -u SEEN_REPLY,ASSURED", from, port, p.api.Addr(), p.api.Port()))
+	return func() {
+		dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: port}, Timeout: lab.Patience}
+		if err := p.Client.Do(func() error {
+			conn, err := dialer.Dial("tcp", p.api.String())
+			if err == nil {
+				conn.Close()
+			}
+			return err
+		}); err != nil {
+			t.Errorf("with the port of an older connection: %v", err)
+		}
+	}
 }
