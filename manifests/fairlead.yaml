@@ -3145,6 +3145,10 @@ rules:
     resources: [daemonsets]
     resourceNames: [speaker]
     verbs: [get]
+  # Its own, to tell an upgrade from its node's shutdown. A pod's name cannot be known here.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3331,6 +3335,11 @@ spec:
                   # Left to its default, apiVersion would make a server-side apply conflict with a client-side one.
                   apiVersion: v1
                   fieldPath: spec.nodeName
+            - name: FAIRLEAD_POD_NAME
+              valueFrom:
+                fieldRef:
+                  apiVersion: v1
+                  fieldPath: metadata.name
           ports:
             - name: monitoring
               containerPort: 7472

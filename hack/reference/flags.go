@@ -45,7 +45,9 @@ func (p *page) flags() {
 		"Commands that read a cluster also take\nkubectl's connection flags, such as `--context`.")
 	p.table("Command", "What it does")
 	// Some defaults come from these, and the page must not.
-	for _, name := range []string{"NODE_NAME", "METALLB_NODE_NAME", "METALLB_NAMESPACE"} {
+	for _, name := range []string{
+		"NODE_NAME", "METALLB_NODE_NAME", "FAIRLEAD_POD_NAME", "METALLB_POD_NAME", "METALLB_NAMESPACE",
+	} {
 		os.Unsetenv(name)
 	}
 	var options []option

@@ -25,12 +25,12 @@ var (
 	}
 	obsoleteForSpeaker = obsolete{
 		flags: []string{
-			"pod-name", "host", "ml-bindaddr", "ml-bindport", "ml-labels", "ml-secret-key-path", "frrk8s-namespace",
+			"host", "ml-bindaddr", "ml-bindport", "ml-labels", "ml-secret-key-path", "frrk8s-namespace",
 			"bgp-debounce-timeout",
 		},
 		switches: []string{"ml-wan-config"},
 		variables: []string{
-			"METALLB_POD_NAME", "METALLB_BGP_TYPE", "METALLB_HOST", "METALLB_ML_BIND_ADDR", "METALLB_ML_BIND_PORT",
+			"METALLB_BGP_TYPE", "METALLB_HOST", "METALLB_ML_BIND_ADDR", "METALLB_ML_BIND_PORT",
 			"METALLB_ML_LABELS", "METALLB_ML_SECRET_KEY_PATH", "FRRK8S_NAMESPACE", "METALLB_BGP_DEBOUNCE_TIMEOUT",
 		},
 	}

@@ -23,6 +23,9 @@ func speakerCommand() *cobra.Command {
 	options, flags := election.DefaultOptions(), cmd.Flags()
 	flags.StringVar(&options.Node, "node-name", cmp.Or(os.Getenv("NODE_NAME"), os.Getenv("METALLB_NODE_NAME")),
 		"`name` of this machine's Node (default: NODE_NAME, or METALLB_NODE_NAME)")
+	pod := flags.String("pod-name", cmp.Or(os.Getenv("FAIRLEAD_POD_NAME"), os.Getenv("METALLB_POD_NAME")),
+		"`name` of the speaker's pod, whose deletion tells an upgrade from a shutdown "+
+			"(default: FAIRLEAD_POD_NAME, or METALLB_POD_NAME)")
 	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval,
 		"time between probes of a node that owns an address")
 	retry := flags.Duration("probe-retry-interval", 0, fmt.Sprintf("time between probes after a miss "+
@@ -47,7 +50,7 @@ func speakerCommand() *cobra.Command {
 			return misuseError{err}
 		}
 		return shared.run(cmd, func(ctx context.Context, r role) error {
-			return runSpeaker(ctx, r, options, *ignoreExclude)
+			return runSpeaker(ctx, r, options, *pod, *ignoreExclude)
 		})
 	}
 	return cmd

@@ -7,8 +7,8 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/speaker"
 )
 
-func runSpeaker(ctx context.Context, r role, options election.Options, ignoreExclude bool) error {
+func runSpeaker(ctx context.Context, r role, options election.Options, pod string, ignoreExclude bool) error {
 	return speaker.Run(ctx, r.client, r.log, speaker.Options{
-		Election: options, LBClass: r.lbClass, IgnoreExcludeLabel: ignoreExclude, Monitor: r.monitor,
+		Election: options, Pod: pod, LBClass: r.lbClass, IgnoreExcludeLabel: ignoreExclude, Monitor: r.monitor,
 	})
 }

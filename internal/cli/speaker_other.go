@@ -9,6 +9,6 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/election"
 )
 
-func runSpeaker(context.Context, role, election.Options, bool) error {
+func runSpeaker(context.Context, role, election.Options, string, bool) error {
 	return errors.New("the speaker runs only on Linux")
 }

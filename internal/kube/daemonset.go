@@ -38,3 +38,9 @@ func (c *Client) SpeakerDaemonSet(ctx context.Context) (SpeakerSet, error) {
 	text, err := json.Marshal(template)
 	return SpeakerSet{set.GetUID(), string(text)}, err
 }
+
+// PodStays reports whether a pod of this namespace is known to exist, and not to be on its way out.
+func (c *Client) PodStays(ctx context.Context, name string) bool {
+	pod, err := c.Builtin.Pods(c.Namespace).Get(ctx, name, metav1.GetOptions{})
+	return err == nil && pod.DeletionTimestamp == nil
+}

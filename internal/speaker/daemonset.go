@@ -20,6 +20,8 @@ const (
 // it is neither an upgrade nor an uninstall.
 type daemonSet struct {
 	client *kube.Client
+	// pod is the speaker's own, or empty.
+	pod string
 	// first is nil if the speaker has never seen one.
 	first atomic.Pointer[kube.SpeakerSet]
 }
@@ -36,13 +38,14 @@ func (d *daemonSet) start(ctx context.Context) {
 	}
 }
 
-// upgraded reports whether it has a new pod template, so that another speaker will follow this one. SIGTERM alone may
-// as well mean that the node is shutting down.
+// upgraded reports whether this speaker is making way for one of a new pod template. SIGTERM alone may as well mean
+// that the node is shutting down, also while a rollout is held up; but that does not delete the pod.
 func (d *daemonSet) upgraded() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), upgradeCheckTime)
 	defer cancel()
 	first, now, known := d.compare(ctx)
-	return known && now.UID == first.UID && now.Template != first.Template
+	return known && now.UID == first.UID && now.Template != first.Template &&
+		(d.pod == "" || !d.client.PodStays(ctx, d.pod))
 }
 
 // uninstalled reports whether it has gone. MetalLB's has the same name, so the UID counts.

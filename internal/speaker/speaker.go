@@ -30,6 +30,8 @@ import (
 type Options struct {
 	Election election.Options
 	LBClass  view.Class
+	// Pod names the pod in which the speaker runs. It may be empty.
+	Pod string
 	// IgnoreExcludeLabel lets the node announce although it is labelled as excluded from load balancers.
 	IgnoreExcludeLabel bool
 	// Monitor is marked ready once the speaker has taken back its addresses.
@@ -77,7 +79,7 @@ func newSpeaker(options Options, log *slog.Logger, seams seams, devices announce
 // Run runs a speaker. It returns when the context ends, or if the host's interfaces cannot be watched.
 func Run(ctx context.Context, client *kube.Client, log *slog.Logger, options Options) error {
 	node := options.Election.Node
-	set := &daemonSet{client: client}
+	set := &daemonSet{client: client, pod: options.Pod}
 	upgraded := sync.OnceValue(set.upgraded)
 	devices := announce.OpenDevices(node, options.LBClass.Name, log, upgraded)
 	defer devices.Close()

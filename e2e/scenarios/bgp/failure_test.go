@@ -37,7 +37,7 @@ func TestBGPThroughFailures(t *testing.T) {
 		})
 		r.Story(t, "a cordoned node withdraws its routes at SIGTERM, without BFD", r.cordonThenStop)
 		r.Story(t, "BGP comes up though BFD's port is taken", r.bfdPortTaken)
-		r.Story(t, "a slow upgrade withdraws nothing, with no field set", r.upgrade)
+		r.Story(t, "with no field set, a shutdown withdraws the routes, and a slow upgrade does not", r.upgrade)
 		r.Story(t, "nodes take turns for any other edit", func(t *testing.T) {
 			r.editsPeer(t, `"holdTime": "21s", "dualStackAddressFamily": false`, 21, 1)
 		})
@@ -83,19 +83,31 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 	}
 }
 
-// upgrade restarts a speaker after a change to its DaemonSet's pods, and then as its node's shutdown would.
+// upgrade stops a speaker after a change to its DaemonSet's pods: as its node's shutdown would, and as the rollout does.
 func (r *routedLab) upgrade(t *testing.T) {
-	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
-	r.Kubectl("-n", r.Namespace, "rollout", "restart", "daemonset/speaker")
+	r.Kubectl("-n", r.Namespace, "run", "birch", "--image=none",
+		`--overrides={"spec": {"nodeName": "birch", "serviceAccountName": "speaker"}}`)
+	awaitRollout := func() {
+		r.birch.Speaker.Start("--pod-name=birch")
+		r.router.WaitReaches(r.web, r.Nodes...)
+		r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
+		r.Kubectl("-n", r.Namespace, "rollout", "restart", "daemonset/speaker")
+	}
+	shutDown := func() {
+		r.birch.Speaker.Stop()
+		// The router would keep them for 9 s at least.
+		r.WaitUpTo(7*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
+	}
+	shutDown()
+	awaitRollout()
+	shutDown()
+	awaitRollout()
+
+	r.Kubectl("-n", r.Namespace, "delete", "pod", "birch", "--wait=false")
 	// This outlasts the 9 s for which the router waits for a speaker that has crashed.
 	kept := r.restartsGracefully(t, 11*time.Second)
 	r.router.WaitBFD(r.birch.IPv4, lab.PatientBFDMillis)
 	kept()
-	r.birch.Speaker.Stop()
-	// The router would keep them for 9 s.
-	r.WaitUpTo(7*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
-	r.birch.Speaker.Start()
-	r.router.WaitReaches(r.web, r.Nodes...)
 }
 
 // editsPeer changes the BGPPeer's spec, and checks that the router never has fewer than so many next hops meanwhile.

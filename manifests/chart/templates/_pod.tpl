@@ -92,6 +92,11 @@ spec:
           # Left to its default, apiVersion would make a server-side apply conflict with a client-side one.
           apiVersion: v1
           fieldPath: spec.nodeName
+    - name: FAIRLEAD_POD_NAME
+      valueFrom:
+        fieldRef:
+          apiVersion: v1
+          fieldPath: metadata.name
     {{- end }}
     {{- with $role.extraEnv }}
     {{- toYaml . | nindent 4 }}

@@ -233,6 +233,10 @@ rules:
     resources: [daemonsets]
     resourceNames: [speaker]
     verbs: [get]
+  # Its own, to tell an upgrade from its node's shutdown. A pod's name cannot be known here.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
