@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -72,10 +73,20 @@ func (c *cluster) nodeAddress(node string) string {
 
 func upgradeBreaksNoConnection(c *cluster) {
 	owner := c.owner("web")
+	var marks strings.Builder
+	watch := c.command("kubectl", inFairlead, "get", "leases", "--watch",
+		`--output=jsonpath={.metadata.annotations.fairlead\.io/stopping}`)
+	watch.Stdout = &marks
+	c.must(watch.Start())
+	stopWatching := sync.OnceFunc(func() { _, _ = watch.Process.Kill(), watch.Wait() })
+	defer stopWatching()
 	c.keepTalking("web", func() {
 		c.apply(c.run("fairlead", "manifests", "--image", nextImage), "--server-side")
 		c.waitForRollout()
 	})
+	if stopWatching(); !strings.Contains(marks.String(), "upgrade") {
+		c.Errorf("no speaker knew that it stopped for an upgrade: their Leases were marked %q", marks.String())
+	}
 	images := c.fields("{.items[*].spec.containers[*].image}", inFairlead, "pods", "--selector=component=speaker")
 	if !slices.Equal(images, []string{nextImage, nextImage, nextImage}) {
 		c.Errorf("the speakers run %v", images)
