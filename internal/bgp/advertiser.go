@@ -29,7 +29,7 @@ import (
 
 // stopTimeout bounds the wait for sessions to close at shutdown. A router that misses its Cease notification still
 // sees the connection close.
-const stopTimeout = reopenTime + 900*time.Millisecond
+const stopTimeout = reopenTime + routerReadTime + 900*time.Millisecond
 
 // Advertiser advertises one node's routes. Run has a goroutine of its own; the other methods are for the caller's one
 // goroutine, and never block.

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// reopenTime bounds the time that a stopping speaker spends on asking for a longer restart time. It leaves a
-	// successor part of the short one, and the pod part of its 10 s of grace.
-	reopenTime = 5 * time.Second
+	// reopenTime is how long a stopping speaker tries to get its session back. GoBGP turns a node away for 5 s, and the
+	// pod has 10 s of grace.
+	reopenTime = 7 * time.Second
 	// routerReadTime lets a router take in the table. If a session ends before that, the router drops the routes that it
 	// had kept from the one before (RFC 4724, section 4.2), and BGP has no acknowledgement to wait for.
 	routerReadTime = time.Second
@@ -58,11 +58,11 @@ func (l *peerLoop) lengthenRestartTime() {
 	l.params.gracefulRestart = true
 	l.leaveRoutes()
 	l.setState(session.Active)
-	for limit := time.Now().Add(reopenTime); !reached(limit); {
+	for limit := time.Now().Add(reopenTime); !reached(limit) || l.state == session.Established; {
 		l.readSession()
 		l.reconcile()
-		if l.state == session.Established && reached(l.since.Add(routerReadTime)) &&
-			(!hadBFD || l.bfd.status.State == bfd.Up) {
+		awaitsBFD := hadBFD && l.bfd.status.State != bfd.Up && !reached(limit)
+		if l.state == session.Established && reached(l.since.Add(routerReadTime)) && !awaitsBFD {
 			return
 		}
 		select {
