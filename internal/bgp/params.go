@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// shortRestartTime is enough to start a speaker that has crashed. It is no longer, because one that is killed together with
-	// kube-proxy cannot withdraw its routes, and traffic must leave such a node within 10 s.
+	// shortRestartTime is enough to start a speaker that has crashed. It is no longer, because one that is killed
+	// together with kube-proxy cannot withdraw its routes, and traffic must leave such a node within 10 s.
 	shortRestartTime = 9 * time.Second
 	// longRestartTime, in an upgrade or under enableGracefulRestart, allows for pulling the image.
 	longRestartTime = 120 * time.Second

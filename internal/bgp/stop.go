@@ -11,8 +11,8 @@ const (
 	// reopenTime is how long a stopping speaker tries to get its session back. GoBGP turns a node away for 5 s, and the
 	// pod has 10 s of grace.
 	reopenTime = 7 * time.Second
-	// routerReadTime lets a router take in the table. If a session ends before that, the router drops the routes that it
-	// had kept from the one before (RFC 4724, section 4.2), and BGP has no acknowledgement to wait for.
+	// routerReadTime lets a router take in the table. If a session ends before that, the router drops the routes that
+	// it had kept from the one before (RFC 4724, section 4.2), and BGP has no acknowledgement to wait for.
 	routerReadTime = time.Second
 	// reopenStep is how often the session is looked at meanwhile, if no event comes.
 	reopenStep = 20 * time.Millisecond

@@ -153,8 +153,8 @@ func (t *Translation) putTargets(to Targets) {
 		slices.Concat(isInterface(expr.MetaKeyOIFNAME, to.Link), t.translateTo(expr.NATTypeSourceNAT, to.Self, 0)),
 	})
 
-	// What is left, such as a neighbour solicitation, would be routed back onto the LAN. A SYN is left only if it has met
-	// the entry of an older connection, which is about to be deleted, so its retransmission will be served.
+	// What is left, such as a neighbour solicitation, would be routed back onto the LAN. A SYN is left only if it has
+	// met the entry of an older connection, which is about to be deleted, so its retransmission will be served.
 	var untranslated, pass []clause
 	if !to.OnInterface {
 		untranslated = []clause{slices.Concat(fromLAN, notOpening(), reset), slices.Concat(fromLAN, drop)}

@@ -83,7 +83,7 @@ func (r *routedLab) restartsGracefully(t *testing.T, absence time.Duration) (kep
 	}
 }
 
-// upgrade stops a speaker after a change to its DaemonSet's pods: as its node's shutdown would, and as the rollout does.
+// upgrade stops a speaker whose DaemonSet has changed: as its node's shutdown would, and as the rollout does.
 func (r *routedLab) upgrade(t *testing.T) {
 	r.Kubectl("-n", r.Namespace, "run", "birch", "--image=none",
 		`--overrides={"spec": {"nodeName": "birch", "serviceAccountName": "speaker"}}`)
@@ -96,7 +96,9 @@ func (r *routedLab) upgrade(t *testing.T) {
 	shutDown := func() {
 		r.birch.Speaker.Stop()
 		// The router would keep them for 9 s at least.
-		r.WaitUpTo(7*time.Second, "the routes to go", func() error { return r.router.Reaches(r.web.Addresses(), r.cedar) })
+		r.WaitUpTo(7*time.Second, "the routes to go", func() error {
+			return r.router.Reaches(r.web.Addresses(), r.cedar)
+		})
 	}
 	shutDown()
 	awaitRollout()
