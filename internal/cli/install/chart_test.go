@@ -144,7 +144,7 @@ func TestChartForProduction(t *testing.T) {
 			`{"app":"metallb","app.kubernetes.io/name":"fairlead","component":"speaker","team":"network","tier":"no"}`},
 		{speaker, ".spec.template.metadata.annotations", ""},
 		{speaker, ".spec.updateStrategy", `{"type":"OnDelete"}`},
-		{speaker, container + ".env[*].name", "NODE_NAME GOGC"},
+		{speaker, container + ".env[*].name", "NODE_NAME FAIRLEAD_POD_NAME GOGC"},
 		{speaker, container + ".args[3:]",
 			"--health-probe-port=18000 --metrics-secure=true --tls-min-version=VersionTLS12 " +
 				"--metrics-cert-dir=/etc/fairlead/metrics"},
@@ -232,7 +232,7 @@ func TestChartTakesBitnamisValues(t *testing.T) {
 		{speaker, pod + ".securityContext", `{"runAsUser":0,"seccompProfile":{"type":"RuntimeDefault"}}`},
 		{speaker, container + ".securityContext", `{"allowPrivilegeEscalation":false,` +
 			`"capabilities":{"add":["NET_RAW","NET_ADMIN"],"drop":["ALL"]},"readOnlyRootFilesystem":true}`},
-		{speaker, container + ".env[*].name", "NODE_NAME GOGC"},
+		{speaker, container + ".env[*].name", "NODE_NAME FAIRLEAD_POD_NAME GOGC"},
 		{speaker, container + ".ports[0].containerPort", "7000"},
 		{"ServiceMonitor/fairlead", ".spec.endpoints[0].interval", "10s"},
 		{"ServiceMonitor/fairlead", ".metadata.labels.release", "prometheus"},
