@@ -58,7 +58,7 @@ func (c *ipvsLab) upgrade(t *testing.T) {
 	all, routes := c.openRouted(t), c.router.LogRoutes(c.single.Addresses()...)
 	c.Kubectl("-n", c.Namespace, "rollout", "restart", "daemonset/speaker")
 	for _, m := range c.machines() {
-		m.stop("speaker")
+		m.stopSpeaker()
 		m.startSpeaker()
 		all.mustEcho(t)
 		c.Client.Fetch(c.single)

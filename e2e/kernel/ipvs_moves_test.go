@@ -142,7 +142,7 @@ func (c *ipvsLab) twoMovesOld(t *testing.T) {
 		all = append(all, c.open(t, "tcp", c.web)...)
 	}
 	c.leaveOn(c.web, c.first.node)
-	c.first.stop("speaker")
+	c.first.stopSpeaker()
 	c.first.startSpeaker()
 	c.first.waitHealthy(speakerHealthPort, "/readyz")
 	all.mustEcho(t)
@@ -155,7 +155,7 @@ func (c *ipvsLab) deletedNode(t *testing.T) {
 	c.moveTo(c.last, gone.node)
 	old := c.open(t, "tcp", c.last)
 	c.moveTo(c.last, c.outside)
-	gone.stop("speaker")
+	gone.stopSpeaker()
 	c.Kubectl("delete", "node", gone.node.Name)
 	c.Kubectl("-n", c.Namespace, "delete", "speaker", gone.node.Name, "--ignore-not-found")
 	c.outside.Speaker.Restart()

@@ -113,7 +113,7 @@ func (c *ipvsLab) rollFromLastRelease(t *testing.T) {
 	owner := c.first
 	c.moveTo(c.web, owner.node)
 	restart := func(build lab.Build, between string) {
-		owner.stop("speaker")
+		owner.stopSpeaker()
 		owner.onNode("%s", between)
 		c.Build = build
 		owner.startSpeaker()

@@ -208,11 +208,11 @@ func (m *machine) kill(name string) {
 	m.onSwitch(`kill -KILL "$(cat %s/%s-%s.pid)"`, m.Dir, m.namespace, name)
 }
 
-// stop ends one as a kubelet would, and waits until it has gone.
-func (m *machine) stop(name string) {
-	m.onSwitch(`pid=$(cat %s/%s-%s.pid)
+// stopSpeaker ends the speaker as a kubelet would, and waits until it has gone.
+func (m *machine) stopSpeaker() {
+	m.onSwitch(`pid=$(cat %s/%s-speaker.pid)
 		kill "$pid"
-		while [ -e "/proc/$pid/exe" ]; do sleep 0.2; done`, m.Dir, m.namespace, name)
+		while [ -e "/proc/$pid/exe" ]; do sleep 0.2; done`, m.Dir, m.namespace)
 }
 
 // start starts a program on the node. Collecting garbage and vector instructions are both slow under emulation.
