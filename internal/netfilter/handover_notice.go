@@ -63,7 +63,11 @@ func (h *HandOver) Seized(addr netip.Addr) {
 func (h *HandOver) Lost(addr netip.Addr) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if delete(h.notices, addr); h.kept[addr].hasUDP {
+	// The notice of a seizure must still go out: it also ends what this node had noted of an earlier planned move.
+	if h.notices[addr].ttl == ttlOffer {
+		delete(h.notices, addr)
+	}
+	if h.kept[addr].hasUDP {
 		h.lost[addr] = time.Now()
 		h.testNow.Send()
 	}

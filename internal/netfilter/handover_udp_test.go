@@ -262,7 +262,7 @@ func TestAStandInKeepsOnlyTheUDPFlowsThatArePassedToIt(t *testing.T) {
 	b.movePlanned(standIn, owner)
 	b.mustBeServedBy(standIn, older, 1)
 	newer := b.open("udp", 2)
-	time.Sleep(noticeTime + 2*answerTime)
+	b.waitNoticesSent(owner)
 	for _, addr := range serviceAddresses {
 		standIn.Seized(addr)
 	}
@@ -317,4 +317,34 @@ func TestALostTestEndsNoOffers(t *testing.T) {
 		time.Sleep(answerTime / 2)
 	}
 	b.mustBeServedBy(former, silent, 1)
+}
+
+func TestTheNoticeOfASeizureIsSentThoughTheAddressGoesAgainAtOnce(t *testing.T) {
+	b := newCluster(t, 2)
+	standIn, owner := b.nodes[0], b.nodes[1]
+	owner.announce()
+	b.movePlanned(standIn, owner)
+	b.waitNoticesSent(owner)
+	b.route(standIn)
+	b.open("udp", 2)
+	b.route(owner)
+	for _, addr := range serviceAddresses {
+		standIn.Seized(addr)
+		standIn.Lost(addr)
+	}
+	b.waitDatagramFlows(standIn, 0)
+}
+
+func (b *bed) waitNoticesSent(n *node) {
+	b.Helper()
+	b.wait("the last notice of "+n.name(), func() error {
+		n.handOver.mu.Lock()
+		defer n.handOver.mu.Unlock()
+		if left := len(n.handOver.notices); left > 0 {
+			return fmt.Errorf("%d are still repeated", left)
+		}
+		return nil
+	})
+	// It is sent just after it is taken off the list.
+	time.Sleep(2 * answerTime)
 }
