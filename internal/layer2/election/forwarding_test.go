@@ -193,3 +193,22 @@ func TestNodesThatEachFindTheOtherNotForwardingSettle(t *testing.T) {
 		s.mustNotHaveMoved()
 	})
 }
+
+// A test may end just as the echoes come back, when the node must not pass for a dead one behind a cache.
+func TestAFirewallThatRestartsIsNoFault(t *testing.T) {
+	eachSeed(t, 150, func(seed uint64) {
+		s := settled(t, seed, 3, 2)
+		owner := s.owner(s.vips[0])
+		s.run(s.upTo(3 * time.Second))
+		owner.dropsIP = true
+		s.after(time.Second+s.upTo(500*time.Millisecond), func() { owner.dropsIP = false })
+		for end := s.now.Add(4 * time.Second); s.now.Before(end); s.run(10 * time.Millisecond) {
+			for _, n := range s.nodes {
+				if faults := s.faults(n); len(faults) > 0 {
+					s.failf("%v has the faults %v", n, faults)
+				}
+			}
+		}
+		s.mustNotHaveMoved()
+	})
+}

@@ -95,9 +95,12 @@ func (p *Peer) EchoesJustStopped() bool {
 }
 
 // mayBeCached reports whether all that has come from it since its echoes stopped could be a switch's answers in its
-// name. Behind a firewall that drops what comes in, it would go on sending echoes of its own.
+// name. Behind a firewall that drops what comes in, it would go on sending echoes of its own. Once that firewall is
+// open again it answers echoes, though it counts as dropping them for a while longer.
 func (p *Peer) mayBeCached() bool {
-	return p.EchoesJustStopped() && p.pingedAt.Sub(p.echoedAt) < 2*p.via.monitor.options.ProbeInterval
+	m := p.via.monitor
+	answersAgain := m.now.Sub(p.echoedAt) < 2*roundsPerARPProbe*m.options.ProbeInterval
+	return p.EchoesJustStopped() && !answersAgain && p.pingedAt.Sub(p.echoedAt) < 2*m.options.ProbeInterval
 }
 
 // SilentSince is when the first of the probes that a failed peer missed was sent. It is zero for any other peer.
