@@ -70,18 +70,23 @@ func (c *ipvsLab) drain(t *testing.T) {
 	}
 }
 
+// isOff checks what the commands say of web's owner, and that a cordon, which lasts for the story, moves nothing.
+func (c *ipvsLab) isOff(t *testing.T, owner *machine, reason, fix string) {
+	c.waitSays("status", fmt.Sprintf(`^%s Running .* off \(%s\)`, owner.node.Name, reason))
+	c.waitSays("doctor", reason, fix)
+	c.WaitPrints("fairlead move web --to "+c.second.node.Name, 1, "--force")
+	c.Kubectl("cordon", owner.node.Name)
+	t.Cleanup(func() { c.Kubectl("uncordon", owner.node.Name) })
+	c.Keeps(2*lab.Settling, c.web, owner.node)
+}
+
 func (c *ipvsLab) outgoingFirewall(t *testing.T) {
 	c.waitHandOver()
 	owner := c.first
 	c.leaveOn(c.web, owner.node)
 	all := c.open(t, "tcp", c.web)
 	owner.denyOutgoing(t)
-	c.waitSays("status", "^"+owner.node.Name+` Running .* off \(OutputFiltered\)`)
-	c.waitSays("doctor", "OutputFiltered", "ufw allow out to POOL")
-	c.WaitPrints("fairlead move web --to "+c.second.node.Name, 1, "--force")
-	c.Kubectl("cordon", owner.node.Name)
-	t.Cleanup(func() { c.Kubectl("uncordon", owner.node.Name) })
-	c.Keeps(2*lab.Settling, c.web, owner.node)
+	c.isOff(t, owner, "OutputFiltered", "ufw allow out to POOL")
 	all.mustEcho(t)
 
 	t.Log("with the rules that doctor asks for, the cordon takes effect")
@@ -99,12 +104,7 @@ func (c *ipvsLab) portSecurity(t *testing.T) {
 	all := c.open(t, "tcp", c.web)
 	// Pods' packets are routed here, so the filter allows their addresses too.
 	owner.filterSources(t, "10.77.0.0/24, 10.244.0.0/16", "fd77::/64, fd44::/16, fe80::/10, ::")
-	c.waitSays("status", "^"+owner.node.Name+` Running .* off \(TestsUnanswered\)`)
-	c.waitSays("doctor", "TestsUnanswered", "port security")
-	c.WaitPrints("fairlead move web --to "+c.second.node.Name, 1, "--force")
-	c.Kubectl("cordon", owner.node.Name)
-	t.Cleanup(func() { c.Kubectl("uncordon", owner.node.Name) })
-	c.Keeps(2*lab.Settling, c.web, owner.node)
+	c.isOff(t, owner, "TestsUnanswered", "port security")
 	all.mustEcho(t)
 }
 

@@ -8,12 +8,18 @@ import (
 	"github.com/fairlead-lb/fairlead/internal/layer2/liveness"
 )
 
+// afterAFailover is settled, with some addresses on a node that is not their hash's first.
+func afterAFailover(t *testing.T, seed uint64, nodes, addresses int) *sim {
+	t.Helper()
+	s := settled(t, seed, nodes, addresses)
+	s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
+	s.run(20 * time.Second)
+	return s
+}
+
 func TestAddressesComeBackWhereTheyWereAfterABriefWithdrawal(t *testing.T) {
 	eachSeed(t, 24, func(seed uint64) {
-		s := settled(t, seed, 2+int(seed%3), 4)
-		// A failover leaves some on a node that is not their hash's first.
-		s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
-		s.run(20 * time.Second)
+		s := afterAFailover(t, seed, 2+int(seed%3), 4)
 		var before []*simNode
 		away := 200*time.Millisecond + s.upTo(20*time.Second>>s.rng.IntN(5))
 		for _, vip := range s.vips {
@@ -105,9 +111,7 @@ func TestEveryNodeLearnsOfADeathAndOfTheReturn(t *testing.T) {
 // Hand-over cannot pass between the two, and resets a connection that it has looked for in vain for 2 s.
 func TestOwnerHasItsAddressesBackWhenNoThirdNodeCanVouchForIt(t *testing.T) {
 	eachSeed(t, 40, func(seed uint64) {
-		s := settled(t, seed, 2+int(seed%2), 4)
-		s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
-		s.run(20 * time.Second)
+		s := afterAFailover(t, seed, 2+int(seed%2), 4)
 		owner := s.owner(s.vips[0])
 		others := s.without(owner)
 		for range 2 {
@@ -131,9 +135,7 @@ func TestOwnerHasItsAddressesBackWhenNoThirdNodeCanVouchForIt(t *testing.T) {
 // The questions that the nodes asked as they met again must not make them slow to believe each other's records.
 func TestOwnersHaveTheirAddressesBackWhenNoNodeHearsAnother(t *testing.T) {
 	eachSeed(t, 60, func(seed uint64) {
-		s := settled(t, seed, 2+int(seed%4), 4)
-		s.after(time.Second, powerCut.inflict(s.owner(s.vips[0])))
-		s.run(20 * time.Second)
+		s := afterAFailover(t, seed, 2+int(seed%4), 4)
 		var owners []*simNode
 		for _, vip := range s.vips {
 			owners = append(owners, s.owner(vip))
